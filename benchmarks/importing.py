@@ -48,7 +48,7 @@ def write_sales(path: Path, rows: int, width: int) -> None:
 
 def import_sales(database: Path, sales: Path) -> None:
     deductdb = measure.import_engine()
-    import_module("deductdb.storage.files.importing")
+    import_module("deductdb.files.importing")
     with measure.timed(), deductdb.connect(database) as db:
         db.import_file("sale", sales)
 

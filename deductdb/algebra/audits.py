@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from deductdb.algebra.cardinality import Sizes
 from deductdb.algebra.lowering import lower_rule
 from deductdb.algebra.plan import Audit
-from deductdb.algebra.sizes import Sizes
 from deductdb.analysis.core import Rule
-from deductdb.analysis.variables import Body, FreshNames, binds, expressions_of, needs
-from deductdb.rewrite.ranges import ranges_as_tests
-from deductdb.rewrite.rules import (
+from deductdb.analysis.rules import (
     call,
     fresh_variables,
     in_dependency_order,
@@ -16,6 +14,8 @@ from deductdb.rewrite.rules import (
     variables,
     without,
 )
+from deductdb.analysis.variables import Body, FreshNames, binds, expressions_of, needs
+from deductdb.rewrite.ranges import ranges_as_tests
 from deductdb.syntax.tree import Assignment, Condition, Literal, Negation, Range, Reduction
 from deductdb.values.expressions import Constant, Expression, Variable, variable_names
 from deductdb.values.functions import is_fallible

@@ -4,13 +4,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache
 
 from deductdb.algebra.audits import plan_audits
-from deductdb.algebra.invention import invention
+from deductdb.algebra.cardinality import Sizes
 from deductdb.algebra.lowering import lower_rule
 from deductdb.algebra.plan import Aggregate, Audit, Define, Fixpoint, Part, Project, Union, Values
-from deductdb.algebra.sizes import Sizes
+from deductdb.algebra.termination import invention
 from deductdb.analysis.core import Definition, Rule
+from deductdb.analysis.rules import atoms_of, counts_duplicates
 from deductdb.options import Strategy
-from deductdb.rewrite.rules import atoms_of, counts_duplicates
 from deductdb.syntax.tree import Atom
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Literal as OneOf
 
+from deductdb.algebra.cardinality import Sizes
 from deductdb.algebra.plan import (
     AntiJoin,
     Expand,
@@ -19,11 +20,10 @@ from deductdb.algebra.plan import (
     SemiJoin,
     Unit,
 )
-from deductdb.algebra.sizes import Sizes
 from deductdb.analysis.core import Rule
+from deductdb.analysis.rules import call, connected, counts_duplicates, may_fail, occurrences
 from deductdb.analysis.variables import Body, binds, needs, user_name
 from deductdb.rewrite.ranges import ranges_as_tests
-from deductdb.rewrite.rules import call, connected, counts_duplicates, may_fail, occurrences
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Range, Reduction
 from deductdb.values.expressions import Call, Expression, Variable, variable_names
 

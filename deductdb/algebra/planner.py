@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from deductdb.algebra.cardinality import Sizes
 from deductdb.algebra.fixpoint import plan_fixpoint, plan_once
 from deductdb.algebra.plan import (
     ITC,
@@ -16,14 +17,13 @@ from deductdb.algebra.plan import (
     Step,
 )
 from deductdb.algebra.rollup import plan_roll_up
-from deductdb.algebra.sizes import Sizes
 from deductdb.analysis.core import CoreProgram, Definition
+from deductdb.analysis.rules import call, copied_by, copy_rule, has_totals
 from deductdb.analysis.strata import strata
 from deductdb.options import Options
 from deductdb.rewrite.closures import base_rules, is_closure
-from deductdb.rewrite.labels import jump_rule
 from deductdb.rewrite.pipeline import rewrite, uses_closures
-from deductdb.rewrite.rules import call, copied_by, copy_rule, has_totals
+from deductdb.rewrite.pointer_jumping import jump_rule
 from deductdb.syntax.tree import Condition
 from deductdb.values.expressions import Constant, Expression
 

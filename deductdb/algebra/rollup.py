@@ -8,17 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
+from deductdb.algebra.cardinality import Sizes
 from deductdb.algebra.fixpoint import audits_of, define, plan_fixpoint, plan_once
-from deductdb.algebra.invention import invention
 from deductdb.algebra.lowering import lower_rule
 from deductdb.algebra.plan import LEVEL, Level, RollUp, Step
-from deductdb.algebra.sizes import Sizes
+from deductdb.algebra.termination import invention
 from deductdb.analysis.core import Definition, Rule
-from deductdb.analysis.strata import dependencies
-from deductdb.analysis.variables import binds, needs, user_name
-from deductdb.errors import ProgramError
-from deductdb.rewrite.ranges import ranges_as_tests
-from deductdb.rewrite.rules import (
+from deductdb.analysis.rules import (
     atoms_of,
     call,
     counts_duplicates,
@@ -29,6 +25,10 @@ from deductdb.rewrite.rules import (
     in_dependency_order,
     occurrences,
 )
+from deductdb.analysis.strata import dependencies
+from deductdb.analysis.variables import binds, needs, user_name
+from deductdb.errors import ProgramError
+from deductdb.rewrite.ranges import ranges_as_tests
 from deductdb.syntax.tree import Atom, Condition, Literal
 from deductdb.values.expressions import Expression, Parameter, Variable, variable_names
 

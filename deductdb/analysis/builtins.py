@@ -5,7 +5,7 @@ from collections.abc import Collection
 from deductdb.analysis.hints import counted, did_you_mean
 from deductdb.analysis.variables import FreshNames
 from deductdb.errors import ProgramError
-from deductdb.syntax.habits import AGGREGATE_HINT, hint_for_name
+from deductdb.syntax.hints import AGGREGATE_HINT, hint_for_name
 from deductdb.syntax.tree import Atom, Condition, Literal, Range
 from deductdb.values.expressions import Call, Constant, Expression, Variable
 from deductdb.values.functions import FUNCTIONS, NAMED_FUNCTIONS, NAMED_TESTS, USER_PREFIX

@@ -9,7 +9,7 @@ from deductdb.analysis.hints import counted, did_you_mean
 from deductdb.analysis.predicates import Predicate, wrong_arity
 from deductdb.analysis.variables import Body, FreshNames, map_bodies, map_expressions
 from deductdb.errors import Position, ProgramError
-from deductdb.syntax.habits import hint_for_name
+from deductdb.syntax.hints import hint_for_name
 from deductdb.syntax.show import show_name
 from deductdb.syntax.tree import Atom, Literal
 from deductdb.values.expressions import Expression

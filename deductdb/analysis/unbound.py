@@ -6,7 +6,7 @@ from deductdb.analysis.draft import Draft
 from deductdb.analysis.hints import did_you_mean
 from deductdb.analysis.variables import is_temporary, signed_atoms, user_name, variables_of
 from deductdb.errors import ProgramError
-from deductdb.syntax import habits
+from deductdb.syntax import hints
 from deductdb.syntax.constants import KEYWORDS
 from deductdb.values.expressions import Constant, Expression, Variable, walk
 
@@ -51,6 +51,6 @@ def _hint(name: str, draft: Draft) -> str:
 
 def _fact_hint(name: str, draft: Draft) -> str:
     place = draft.position
-    if place and habits.follows_schema(place.source.text, place.start):
-        return habits.SCHEMA_HINT
+    if place and hints.follows_schema(place.source.text, place.start):
+        return hints.SCHEMA_HINT
     return f'a fact holds constants; write "{name}" in quotes for text, or start a query with ?-'

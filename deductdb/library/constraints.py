@@ -8,7 +8,7 @@ from deductdb.library.request import Request
 from deductdb.library.result import Result
 from deductdb.library.session import Session
 from deductdb.storage import tables
-from deductdb.storage.link import Link
+from deductdb.storage.connection import Link
 from deductdb.syntax.tree import Clause, Query
 from deductdb.values.show import show_value
 

@@ -44,8 +44,8 @@ from deductdb.syntax.tree import Atom, Clause, Program, Query
 from deductdb.values.expressions import Variable
 
 if TYPE_CHECKING:
-    from deductdb.proof.attempts import WhyNot
-    from deductdb.proof.tree import Proof
+    from deductdb.provenance.attempts import WhyNot
+    from deductdb.provenance.tree import Proof
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -134,7 +134,7 @@ class Database:
         file = as_path(path)
         check_optional_texts(dialect=dialect)
         if dialect == "souffle":
-            from deductdb.library.souffle import load_program
+            from deductdb.souffle import load_program
 
             load_program(self, file)
             return []
@@ -198,7 +198,7 @@ class Database:
 
     def load_file(self, name: str, path: object, **file_options: Any) -> None:
         """Makes a relation of a file for this session."""
-        from deductdb.storage.files import FileOptions, load_file
+        from deductdb.files import FileOptions, load_file
 
         self.register(name, load_file(as_path(path), FileOptions.of(**file_options)))
 
@@ -281,14 +281,14 @@ class Database:
     @interruptible
     def why(self, query: str | Query, /, **parameters: object) -> "Proof":
         """The shallowest proof of a fact or, if the query has variables, of one of its answers."""
-        from deductdb.proof.why import why
+        from deductdb.provenance.why import why
 
         return proving.investigate(self._session, self._request(query, parameters), why)
 
     @interruptible
     def why_not(self, query: str | Query, /, **parameters: object) -> "WhyNot":
         """How far each rule that could have given a fact gets, and the literal that stops it."""
-        from deductdb.proof.why_not import why_not
+        from deductdb.provenance.why_not import why_not
 
         return proving.investigate(self._session, self._request(query, parameters), why_not)
 

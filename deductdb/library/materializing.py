@@ -12,7 +12,7 @@ from deductdb.library.result import Result
 from deductdb.library.session import Session
 from deductdb.library.sources import Batch, default_names
 from deductdb.storage import tables
-from deductdb.storage.link import Link
+from deductdb.storage.connection import Link
 from deductdb.storage.stored import StoredTable
 from deductdb.syntax.tree import Aggregate, Atom, Query
 from deductdb.values.convert import CONVERTED_TYPES

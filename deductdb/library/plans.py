@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from deductdb.algebra.plan import Plan
 from deductdb.analysis.catalog import Catalog
-from deductdb.library.adapting import Group
+from deductdb.library.coercion import Group
 
 _CAPACITY = 128
 _SECONDS_BETWEEN_SIZE_CHECKS = 0.25

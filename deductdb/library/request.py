@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from deductdb.library.adapting import Group, adapted_value
+from deductdb.library.coercion import Group, adapted_value
 from deductdb.library.sources import type_of
 from deductdb.options import Options
 from deductdb.storage.store import Store

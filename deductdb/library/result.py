@@ -71,7 +71,7 @@ class Result:
 
     def to_file(self, path: object, file_format: str | None = None) -> None:
         """Writes CSV, TSV, JSON, JSON lines, xlsx or Parquet, by default as the name ends."""
-        from deductdb.storage.files import write_file
+        from deductdb.files import write_file
 
         check_optional_texts(file_format=file_format)
         write_file(as_path(path), self, file_format)

@@ -19,8 +19,8 @@ from deductdb.library.dependencies import aggregates, used_predicates
 from deductdb.library.session import Session
 from deductdb.library.sources import Batch
 from deductdb.library.transactions import Transactions
-from deductdb.storage import knowledge, tables
-from deductdb.storage.link import Link
+from deductdb.storage import rule_store, tables
+from deductdb.storage.connection import Link
 from deductdb.storage.store import Store
 from deductdb.storage.stored import StoredTable
 from deductdb.syntax.reader import parse_program
@@ -66,7 +66,7 @@ def save(session: Session, transactions: Transactions, overwrite: bool) -> Saved
         kept = [rule for rules in draft.rules.values() for rule in rules]
         if draft.changed:
             texts = [(rule.head.predicate if rule.head else None, _source(rule)) for rule in kept]
-            knowledge.write_rules(link, texts)
+            rule_store.write_rules(link, texts)
         # Other threads need the session's clauses until the commit lets them see the saved ones.
         transactions.on_commit(lambda: session.clauses.forget(draft.own, draft.facts))
         if nested:

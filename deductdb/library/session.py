@@ -13,14 +13,14 @@ from deductdb.analysis.core import CoreProgram
 from deductdb.errors import UsageError
 from deductdb.execution.context import Context, Stats
 from deductdb.execution.engine import Executor
-from deductdb.library.adapting import Group, adapt
 from deductdb.library.clauses import Clauses
+from deductdb.library.coercion import Group, adapt
 from deductdb.library.plans import PlanCache, Planned
 from deductdb.library.request import Request
 from deductdb.library.result import Result
 from deductdb.options import Options
-from deductdb.storage import knowledge, tables
-from deductdb.storage.link import Link
+from deductdb.storage import rule_store, tables
+from deductdb.storage.connection import Link
 from deductdb.storage.store import Store
 from deductdb.storage.stored import StoredTable
 from deductdb.syntax.reader import parse_program
@@ -87,9 +87,9 @@ class Session:
         schema = self.store.schema_version()
         known, has_rules = self._rules_table
         if schema != known:
-            has_rules = self.store.find(knowledge.META) is not None
+            has_rules = self.store.find(rule_store.META) is not None
             self._rules_table = (schema, has_rules)
-        return schema, knowledge.read_revision(link) if has_rules else None
+        return schema, rule_store.read_revision(link) if has_rules else None
 
     def _refresh(self, link: Link, schema: Hashable, revision: str | None) -> None:
         """Makes the saved rules those of this snapshot. Needs the lock."""
@@ -189,6 +189,6 @@ class _CatalogForRules:
 def _saved_clauses(link: Link) -> list[Clause]:
     return [
         clause
-        for number, source in knowledge.read_rules(link)
-        for clause in parse_program(source, f"{knowledge.RULES}[{number}]").clauses
+        for number, source in rule_store.read_rules(link)
+        for clause in parse_program(source, f"{rule_store.RULES}[{number}]").clauses
     ]

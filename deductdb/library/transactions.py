@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from deductdb.errors import DatabaseError
 from deductdb.library import constraints
 from deductdb.library.session import Session
-from deductdb.storage.link import Link
+from deductdb.storage.connection import Link
 
 Action = Callable[[], None]
 

@@ -8,12 +8,12 @@ from typing import Any
 from deductdb.analysis.catalog import Column
 from deductdb.analysis.hints import counted
 from deductdb.errors import DataError, UsageError
-from deductdb.library.adapting import with_labels
+from deductdb.library.coercion import with_labels
 from deductdb.library.request import Request
 from deductdb.library.session import Session
 from deductdb.library.sources import Batch, default_names
-from deductdb.storage import knowledge, tables
-from deductdb.storage.link import Link
+from deductdb.storage import rule_store, tables
+from deductdb.storage.connection import Link
 from deductdb.storage.spellings import SPELLED_TYPES, read_as, spelled_like
 from deductdb.storage.stored import StoredColumn, StoredTable
 from deductdb.syntax.tree import Assignment, Atom, Query
@@ -22,7 +22,7 @@ from deductdb.values.kinds import Value
 
 
 def refuse_reserved(name: str) -> None:
-    if name.casefold() in (knowledge.META, knowledge.RULES):
+    if name.casefold() in (rule_store.META, rule_store.RULES):
         raise UsageError(f"the name {name} is reserved for saved rules")
 
 
@@ -88,7 +88,7 @@ def new_columns(link: Link, batch: Batch) -> Sequence[Column]:
 def import_file(
     session: Session, link: Link, name: str, path: Path, file_options: Mapping[str, Any]
 ) -> int:
-    from deductdb.storage.files import FileOptions, read_file
+    from deductdb.files import FileOptions, read_file
 
     options = FileOptions.of(**file_options)
     table = writable(session, name)

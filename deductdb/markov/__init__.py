@@ -11,13 +11,13 @@ except ImportError as error:
         f"Markov logic needs its extra: {error}", hint="pip install 'deductdb[markov]'"
     ) from None
 
-from deductdb.markov.answers import Marginals, MostProbable
-from deductdb.markov.conditional import probability
-from deductdb.markov.evidence import Evidence
-from deductdb.markov.inference import infer, most_probable
+from deductdb.markov.inference.answers import Marginals, MostProbable
+from deductdb.markov.inference.conditional import probability
+from deductdb.markov.inference.solve import infer, most_probable
+from deductdb.markov.language.evidence import Evidence
+from deductdb.markov.language.model import Model
+from deductdb.markov.language.reader import parse_evidence, parse_model, read_evidence, read_model
 from deductdb.markov.learning import learn
-from deductdb.markov.model import Model
-from deductdb.markov.reader import parse_evidence, parse_model, read_evidence, read_model
 from deductdb.markov.tables import database_evidence
 
 __all__ = [

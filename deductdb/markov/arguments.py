@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from deductdb.library.arguments import as_text, wrong_type
-from deductdb.markov.evidence import Evidence
-from deductdb.markov.model import Model
+from deductdb.markov.language.evidence import Evidence
+from deductdb.markov.language.model import Model
 
 Names = str | Iterable[str]
 """A list, or one text with commas."""

@@ -6,8 +6,8 @@ from deductdb.errors import DataError, UsageError
 from deductdb.library.arguments import as_name, wrong_type
 from deductdb.library.database import Database
 from deductdb.markov.arguments import as_model
-from deductdb.markov.evidence import Evidence
-from deductdb.markov.model import Model, Signature
+from deductdb.markov.language.evidence import Evidence
+from deductdb.markov.language.model import Model, Signature
 from deductdb.storage.memory import MemoryTable
 from deductdb.syntax import tree
 from deductdb.values.compare import canonical

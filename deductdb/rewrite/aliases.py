@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from deductdb.analysis.core import CoreProgram, Definition
+from deductdb.analysis.rules import copied_by, counts_duplicates, rename_predicates
 from deductdb.analysis.strata import dependencies, prune
 from deductdb.analysis.variables import walk_literals
-from deductdb.rewrite.rules import copied_by, counts_duplicates, rename_predicates
 from deductdb.syntax.tree import Reduction
 
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 from itertools import permutations
 
 from deductdb.analysis.core import CoreProgram, Definition, Rule
+from deductdb.analysis.rules import distinct_variables, has_totals, recursions, with_definitions
 from deductdb.analysis.strata import dependencies
-from deductdb.rewrite.rules import distinct_variables, has_totals, recursions, with_definitions
 from deductdb.syntax.tree import Atom
 from deductdb.values.expressions import substitute, variable_names
 

@@ -4,8 +4,7 @@ from dataclasses import replace
 from itertools import permutations
 
 from deductdb.analysis.core import Definition, Rule
-from deductdb.analysis.variables import binds, substitute_body, substitute_rule, variables_of
-from deductdb.rewrite.rules import (
+from deductdb.analysis.rules import (
     atoms_of,
     call,
     distinct_variables,
@@ -15,6 +14,7 @@ from deductdb.rewrite.rules import (
     occurrences,
     without,
 )
+from deductdb.analysis.variables import binds, substitute_body, substitute_rule, variables_of
 from deductdb.syntax.tree import Assignment, Atom, Literal
 from deductdb.values.expressions import Call, Expression, Variable, variable_names
 

@@ -1,7 +1,7 @@
 """Which columns hold no floats. Only their sums are the same in whatever order they are added."""
 
 from deductdb.analysis.core import CoreProgram, Definition, Rule
-from deductdb.rewrite.rules import atoms_of
+from deductdb.analysis.rules import atoms_of
 from deductdb.syntax.tree import Assignment, Reduction
 from deductdb.values.expressions import Call, Constant, Expression, Variable
 from deductdb.values.functions import function_named

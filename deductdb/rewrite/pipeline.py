@@ -1,17 +1,17 @@
 """The rewrites in their order."""
 
 from deductdb.analysis.core import CoreProgram
+from deductdb.analysis.monotonicity import check_best_values
+from deductdb.analysis.rules import recursions
 from deductdb.analysis.strata import prune
 from deductdb.options import Options
 from deductdb.rewrite.aliases import inline_aliases
 from deductdb.rewrite.candidates import inline_candidates
 from deductdb.rewrite.closures import is_closure
-from deductdb.rewrite.disguises import reveal_closures
-from deductdb.rewrite.folding import fold_constants
-from deductdb.rewrite.magic import bind_goals
-from deductdb.rewrite.monotone import check_best_values
+from deductdb.rewrite.fold_constants import fold_constants
+from deductdb.rewrite.magic.transformation import bind_goals
+from deductdb.rewrite.normalize_closures import reveal_closures
 from deductdb.rewrite.projection import project_between_joins
-from deductdb.rewrite.rules import recursions
 from deductdb.rewrite.splitting import split_long_bodies
 
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from deductdb.analysis.core import Rule
+from deductdb.analysis.rules import atoms_of, call, may_fail, without
 from deductdb.analysis.variables import binds, substitute_rule
-from deductdb.rewrite.rules import atoms_of, call, may_fail, without
 from deductdb.syntax.tree import Assignment, Condition, Literal
 from deductdb.values.expressions import Call, Constant, Expression, Variable, variable_names
 

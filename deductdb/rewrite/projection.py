@@ -9,9 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from deductdb.analysis.core import CoreProgram, Definition, Rule
-from deductdb.analysis.strata import strata
-from deductdb.analysis.variables import FreshNames, binds, needs, variables_of
-from deductdb.rewrite.rules import (
+from deductdb.analysis.rules import (
     atoms_of,
     connected,
     counts_duplicates,
@@ -23,6 +21,8 @@ from deductdb.rewrite.rules import (
     with_definitions,
     without,
 )
+from deductdb.analysis.strata import strata
+from deductdb.analysis.variables import FreshNames, binds, needs, variables_of
 from deductdb.syntax.tree import Atom, Condition, Literal, Negation
 from deductdb.values.expressions import variable_names
 

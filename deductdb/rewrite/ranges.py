@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from deductdb.analysis.rules import call
 from deductdb.analysis.variables import Body, binds
-from deductdb.rewrite.rules import call
 from deductdb.syntax.tree import Condition, Literal, Range
 from deductdb.values.expressions import Constant
 

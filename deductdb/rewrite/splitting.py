@@ -8,18 +8,7 @@ from collections.abc import Collection, Container, Iterable
 from dataclasses import replace
 
 from deductdb.analysis.core import CoreProgram, Definition, Rule
-from deductdb.analysis.variables import (
-    Body,
-    FreshNames,
-    binds,
-    inner_bodies,
-    map_bodies,
-    needs,
-    variables_of,
-    walk_literals,
-)
-from deductdb.rewrite.ranges import ranges_as_tests
-from deductdb.rewrite.rules import (
+from deductdb.analysis.rules import (
     atoms_of,
     call,
     connected,
@@ -32,6 +21,17 @@ from deductdb.rewrite.rules import (
     variables,
     with_definitions,
 )
+from deductdb.analysis.variables import (
+    Body,
+    FreshNames,
+    binds,
+    inner_bodies,
+    map_bodies,
+    needs,
+    variables_of,
+    walk_literals,
+)
+from deductdb.rewrite.ranges import ranges_as_tests
 from deductdb.syntax.tree import Atom, Condition, Literal, Range, Reduction
 from deductdb.values.expressions import Constant, Variable, variable_names
 

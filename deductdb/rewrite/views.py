@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from deductdb.analysis.core import Definition, Rule
+from deductdb.analysis.rules import atoms_of, distinct_variables, fresh_variables, may_fail, without
 from deductdb.analysis.variables import substitute_body, variables_of
-from deductdb.rewrite.rules import atoms_of, distinct_variables, fresh_variables, may_fail, without
 from deductdb.syntax.tree import Atom, Condition
 from deductdb.values.expressions import Expression, variable_names
 

@@ -168,7 +168,7 @@ def _problem(arguments: argparse.Namespace) -> str | None:
 
 
 def _file_problem(arguments: argparse.Namespace) -> str | None:
-    from deductdb.storage.files import FileOptions
+    from deductdb.files import FileOptions
 
     try:
         for load in arguments.load:

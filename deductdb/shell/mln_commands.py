@@ -13,13 +13,13 @@ from typing import Any
 from deductdb import markov
 from deductdb.analysis.hints import counted
 from deductdb.errors import DataError, UsageError
+from deductdb.files.exporting import output_file
 from deductdb.library.database import Database, connect
-from deductdb.markov.reader import parse_queries
+from deductdb.markov.language.reader import parse_queries
 from deductdb.markov.tables import check_table_name
 from deductdb.shell import terminal
 from deductdb.shell.batch import read_program
 from deductdb.shell.progress import Progress
-from deductdb.storage.files.exporting import output_file
 
 _SETTINGS = ("method", "error", "max_samples", "prior", "seed", "threads", "max_memory")
 _METHODS = {"exact": "exact", "gibbs": "Gibbs", "mcsat": "MC-SAT", "walksat": "MaxWalkSAT"}

@@ -5,18 +5,18 @@ from pathlib import Path
 
 from deductdb.analysis.hints import counted
 from deductdb.errors import UsageError
-from deductdb.shell import terminal
-from deductdb.shell.progress import Progress
-from deductdb.shell.tables import aligned_table, markdown_table
-from deductdb.storage.files.exporting import (
+from deductdb.files.exporting import (
     BINARY_FORMATS,
     Exportable,
     answer_text,
     output_file,
     write_file,
 )
-from deductdb.storage.files.options import format_of
-from deductdb.storage.files.text_writers import TEXT_WRITERS, TextWriter
+from deductdb.files.formats.text_writers import TEXT_WRITERS, TextWriter
+from deductdb.files.options import format_of
+from deductdb.shell import terminal
+from deductdb.shell.progress import Progress
+from deductdb.shell.tables import aligned_table, markdown_table
 
 WRITERS: Mapping[str, TextWriter] = {
     **TEXT_WRITERS,

@@ -13,11 +13,11 @@ from deductdb.shell.progress import Progress
 def main(argv: Sequence[str]) -> int:
     arguments = _parser().parse_args(argv)
 
-    from deductdb.analysis.souffle.functors import malformed_patterns
     from deductdb.library.database import connect
-    from deductdb.library.souffle import run_program
-    from deductdb.library.souffle.channels import ignored_parameters
-    from deductdb.syntax.souffle.reader import read_program
+    from deductdb.souffle import run_program
+    from deductdb.souffle.io.channels import ignored_parameters
+    from deductdb.souffle.parser.reader import read_program
+    from deductdb.souffle.translation.functors import malformed_patterns
 
     program = read_program(arguments.program, arguments.include_dir)
     if arguments.legacy:

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import chain
 
-from deductdb.shell.terminal import CONTROL, neutralised
-from deductdb.storage.files.text_writers import (
+from deductdb.files.formats.text_writers import (
     Batches,
     Column,
     column_batches,
@@ -14,6 +13,7 @@ from deductdb.storage.files.text_writers import (
     plain_text,
     spelled,
 )
+from deductdb.shell.terminal import CONTROL, neutralised
 from deductdb.values.show import show_value
 
 _WIDEST_PADDING = 200

@@ -8,7 +8,7 @@ from math import nan
 from types import NoneType
 from typing import Any
 
-from deductdb.storage.link import DialectName
+from deductdb.storage.connection import DialectName
 from deductdb.storage.stored import StoredColumn
 from deductdb.values.compare import as_decimal, canonical
 from deductdb.values.kinds import Value

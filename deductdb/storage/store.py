@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from deductdb.analysis.catalog import Table
 from deductdb.errors import DatabaseError, UsageError
-from deductdb.storage.connections import connector_for
+from deductdb.storage.connection import Batches, Link, TableName
+from deductdb.storage.connectors import connector_for
 from deductdb.storage.failures import database_error, is_driver_error
-from deductdb.storage.link import Batches, Link, TableName
 from deductdb.storage.memory import MemoryTable
 from deductdb.storage.reader import Batch
 from deductdb.storage.stored import StoredTable
@@ -158,7 +158,7 @@ class Store:
         """A query is described afresh, since the tables under it change."""
         if isinstance(source, MemoryTable):
             return source.describe(name)
-        from deductdb.storage.selects import describe_select
+        from deductdb.storage.generic.selects import describe_select
 
         with self.reading() as link:
             return describe_select(link, name, source)

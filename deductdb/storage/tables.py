@@ -7,8 +7,8 @@ from typing import Any
 
 from deductdb.analysis.catalog import Column, ColumnType
 from deductdb.errors import DataError
+from deductdb.storage.connection import Link
 from deductdb.storage.fitting import Misfit, fitted
-from deductdb.storage.link import Link
 from deductdb.storage.spellings import uuid_spellings
 from deductdb.storage.stored import StoredColumn, StoredTable, from_clause, quote, value_sql
 from deductdb.values.compare import canonical

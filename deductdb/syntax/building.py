@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from deductdb.errors import Position, ProgramError, Source
-from deductdb.syntax import constants, habits
+from deductdb.syntax import constants, hints
 from deductdb.syntax.nodes import Node
 from deductdb.syntax.tree import (
     Aggregate,
@@ -109,8 +109,8 @@ class Builder:
         if "#" in name:
             raise ProgramError("the name of a derived predicate cannot hold #", self._place(node))
         names_columns = any(argument.type == "column" for argument in arguments)
-        if names_columns and habits.follows_schema(self._source.text, node.start_pos):
-            raise ProgramError("a head cannot name columns", self._place(node), habits.SCHEMA_HINT)
+        if names_columns and hints.follows_schema(self._source.text, node.start_pos):
+            raise ProgramError("a head cannot name columns", self._place(node), hints.SCHEMA_HINT)
         return Head(name, tuple(map(self._head_argument, arguments)), self._place(node))
 
     def _head_argument(self, node: Any) -> Expression | Aggregate:

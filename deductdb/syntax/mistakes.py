@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from deductdb.errors import Position, ProgramError, Source
-from deductdb.syntax.habits import hint_for_syntax
+from deductdb.syntax.hints import hint_for_syntax
 
 _WORD = re.compile(r"\w{1,40}|:-|.", re.DOTALL)
 

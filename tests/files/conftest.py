@@ -1,6 +1,6 @@
 import pytest
 
-from deductdb.storage.files import FileOptions, load_file
+from deductdb.files import FileOptions, load_file
 
 
 @pytest.fixture

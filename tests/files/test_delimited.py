@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deductdb import DataError, UsageError
-from deductdb.storage.files import FileOptions, decoding, delimited, load_file, read_file, spool
-from deductdb.storage.files.quoting import Unquoter
+from deductdb.files import FileOptions, decoding, load_file, read_file, spool
+from deductdb.files.csv import delimited
+from deductdb.files.csv.quoting import Unquoter
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -8,7 +8,7 @@ import pyarrow.parquet
 import pytest
 
 from deductdb import DataError
-from deductdb.storage.files import read_file
+from deductdb.files import read_file
 
 
 def test_json_lines(read):

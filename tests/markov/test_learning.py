@@ -6,13 +6,13 @@ import pytest
 from scipy.optimize import approx_fprime, minimize
 
 from deductdb import ConstraintError, Error, markov
-from deductdb.markov import exact
-from deductdb.markov.grounding import Grounder
+from deductdb.markov.grounding.grounder import Grounder
+from deductdb.markov.grounding.world import World
+from deductdb.markov.inference import exact
 from deductdb.markov.learning import discriminative
 from deductdb.markov.learning.examples import nearby_examples
 from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood, changes_of
 from deductdb.markov.settings import Settings
-from deductdb.markov.world import World
 from tests.markov import brute
 
 TABLE = np.array([brute.WORLDS[atom] for atom in brute.ATOMS])

@@ -34,7 +34,7 @@ class ClusterExecutor:
 
     def run(self, plan: Plan, context: Context) -> list[Answer]:
         from deductdb.execution.cluster.backend import ClusterBackend
-        from deductdb.execution.native.machine import Machine
+        from deductdb.execution.native.context import Machine
         from deductdb.execution.native.store import Store
         from deductdb.execution.native.tables import TableCache
 

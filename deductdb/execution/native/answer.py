@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from deductdb.execution.answer import Answer
 from deductdb.execution.context import Context
-from deductdb.execution.native.kernel.memory import Ids
-from deductdb.execution.native.machine import Machine
-from deductdb.execution.native.pool import ValuePool, column_at
+from deductdb.execution.native.context import Machine
+from deductdb.execution.native.dictionary import ValuePool, column_at
+from deductdb.execution.native.jit.memory import Ids
 from deductdb.execution.native.relations import Relation
 from deductdb.execution.native.runtime.decoding import renumber
 from deductdb.options import Options

@@ -22,10 +22,10 @@ from deductdb.execution.context import Context, StepStats
 from deductdb.execution.limits import endless, first_position, predicates_of
 from deductdb.execution.native import layout
 from deductdb.execution.native.answer import NativeAnswer
+from deductdb.execution.native.codegen.sinks import GroupSink, PairSink, RowSink, Sink
 from deductdb.execution.native.compiler import CompiledBranch, compile_branches
-from deductdb.execution.native.emit.sinks import GroupSink, PairSink, RowSink, Sink
 from deductdb.execution.native.fixpoint import Loop
-from deductdb.execution.native.kernel.jit import Effort
+from deductdb.execution.native.jit.engine import Effort
 from deductdb.execution.native.looseness import Looseness
 from deductdb.execution.native.relations import PairRelation, Relation, RowRelation, load_rows
 from deductdb.execution.native.runtime.closure import close_condensed

@@ -7,12 +7,12 @@ from time import perf_counter
 
 from deductdb.algebra.plan import Project
 from deductdb.execution.context import Stats
-from deductdb.execution.native.emit.pipeline import Pipeline
-from deductdb.execution.native.emit.sinks import Sink
-from deductdb.execution.native.emit.writer import PARAMETERS
-from deductdb.execution.native.kernel.jit import Code, Effort
-from deductdb.execution.native.kernel.library import runtime_library
-from deductdb.execution.native.kernel.memory import Words
+from deductdb.execution.native.codegen.pipeline import Pipeline
+from deductdb.execution.native.codegen.sinks import Sink
+from deductdb.execution.native.codegen.writer import PARAMETERS
+from deductdb.execution.native.jit.engine import Code, Effort
+from deductdb.execution.native.jit.library import runtime_library
+from deductdb.execution.native.jit.memory import Words
 from deductdb.execution.native.store import Store
 from deductdb.execution.native.tasks import ALONE, Work, build_arrangements
 

@@ -7,7 +7,7 @@ from deductdb.algebra.plan import Plan
 from deductdb.execution.answer import Answer
 from deductdb.execution.context import Context
 from deductdb.execution.native.backend import NativeBackend
-from deductdb.execution.native.machine import Machine
+from deductdb.execution.native.context import Machine
 from deductdb.execution.native.store import Store
 from deductdb.execution.native.tables import TableCache
 from deductdb.execution.steps import run_steps

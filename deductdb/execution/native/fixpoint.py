@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from deductdb.execution.native.kernel.memory import Words
-from deductdb.execution.native.machine import Machine
+from deductdb.execution.native.context import Machine
+from deductdb.execution.native.jit.memory import Words
 from deductdb.execution.native.relations import PairRelation, Relation, RowRelation
 from deductdb.execution.native.runtime.buffers import Buffer, free_buffer
 from deductdb.execution.native.runtime.deltas import count_logs, sort_logs

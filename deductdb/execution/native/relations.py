@@ -6,9 +6,9 @@ An arrangement is empty until `build_arrangements` has run.
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from deductdb.execution.native.kernel.memory import Ids, Words, freed_with
-from deductdb.execution.native.machine import Machine
-from deductdb.execution.native.pool import column_at
+from deductdb.execution.native.context import Machine
+from deductdb.execution.native.dictionary import column_at
+from deductdb.execution.native.jit.memory import Ids, Words, freed_with
 from deductdb.execution.native.runtime.adding import count_pairs, free_sets
 from deductdb.execution.native.runtime.arena import Lane
 from deductdb.execution.native.runtime.bands import Bands, free_bands

@@ -13,12 +13,12 @@ from deductdb.algebra.plan import Define, Fixpoint, Join, Plan, Project, Scan, U
 from deductdb.analysis.variables import user_name
 from deductdb.execution.context import Context, StepStats
 from deductdb.execution.native.backend import NativeBackend
+from deductdb.execution.native.codegen.sinks import PairSink
 from deductdb.execution.native.compiler import compile_branches
-from deductdb.execution.native.emit.sinks import PairSink
-from deductdb.execution.native.kernel.memory import Ids, Words
-from deductdb.execution.native.machine import Machine
+from deductdb.execution.native.context import Machine
+from deductdb.execution.native.dictionary import ValuePool, column_at
+from deductdb.execution.native.jit.memory import Ids, Words
 from deductdb.execution.native.memory_guard import MemoryGuard
-from deductdb.execution.native.pool import ValuePool, column_at
 from deductdb.execution.native.relations import ROWS_AT_ONCE, PairRelation, Relation, RowRelation
 from deductdb.execution.native.runtime.buffers import LOW_HALF, free_buffer
 from deductdb.execution.native.runtime.rows import append_blank_rows

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from deductdb.algebra.plan import Scan
-from deductdb.execution.native.kernel.memory import Words
-from deductdb.execution.native.machine import Machine
+from deductdb.execution.native.context import Machine
+from deductdb.execution.native.jit.memory import Words
 from deductdb.execution.native.relations import Relation, RowRelation
 from deductdb.execution.native.tables import LoadedTable
 from deductdb.values.kinds import Value

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from deductdb.algebra import walk
 from deductdb.algebra.plan import Plan
 from deductdb.analysis.catalog import Table
-from deductdb.execution.native.machine import Machine
-from deductdb.execution.native.pool import ValuePool
+from deductdb.execution.native.context import Machine
+from deductdb.execution.native.dictionary import ValuePool
 from deductdb.execution.native.relations import RowRelation, load_rows
 from deductdb.storage.reader import TableReader
 

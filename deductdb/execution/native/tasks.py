@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from deductdb.execution.native.kernel.memory import Pointer, Words
-from deductdb.execution.native.machine import Machine
+from deductdb.execution.native.context import Machine
+from deductdb.execution.native.jit.memory import Pointer, Words
 from deductdb.execution.native.runtime.buffers import Extent
 from deductdb.execution.native.runtime.jobs import Job, Task, run_job
 from deductdb.execution.native.runtime.sets import Sets

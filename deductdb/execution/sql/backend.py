@@ -10,7 +10,7 @@ from deductdb.algebra.plan import Aggregate, Define, Fixpoint, Plan, Project, Ro
 from deductdb.execution.answer import Answer
 from deductdb.execution.context import StepStats
 from deductdb.execution.limits import endless, predicates_of
-from deductdb.execution.sql import recursion, whole
+from deductdb.execution.sql import recursion, single_statement
 from deductdb.execution.sql.runners import Runner
 from deductdb.execution.sql.scratch import Scratch, column_names, table_name
 from deductdb.execution.sql.statements import Statement
@@ -243,7 +243,9 @@ class SqlBackend:
         relations = walk.relations(step)
         table = table_name(*relations)
         unwatched = self._typed and step.invents != "nothing"
-        most_rows = whole.most_rows(self._runner.context.options.max_work) if unwatched else None
+        most_rows = (
+            single_statement.most_rows(self._runner.context.options.max_work) if unwatched else None
+        )
         write = partial(Writer.recursion, step=step, table=table, most_rows=most_rows)
         prepared = self._compiled((step, most_rows), write, frozenset())
         self._provide(prepared)

@@ -9,9 +9,9 @@ from functools import lru_cache, partial
 
 from deductdb.algebra.plan import Define, Reduce
 from deductdb.execution.limits import aggregate_error
+from deductdb.execution.sql.dialects.sqlite import SqliteFlavor
 from deductdb.execution.sql.fragments import joined
 from deductdb.execution.sql.refusals import Unsupported
-from deductdb.execution.sql.sqlite_flavor import SqliteFlavor
 from deductdb.execution.sql.terms import Kind, Term, formula, places
 from deductdb.execution.sql.watch import Watch
 from deductdb.values.aggregates import Accumulator, accumulator

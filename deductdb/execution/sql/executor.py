@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from deductdb.algebra.plan import Fixpoint, Plan
 from deductdb.execution.answer import Answer
 from deductdb.execution.context import Context
-from deductdb.execution.sql import whole
+from deductdb.execution.sql import single_statement
 from deductdb.execution.sql.access import unindexed_lookups
 from deductdb.execution.sql.backend import Cache, SqlBackend
 from deductdb.execution.sql.recursion import suits_one_statement
@@ -17,7 +17,7 @@ from deductdb.execution.sql.runners import Runner, runner_for
 from deductdb.execution.sql.statements import Statement
 from deductdb.execution.steps import run_steps
 from deductdb.options import Options
-from deductdb.storage.link import Link
+from deductdb.storage.connection import Link
 from deductdb.storage.store import Store
 
 _MOST_WRITTEN_ROWS = 2000
@@ -83,7 +83,7 @@ class SqlExecutor:
 
     def _prefers_tables(self, plan: Plan, runner: Runner) -> bool:
         """Tables get the indexes that they need, share work between goals, and can be limited."""
-        steps = whole.expanded_steps(plan)
+        steps = single_statement.expanded_steps(plan)
         fixpoints = [step for step in steps if isinstance(step, Fixpoint)]
         return bool(
             len(plan.goals) != 1
@@ -95,18 +95,20 @@ class SqlExecutor:
     def _needs_tables(self, plan: Plan, context: Context) -> str | None:
         if context.stats or context.options.strategy:
             return "one statement has no rounds to force or count"
-        if whole.written_rows(plan, self._store) > _MOST_WRITTEN_ROWS:
+        if single_statement.written_rows(plan, self._store) > _MOST_WRITTEN_ROWS:
             return "too many rows are outside the database to write them in a statement"
-        refusal = whole.obstacle(whole.expanded_steps(plan))
+        refusal = single_statement.obstacle(single_statement.expanded_steps(plan))
         return str(refusal) if refusal else None
 
     def _run_whole(self, plan: Plan, runner: Runner, compiled: _Compiled) -> list[Answer]:
         if compiled.statements is None:
             statements = []
-            most_rows = whole.most_rows(runner.context.options.max_work)
+            most_rows = single_statement.most_rows(runner.context.options.max_work)
             for goal in plan.goals:
                 draft = runner.draft()
-                writer = whole.Whole(plan, self._store, draft.flavor, draft.parameter, most_rows)
+                writer = single_statement.Whole(
+                    plan, self._store, draft.flavor, draft.parameter, most_rows
+                )
                 statements.append(draft.finish("{0}", writer.query(goal)))
             compiled.statements = statements
         return [

@@ -10,12 +10,12 @@ from sqlalchemy.types import NullType
 from deductdb.algebra.plan import Plan
 from deductdb.analysis.catalog import ColumnType
 from deductdb.errors import ProgramError, UsageError
-from deductdb.execution.sql import whole
-from deductdb.execution.sql.flavor import Flavor
+from deductdb.execution.sql import single_statement
+from deductdb.execution.sql.dialects.base import Flavor
+from deductdb.execution.sql.dialects.postgres import PostgresFlavor
+from deductdb.execution.sql.dialects.sqlite import SqliteFlavor
 from deductdb.execution.sql.fragments import dialect_named, indented
-from deductdb.execution.sql.postgres_flavor import PostgresFlavor
 from deductdb.execution.sql.refusals import TOO_DEEP, Unsupported
-from deductdb.execution.sql.sqlite_flavor import SqliteFlavor
 from deductdb.execution.sql.terms import Kind, Term, formula
 from deductdb.execution.sql.translator import Query
 from deductdb.options import DEFAULT_MAX_WORK
@@ -91,8 +91,8 @@ def _query(
         inner = "CAST({0} AS integer)" if declared == "boolean" else "{0}"
         return formula(f"CAST({inner} AS {declared})", Kind.ANY, term)
 
-    most_rows = whole.most_rows(DEFAULT_MAX_WORK)
-    writer = whole.Whole(
+    most_rows = single_statement.most_rows(DEFAULT_MAX_WORK)
+    writer = single_statement.Whole(
         plan, store, flavor, lambda name: flavor.constant(parameters[name]), most_rows
     )
     return writer.query(goal, in_own_type if dialect == "postgresql" or for_sqlalchemy else None)

@@ -10,7 +10,7 @@ from sqlalchemy.sql import quoted_name
 from deductdb.algebra import walk
 from deductdb.algebra.plan import Aggregate, Define, Fixpoint, Project, Values
 from deductdb.execution.limits import predicates_of
-from deductdb.execution.sql.flavor import ENDLESS
+from deductdb.execution.sql.dialects.base import ENDLESS
 from deductdb.execution.sql.fragments import Fragment
 from deductdb.execution.sql.sources import Source, derived_source
 from deductdb.execution.sql.terms import Kind, formula, places

@@ -11,16 +11,16 @@ from typing import Any
 from deductdb.errors import LimitError
 from deductdb.execution.context import Context
 from deductdb.execution.sql.callbacks import CallbackFlavor, Callbacks
-from deductdb.execution.sql.flavor import Flavor
-from deductdb.execution.sql.postgres_flavor import PostgresFlavor
+from deductdb.execution.sql.dialects.base import Flavor
+from deductdb.execution.sql.dialects.postgres import PostgresFlavor
+from deductdb.execution.sql.dialects.sqlite import SqliteFlavor
 from deductdb.execution.sql.refusals import OverBudget, Unsupported
 from deductdb.execution.sql.spool import SpooledAnswer
-from deductdb.execution.sql.sqlite_flavor import SqliteFlavor
 from deductdb.execution.sql.statements import Draft, Statement
 from deductdb.execution.sql.watch import Watch
-from deductdb.storage.link import Link
-from deductdb.storage.postgres import PostgresLink
-from deductdb.storage.sqlite import SqliteLink
+from deductdb.storage.connection import Link
+from deductdb.storage.postgres.connection import PostgresLink
+from deductdb.storage.sqlite.connection import SqliteLink
 from deductdb.values.kinds import Row
 
 _OPERATIONS_PER_CHECK = 5000

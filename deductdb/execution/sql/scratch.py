@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from deductdb.execution.sql.postgres_functions import SQL_TYPES
+from deductdb.execution.sql.dialects.postgres_functions import SQL_TYPES
 from deductdb.execution.sql.runners import Runner
 from deductdb.execution.sql.terms import Kind
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from deductdb.analysis.catalog import Table
-from deductdb.execution.sql.flavor import Flavor
+from deductdb.execution.sql.dialects.base import Flavor
 from deductdb.execution.sql.fragments import Fragment, Sql
 from deductdb.execution.sql.terms import Kind, Term
 from deductdb.storage.stored import from_clause, quote

@@ -7,9 +7,9 @@ from typing import Any
 import sqlalchemy
 
 from deductdb.execution.sql.callbacks import Callback, CallbackFlavor
-from deductdb.execution.sql.flavor import Flavor
+from deductdb.execution.sql.dialects.base import Flavor
+from deductdb.execution.sql.dialects.postgres import PostgresFlavor
 from deductdb.execution.sql.fragments import Fragment, Sql, dialect_named
-from deductdb.execution.sql.postgres_flavor import PostgresFlavor
 from deductdb.execution.sql.terms import Kind, Term
 from deductdb.values.kinds import Value
 

@@ -10,7 +10,7 @@ import sqlalchemy
 
 from deductdb.algebra import plan, walk
 from deductdb.execution.sql.access import Access, accesses_along
-from deductdb.execution.sql.flavor import Flavor
+from deductdb.execution.sql.dialects.base import Flavor
 from deductdb.execution.sql.fragments import Fragment, Product, Sql, joined, labelled
 from deductdb.execution.sql.refusals import Unsupported
 from deductdb.execution.sql.sources import Source, literal_source

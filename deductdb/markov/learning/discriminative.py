@@ -10,14 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from deductdb.markov.arrays import Array
-from deductdb.markov.exact import Elimination
-from deductdb.markov.graph import support
-from deductdb.markov.kernels.chain import new_chain
-from deductdb.markov.kernels.mcsat import new_scratch
-from deductdb.markov.kernels.sweeps import sample_features
+from deductdb.markov.inference.exact import Elimination
+from deductdb.markov.inference.graph import support
+from deductdb.markov.inference.kernels.chain import new_chain
+from deductdb.markov.inference.kernels.mcsat import new_scratch
+from deductdb.markov.inference.kernels.sweeps import sample_features
+from deductdb.markov.inference.workers import Workers
 from deductdb.markov.learning.examples import Example
 from deductdb.markov.learning.fitting import Curvature, Prior, minimise
-from deductdb.markov.workers import Workers
 
 _EXACT_BUDGET = 2**16
 _STEPS = 40

@@ -7,11 +7,11 @@ from itertools import combinations
 import numpy as np
 
 from deductdb.markov.arrays import Array, Matrix, matrix
-from deductdb.markov.graph import Layout, lay_out
-from deductdb.markov.grounding import Grounder
-from deductdb.markov.network import Network
-from deductdb.markov.rules import Body, Rule
-from deductdb.markov.world import TRUE
+from deductdb.markov.grounding.grounder import Grounder
+from deductdb.markov.grounding.network import Network
+from deductdb.markov.grounding.rules import Body, Rule
+from deductdb.markov.grounding.world import TRUE
+from deductdb.markov.inference.graph import Layout, lay_out
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from deductdb.markov.arrays import Array, Matrix, distinct_rows, joined, matrix, owners, starts
-from deductdb.markov.graph import support, true_literals
+from deductdb.markov.inference.graph import support, true_literals
 from deductdb.markov.learning.examples import Example
 
 

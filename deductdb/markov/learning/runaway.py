@@ -11,18 +11,18 @@ import numpy as np
 
 from deductdb.errors import LimitError
 from deductdb.markov.arrays import Array
-from deductdb.markov.evidence import Evidence
-from deductdb.markov.formulas import Atom
-from deductdb.markov.graph import support
-from deductdb.markov.grounding import Grounder
-from deductdb.markov.kernels.chain import new_chain
-from deductdb.markov.kernels.mcsat import new_scratch
-from deductdb.markov.kernels.sweeps import sample_features
+from deductdb.markov.grounding.grounder import Grounder
+from deductdb.markov.grounding.world import World
+from deductdb.markov.inference.graph import support
+from deductdb.markov.inference.kernels.chain import new_chain
+from deductdb.markov.inference.kernels.mcsat import new_scratch
+from deductdb.markov.inference.kernels.sweeps import sample_features
+from deductdb.markov.inference.workers import Workers
+from deductdb.markov.language.evidence import Evidence
+from deductdb.markov.language.formulas import Atom
+from deductdb.markov.language.model import Model
 from deductdb.markov.learning.examples import Example, whole_example
 from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood, changes_of
-from deductdb.markov.model import Model
-from deductdb.markov.workers import Workers
-from deductdb.markov.world import World
 
 _MOST_MEMORY = 2**30
 _SWEEPS = 8

@@ -10,19 +10,27 @@ from threadpoolctl import threadpool_limits
 from deductdb.errors import DataError, UsageError
 from deductdb.markov.arguments import Names, as_evidence, as_model, as_predicates
 from deductdb.markov.arrays import Array
-from deductdb.markov.clauses import expanded
-from deductdb.markov.evidence import Evidence
-from deductdb.markov.formulas import Atom, Comparison, Connective, Formula, Not, Var, show_ground
-from deductdb.markov.grounding import Grounder
+from deductdb.markov.grounding.grounder import Grounder
+from deductdb.markov.grounding.world import World
+from deductdb.markov.inference.workers import Workers
+from deductdb.markov.language.clauses import expanded
+from deductdb.markov.language.evidence import Evidence
+from deductdb.markov.language.formulas import (
+    Atom,
+    Comparison,
+    Connective,
+    Formula,
+    Not,
+    Var,
+    show_ground,
+)
+from deductdb.markov.language.model import Model, Statement
 from deductdb.markov.learning.discriminative import fit_conditional
 from deductdb.markov.learning.examples import Example, nearby_examples, whole_example
 from deductdb.markov.learning.fitting import Prior, minimise
 from deductdb.markov.learning.pseudolikelihood import Changes, PseudoLikelihood, changes_of
 from deductdb.markov.learning.runaway import RunawayCheck
-from deductdb.markov.model import Model, Statement
 from deductdb.markov.settings import Settings
-from deductdb.markov.workers import Workers
-from deductdb.markov.world import World
 
 _DECIMALS = 6
 _WIDEST_PRIOR = 2.0

@@ -10,6 +10,7 @@ from typing import Any
 
 from deductdb.analysis.hints import counted
 from deductdb.errors import Error, UsageError
+from deductdb.files.exporting import ordered_batches
 from deductdb.library.database import Database, connect
 from deductdb.library.result import Result
 from deductdb.shell import terminal
@@ -17,7 +18,6 @@ from deductdb.shell.flags import SETTINGS, connect_options
 from deductdb.shell.opening import load_files
 from deductdb.shell.output import Output, format_named_by
 from deductdb.shell.progress import Progress
-from deductdb.storage.files.exporting import ordered_batches
 
 ROWS_AT_PROMPT = 100
 

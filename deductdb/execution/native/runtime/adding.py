@@ -1,7 +1,7 @@
 """Adding to maps of sets, from any number of threads."""
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import (
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import (
     address_of,
     atomic_read,
     atomic_replace,
@@ -13,7 +13,7 @@ from deductdb.execution.native.kernel.intrinsics import (
     prefetch,
     size_of,
 )
-from deductdb.execution.native.kernel.memory import CACHE_LINE, Words
+from deductdb.execution.native.jit.memory import CACHE_LINE, Words
 from deductdb.execution.native.runtime.arena import Lane, free_lane, return_block, take_block
 from deductdb.execution.native.runtime.buffers import LOW_HALF, allocate, extend
 from deductdb.execution.native.runtime.changes import Change, copy_into_bins, count_into_bins

@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import (
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import (
     LINUX,
     address_of,
     c_free,
@@ -13,7 +13,7 @@ from deductdb.execution.native.kernel.intrinsics import (
     lesser,
     zero_bytes,
 )
-from deductdb.execution.native.kernel.memory import CACHE_LINE, EMBEDDED, Struct, Words
+from deductdb.execution.native.jit.memory import CACHE_LINE, EMBEDDED, Struct, Words
 from deductdb.execution.native.runtime.buffers import HUGE_PAGE, Buffer, allocate, free_buffer
 from deductdb.execution.native.runtime.worker import Worker
 from deductdb.options import MAX_THREADS

@@ -4,8 +4,8 @@ Each takes its operands as the addresses of cells, none of them failed. It gives
 that it leaves to the function's definition in Python, as it does every failure.
 """
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import (
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import (
     as_bits,
     as_float,
     call_address,
@@ -15,9 +15,9 @@ from deductdb.execution.native.kernel.intrinsics import (
     sum_overflows,
     to_float,
 )
-from deductdb.execution.native.kernel.memory import Words
+from deductdb.execution.native.jit.memory import Words
 from deductdb.execution.native.runtime.comparing import GREATER, LESS, order_cells
-from deductdb.execution.native.runtime.pool import FAILED, FLOAT, INTEGER, NULL, Cell, fill
+from deductdb.execution.native.runtime.dictionary import FAILED, FLOAT, INTEGER, NULL, Cell, fill
 from deductdb.execution.native.runtime.worker import APPLY, Worker, ask, spend
 from deductdb.values.kinds import MIN_INT
 

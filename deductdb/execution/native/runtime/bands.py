@@ -4,8 +4,8 @@ Rows are sorted by the first. Beside each is the greatest value of the second so
 of the band of rows that can match are found by bisection. The two may be the same column.
 """
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import (
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import (
     address_of,
     atomic_add,
     atomic_read,
@@ -15,7 +15,7 @@ from deductdb.execution.native.kernel.intrinsics import (
     lesser,
     on_stack,
 )
-from deductdb.execution.native.kernel.memory import Ids, Struct
+from deductdb.execution.native.jit.memory import Ids, Struct
 from deductdb.execution.native.runtime.buffers import Extent, allocate
 from deductdb.execution.native.runtime.comparing import (
     EQUAL,
@@ -25,7 +25,7 @@ from deductdb.execution.native.runtime.comparing import (
     compare_cells,
     compare_ids,
 )
-from deductdb.execution.native.runtime.pool import FAILED, Cell, load_cell
+from deductdb.execution.native.runtime.dictionary import FAILED, Cell, load_cell
 from deductdb.execution.native.runtime.rows import Rows, row_at
 from deductdb.execution.native.runtime.worker import Worker, spend
 

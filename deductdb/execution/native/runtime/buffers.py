@@ -1,7 +1,7 @@
 """Checked allocation, growing arrays and the slots of hash tables."""
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import (
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import (
     LINUX,
     c_calloc,
     c_free,
@@ -10,7 +10,7 @@ from deductdb.execution.native.kernel.intrinsics import (
     greater,
     unsigned_shift,
 )
-from deductdb.execution.native.kernel.memory import Struct, Words
+from deductdb.execution.native.jit.memory import Struct, Words
 from deductdb.execution.native.runtime.worker import AFFORD, OUT_OF_MEMORY, Worker, ask, halt
 
 GOLDEN = 0x9E3779B97F4A7C15

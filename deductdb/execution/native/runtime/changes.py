@@ -1,8 +1,8 @@
 """Arrays of changes, each a word for the set of a key, and how they are merged and sorted."""
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import unsigned_shift
-from deductdb.execution.native.kernel.memory import Ids, Struct, Words
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import unsigned_shift
+from deductdb.execution.native.jit.memory import Ids, Struct, Words
 from deductdb.execution.native.runtime.buffers import GOLDEN, LOW_HALF
 from deductdb.execution.native.runtime.worker import Worker
 

@@ -4,19 +4,19 @@ Tarjan's search finishes a component after all that it reaches, so the component
 of sets that are already complete. Its nodes share that one set.
 """
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import (
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import (
     c_free,
     count_bits,
     lesser,
     on_stack,
     size_of,
 )
-from deductdb.execution.native.kernel.memory import Ids, Struct, Words
+from deductdb.execution.native.jit.memory import Ids, Struct, Words
 from deductdb.execution.native.runtime.adding import FULL_BUCKET, set_for
 from deductdb.execution.native.runtime.arena import take_block
 from deductdb.execution.native.runtime.buffers import LOW_HALF, allocate
-from deductdb.execution.native.runtime.pool import pool_of
+from deductdb.execution.native.runtime.dictionary import pool_of
 from deductdb.execution.native.runtime.sets import (
     BUCKET,
     PAGE_BITS,

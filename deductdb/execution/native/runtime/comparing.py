@@ -1,7 +1,7 @@
 """The order of values, and tests that may be false, true or failed."""
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import (
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import (
     as_float,
     compare_bytes,
     greater,
@@ -10,7 +10,7 @@ from deductdb.execution.native.kernel.intrinsics import (
     to_float,
     to_int,
 )
-from deductdb.execution.native.runtime.pool import (
+from deductdb.execution.native.runtime.dictionary import (
     DECIMAL,
     FAILED,
     FLOAT,

@@ -1,10 +1,17 @@
 """Ids back into columns of values."""
 
-from deductdb.execution.native.kernel.function import kernel
-from deductdb.execution.native.kernel.intrinsics import copy_bytes, on_stack
-from deductdb.execution.native.kernel.memory import Bytes, Ids, Words
+from deductdb.execution.native.jit.function import kernel
+from deductdb.execution.native.jit.intrinsics import copy_bytes, on_stack
+from deductdb.execution.native.jit.memory import Bytes, Ids, Words
+from deductdb.execution.native.runtime.dictionary import (
+    TEXT,
+    Cell,
+    Pool,
+    entry_of,
+    string_of,
+    unpack,
+)
 from deductdb.execution.native.runtime.encoding import Target
-from deductdb.execution.native.runtime.pool import TEXT, Cell, Pool, entry_of, string_of, unpack
 
 SEPARATOR = 0xFF
 """UTF-8 never holds this byte."""

@@ -3,9 +3,9 @@
 It is sorted roughly by key, so that a round goes through the sets of one neighbourhood at a time.
 """
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import size_of
-from deductdb.execution.native.kernel.memory import Words
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import size_of
+from deductdb.execution.native.jit.memory import Words
 from deductdb.execution.native.runtime.adding import shift_for
 from deductdb.execution.native.runtime.buffers import extend, reserve, swap_buffers
 from deductdb.execution.native.runtime.changes import Change, copy_into_bins, count_into_bins

@@ -1,8 +1,13 @@
 """Columns of values into ids."""
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.memory import Bytes, Ids, Struct, Words
-from deductdb.execution.native.runtime.pool import TEXT, intern_float, intern_integer, intern_string
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.memory import Bytes, Ids, Struct, Words
+from deductdb.execution.native.runtime.dictionary import (
+    TEXT,
+    intern_float,
+    intern_integer,
+    intern_string,
+)
 from deductdb.execution.native.runtime.worker import Worker
 
 QUOTE, BACKSLASH, MINUS, OPEN, ZERO, NINE = b'"\\-[09'

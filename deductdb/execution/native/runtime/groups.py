@@ -1,9 +1,9 @@
 """Feeds the inputs of an aggregation to their groups, a batch at a time."""
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import on_stack, prefetch, size_of
-from deductdb.execution.native.kernel.memory import Ids, Struct, Words
-from deductdb.execution.native.runtime.pool import Cell, canonical_id, intern_cell
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import on_stack, prefetch, size_of
+from deductdb.execution.native.jit.memory import Ids, Struct, Words
+from deductdb.execution.native.runtime.dictionary import Cell, canonical_id, intern_cell
 from deductdb.execution.native.runtime.rows import (
     BATCH_ROWS,
     Rows,

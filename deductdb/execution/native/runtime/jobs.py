@@ -9,8 +9,8 @@ So a round of a few rows costs nothing for the threads that it does not use.
 
 import time
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import (
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import (
     POSIX,
     address_of,
     atomic_add,
@@ -23,10 +23,10 @@ from deductdb.execution.native.kernel.intrinsics import (
     lesser,
     on_stack,
 )
-from deductdb.execution.native.kernel.memory import Struct, Words
+from deductdb.execution.native.jit.memory import Struct, Words
 from deductdb.execution.native.runtime.adding import prepare_for_sharing
 from deductdb.execution.native.runtime.buffers import LOW_HALF, Extent
-from deductdb.execution.native.runtime.pool import pool_of
+from deductdb.execution.native.runtime.dictionary import pool_of
 from deductdb.execution.native.runtime.queue import empty_queue
 from deductdb.execution.native.runtime.sets import Sets
 from deductdb.execution.native.runtime.worker import HIRE, POLL, Worker, ask, back_off

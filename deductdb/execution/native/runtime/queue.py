@@ -4,8 +4,8 @@ Most of what a recursive rule derives repeats what it has just derived. That is 
 fastest cache, and the rest is added in bulk.
 """
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import count_bits
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import count_bits
 from deductdb.execution.native.runtime.adding import QUEUE_SIZE, add_changes
 from deductdb.execution.native.runtime.buffers import LOW_HALF
 from deductdb.execution.native.runtime.changes import Change, hint_for, same_word

@@ -1,8 +1,8 @@
 """The fixpoint loop."""
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import size_of
-from deductdb.execution.native.kernel.memory import Struct, Words
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import size_of
+from deductdb.execution.native.jit.memory import Struct, Words
 from deductdb.execution.native.runtime.adding import count_pairs
 from deductdb.execution.native.runtime.buffers import Buffer, extend, free_buffer, swap_buffers
 from deductdb.execution.native.runtime.changes import Change

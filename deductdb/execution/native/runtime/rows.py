@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import (
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import (
     address_of,
     c_free,
     copy_bytes,
@@ -11,7 +11,7 @@ from deductdb.execution.native.kernel.intrinsics import (
     prefetch,
     zero_bytes,
 )
-from deductdb.execution.native.kernel.memory import EMBEDDED, Ids, Struct, Words
+from deductdb.execution.native.jit.memory import EMBEDDED, Ids, Struct, Words
 from deductdb.execution.native.runtime.buffers import (
     LOW_HALF,
     Buffer,
@@ -27,7 +27,7 @@ from deductdb.execution.native.runtime.buffers import (
     same_digest,
     table_home,
 )
-from deductdb.execution.native.runtime.pool import canonical_id, claim
+from deductdb.execution.native.runtime.dictionary import canonical_id, claim
 from deductdb.execution.native.runtime.worker import (
     NEW_ROW_STEPS,
     OUT_OF_MEMORY,

@@ -6,14 +6,14 @@ a bit for each. A set is one word, or a hash table of words whose buckets are ca
 
 from typing import Annotated
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import (
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import (
     address_of,
     lowest_bit,
     matching_halves,
     unsigned_shift,
 )
-from deductdb.execution.native.kernel.memory import CACHE_LINE, EMBEDDED, Struct, Words
+from deductdb.execution.native.jit.memory import CACHE_LINE, EMBEDDED, Struct, Words
 from deductdb.execution.native.runtime.arena import Lane
 from deductdb.execution.native.runtime.buffers import GOLDEN, LOW_HALF, Buffer, Extent
 

@@ -1,11 +1,10 @@
 """The common cases of the text functions, in the form of `arithmetic`."""
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import compare_bytes, copy_bytes, lesser, on_stack
-from deductdb.execution.native.kernel.memory import Bytes, Words
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import compare_bytes, copy_bytes, lesser, on_stack
+from deductdb.execution.native.jit.memory import Bytes, Words
 from deductdb.execution.native.runtime.arithmetic import bits_at, both_are, kind_at
-from deductdb.execution.native.runtime.encoding import MINUS, ZERO
-from deductdb.execution.native.runtime.pool import (
+from deductdb.execution.native.runtime.dictionary import (
     INTEGER,
     TEXT,
     Cell,
@@ -15,6 +14,7 @@ from deductdb.execution.native.runtime.pool import (
     pool_of,
     string_of,
 )
+from deductdb.execution.native.runtime.encoding import MINUS, ZERO
 from deductdb.execution.native.runtime.worker import Worker
 from deductdb.values.kinds import MIN_INT
 

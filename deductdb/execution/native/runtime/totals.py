@@ -1,7 +1,7 @@
 """Aggregates. A sum is exact: what does not fit an integer and two floats goes to Python."""
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import (
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import (
     as_bits,
     as_float,
     magnitude,
@@ -11,10 +11,10 @@ from deductdb.execution.native.kernel.intrinsics import (
     to_float,
     zero_bytes,
 )
-from deductdb.execution.native.kernel.memory import Ids, Struct
+from deductdb.execution.native.jit.memory import Ids, Struct
 from deductdb.execution.native.runtime.arithmetic import fits_float
 from deductdb.execution.native.runtime.comparing import order_cells
-from deductdb.execution.native.runtime.pool import (
+from deductdb.execution.native.runtime.dictionary import (
     FLOAT,
     INTEGER,
     NULL,

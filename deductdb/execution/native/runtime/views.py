@@ -1,8 +1,8 @@
 """Tasks that copy a relation into a map of sets, arranged as a join needs it."""
 
-from deductdb.execution.native.kernel.function import kernel
-from deductdb.execution.native.kernel.intrinsics import count_bits
-from deductdb.execution.native.kernel.memory import Ids, Struct, Words
+from deductdb.execution.native.jit.function import kernel
+from deductdb.execution.native.jit.intrinsics import count_bits
+from deductdb.execution.native.jit.memory import Ids, Struct, Words
 from deductdb.execution.native.runtime.buffers import LOW_HALF
 from deductdb.execution.native.runtime.changes import Change, merge_changes
 from deductdb.execution.native.runtime.queue import empty_queue, queue_for_each, queue_word

@@ -1,7 +1,7 @@
 """The state of a run and of each of its threads: stopping, counting work, asking Python."""
 
-from deductdb.execution.native.kernel.function import inlined, kernel
-from deductdb.execution.native.kernel.intrinsics import (
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import (
     POSIX,
     address_of,
     atomic_add,
@@ -11,7 +11,7 @@ from deductdb.execution.native.kernel.intrinsics import (
     c_sched_yield,
     call_address,
 )
-from deductdb.execution.native.kernel.memory import Ids, Struct
+from deductdb.execution.native.jit.memory import Ids, Struct
 
 RAISED, OUT_OF_MEMORY, ENDLESS = 1, 2, 3
 """Why a run stopped. With RAISED, Python holds the exception."""

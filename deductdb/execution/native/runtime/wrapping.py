@@ -1,10 +1,10 @@
 """The functions that treat an integer as a machine word, in the form of `arithmetic`."""
 
-from deductdb.execution.native.kernel.function import kernel
-from deductdb.execution.native.kernel.intrinsics import unsigned_shift
-from deductdb.execution.native.kernel.memory import Words
+from deductdb.execution.native.jit.function import kernel
+from deductdb.execution.native.jit.intrinsics import unsigned_shift
+from deductdb.execution.native.jit.memory import Words
 from deductdb.execution.native.runtime.arithmetic import bits_at, both_are, can_divide, kind_at
-from deductdb.execution.native.runtime.pool import INTEGER, Cell, fill
+from deductdb.execution.native.runtime.dictionary import INTEGER, Cell, fill
 from deductdb.execution.native.runtime.worker import Worker
 
 

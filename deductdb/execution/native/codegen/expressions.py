@@ -1,0 +1,133 @@
+"""Code for expressions and tests."""
+
+from functools import reduce
+
+from deductdb.execution.native.codegen.scope import Binding, Scope
+from deductdb.execution.native.codegen.shortcuts import NUMERIC, SHORTCUTS
+from deductdb.execution.native.codegen.writer import Writer
+from deductdb.execution.native.looseness import Looseness
+from deductdb.execution.native.runtime.comparing import EQUAL, GREATER, LESS
+from deductdb.execution.native.store import Store
+from deductdb.values.expressions import Call, Constant, Expression, Parameter, Variable
+from deductdb.values.functions import is_fallible
+
+_ACCEPTED = {
+    "=": EQUAL,
+    "!=": LESS | GREATER,
+    "<": LESS,
+    "<=": LESS | EQUAL,
+    ">": GREATER,
+    ">=": GREATER | EQUAL,
+}
+_LOGIC = frozenset({*_ACCEPTED, "and", "or", "not", "is_null", "fails"})
+
+
+class Expressions:
+    def __init__(self, out: Writer, scope: Scope, store: Store, looseness: Looseness) -> None:
+        self._out = out
+        self._scope = scope
+        self._store = store
+        self._looseness = looseness
+
+    def value(self, expression: Expression) -> Binding:
+        """Drops the row where the expression fails."""
+        binding = self._evaluate(expression)
+        if is_fallible(expression):
+            self._drop_failed(f"{binding.cell}.kind == FAILED")
+        return binding
+
+    def require(self, test: Expression) -> None:
+        truth = self._out.let("truth", self._truth(test))
+        if is_fallible(test):
+            self._drop_failed(f"{truth} == UNKNOWN")
+        self._out.require(f"{truth} == YES")
+
+    def _drop_failed(self, test: str) -> None:
+        self._out.line(f"if {test}: worker.failed = 1; continue")
+
+    def _evaluate(self, expression: Expression) -> Binding:
+        loose = self._looseness.of(expression)
+        match expression:
+            case Variable(name):
+                return self._scope.bindings[name]
+            case Constant(value):
+                known = self._out.argument(self._store.machine.id_of(value))
+            case Parameter(name):
+                known = f"{self._out.argument(self._store.parameter(name))}[0]"
+            case _:
+                return Binding(loose, cell=self._call(expression))
+        return Binding(loose, id=self._out.declare("id", known))
+
+    def cell(self, expression: Expression) -> str:
+        """Its kind is FAILED where the expression fails."""
+        binding = self._evaluate(expression)
+        if isinstance(expression, Constant | Parameter):
+            binding.cell = self._scope.new_cell()
+            self._out.at_start(f"load_cell(worker, {binding.cell}, {binding.id})")
+        return self._scope.cell(binding)
+
+    def _call(self, call: Call) -> str:
+        out = self._out
+        result = self._scope.new_cell()
+        if call.function in _LOGIC:
+            out.line(f"store_truth({result}, {self._truth(call)})")
+            return result
+        cells = [self.cell(argument) for argument in call.arguments]
+        if call.function == "attempt":
+            kind = f"NULL if {cells[0]}.kind == FAILED else {cells[0]}.kind"
+            out.line(f"fill({result}, {kind}, {cells[0]}.bits)")
+            return result
+        operands = out.declare("operands", f"on_stack(Words, {len(cells) + 1})")
+        for place, cell in enumerate(cells):
+            out.at_start(f"{operands}[{place}] = {cell}.address")
+        machine = self._store.machine
+        out.alone |= call.function not in NUMERIC or machine.pool.has_decimals
+        shortcut = SHORTCUTS[call.function].address if call.function in SHORTCUTS else 0
+        function = machine.services.function(call.function, len(cells))
+        out.line(
+            f"apply_function(worker, {out.argument(shortcut)}, {out.argument(function)}, "
+            f"{result}, {operands}, {len(cells)})"
+        )
+        return result
+
+    def _truth(self, test: Expression) -> str:
+        """Code that gives NO, UNKNOWN or YES."""
+        match test:
+            case Call("and" | "or" as connective, parts):
+                combine, start = ("lesser", "YES") if connective == "and" else ("greater", "NO")
+                return reduce(
+                    lambda known, part: self._out.let(
+                        "truth", f"{combine}({known}, {self._truth(part)})"
+                    ),
+                    parts,
+                    start,
+                )
+            case Call("not", (part,)):
+                return f"YES - ({self._truth(part)})"
+            case Call("fails", (part,)):
+                return f"YES * ({self.cell(part)}.kind == FAILED)"
+            case Call("is_null", (part,)):
+                if self._has_id(part):
+                    return f"YES * ({self._scope.id(self._evaluate(part))} == 0)"
+                kind = f"{self.cell(part)}.kind"
+                return f"(UNKNOWN if {kind} == FAILED else YES * ({kind} == NULL))"
+            case Call(symbol, (left, right)) if symbol in _ACCEPTED:
+                return self._compare(symbol, left, right)
+        return f"truth_of({self.cell(test)})"
+
+    def _has_id(self, expression: Expression) -> bool:
+        if isinstance(expression, Variable):
+            binding = self._scope.bindings[expression.name]
+            return binding.is_many or binding.id is not None
+        return not isinstance(expression, Call)
+
+    def _compare(self, symbol: str, left: Expression, right: Expression) -> str:
+        accepted = _ACCEPTED[symbol]
+        if not (self._has_id(left) and self._has_id(right)):
+            return f"compare_cells(worker, {self.cell(left)}, {self.cell(right)}, {accepted})"
+        one, other = (self._scope.key(self._evaluate(side)) for side in (left, right))
+        if symbol == "=":
+            return f"YES * (({one} == {other}) & ({one} != 0))"
+        if symbol == "!=":
+            return f"YES * (({one} != {other}) & ({one} != 0) & ({other} != 0))"
+        return f"compare_ids(worker, {one}, {other}, {accepted})"

@@ -1,0 +1,254 @@
+"""Code that goes through the rows of a relation which match what is bound."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from deductdb.execution.native.codegen.scope import Binding, Scope
+from deductdb.execution.native.codegen.writer import Writer
+from deductdb.execution.native.context import Machine
+from deductdb.execution.native.relations import (
+    Arrangement,
+    BandIndex,
+    PairRelation,
+    Relation,
+    RowRelation,
+)
+from deductdb.execution.native.runtime.buffers import Extent
+from deductdb.execution.native.tasks import PAGE_GRAIN, ROW_GRAIN
+
+_SLICES = Extent.new()
+"""A single set is shared out in equal parts, whatever its size."""
+_SLICES.stop = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """One scan, with the values that some of its columns must equal."""
+
+    relation: Relation
+    names: Sequence[str | None]
+    bound: Mapping[int, Binding]
+    counted: bool
+    """Each matching row matters, not only each combination of the named columns."""
+
+    @property
+    def used(self) -> list[int]:
+        everything = self.counted and isinstance(self.relation, PairRelation)
+        used = [column for column, name in enumerate(self.names) if name or everything]
+        return used or ([0] if isinstance(self.relation, PairRelation) else [])
+
+    @property
+    def fits_sets(self) -> bool:
+        """Whether a map of sets gives the same matches as the rows would."""
+        relation, used = self.relation, self.used
+        if isinstance(relation, PairRelation):
+            return True
+        if self.counted and not (relation.is_set and len(used) == len(self.names)):
+            return False
+        loose = any(relation.loose[column] for column in used)
+        return len(used) in (1, 2) and not loose and not relation.native.keeps_best
+
+    @property
+    def is_probe(self) -> bool:
+        return self.fits_sets and len(self.bound) == len(self.used)
+
+
+class Scans:
+    def __init__(self, out: Writer, scope: Scope, machine: Machine) -> None:
+        self._out = out
+        self._scope = scope
+        self._machine = machine
+        self.enumerated: list[Binding] = []
+        """The columns whose values the loops so far go through."""
+        self.repeats = False
+        """Those loops may give one combination of values more than once."""
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """For the loops of a nested plan, which multiply no rows outside it."""
+        outer = self.enumerated, self.repeats
+        self.enumerated = []
+        yield
+        self.enumerated, self.repeats = outer
+
+    def drive(self, access: Access, delta: bool, prefer_sets: bool) -> tuple[Extent, int]:
+        """The outermost loop, over a part of the extent that it gives, with the grain for that."""
+        relation, used = access.relation, access.used
+        if isinstance(relation, PairRelation) and delta:
+            self._changes(access, relation.arrangement)
+            return relation.store.native.delta, ROW_GRAIN
+        if isinstance(relation, RowRelation) and (delta or not (prefer_sets and access.fits_sets)):
+            number = self._out.count("start", "stop")
+            self._out.spend()
+            self._row(access, relation, f"data + {number} * {len(access.names)}")
+            rows = relation.native
+            changed = rows.changed if rows.keeps_best else rows.added
+            return changed if delta else rows.visible, ROW_GRAIN
+        if len(used) == 1:
+            self._slices(access, used[0])
+            return _SLICES, 1
+        arrangement = self._any_arrangement(access)
+        self._pages(access, arrangement, "Words(data.address)", "start", "stop")
+        return relation.sets(self._machine, arrangement).pages, PAGE_GRAIN
+
+    def join(self, access: Access) -> None:
+        relation = access.relation
+        if isinstance(relation, RowRelation) and not (access.fits_sets and access.bound):
+            self._rows(access, relation)
+        elif access.is_probe:
+            self._intersect(access)
+        else:
+            self._set(access)
+
+    def join_band(self, access: Access, index: BandIndex, floor: str, cap: str) -> None:
+        """Goes through at least the rows that lie within the bounds, which are cells or null."""
+        out = self._out
+        band = out.declare("band", "on_stack(Extent, 1)")
+        out.line(f"find_band(worker, {out.argument(index.native)}, {floor}, {cap}, {band})")
+        place = out.count(f"{band}.start", f"{band}.stop")
+        number = f"Ids({band}.data)[{place}] if {band}.data else {place}"
+        out.spend()
+        self._row(
+            access, index.relation, f"row_at({out.argument(index.relation.native)}, {number})"
+        )
+
+    def exclude(self, access: Access) -> None:
+        """Drops what a probe would keep."""
+        member, members = self._probed_set(access)
+        word = self._scope.word(member)
+        self._scope.narrow(member, f"{word} & LOW_HALF & ~joining_bits({members}, {word})")
+
+    def _bind(self, access: Access, column: int, binding: Binding) -> None:
+        self._scope.bindings[access.names[column] or self._out.fresh("#")] = binding
+        if column not in access.bound:
+            self.enumerated.append(binding)
+
+    def _bind_keys(self, access: Access) -> None:
+        """A map of sets holds only canonical ids, which a loose value need not be."""
+        for column, value in access.bound.items():
+            self._bind(access, column, Binding(id=self._scope.key(value)) if value.loose else value)
+
+    def _sets(self, access: Access, arrangement: Arrangement) -> str:
+        return self._out.argument(access.relation.sets(self._machine, arrangement))
+
+    def _any_arrangement(self, access: Access) -> Arrangement:
+        first, second = access.used
+        flipped = access.relation.has_sets((second, first))
+        return (
+            (second, first)
+            if flipped and not access.relation.has_sets((first, second))
+            else (first, second)
+        )
+
+    def _changes(self, access: Access, arrangement: Arrangement) -> None:
+        out = self._out
+        change = out.let("change", f"Change(data.address) + {out.count('start', 'stop')}")
+        word = out.let("word", f"{change}.word")
+        out.spend()
+        out.require(f"{word} & LOW_HALF")
+        key, member = arrangement
+        if key is not None:
+            self._bind(access, key, Binding(id=out.let("id", f"{change}.key")))
+        self._bind(access, member, Binding(word=word))
+
+    def _slices(self, access: Access, column: int) -> None:
+        out = self._out
+        members = self._set_at(access, (None, column))
+        span = out.let("span", f"span_of({members}) if {members} else 0")
+        place = out.count(*(f"{span} * {end} // {_SLICES.stop}" for end in ("start", "stop")))
+        word = out.let("word", f"words_of({members})[{place}]")
+        out.spend()
+        out.require(word)
+        self._bind(access, column, Binding(word=word))
+
+    def _pages(self, access: Access, arrangement: Arrangement, pages: str, *span: str) -> None:
+        out = self._out
+        number = out.count(*span)
+        page = out.let("page", f"Set({pages}[{number}])")
+        out.spend()
+        out.require(page)
+        place = out.count("0", "PAGE_KEYS")
+        members = out.let("members", f"{page} + {place}")
+        out.require(f"{members}.body")
+        key, member = arrangement
+        self._bind(access, key or 0, Binding(id=out.let("id", f"{number} << PAGE_BITS | {place}")))
+        self._bind(access, member, Binding(members=members))
+
+    def _set(self, access: Access) -> None:
+        """Binds a column to a whole set: that of a key, or the only one, or each in turn."""
+        out = self._out
+        *others, member = (column for column in access.used if column not in access.bound)
+        if others:
+            arrangement = self._any_arrangement(access)
+            pages = out.let("pages", f"{self._sets(access, arrangement)}.pages")
+            self._pages(access, arrangement, f"Words({pages}.data)", "0", f"{pages}.stop")
+            return
+        members = self._set_at(access, (next(iter(access.bound), None), member))
+        out.require(members)
+        self._bind_keys(access)
+        self._bind(access, member, Binding(members=members))
+
+    def _set_at(self, access: Access, arrangement: Arrangement) -> str:
+        sets = self._sets(access, arrangement)
+        if arrangement[0] is None:
+            return self._out.let("members", f"set_at({sets}, 0)")
+        key = self._scope.key(access.bound[arrangement[0]])
+        return self._out.let("members", f"set_at({sets}, {key}) if {key} else Set(0)")
+
+    def _probed_set(self, access: Access) -> tuple[Binding, str]:
+        arrangement: Arrangement = (None, access.used[0])
+        if len(access.used) == 2:
+            first, second = access.used
+            arrangement = max(
+                [(first, second), (second, first)], key=lambda each: self._merit(access, each)
+            )
+        return access.bound[arrangement[1]], self._set_at(access, arrangement)
+
+    def _merit(self, access: Access, arrangement: Arrangement) -> tuple[bool, ...]:
+        """Testing many values at once is worth an arrangement, unless one is had for nothing."""
+        at_hand = access.relation.has_sets(arrangement)
+        is_many = access.bound[arrangement[1]].is_many
+        return (
+            (at_hand, is_many) if isinstance(access.relation, PairRelation) else (is_many, at_hand)
+        )
+
+    def _intersect(self, access: Access) -> None:
+        out = self._out
+        member, members = self._probed_set(access)
+        out.require(members)
+        if member.is_many and not member.word:
+            # Of two whole sets, go through the smaller.
+            own = member.members
+            smaller = out.let("smaller", f"span_of({own}) <= span_of({members})")
+            member.members = out.let("members", f"{own} if {smaller} else {members}")
+            members = out.let("members", f"{members} if {smaller} else {own}")
+        self._scope.narrow(member, f"joining_bits({members}, {self._scope.word(member)})")
+        self._bind_keys(access)
+
+    def _rows(self, access: Access, relation: RowRelation) -> None:
+        out = self._out
+        keys = {column: self._scope.key(value) for column, value in access.bound.items()}
+        ids = f"Ids({out.argument(relation.native)}.visible.data)"
+        width = len(access.names)
+        if not keys:
+            number = out.count("0", f"{out.argument(relation.native)}.visible.stop")
+        else:
+            wanted = out.declare("wanted", f"on_stack(Ids, {width})")
+            for column, key in keys.items():
+                out.require(key)
+                out.line(f"{wanted}[{column}] = {key}")
+            index = out.argument(relation.index(self._machine, tuple(sorted(keys))))
+            match = out.let("match", f"last_match(worker, {index}, {wanted})")
+            out.open(f"while {match}")
+            number = out.let("number", f"{match} - 1")
+            out.line(f"{match} = Ids({index}.earlier.data)[{number}]")
+        out.spend()
+        self._row(access, relation, f"{ids} + {number} * {width}")
+
+    def _row(self, access: Access, relation: RowRelation, address: str) -> None:
+        row = self._out.let("row", address)
+        self.repeats |= not relation.is_set or any(not access.names[c] for c in relation.key)
+        for column in access.used:
+            value = self._out.let("id", f"{row}[{column}]")
+            self._bind(access, column, Binding(relation.loose[column], id=value))

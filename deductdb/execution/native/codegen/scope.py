@@ -1,0 +1,95 @@
+"""Where each column's value is, at a point in a kernel."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from deductdb.execution.native.codegen.writer import Writer
+
+
+@dataclass(eq=False, slots=True)
+class Binding:
+    """The names of the forms in which a value is at hand.
+
+    A column that comes from a set stands for the whole set, then for one word of it, until
+    something needs its members one by one. So where a column is only carried, or tested against
+    other sets, each step deals with up to 32 values.
+    """
+
+    loose: bool = False
+    members: str | None = None
+    word: str | None = None
+    id: str | None = None
+    cell: str | None = None
+
+    @property
+    def is_many(self) -> bool:
+        return not (self.id or self.cell)
+
+
+class Scope:
+    def __init__(self, writer: Writer) -> None:
+        self._out = writer
+        self.bindings: dict[str, Binding] = {}
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        """For a nested plan. What is bound or loaded inside it is not there afterwards."""
+        outer = self.bindings
+        copies = {binding: replace(binding) for binding in outer.values()}
+        self.bindings = {name: copies[binding] for name, binding in outer.items()}
+        with self._out.region():
+            self._out.count("0", "1")
+            yield
+        self.bindings = outer
+
+    def word(self, binding: Binding) -> str:
+        if not binding.is_many:
+            return f"word_of({self.key(binding)})"
+        if not binding.word:
+            out = self._out
+            span = out.let("span", f"span_of({binding.members})")
+            words = out.let("words", f"words_of({binding.members})")
+            out.spend(span)
+            binding.word = out.let("word", f"{words}[{out.count('0', span)}]")
+            out.require(binding.word)
+        return binding.word
+
+    def narrow(self, binding: Binding, bits: str) -> None:
+        """Keeps only these bits of a binding's word, and drops the row if none is left."""
+        kept = self._out.let("bits", bits)
+        self._out.require(kept)
+        if binding.is_many:
+            binding.word = self._out.let("word", f"{binding.word} & ~LOW_HALF | {kept}")
+
+    def single(self, binding: Binding) -> None:
+        """Goes through the values one by one from here on."""
+        if binding.is_many:
+            out = self._out
+            word = self.word(binding)
+            bits = out.let("bits", f"{word} & LOW_HALF")
+            out.open(f"while {bits}")
+            binding.id = out.let("id", f"first_member({word}, {bits})")
+            out.line(f"{bits} &= {bits} - 1")
+
+    def id(self, binding: Binding) -> str:
+        self.single(binding)
+        if not binding.id:
+            self._out.alone = True
+            binding.id = self._out.let("id", f"intern_cell(worker, {binding.cell})")
+        return binding.id
+
+    def key(self, binding: Binding) -> str:
+        """The id that all equal values share."""
+        value = self.id(binding)
+        return self._out.let("id", f"canonical_id(worker, {value})") if binding.loose else value
+
+    def cell(self, binding: Binding) -> str:
+        self.single(binding)
+        if not binding.cell:
+            binding.cell = self.new_cell()
+            self._out.line(f"load_cell(worker, {binding.cell}, {binding.id})")
+        return binding.cell
+
+    def new_cell(self) -> str:
+        return self._out.declare("cell", "on_stack(Cell, 1)")

@@ -1,0 +1,167 @@
+"""Code for where the rows of a branch end up."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from deductdb.algebra import walk
+from deductdb.algebra.plan import Define
+from deductdb.execution.native.codegen import aggregates
+from deductdb.execution.native.codegen.pipeline import Pipeline
+from deductdb.execution.native.codegen.scope import Binding
+from deductdb.execution.native.codegen.writer import Writer
+from deductdb.execution.native.context import Machine
+from deductdb.execution.native.jit.memory import Ids, Words
+from deductdb.execution.native.relations import PairRelation, RowRelation
+from deductdb.execution.native.runtime.groups import Grouping, Summary, finish_column
+from deductdb.execution.native.runtime.rows import BATCH_ROWS, find_groups
+from deductdb.execution.native.runtime.sets import Sets
+from deductdb.execution.native.runtime.totals import Total
+from deductdb.values.aggregates import COUNTING_AGGREGATES
+
+_BATCH_IDS = 2048
+
+
+class Sink(Protocol):
+    targets: Sequence[Sets]
+    """The maps of sets that are added to."""
+
+    def emit(self, pipeline: Pipeline) -> None: ...
+
+
+class PairSink:
+    def __init__(self, relation: PairRelation) -> None:
+        self._relation = relation
+        self.targets: Sequence[Sets] = [relation.store.native]
+
+    def emit(self, pipeline: Pipeline) -> None:
+        out, scope = pipeline.out, pipeline.scope
+        outputs = pipeline.emit(counted=False, prefer_sets=False)
+        key_column, member_column = self._relation.arrangement
+        out.at_start(f"worker.target = {out.argument(self._relation.store.native.address)}")
+        member = outputs[member_column]
+        keys = Binding(id="0") if key_column is None else outputs[key_column]
+        if keys.is_many and keys is not member:
+            word = scope.word(member)
+            if keys.word:
+                out.line(f"add_for_word(worker, {keys.word}, {word})")
+            else:
+                out.line(f"if not add_for_set(worker, {keys.members}, {word}): return")
+            return
+        key = scope.id(keys)
+        if member.is_many and not member.word:
+            out.line(f"if not add_set(worker, {key}, {member.members}): return")
+        else:
+            out.line(f"add_word(worker, {key}, {scope.word(member)})")
+
+
+class _Batch:
+    """Rows that a kernel gathers on its stack, to hand them to the runtime together."""
+
+    def __init__(self, out: Writer, width: int, most: int = BATCH_ROWS) -> None:
+        self._out = out
+        self.capacity = min(most, max(_BATCH_IDS // max(width, 1), 1))
+        self.rows = out.declare("batch", f"on_stack(Ids, {self.capacity * width})")
+        self.filled = out.declare("filled", "0")
+
+    def add(self, ids: Sequence[str], flush: str) -> None:
+        out = self._out
+        row = out.let("row", f"{self.rows} + {self.filled} * {len(ids)}")
+        for column, value in enumerate(ids):
+            out.line(f"{row}[{column}] = {value}")
+        out.line(f"{self.filled} += 1")
+        out.line(f"if {self.filled} == {self.capacity}: {flush}; {self.filled} = 0")
+
+
+class RowSink:
+    targets: Sequence[Sets] = ()
+
+    def __init__(
+        self, relation: RowRelation, *, only_branch: bool, limit: int | None = None
+    ) -> None:
+        self._relation = relation
+        self._only_branch = only_branch
+        self._limit = limit
+
+    def emit(self, pipeline: Pipeline) -> None:
+        out, scans = pipeline.out, pipeline.scans
+        batch = _Batch(out, len(self._relation.loose), 1 if self._limit else BATCH_ROWS)
+        rows = out.argument(self._relation.native)
+        joins = len(list(walk.scans(pipeline.branch))) > 1
+        with out.region():
+            outputs = pipeline.emit(counted=False, prefer_sets=self._only_branch and joins)
+            ids = [pipeline.scope.id(output) for output in outputs]
+            distinct = not scans.repeats and set(outputs).issuperset(scans.enumerated)
+            add = "append_rows" if self._only_branch and distinct else "add_rows"
+            flush = f"{add}(worker, {rows}, {batch.rows}, {batch.filled})"
+            batch.add(ids, flush)
+            if self._limit:
+                out.alone = True
+                out.line(f"if {rows}.count >= {out.argument(self._limit)}: return")
+        out.line(flush)
+
+
+class GroupSink:
+    """Keeps a minimum or maximum in its row, and a total in the row's notes until `finish`."""
+
+    targets: Sequence[Sets] = ()
+
+    def __init__(self, relation: RowRelation, functions: Sequence[str | None]) -> None:
+        self._relation = relation
+        self._functions = {column: each for column, each in enumerate(functions) if each}
+        self._summaries = Summary.new(len(self._functions))
+        self._seen: list[RowRelation] = []
+        totals = 0
+        for number, (column, function) in enumerate(self._functions.items()):
+            summary = self._summaries + number
+            summary.column, summary.better = column, aggregates.BETTER.get(function, 0)
+            if function in aggregates.METHODS:
+                summary.method, summary.place = aggregates.METHODS[function], totals
+                totals += 1
+            if function == "count_distinct":
+                self._seen.append(aggregates.new_seen_values())
+                summary.seen = self._seen[-1].native
+        rows = relation.native
+        rows.note_size = totals * Total.item_size() + 8 * rows.keeps_best
+        self._grouping = Grouping.new()
+        self._grouping.rows, self._grouping.summaries = rows, self._summaries
+        self._grouping.summary_count = len(self._functions)
+
+    def begin(self, machine: Machine) -> None:
+        if not self._relation.key:
+            row = Ids.new(len(self._functions))
+            find_groups(machine.worker, self._relation.native, row, 1, Words.new())
+            machine.check()
+
+    def emit(self, pipeline: Pipeline) -> None:
+        out, scope = pipeline.out, pipeline.scope
+        out.alone = True
+        width, functions = len(self._relation.loose), list(self._functions.values())
+        batch = _Batch(out, width)
+        cells = out.declare("cells", f"on_stack(Cell, {batch.capacity * len(functions)})")
+        grouping = out.argument(self._grouping)
+        flush = f"add_to_groups(worker, {grouping}, {batch.rows}, {cells}, {batch.filled})"
+        with out.region():
+            counted = not COUNTING_AGGREGATES.isdisjoint(functions)
+            outputs = pipeline.emit(counted, prefer_sets=False)
+            for output in outputs:
+                scope.single(output)
+            keys = ["0" if c in self._functions else scope.id(outputs[c]) for c in range(width)]
+            matches = aggregates.count_matches(out, scope, pipeline.scans.enumerated, functions)
+            out.line(f"worker.derived += {matches}")
+            for number, (column, function) in enumerate(self._functions.items()):
+                cell = f"{cells} + ({batch.filled} * {len(functions)} + {number})"
+                if function == "count":
+                    count = aggregates.count_values(scope, outputs[column], matches)
+                    out.line(f"fill({cell}, INTEGER, {count})")
+                else:
+                    value = scope.cell(outputs[column])
+                    out.line(f"fill({cell}, {value}.kind, {value}.bits)")
+            batch.add(keys, flush)
+        out.line(flush)
+
+    def finish(self, machine: Machine, step: Define) -> None:
+        for number, function in enumerate(self._functions.values()):
+            if function in aggregates.METHODS:
+                site = machine.services.aggregate(function, step)
+                finish_column(machine.worker, self._relation.native, self._summaries + number, site)
+        machine.check()

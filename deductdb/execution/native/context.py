@@ -1,0 +1,205 @@
+"""One run of machine code: its workers, its way back into Python, and how it is stopped."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from time import monotonic
+from types import TracebackType
+from typing import TYPE_CHECKING, Self
+
+from deductdb.errors import Error, LimitError, Position
+from deductdb.execution.context import Context
+from deductdb.execution.native.callbacks import Services
+from deductdb.execution.native.dictionary import ValuePool
+from deductdb.execution.native.jit.intrinsics import POSIX
+from deductdb.execution.native.jit.memory import CACHE_LINE, Bytes, Ids
+from deductdb.execution.native.memory_guard import MemoryGuard
+from deductdb.execution.native.runtime.adding import QUEUE_SIZE
+from deductdb.execution.native.runtime.changes import HINT_BITS, Change
+from deductdb.execution.native.runtime.jobs import help_with_jobs
+from deductdb.execution.native.runtime.worker import (
+    AFFORD,
+    ENDLESS,
+    FUEL,
+    HIRE,
+    LOCKS,
+    OUT_OF_MEMORY,
+    POLL,
+    RAISED,
+    Run,
+    Worker,
+)
+from deductdb.options import available_cores
+from deductdb.values.kinds import MAX_INT, Value
+
+if TYPE_CHECKING:
+    from deductdb.execution.native.tasks import Work
+
+_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
+_SECONDS_BETWEEN_LOOKS = 0.02
+_STEPS_ALONE = 2 * FUEL
+
+
+class Machine:
+    """Machine code runs on the calling thread. Helper threads start once a job needs them."""
+
+    def __init__(self, pool: ValuePool, context: Context) -> None:
+        self.pool = pool
+        self.services = Services(pool, context.functions)
+        self.threads = (context.options.threads or available_cores()) if POSIX else 1
+        self.activity = "reading the answer"
+        """What is going on, for progress and for errors."""
+        self.position: Position | None = None
+        self.detail: Callable[[], str] = str
+        self.unbuilt: list[Work] = []
+        """What fills the arrangements that have been asked for."""
+        self._context = context
+        self._raised: BaseException | None = None
+        self._endless: Callable[[], Error] | None = None
+        self._helpers: list[threading.Thread] = []
+        self._kept: list[object] = []
+        self._next_look = monotonic() + _SECONDS_BETWEEN_LOOKS
+        self._guard: MemoryGuard | None = None
+        if context.options.max_memory:
+            self._guard = MemoryGuard(context.options.max_memory)
+
+        self.run = Run.new()
+        self.run.pool = pool.native.address
+        self.run.threads = self.threads
+        self.run.work_limit = MAX_INT
+        self.run.steps_alone = int(os.environ.get("DEDUCTDB_STEPS_ALONE", _STEPS_ALONE))
+        self._locks = Bytes.new(LOCKS * CACHE_LINE)
+        self.run.locks = self._locks.address
+        self._workers = Worker.new(self.threads)
+        self.worker = self._prepare_worker(0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.dismiss_helpers()
+        self._kept.clear()
+        self.detail = str
+        if isinstance(error, MemoryError):
+            raise self._out_of_memory() from None
+
+    def _prepare_worker(self, number: int) -> Worker:
+        worker = self._workers + number
+        worker.run, worker.number, worker.fuel = self.run, number, FUEL
+        answers = self._answer_requests(worker)
+        next(answers)
+        callback = _CALLBACK(answers.send)
+        queue, hints = Change.new(QUEUE_SIZE), Ids.new(1 << HINT_BITS)
+        worker.queue, worker.hints = queue.address, hints
+        self._kept += callback, queue, hints
+        worker.callback = ctypes.cast(callback, ctypes.c_void_p).value or 0
+        return worker
+
+    def _answer_requests(self, worker: Worker) -> Generator[int, int, None]:
+        """A generator resumes inside its `try`, where a function would first run signal handlers.
+
+        So Ctrl-C cannot get lost in ctypes, which drops what a callback raises.
+        """
+        answer = 0
+        while True:
+            try:
+                while True:
+                    request = yield answer
+                    answer = self._answer(worker, request)
+            except GeneratorExit:
+                raise
+            except BaseException as error:
+                self._raised = self._raised or error
+                self.run.stop = RAISED
+                answer = 0
+
+    def _answer(self, worker: Worker, request: int) -> int:
+        if request == AFFORD:
+            return self._has_room(worker.first)
+        if request == HIRE:
+            self._hire()
+        elif request == POLL or (worker is self.worker and monotonic() >= self._next_look):
+            self.look_around()
+        return 0 if request in (HIRE, POLL) else self.services.serve(worker, request)
+
+    def look_around(self) -> None:
+        if monotonic() < self._next_look:
+            return
+        if not self._has_room(0):
+            raise MemoryError
+        if self._context.progress:
+            self._context.progress(self.activity + self.detail())
+        self._next_look = monotonic() + _SECONDS_BETWEEN_LOOKS
+
+    def _has_room(self, size: int) -> bool:
+        self._guard = self._guard or MemoryGuard(None)
+        return not self._guard.is_exhausted(size)
+
+    def _hire(self) -> None:
+        self.run.hired = 1
+        # Where the system has no more threads to give, those that did start do all the work.
+        with suppress(RuntimeError):
+            for number in range(1, self.threads):
+                worker = self._workers + number
+                if not worker.callback:
+                    self._prepare_worker(number)
+                helper = threading.Thread(target=help_with_jobs, args=(worker,), daemon=True)
+                helper.start()
+                self._helpers.append(helper)
+
+    def dismiss_helpers(self) -> None:
+        self.run.hired = 0
+        while self._helpers:
+            self._helpers.pop().join()
+
+    def limit_work(self, steps: int, steps_per_group: int, error: Callable[[], Error]) -> None:
+        self.run.work, self.run.work_limit = 0, steps
+        self.run.steps_per_group = steps_per_group
+        self._endless = error
+
+    def lift_limit(self) -> None:
+        self.run.work_limit, self.run.steps_per_group = MAX_INT, 0
+
+    def check(self) -> None:
+        """Raises the reason why machine code stopped, if it did."""
+        reason = self.run.stop
+        if reason == OUT_OF_MEMORY:
+            raise MemoryError
+        if reason == ENDLESS and self._endless:
+            raise self._endless()
+        if self._raised:
+            raise self._raised
+
+    def _out_of_memory(self) -> LimitError:
+        hint = "ask a narrower question, or use --engine sql, which keeps rows on disk"
+        if self._context.options.max_memory:
+            hint = f"raise --max-memory (max_memory= in Python), {hint}"
+        return LimitError(f"ran out of memory while {self.activity}", self.position, hint)
+
+    def id_of(self, value: Value) -> int:
+        return self.pool.id_of(self.worker, value)
+
+    def _all_workers(self) -> Sequence[Worker]:
+        return [self._workers + number for number in range(self.threads)]
+
+    def take_derived(self) -> int:
+        """The rows that were offered to relations since the last call."""
+        total = 0
+        for worker in self._all_workers():
+            total += worker.derived
+            worker.derived = 0
+        return total
+
+    def take_failure(self) -> bool:
+        failed = False
+        for worker in self._all_workers():
+            failed |= bool(worker.failed)
+            worker.failed = 0
+        return failed

@@ -1,0 +1,185 @@
+"""Python's side of the pool: values into ids and cells, and back."""
+
+import ctypes
+import json
+import threading
+from array import array
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from itertools import repeat
+from typing import Any
+
+from deductdb.execution.native.jit.memory import Bytes, Ids, Words, freed_with
+from deductdb.execution.native.runtime.decoding import SEPARATOR, decode_cells, join_texts
+from deductdb.execution.native.runtime.dictionary import (
+    BYTES,
+    DECIMAL,
+    FLOAT,
+    INTEGER,
+    NULL,
+    TEXT,
+    Cell,
+    Entry,
+    Pool,
+    add_entry,
+    free_pool,
+    intern_cell,
+    intern_string,
+)
+from deductdb.execution.native.runtime.encoding import (
+    Target,
+    encode_floats,
+    encode_integers,
+    encode_json,
+)
+from deductdb.execution.native.runtime.worker import Worker
+from deductdb.storage.reader import JsonColumn
+from deductdb.values.compare import canonical
+from deductdb.values.kinds import Value
+
+_CELL = ctypes.c_int64 * 2
+_ENTRY_SIZE = Entry.item_size()
+_SEPARATOR_AS_TEXT = bytes([SEPARATOR]).decode(errors="surrogateescape")
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+def column_at(ids: Ids, stride: int, count: int) -> Target:
+    column = Target.new()
+    column.ids, column.stride, column.count = ids, stride, count
+    return column
+
+
+class ValuePool:
+    def __init__(self, small: int) -> None:
+        """Integers from 0 to `small` - 1 take no room, and keep their order and closeness."""
+        self.native = freed_with(self, Pool.new(), free_pool)
+        self.native.small = self._small = small
+        self.native.size = small + 1
+        self.lock = threading.RLock()
+        """Held while the pool is used, as adding to it moves it."""
+        self._decimals: list[Decimal] = []
+        self._decimal_ids: dict[str, int] = {}
+        self._cell = Cell.new()
+        self._entries, self._strings = self.native.entries, self.native.strings
+
+    def __len__(self) -> int:
+        return self.native.size - self._small - 1
+
+    @property
+    def has_decimals(self) -> bool:
+        return bool(self._decimals)
+
+    def id_of(self, worker: Worker, value: Value) -> int:
+        if isinstance(value, str | bytes):
+            kind, data = (TEXT, value.encode()) if isinstance(value, str) else (BYTES, value)
+            return intern_string(worker, kind, Bytes.inside(data), len(data))
+        if isinstance(value, Decimal):
+            return self._decimal_id(worker, value)
+        self.write(worker, self._cell, value)
+        return intern_cell(worker, self._cell)
+
+    def _decimal_id(self, worker: Worker, value: Decimal) -> int:
+        spelling = str(value)
+        if spelling not in self._decimal_ids:
+            plain = canonical(value)
+            is_plain = isinstance(plain, Decimal) and str(plain) == spelling
+            same = 0 if is_plain else self.id_of(worker, plain)
+            found = add_entry(worker, DECIMAL, len(self._decimals), same)
+            if not found:
+                return 0
+            self._decimals.append(value)
+            self._decimal_ids[spelling] = found
+        return self._decimal_ids[spelling]
+
+    def write(self, worker: Worker, cell: Cell, value: Value) -> None:
+        words = _CELL.from_address(cell.address)
+        if value is None:
+            words[:] = [NULL, 0]
+        elif isinstance(value, int):
+            words[:] = [INTEGER, value]
+        elif isinstance(value, float):
+            words[0] = FLOAT
+            ctypes.c_double.from_address(cell.address + 8).value = value
+        elif found := self.id_of(worker, value):
+            is_text = isinstance(value, str)
+            words[:] = [TEXT if is_text else BYTES if isinstance(value, bytes) else DECIMAL, found]
+
+    def read(self, cell_address: int) -> Value:
+        kind, bits = _CELL.from_address(cell_address)[:]
+        if kind == FLOAT:
+            return ctypes.c_double.from_address(cell_address + 8).value
+        return bits if kind == INTEGER else None if kind == NULL else self._stored(bits)
+
+    def _stored(self, value_id: int) -> str | bytes | Decimal:
+        entry = Entry(self._entries.data + (value_id - self._small - 1) * _ENTRY_SIZE)
+        kind = entry.kind
+        if kind == DECIMAL:
+            return self._decimals[entry.bits]
+        data = ctypes.string_at(self._strings.data + entry.bits, entry.detail)
+        return data.decode() if kind == TEXT else data
+
+    def encode(self, worker: Worker, values: Sequence[Value] | JsonColumn, into: Target) -> bool:
+        """Says whether a value is a float or a decimal, and so may equal one with another id."""
+        if isinstance(values, JsonColumn):
+            _encode_json(worker, values.text, [], into)
+            return False
+        if not isinstance(values, array):
+            kinds = set(map(type, values))
+            if kinds not in ({int}, {float}):
+                self._encode_mixed(worker, values, kinds, into)
+                return not kinds.isdisjoint((float, Decimal))
+            values = array("q" if kinds == {int} else "d", values)  # type: ignore[type-var]
+        floats = values.typecode == "d"
+        (encode_floats if floats else encode_integers)(worker, into, Words(values.buffer_info()[0]))
+        return floats
+
+    def _encode_mixed(
+        self, worker: Worker, values: Sequence[Value], kinds: set[type], into: Target
+    ) -> None:
+        """JSON is the quickest way in which Python can hand over many texts."""
+        floats: list[float] = []
+        items: Sequence[Any] = values if isinstance(values, list | tuple) else list(values)
+        if float in kinds:
+            floats = [item for item in items if type(item) is float]
+            items = [type(item) is float or item for item in items]
+        if not kinds.isdisjoint((bytes, Decimal)):
+            items = [
+                [self.id_of(worker, item)] if isinstance(item, bytes | Decimal) else item
+                for item in items
+            ]
+        _encode_json(worker, _to_json(items).encode(), floats, into)
+
+    def decode(self, column: Target) -> list[Value]:
+        count = column.count
+        kinds, bits = Bytes.new(count), Words.new(count)
+        with self.lock:
+            room = decode_cells(self.native, column, kinds, bits)
+            joined = Bytes.new(room)
+            if room:
+                join_texts(self.native, count, kinds, bits, joined)
+            order = bytes(kinds.view(count))
+            by_kind = {
+                kind: self._of_kind(kind, order, bits.view(count), joined.view(room))
+                for kind in range(BYTES + 1)
+                if kind in order
+            }
+        if len(by_kind) == 1:
+            return by_kind.popitem()[1]
+        sources: dict[int, Iterator[Value]] = {kind: iter(each) for kind, each in by_kind.items()}
+        return list(map(next, map(sources.__getitem__, order)))
+
+    def _of_kind(self, kind: int, kinds: bytes, bits: memoryview, texts: memoryview) -> list[Value]:
+        if kind == NULL:
+            return list(repeat(None, kinds.count(NULL)))
+        if kind == TEXT:
+            return [*str(texts[:-1], "utf-8", "surrogateescape").split(_SEPARATOR_AS_TEXT)]
+        numbers: list[Any] = (bits.cast("d") if kind == FLOAT else bits.cast("q")).tolist()
+        if kinds.count(kind) < len(kinds):
+            numbers = [number for number, own in zip(numbers, kinds, strict=True) if own == kind]
+        return numbers if kind <= FLOAT else list(map(self._stored, numbers))
+
+
+def _encode_json(worker: Worker, text: bytes, floats: list[float], into: Target) -> None:
+    numbers = array("d", floats)
+    spare = Bytes.new(len(text) if b"\\" in text else 0)
+    encode_json(worker, into, Bytes.inside(text), Words(numbers.buffer_info()[0]), spare)

@@ -1,0 +1,71 @@
+"""Turns LLVM IR into machine code in this process."""
+
+from functools import cache
+from typing import Literal
+
+import llvmlite.binding as llvm
+
+from deductdb.execution.native.jit.function import SYMBOL_PREFIX
+
+Effort = Literal["least", "loops", "most"]
+_CODE_GENERATION_LEVEL = {"least": 0, "loops": 1, "most": 2}
+
+
+@cache
+def host() -> tuple[str, str, str]:
+    """The target triple, the processor and its features."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    features = llvm.get_host_cpu_features().flatten()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+
+
+def _new_machine(effort: Effort) -> llvm.TargetMachine:
+    triple, processor, features = host()
+    return llvm.Target.from_triple(triple).create_target_machine(
+        cpu=processor, features=features, opt=_CODE_GENERATION_LEVEL[effort], jit=True
+    )
+
+
+_machine = cache(_new_machine)
+
+
+def object_code(ir: str, effort: Effort) -> bytes:
+    machine = _machine(effort)
+    with llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
+        module.triple = machine.triple
+        module.data_layout = str(machine.target_data)
+        module.verify()
+        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2))
+        passes = builder.getModulePassManager() if effort == "most" else _few_passes(effort)
+        passes.run(module, builder)
+        code: bytes = machine.emit_object(module)
+    return code
+
+
+def _few_passes(effort: Effort) -> llvm.ModulePassManager:
+    """Rules are loops round calls to the runtime, and need little more than registers."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    if effort == "loops":
+        passes.add_simplify_cfg_pass()
+    return passes
+
+
+class Code:
+    """Loaded object code. Its addresses are valid while this object lives."""
+
+    def __init__(self, code: bytes) -> None:
+        # The engine takes ownership of a machine, and so needs one of its own.
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine("least"))
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        address: int = self._engine.get_function_address(SYMBOL_PREFIX + name)
+        return address
+
+    def export(self, name: str) -> None:
+        """Lets code that is loaded later call this function."""
+        llvm.add_symbol(SYMBOL_PREFIX + name, self.address(name))

@@ -1,0 +1,221 @@
+"""Values as 32-bit ids.
+
+Null is 0, the integer n is n + 1 while it is below `Pool.small`, and every other value is
+numbered after those as it first appears. Equal numbers of different kinds have different ids, of
+which one is canonical.
+"""
+
+from typing import Annotated
+
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import (
+    as_float,
+    compare_bytes,
+    copy_bytes,
+    read_unaligned,
+    size_of,
+    to_float,
+    to_int,
+)
+from deductdb.execution.native.jit.memory import EMBEDDED, U8, U32, Bytes, Struct
+from deductdb.execution.native.runtime.buffers import (
+    LOW_HALF,
+    Buffer,
+    Table,
+    extend,
+    free_buffer,
+    free_table,
+    make_room,
+    mix,
+    reserve,
+    same_digest,
+    table_home,
+)
+from deductdb.execution.native.runtime.worker import NEW_VALUE_STEPS, OUT_OF_MEMORY, Worker, halt
+
+NULL, INTEGER, FLOAT, DECIMAL, TEXT, BYTES, FAILED = range(7)
+INTEGER_END = float(2**63)
+
+
+class Entry(Struct):
+    bits: int
+    """A number itself, the place of a decimal in Python's list, or where a string starts."""
+    detail: Annotated[int, U32]
+    """The canonical id of a float or a decimal, or the size of a string."""
+    kind: Annotated[int, U8]
+
+
+class Pool(Struct):
+    small: int
+    size: int
+    """One more than the greatest id."""
+    entries: Annotated[Buffer, EMBEDDED]
+    strings: Annotated[Buffer, EMBEDDED]
+    table: Annotated[Table, EMBEDDED]
+
+
+class Cell(Struct):
+    """A value being computed with: an integer, the bits of a float, or else an id."""
+
+    kind: int
+    bits: int
+
+
+@inlined
+def pool_of(worker: Worker) -> Pool:
+    return Pool(worker.run.pool)
+
+
+@inlined
+def entry_of(pool: Pool, value: int) -> Entry:
+    return Entry(pool.entries.data) + (value - pool.small - 1)
+
+
+@inlined
+def string_of(pool: Pool, entry: Entry) -> Bytes:
+    return Bytes(pool.strings.data + entry.bits)
+
+
+@kernel
+def canonical_id(worker: Worker, value: int) -> int:
+    pool = pool_of(worker)
+    if value <= pool.small:
+        return value
+    entry = entry_of(pool, value)
+    return entry.detail if entry.kind == FLOAT or entry.kind == DECIMAL else value
+
+
+@inlined
+def fill(cell: Cell, kind: int, bits: int) -> bool:
+    cell.kind = kind
+    cell.bits = bits
+    return True
+
+
+@inlined
+def unpack(pool: Pool, cell: Cell, value: int) -> None:
+    if value <= pool.small:
+        fill(cell, INTEGER if value else NULL, value - 1)
+    else:
+        entry = entry_of(pool, value)
+        fill(cell, entry.kind, entry.bits if entry.kind <= FLOAT else value)
+
+
+@kernel
+def load_cell(worker: Worker, cell: Cell, value: int) -> None:
+    unpack(pool_of(worker), cell, value)
+
+
+@kernel
+def add_entry(worker: Worker, kind: int, bits: int, detail: int) -> int:
+    pool = pool_of(worker)
+    if pool.size >= LOW_HALF:
+        halt(worker, OUT_OF_MEMORY)
+        return 0
+    entry = Entry(extend(worker, pool.entries, size_of(Entry)))
+    if not entry:
+        return 0
+    entry.kind = kind
+    entry.bits = bits
+    entry.detail = detail if detail or kind >= TEXT else pool.size
+    worker.fuel -= NEW_VALUE_STEPS
+    pool.size += 1
+    return pool.size - 1
+
+
+@inlined
+def claim(table: Table, at: int, digest: int, number: int) -> int:
+    if number:
+        table.slots[at] = digest & ~LOW_HALF | number
+        table.used += 1
+    return number
+
+
+@kernel
+def intern_number(worker: Worker, kind: int, bits: int, canonical: int) -> int:
+    pool = pool_of(worker)
+    table = pool.table
+    if not make_room(worker, table, 1):
+        return 0
+    digest = mix(mix(kind, bits), 0)
+    at = table_home(table, digest)
+    while table.slots[at]:
+        if same_digest(table.slots[at], digest):
+            known = table.slots[at] & LOW_HALF
+            if entry_of(pool, known).bits == bits and entry_of(pool, known).kind == kind:
+                return known
+        at = (at + 1) & table.mask
+    return claim(table, at, digest, add_entry(worker, kind, bits, canonical))
+
+
+@inlined
+def intern_integer(worker: Worker, number: int) -> int:
+    if number >= 0 and number < pool_of(worker).small:
+        return number + 1
+    return intern_number(worker, INTEGER, number, 0)
+
+
+@kernel
+def intern_float(worker: Worker, bits: int) -> int:
+    number = as_float(bits)
+    whole = number < INTEGER_END and to_float(to_int(number)) == number
+    return intern_number(
+        worker, FLOAT, bits, intern_integer(worker, to_int(number)) if whole else 0
+    )
+
+
+@inlined
+def digest_of_string(start: Bytes, size: int) -> int:
+    digest = mix(0, size)
+    if size >= 8:
+        for word in range((size - 1) >> 3):
+            digest = mix(digest, read_unaligned(start.address + word * 8))
+        return mix(mix(digest, read_unaligned(start.address + size - 8)), 0)
+    tail = 0
+    for at in range(size):
+        tail = tail << 8 | start[at]
+    return mix(mix(digest, tail), 0)
+
+
+@kernel
+def intern_string(worker: Worker, kind: int, start: Bytes, size: int) -> int:
+    """`start` must not point into the pool, which may move."""
+    pool = pool_of(worker)
+    table = pool.table
+    if not make_room(worker, table, 1):
+        return 0
+    digest = digest_of_string(start, size)
+    at = table_home(table, digest)
+    while table.slots[at]:
+        if same_digest(table.slots[at], digest):
+            known = table.slots[at] & LOW_HALF
+            entry = entry_of(pool, known)
+            alike = entry.kind == kind and entry.detail == size
+            if alike and not compare_bytes(string_of(pool, entry).address, start.address, size):
+                return known
+        at = (at + 1) & table.mask
+    strings = pool.strings
+    if size > LOW_HALF or not reserve(worker, strings, size + 1):
+        halt(worker, OUT_OF_MEMORY)
+        return 0
+    copy_bytes(strings.data + strings.size, start.address, size)
+    strings.size += size
+    # The square makes text that keeps growing meet the limit on work before it fills memory.
+    worker.fuel -= size + (size >> 10) * (size >> 11)
+    return claim(table, at, digest, add_entry(worker, kind, strings.size - size, size))
+
+
+@kernel
+def intern_cell(worker: Worker, cell: Cell) -> int:
+    if cell.kind == INTEGER:
+        return intern_integer(worker, cell.bits)
+    if cell.kind == FLOAT:
+        return intern_float(worker, cell.bits)
+    return 0 if cell.kind == NULL else cell.bits
+
+
+@kernel
+def free_pool(pool: Pool) -> None:
+    free_buffer(pool.entries)
+    free_buffer(pool.strings)
+    free_table(pool.table)

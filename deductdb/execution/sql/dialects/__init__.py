@@ -1,0 +1,1 @@
+"""What each database spells or computes in its own way."""

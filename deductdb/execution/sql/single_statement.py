@@ -1,0 +1,233 @@
+"""A whole plan as one statement: a common table expression for each relation."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import sqlalchemy
+
+from deductdb.algebra import walk
+from deductdb.algebra.closure import expand_closure
+from deductdb.algebra.plan import Aggregate, Closure, Define, Fixpoint, Plan, Project, RollUp, Step
+from deductdb.analysis.core import Goal
+from deductdb.analysis.variables import user_name
+from deductdb.execution.limits import predicates_of
+from deductdb.execution.sql import recursion
+from deductdb.execution.sql.access import Access
+from deductdb.execution.sql.dialects.base import Flavor
+from deductdb.execution.sql.recursion import Recursion, common_table
+from deductdb.execution.sql.refusals import Unsupported
+from deductdb.execution.sql.sources import Source, derived_source, literal_source, stored_source
+from deductdb.execution.sql.terms import Kind, Term
+from deductdb.execution.sql.translator import Block, Query, Translator
+from deductdb.storage.store import Store
+from deductdb.storage.stored import from_clause, quote
+from deductdb.values.expressions import Variable
+
+_LONGEST_NAME_BYTES = 48
+# SQLite copies a common table expression to each place that uses it.
+_MOST_COPIES = 5000
+_DEEPEST = 150
+_WORK_OF_A_ROW = 100
+
+
+def most_rows(max_work: int) -> int:
+    """Where work cannot be counted, the rows that a recursion which invents values may give."""
+    return max(max_work // _WORK_OF_A_ROW, 1)
+
+
+def expanded_steps(plan: Plan) -> list[Step]:
+    def parts(step: Step) -> Sequence[Step]:
+        closure = isinstance(step, Define) and isinstance(step.source, Closure)
+        return expand_closure(step) if closure else [step]  # type: ignore[arg-type]
+
+    return [part for step in plan.steps for part in parts(step)]
+
+
+def written_rows(plan: Plan, store: Store) -> int:
+    """How many facts and rows from outside the database one statement would have to hold."""
+    defines = (define for step in plan.steps for define in walk.defines(step))
+    branches = (branch for define in defines for branch in walk.branches(define))
+    facts = sum(len(branch.rows) for branch in branches if not isinstance(branch, Project))
+    return facts + sum(table.size for table in plan.tables.values() if store.in_memory(table))
+
+
+def obstacle(steps: Iterable[Step]) -> Unsupported | None:
+    """Why the shape of these steps keeps them from being one statement."""
+    copies: dict[str, int] = {}
+    depths: dict[str, int] = {}
+    for step in steps:
+        if isinstance(step, RollUp):
+            reason = f"{predicates_of(step)} is totalled level by level, unlike a WITH RECURSIVE"
+            return Unsupported(reason, step.position)
+        if isinstance(step, Fixpoint) and (cause := recursion.obstacle(step)):
+            return Unsupported(cause, step.position)
+        read = [scan.relation for scan in walk.scans(step)]
+        size = 1 + sum(copies.get(relation, 0) for relation in read)
+        depth = 1 + max((depths.get(relation, 0) for relation in read), default=0)
+        if size > _MOST_COPIES or depth > _DEEPEST:
+            return Unsupported("the program is too large for one statement")
+        copies.update(dict.fromkeys(walk.relations(step), size))
+        depths.update(dict.fromkeys(walk.relations(step), depth))
+    return None
+
+
+class Whole:
+    """`most_rows` bounds each recursion that invents values."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        store: Store,
+        flavor: Flavor,
+        parameter: Callable[[str], Term],
+        most_rows: int,
+    ) -> None:
+        self._plan = plan
+        self._store = store
+        self._most_rows = most_rows
+        self._translator = Translator(flavor, self._source, parameter)
+        self._sources: dict[str, Source] = {}
+        self._tables: list[sqlalchemy.CTE] = []
+        self._names = Names(["json_each", "steps"])
+        for table in plan.tables.values():
+            if not store.in_memory(table):
+                self._names.reserve(from_clause(table))
+
+    def query(self, goal: Goal, present: Callable[[Term, int], Term] | None = None) -> Query:
+        """`present` may change the term of each column of the answer."""
+        steps = _needed(expanded_steps(self._plan), goal.predicate)
+        if refusal := obstacle(steps):
+            raise refusal
+        last, arity = steps[-1] if steps else None, len(goal.columns)
+        only_rule = isinstance(last, Define) and len(walk.branches(last)) == 1
+        for step in steps[:-1] if only_rule else steps:
+            self._add(step)
+        if only_rule and isinstance(last, Define):
+            [block] = self._blocks(last)
+        else:
+            block = self._translator.read(self._relation(goal.predicate), range(arity))
+        if present:
+            safe = map(self._translator.flavor.safe, block.outputs)
+            block.outputs = [present(term, place) for place, term in enumerate(safe)]
+        query = self._translator.select(block, goal.columns, self._translator.kinds([block]))
+        if only_rule or goal.predicate in self._plan.tables:
+            query = query.distinct()
+        return query.add_cte(*self._tables, nest_here=True) if self._tables else query
+
+    def _source(self, access: Access) -> Source:
+        return self._relation(access.scan.relation)
+
+    def _relation(self, relation: str) -> Source:
+        if relation not in self._sources:
+            table, flavor = self._plan.tables[relation], self._translator.flavor
+            if rows := self._store.in_memory(table):
+                arity = len(table.columns)
+                values = literal_source(list(rows.rows()), arity, flavor)
+                translator = self._translator
+                block = (
+                    translator.read(values, range(arity))
+                    if rows.size
+                    else translator.nothing(arity)
+                )
+                self._define(relation, [block], rows.names, bag=True)
+            else:
+                self._sources[relation] = stored_source(table, flavor)
+        return self._sources[relation]
+
+    def _add(self, step: Step) -> None:
+        if isinstance(step, Fixpoint):
+            self._recurse(step)
+            return
+        assert isinstance(step, Define)
+        grouped = isinstance(step.source, Aggregate)
+        self._define(step.relation, self._blocks(step), _column_names(step), bag=grouped)
+
+    def _blocks(self, step: Define) -> list[Block]:
+        translator = self._translator
+        blocks = [translator.branch(branch, step.arity) for branch in walk.branches(step)]
+        blocks = blocks or [translator.nothing(step.arity)]
+        if isinstance(step.source, Aggregate):
+            return [translator.aggregate(blocks, step.source.functions, step)]
+        return blocks
+
+    def _define(
+        self, relation: str, blocks: Sequence[Block], columns: Sequence[str], *, bag: bool
+    ) -> None:
+        names, kinds = Names().each(columns), self._translator.kinds(blocks)
+        name = self._materialize(relation, blocks, names, kinds, bag=bag)
+        self._sources[relation] = derived_source(name, names, kinds)
+
+    def _materialize(
+        self,
+        relation: str,
+        blocks: Sequence[Block],
+        names: Sequence[str],
+        kinds: Sequence[Kind],
+        *,
+        bag: bool,
+    ) -> str:
+        name = self._names.fresh(relation)
+        table = common_table(name, self._translator.union(blocks, names, kinds, bag=bag))
+        self._tables.append(table.prefix_with("MATERIALIZED"))
+        return quote(name)
+
+    def _recurse(self, step: Fixpoint) -> None:
+        first = step.seeds[0]
+        columns = Names().each(
+            _column_names(*(d for d in walk.defines(step) if d.relation == first.relation))
+        )
+        built = Recursion(step, self._translator, self._sources.update, columns)
+        endless = step.invents != "nothing"
+        name = self._names.fresh(first.relation + "_unchecked" * endless)
+        table = built.table(name, self._names.fresh("latest"))
+        self._tables.append(table if endless else table.prefix_with("MATERIALIZED"))
+        source, layout = quote(name), built.layout
+        if endless:
+            rows = [built.bounded(name, self._most_rows)]
+            source = self._materialize(first.relation, rows, layout.names, layout.kinds, bag=True)
+        self._sources.update(layout.sources(source))
+
+
+class Names:
+    """Readable names that differ in more than case, also when cut to PostgreSQL's length."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = set(taken)
+
+    def reserve(self, sql: str) -> None:
+        """Keeps clear of every name in a piece of SQL."""
+        self._taken.update(re.findall(r"\w+", sql.casefold()))
+
+    def fresh(self, wish: str) -> str:
+        word = re.sub(r"\W+", "_", wish).strip("_") or "answer"
+        name = stem = word.encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore")
+        number = 1
+        while name.casefold() in self._taken:
+            number += 1
+            name = f"{stem}_{number}"
+        self._taken.add(name.casefold())
+        return name
+
+    def each(self, wishes: Iterable[str]) -> list[str]:
+        return [self.fresh(wish) for wish in wishes]
+
+
+def _column_names(*defines: Define) -> list[str]:
+    """The variables in the head of the first rule, where they are the user's."""
+    branches = (branch for define in defines for branch in walk.branches(define))
+    head = next((branch.outputs for branch in branches if isinstance(branch, Project)), ())
+    named: Mapping[int, str] = {
+        place: user_name(output.name).strip("_")
+        for place, output in enumerate(head)
+        if isinstance(output, Variable)
+    }
+    return [named.get(place) or f"c{place}" for place in range(defines[0].arity)]
+
+
+def _needed(steps: Sequence[Step], relation: str) -> list[Step]:
+    wanted, found = {relation}, []
+    for step in reversed(steps):
+        if not wanted.isdisjoint(walk.relations(step)):
+            found.append(step)
+            wanted.update(scan.relation for scan in walk.scans(step))
+    return found[::-1]

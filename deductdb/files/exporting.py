@@ -1,0 +1,113 @@
+"""Writing answers to files."""
+
+import gzip
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any, Protocol, cast
+
+from deductdb.errors import DataError, UsageError
+from deductdb.files.formats.text_writers import TEXT_WRITERS, Batches, TextWriter
+from deductdb.files.options import foreign_errors, format_of, is_compressed
+from deductdb.values.compare import sort_key
+from deductdb.values.convert import to_value
+
+MOST_SORTED = 100_000
+BINARY_FORMATS = ("xlsx", "parquet")
+
+_MOST_SHEET_ROWS = 2**20 - 1
+_DEVICE_FOLDERS = (Path("/dev"), Path("/dev/fd"))
+
+
+class Exportable(Protocol):
+    """An answer. For Parquet it also needs `to_arrow`."""
+
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+
+    def __len__(self) -> int: ...
+
+    def batches(self) -> Iterator[Sequence[tuple[Any, ...]]]: ...
+
+
+def ordered_batches(answer: Exportable) -> Batches:
+    """The rows, sorted if they are few, so that output is the same on every run."""
+    if len(answer) > MOST_SORTED:
+        return answer.batches()
+    rows = list(chain.from_iterable(answer.batches()))
+    try:
+        rows.sort()
+    except TypeError:
+        rows.sort(key=lambda row: [sort_key(to_value(obj)) for obj in row])
+    return [rows]
+
+
+def answer_text(answer: Exportable, writer: TextWriter) -> Iterator[str]:
+    if not answer.columns:
+        return iter(["true\n" if len(answer) else "false\n"])
+    return writer(answer.columns, ordered_batches(answer))
+
+
+def write_file(
+    path: str | os.PathLike[str], answer: Exportable, file_format: str | None = None
+) -> None:
+    """Write an answer in the format that is given, or else that the file's name ends with."""
+    path = Path(path)
+    file_format = file_format or format_of(path)
+    if file_format not in (known := (*TEXT_WRITERS, *BINARY_FORMATS)):
+        raise UsageError(f"cannot write {path} as {file_format!r}", hint=f"use {', '.join(known)}")
+    if file_format in BINARY_FORMATS and not answer.columns:
+        raise DataError(f"a query with no variables has no rows to write as {file_format}")
+    if file_format == "xlsx" and len(answer) > _MOST_SHEET_ROWS:
+        raise DataError(
+            f"xlsx cannot hold {len(answer):,} rows: a sheet takes {_MOST_SHEET_ROWS:,}",
+            hint="write CSV or Parquet",
+        )
+    with output_file(path) as file:
+        if file_format in TEXT_WRITERS:
+            file.writelines(map(str.encode, answer_text(answer, TEXT_WRITERS[file_format])))
+            return
+        with foreign_errors(path, file_format):
+            if file_format == "xlsx":
+                from deductdb.files.formats.sheet_writer import write_sheet
+
+                write_sheet(file, answer.columns, ordered_batches(answer))
+            else:
+                import pyarrow.parquet
+
+                pyarrow.parquet.write_table(cast(Any, answer).to_arrow(), file)
+
+
+@contextmanager
+def output_file(path: Path, append: bool = False) -> Iterator[IO[bytes]]:
+    """Unless it appends, the file takes the place of `path` only once all of it is written."""
+    try:
+        with ExitStack() as stack:
+            is_device = path.parent in _DEVICE_FOLDERS or path.exists() and not path.is_file()
+            in_place = append or is_device
+            target = path if in_place else stack.enter_context(_draft_of(path.resolve()))
+            file: IO[bytes] = stack.enter_context(target.open("ab" if in_place else "wb"))
+            if is_compressed(path):
+                packer = gzip.GzipFile(path.stem, "wb", compresslevel=6, fileobj=file, mtime=0)
+                file = cast(IO[bytes], stack.enter_context(packer))
+            yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise DataError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    draft = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}")
+    draft.touch(exist_ok=False)
+    try:
+        if path.exists():
+            shutil.copymode(path, draft)
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

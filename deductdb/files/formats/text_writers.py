@@ -1,0 +1,154 @@
+"""Rows as CSV, TSV, JSON and JSON lines, written a column of a batch at a time."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from functools import lru_cache, partial
+from itertools import chain
+from types import NoneType
+from typing import Any
+
+from deductdb.files.inference.dates import is_respelled
+from deductdb.files.inference.numbers import INFINITY, looks_numeric
+from deductdb.files.options import SEPARATORS
+from deductdb.values.convert import to_value
+
+Batches = Iterable[Sequence[tuple[Any, ...]]]
+Column = list[Any]
+TextWriter = Callable[[Sequence[str], Batches], Iterator[str]]
+
+_MAY_NEED_QUOTES = re.compile(r"\n(?:[-−.,0-9\n]|(?:[A-Za-z]{3,9}[.,]? ){1,2}[0-9])")
+_json_string = json.encoder.encode_basestring
+
+
+def plain_text(obj: object) -> str:
+    """A value that is not null, as the text that every format starts from."""
+    if isinstance(obj, bool):
+        return "true" if obj else "false"
+    if isinstance(obj, bytes):
+        return f"\\x{obj.hex()}"
+    if isinstance(obj, Decimal):
+        return format(obj, "f")
+    if isinstance(obj, float) and math.isinf(obj):
+        return INFINITY if obj > 0 else f"-{INFINITY}"
+    return str(to_value(obj))
+
+
+def needs_protection(text: str) -> bool:
+    """Whether reading this text back would strip it, or take it for a null, number or date."""
+    return not text or text != text.strip() or looks_numeric(text) or is_respelled(text)
+
+
+def column_batches(batches: Batches) -> Iterator[list[Column]]:
+    for batch in filter(None, batches):
+        flat, width = list(chain.from_iterable(batch)), len(batch[0])
+        yield [flat[start::width] for start in range(width)]
+
+
+def spelled(column: Column, spell: Callable[[Any], str]) -> Column:
+    """Spells each text once. Plain numbers are left as they are, for `filled` to spell in bulk."""
+    kinds = set(map(type, column))
+    if kinds == {int} or kinds <= {int, float} and math.isfinite(sum(column)):
+        return column
+    if kinds <= {int, NoneType}:
+        null = spell(None)
+        return [null if number is None else number for number in column]
+    if not kinds <= {str, NoneType}:
+        return list(map(spell, column))
+    distinct = set(column)
+    spellings = dict(zip(distinct, map(spell, distinct), strict=True))
+    return list(map(spellings.__getitem__, column))
+
+
+def filled(template: str, columns: Sequence[Column]) -> str:
+    """The template once for each row, with a `%s` for each column."""
+    flat: list[object] = [None] * (len(columns) * len(columns[0]))
+    for start, column in enumerate(columns):
+        flat[start :: len(columns)] = column
+    return (template * len(columns[0])) % tuple(flat)
+
+
+def _delimited(separator: str, names: Sequence[str], batches: Batches) -> Iterator[str]:
+    yield separator.join(_csv_cell(SEPARATORS, name) for name in names) + "\n"
+    # With no separator in the header, any of them could be taken for it.
+    specials = separator if len(names) > 1 else SEPARATORS
+    spell = partial(_csv_cell, specials)
+    for columns in column_batches(batches):
+        texts = [c if _need_no_quotes(c, specials) else spelled(c, spell) for c in columns]
+        if all(text is not column for text, column in zip(texts, columns, strict=True)):
+            _mark_row_of_nulls(texts)
+        yield filled(separator.join(["%s"] * len(names)) + "\n", texts)
+
+
+def _mark_row_of_nulls(columns: Sequence[Column]) -> None:
+    """It would otherwise be a blank row, which readers skip."""
+    if all("" in column for column in columns):
+        for index, row in enumerate(zip(*columns, strict=True)):
+            if row.count("") == len(row):
+                for column in columns:
+                    column[index] = '""'
+
+
+def _need_no_quotes(column: Column, specials: str) -> bool:
+    try:
+        joined = "\n".join(column)
+    except TypeError:
+        return False
+    return (
+        joined.count("\n") == len(column) - 1
+        and not any(character in joined for character in specials + '"\r')
+        and not _MAY_NEED_QUOTES.search(f"\n{joined}\n")
+        and list(map(str.strip, column)) == column
+    )
+
+
+def _csv_cell(specials: str, obj: object) -> str:
+    if obj is None:
+        return ""
+    if not isinstance(obj, str):
+        return plain_text(int(obj) if isinstance(obj, bool) else obj)
+    if _needs_quotes(obj, specials):
+        return '"' + obj.replace('"', '""') + '"'
+    return obj
+
+
+@lru_cache(2**14)
+def _needs_quotes(text: str, specials: str) -> bool:
+    return any(character in text for character in specials + '"\r\n') or needs_protection(text)
+
+
+def _objects(names: Sequence[str], batches: Batches, before: str, after: str) -> Iterator[str]:
+    members = ", ".join(_json_string(name).replace("%", "%%") + ": %s" for name in names)
+    for columns in column_batches(batches):
+        yield filled(f"{before}{{{members}}}{after}", list(map(_json_column, columns)))
+
+
+def _json_column(column: Column) -> Column:
+    try:
+        return list(map(_json_string, column))
+    except TypeError:
+        return spelled(column, _json_value)
+
+
+def _json_value(obj: Any) -> str:
+    if obj is None:
+        return "null"
+    text = plain_text(obj)
+    return text if isinstance(obj, int | float | Decimal) else _json_string(text)
+
+
+def _json_array(names: Sequence[str], batches: Batches) -> Iterator[str]:
+    pieces = _objects(names, batches, before=", ", after="")
+    yield "[" + next(pieces, "").removeprefix(", ")
+    yield from pieces
+    yield "]\n"
+
+
+TEXT_WRITERS: Mapping[str, TextWriter] = {
+    "csv": partial(_delimited, ","),
+    "tsv": partial(_delimited, "\t"),
+    "json": _json_array,
+    "jsonl": partial(_objects, before="", after="\n"),
+}

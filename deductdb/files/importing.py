@@ -1,0 +1,68 @@
+"""Reading a file of any format as a table."""
+
+import os
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from deductdb.errors import DataError
+from deductdb.files.csv.delimited import read_delimited
+from deductdb.files.formats.json_lines import read_json_lines
+from deductdb.files.formats.parquet import read_parquet
+from deductdb.files.formats.workbook import read_sheet
+from deductdb.files.inference.columns import read_grid
+from deductdb.files.options import FORMATS, FileOptions, format_of, setting
+from deductdb.files.spool import Spool
+from deductdb.files.table import FileTable
+from deductdb.storage.memory import MemoryTable
+from deductdb.values.kinds import Value
+
+_OTHER_FORMATS = ("xls", "ods", "numbers", "zip", "bz2", "xz", "zst", "db", "sqlite", "sqlite3")
+
+
+@contextmanager
+def read_file(
+    path: str | os.PathLike[str],
+    options: FileOptions | None = None,
+    keep_text: Collection[str] = (),
+) -> Iterator[FileTable]:
+    """Read and check all of a file, in memory that does not grow with it.
+
+    `keep_text` is like the option `text`, but may name columns that the file lacks.
+    """
+    with closing(Spool()) as spool:
+        try:
+            table = _read(Path(path), options or FileOptions(), keep_text, spool)
+        except (OSError, EOFError, zlib.error) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise DataError(f"cannot read {path}: {cause}") from None
+        yield table
+
+
+def load_file(path: str | os.PathLike[str], options: FileOptions | None = None) -> MemoryTable:
+    with read_file(path, options) as table:
+        columns: list[list[Value]] = [[] for _ in table.names]
+        for batch in table.batches():
+            for column, values in zip(columns, batch, strict=True):
+                column.extend(values)
+        return MemoryTable(table.names, columns, table.types, table.column_doubts)
+
+
+def _read(path: Path, options: FileOptions, keep_text: Collection[str], spool: Spool) -> FileTable:
+    file_format = options.file_format or format_of(path)
+    if file_format in _OTHER_FORMATS:
+        raise DataError(
+            f"{path}: .{file_format} files cannot be read as rows",
+            hint=f"save it as one of {', '.join(FORMATS)}, or use {setting('file_format', 'csv')}",
+        )
+    if file_format in ("jsonl", "json"):
+        return read_json_lines(path, options, spool)
+    if file_format == "parquet":
+        return read_parquet(path, spool)
+    with ExitStack() as resources:
+        if file_format == "xlsx":
+            grid = read_sheet(path, options, resources)
+        else:
+            grid = read_delimited(path, options, "\t" if file_format == "tsv" else ",")
+        return read_grid(grid, options, keep_text, spool)

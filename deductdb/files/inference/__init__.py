@@ -1,0 +1,1 @@
+"""Infers a file's header and the types of its columns."""

@@ -1,0 +1,129 @@
+"""Columns of dates in other spellings, which are read as the ISO text of a clean file."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date, time
+from functools import lru_cache, partial
+from itertools import filterfalse
+
+from deductdb.files.options import DATE_ORDERS
+from deductdb.files.reading import Chunks, Reading, misfits, other_than
+from deductdb.values.kinds import Value
+
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {
+    spelling: number
+    for number, name in enumerate(_MONTHS.split(), 1)
+    for spelling in (name, name[:3], name[:4])
+}
+_ISO = "DDDD-DD-DD(?:[T ]DD:[-+0-9:.Z]+|)".replace("D", "[0-9]")  # Faster than counts.
+_NOT_ISO = other_than(_ISO)
+_NOT_LIKE_CODE = other_than(r"\d\d[-.]\d\d[-.]\d\d")
+_WEEKDAY = "(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_MONTH = r"(?P<month>[A-Za-z]{3,9})\.?"
+_TIME = r"(?:,? (?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d+)?)?)(?: ?(?P<half>[AaPp])[Mm])?)?"
+_SPELLINGS = [
+    _WEEKDAY + spelling + _TIME
+    for spelling in (
+        r"(?P<first>\d\d?)(?P<mark>[-/])(?P<second>\d\d?)(?P=mark)(?P<year>[12]\d{3})",
+        r"(?P<first>\d\d?)/(?P<second>\d\d?)/(?P<year>\d\d)",
+        r"(?P<first>\d\d)-(?P<second>\d\d)-(?P<year>\d\d)",
+        r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>[12]\d{3})",
+        r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
+        r"(?P<year>[12]\d{3})(?P<mark>[-/])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+        rf"{_DAY}\.?[- /]{_MONTH},?[- /](?P<year>[12]\d{{3}}|\d\d)",
+        rf"{_MONTH} {_DAY},? (?P<year>[12]\d{{3}})",
+    )
+]
+_UNCLEAR_YEARS = range(30, 69)
+"""Spreadsheets put these in the 1900s, and strptime in the 2000s."""
+_LONGEST = 60
+_DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
+
+
+def is_date(cell: str) -> bool:
+    return any(iso_date(cell, order) for order in DATE_ORDERS)
+
+
+def lacks_century(cell: str) -> bool:
+    match = _spelled(cell)
+    return bool(match and int(match["year"]) in _UNCLEAR_YEARS)
+
+
+def is_respelled(cell: str) -> bool:
+    return is_date(cell) and iso_date(cell, "dmy") != cell
+
+
+def date_readings(chunks: Chunks, order: str | None) -> list[Reading]:
+    """The ways in which every cell is a date, if any cell is not in ISO form already."""
+    if not any(misfits(_NOT_ISO, lambda: filterfalse(_are_iso_days, chunks()))):
+        return []
+    orders = [
+        each
+        for each in ([order] if order else DATE_ORDERS)
+        if all(iso_date(cell, each) for cell in misfits(_NOT_ISO, chunks))
+    ]
+    may_be_code = not order and not any(misfits(_NOT_LIKE_CODE, chunks))
+    readings = [
+        Reading("text", partial(_dates, order=each), ("dates", each), may_be_code=may_be_code)
+        for each in orders
+    ]
+    if len(orders) == 2 and not any(map(is_ambiguous_date, misfits(_NOT_ISO, chunks))):
+        return [readings[0] if may_be_code else replace(readings[0], assumes=None)]
+    return readings
+
+
+def _are_iso_days(chunk: str) -> bool:
+    """Several times faster than a pattern."""
+    form = f"{chunk}\n".translate(_DIGITS_TO_ZERO) if chunk.isascii() else ""
+    return form == "0000-00-00\n" * (len(chunk) // 11 + 1)
+
+
+def is_ambiguous_date(cell: str) -> bool:
+    return iso_date(cell, "dmy") != iso_date(cell, "mdy")
+
+
+def _dates(chunk: str, order: str) -> Sequence[Value]:
+    return [iso_date(cell, order) for cell in chunk.split("\n")]
+
+
+@lru_cache(2**14)
+def iso_date(cell: str, order: str) -> str | None:
+    if re.fullmatch(_ISO, cell):
+        return cell
+    if match := _spelled(cell):
+        with suppress(ValueError):
+            return _day(match.groupdict(), order) + _time(match)
+    return None
+
+
+@lru_cache(2**14)
+def _spelled(cell: str) -> re.Match[str] | None:
+    if len(cell) > _LONGEST or not cell[-1:].isdigit() and cell[-1:] not in "Mm":
+        return None
+    return next(filter(None, (re.fullmatch(each, cell, re.ASCII) for each in _SPELLINGS)), None)
+
+
+def _day(parts: dict[str, str], order: str) -> str:
+    if "first" in parts:
+        names = ("day", "month") if order == "dmy" else ("month", "day")
+        parts.update(zip(names, (parts["first"], parts["second"]), strict=True))
+    year = int(parts["year"])
+    if year < 100:
+        year += 2000 if year < _UNCLEAR_YEARS.stop else 1900
+    month = _MONTH_NUMBERS.get(parts["month"].lower()) or int(parts["month"])
+    return date(year, month, int(parts["day"])).isoformat()
+
+
+def _time(match: re.Match[str]) -> str:
+    if not match["hour"]:
+        return ""
+    hour = int(match["hour"])
+    if match["half"]:
+        hour = hour % 12 + 12 * (match["half"] in "Pp")
+    text = f"{hour:02}{match['rest']}"
+    time.fromisoformat(text)
+    return f" {text}"

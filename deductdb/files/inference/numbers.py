@@ -1,0 +1,144 @@
+"""Columns of numbers, with a decimal point or comma and with or without thousands marks."""
+
+import json
+import math
+import re
+from array import array
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from deductdb.files.cells import EMPTY
+from deductdb.files.reading import Chunks, Reading, misfits, other_than
+from deductdb.values.kinds import MAX_INT, MIN_INT, Value
+
+INFINITY = "1e999"
+"""The one spelling of infinity that is a number, in CSV and in JSON."""
+
+_WHOLE = "(?:0|[1-9][0-9]*)"
+_EXPONENT = "[eE][-+]?[0-9]"
+_INTEGER = re.compile(f"-?{_WHOLE}")
+_FLOAT = re.compile(rf"-?(?:{_WHOLE}?\.[0-9]+(?:{_EXPONENT}+)?|{_WHOLE}{_EXPONENT}+)")
+# These two pass the usual cells in bulk. Only the rest have their range checked one by one.
+_NOT_SHORT_INTEGER = other_than("-?[1-9][0-9]{0,17}|-?0")
+_NOT_SHORT_FLOAT = other_than(
+    rf"-?(?:[1-9][0-9]{{0,14}}|0|(?=\.))(?:\.[0-9]+)?(?:{_EXPONENT}[0-9]?)?"
+)
+_SAMPLE = 200
+_DIGITS = b"0123456789"
+_DIGITS_TO_ZERO = bytes.maketrans(_DIGITS, b"0" * 10)
+_LEADING_ZERO = re.compile(b"\n0[0-9]")
+_SPACES = "'’\u00a0\u202f "
+NUMERIC = re.compile(f"[-−]?[.,]?[0-9][0-9.,{_SPACES}]*(?:{_EXPONENT}+)?")
+
+
+def looks_numeric(cell: str) -> bool:
+    """True of every number in any notation, and of codes such as 007."""
+    return bool(NUMERIC.fullmatch(cell))
+
+
+def number_readings(chunks: Chunks, decimal: str | None, separator: str) -> list[Reading]:
+    """The ways in which every cell is a number: none, one, or one for each decimal mark."""
+    integers = _plain(chunks, lambda chunk: chunk.replace(EMPTY, ""), only_integers=True)
+    if integers:
+        return [integers]
+    readings: list[Reading] = []
+    for mark in decimal or ".,":
+        expected = bool(decimal or readings) or separator == ";"
+        if reading := _with_mark(chunks, mark, expected):
+            readings.append(replace(reading, assumes=("decimal", mark)))
+    if not decimal and readings and readings[0].type == "integer" and _are_codes(chunks):
+        return [replace(readings[0], may_be_code=True)]
+    if readings and not _holds(chunks, ".,"):
+        return [replace(readings[0], assumes=None)]
+    return readings
+
+
+def _with_mark(chunks: Chunks, mark: str, expected: bool) -> Reading | None:
+    if mark == "." and (plain := _plain(chunks, lambda chunk: chunk.replace(EMPTY, ""))):
+        return replace(plain, usual=True)
+    thousands = ("," if mark == "." else ".") + _SPACES
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+"
+    number = rf"[-−]?(?:{grouped}|{_WHOLE}?)(?:[{mark}][0-9]+)?(?<=[0-9])(?:{_EXPONENT}+)?|{EMPTY}"
+    if any(misfits(other_than(number), chunks)):
+        return None
+    # Without a fraction, 555 123 456 or 192.168.100.200 is more likely a code.
+    if not expected and not _holds(chunks, mark) and _holds(chunks, " ."):
+        return None
+    table = str.maketrans(f"{mark}−", ".-", thousands + EMPTY)
+    return _plain(chunks, lambda chunk: chunk.translate(table))
+
+
+def _are_codes(chunks: Chunks) -> bool:
+    lengths = {len(cell) for chunk in chunks() for cell in chunk.split("\n") if cell}
+    return len(lengths) == 1 and _holds(chunks, " .")
+
+
+def _holds(chunks: Chunks, characters: str) -> bool:
+    return any(character in chunk for chunk in chunks() for character in characters)
+
+
+def _plain(
+    chunks: Chunks, respell: Callable[[str], str], only_integers: bool = False
+) -> Reading | None:
+    def all_cells(usual: re.Pattern[str], fits: Callable[[str], bool]) -> bool:
+        points = usual is _NOT_SHORT_FLOAT
+        unusual = (chunk for chunk in map(respell, chunks()) if not _is_digits(chunk, points))
+        return all(map(fits, misfits(usual, lambda: unusual)))
+
+    if all_cells(_NOT_SHORT_INTEGER, _is_integer):
+        return Reading("integer", lambda chunk: _integers(respell(chunk)))
+    if only_integers:
+        return None
+    if all_cells(_NOT_SHORT_FLOAT, _is_float):
+        return Reading("float", lambda chunk: _floats(respell(chunk)))
+    if all_cells(_NOT_SHORT_FLOAT, lambda cell: _is_float(cell) or _is_integer(cell)):
+        return Reading("number", lambda chunk: list(map(_number, respell(chunk).split("\n"))))
+    return None
+
+
+def _is_digits(chunk: str, points: bool) -> bool:
+    """Passes a chunk of short unsigned numbers several times faster than a pattern does."""
+    if not chunk.isascii():
+        return False
+    text = f"\n{chunk}\n".encode()
+    marks = text.translate(None, _DIGITS)
+    return not (
+        marks.translate(None, b"\n." if points else b"\n")
+        or (points and (b".." in marks or b".\n" in text))
+        or b"0" * 16 in text.translate(_DIGITS_TO_ZERO)
+        or _LEADING_ZERO.search(text)
+    )
+
+
+def _is_integer(cell: str) -> bool:
+    return len(cell) <= 20 and bool(_INTEGER.fullmatch(cell)) and MIN_INT <= int(cell) <= MAX_INT
+
+
+def _is_float(cell: str) -> bool:
+    if not _FLOAT.fullmatch(cell):
+        return False
+    return math.isfinite(float(cell)) or cell.removeprefix("-") == INFINITY
+
+
+def _integers(chunk: str) -> Sequence[Value]:
+    listed = f",{chunk},".replace("\n", ",")
+    if ",," in listed:
+        listed = listed.replace(",,", ",null,").replace(",,", ",null,")
+    values: list[Value] = json.loads(f"[{listed[1:-1]}]")  # Much faster than int() on each.
+    return values
+
+
+def _floats(chunk: str) -> Sequence[Value]:
+    texts = chunk.split("\n")
+    if len(set(texts[:_SAMPLE])) < _SAMPLE // 2:  # Looking a cell up is faster than reading it.
+        known = {text: float(text) if text else None for text in set(texts)}
+        return list(map(known.__getitem__, texts))
+    if all(texts):
+        return array("d", map(float, texts))
+    return [float(text) if text else None for text in texts]
+
+
+def _number(cell: str) -> Value:
+    if not cell:
+        return None
+    return int(cell) if _INTEGER.fullmatch(cell) else float(cell)

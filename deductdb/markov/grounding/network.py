@@ -1,0 +1,94 @@
+"""The ground network: distinct clauses over unknown atoms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from deductdb.markov.arrays import Array, Matrix, components, distinct_rows, matrix, owners, ranks
+from deductdb.markov.grounding.world import UNKNOWN
+from deductdb.markov.language.clauses import Clause
+
+
+@dataclass(frozen=True, slots=True)
+class Network:
+    """Its order depends only on its contents, and so neither on the engine nor on its threads."""
+
+    atoms: Array
+    """The keys, ascending."""
+    literals: Matrix
+    """A row for each ground clause. Column 2a is the negation of atom a, and 2a + 1 the atom."""
+    counts: Matrix
+    """A row for each ground clause: how many groundings of each source it stands for."""
+    sources: Sequence[Clause]
+
+    @property
+    def hard(self) -> Array:
+        return self._comes_from([source.statement.hard for source in self.sources])
+
+    @property
+    def exclusive(self) -> Array:
+        return self._comes_from([source.exclusive for source in self.sources])
+
+    @property
+    def weights(self) -> Array:
+        own = [(source.statement.weight or 0.0) * source.share for source in self.sources]
+        weights: Array = self.counts @ np.array(own, float)
+        return weights
+
+    def _comes_from(self, marks: list[bool]) -> Array:
+        marked: Array = self.counts @ np.array(marks, np.int64) > 0
+        return marked
+
+    def only(self, chosen: Array) -> "Network":
+        """The chosen clauses, over the same atoms."""
+        return replace(self, literals=self.literals[chosen], counts=self.counts[chosen])
+
+    def components(self) -> Array:
+        """Of each atom."""
+        return components(self.literals.indptr, self.literals.indices >> 1, len(self.atoms))
+
+    def reached_from(self, marked: Array) -> Array:
+        """Which atoms share a component with a marked one."""
+        labels = self.components()
+        return np.isin(labels, labels[marked])
+
+    def over(self, chosen: Array) -> "Network":
+        """The clauses of some whole components, which a mask of their atoms chooses."""
+        if chosen.all():
+            return self
+        first_atoms = self.literals.indices[self.literals.indptr[:-1]] >> 1
+        part = self.only(chosen[first_atoms])
+        literals = part.literals[:, np.repeat(chosen, 2)]
+        return replace(part, atoms=self.atoms[chosen], literals=literals)
+
+    def given(self, values: Array) -> "Network":
+        """What is left once each atom has its value, unless that is unknown."""
+        if (values == UNKNOWN).all():
+            return self
+        clauses, literals = owners(self.literals.indptr), self.literals.indices
+        satisfied = np.zeros(self.literals.shape[0], bool)
+        satisfied[clauses[values[literals >> 1] == literals & 1]] = True
+        left = (values[literals >> 1] == UNKNOWN) & ~satisfied[clauses]
+        keys = 2 * self.atoms[literals[left] >> 1] + (literals[left] & 1)
+        return merged(clauses[left], keys, self.counts, self.sources)
+
+
+def merged(clauses: Array, literals: Array, counts: Matrix, sources: Sequence[Clause]) -> Network:
+    """Drops clauses that are empty or always true, and merges those that are equal.
+
+    Each literal is twice its atom's key, plus 1 if it is positive. Its clause is a row of `counts`.
+    """
+    atoms, places = ranks(literals >> 1)
+    rows = matrix(clauses, 2 * places + (literals & 1), (counts.shape[0], 2 * len(atoms)), True)
+    clauses = owners(rows.indptr)
+    opposed = (np.diff(rows.indices >> 1) == 0) & (np.diff(clauses) == 0)
+    useful = np.diff(rows.indptr) > 0
+    useful[clauses[1:][opposed]] = False
+    kept = np.flatnonzero(useful)
+    rows = rows[kept]
+    examples, kinds = distinct_rows(rows)
+    totals = sparse.csr_array(matrix(kinds, kept, (len(examples), len(useful))) @ counts)
+    totals.sort_indices()
+    return Network(atoms, rows[examples], totals, sources)

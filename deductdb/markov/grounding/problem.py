@@ -1,0 +1,160 @@
+"""From a model, evidence and a query to the network that answers it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from deductdb.errors import LimitError, ProgramError, UsageError
+from deductdb.markov.arguments import Names, as_predicates
+from deductdb.markov.arrays import Array, contains, joined
+from deductdb.markov.grounding.grounder import Grounder
+from deductdb.markov.grounding.sizing import room, show_bytes
+from deductdb.markov.grounding.world import UNKNOWN, World, all_rows, domains_of
+from deductdb.markov.inference.graph import Layout, lay_out
+from deductdb.markov.inference.hard import carried_over, satisfy
+from deductdb.markov.inference.workers import Workers
+from deductdb.markov.language.clauses import expanded
+from deductdb.markov.language.evidence import Evidence
+from deductdb.markov.language.formulas import Atom, Const, Term, Var, show_constant, variables
+from deductdb.markov.language.model import Model
+from deductdb.markov.settings import Settings
+
+_BYTES_PER_ANSWER = 400
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    world: World
+    predicates: list[str]
+    """Those of the query."""
+    atoms: Array
+    """The keys of the atoms to report, ascending."""
+    decided: Array
+    """For each of them: the value that the evidence or the hard formulas give it, if any."""
+    layout: Layout
+    """The components that hold the undecided ones."""
+    solution: Array
+    """A state in which the hard clauses hold."""
+    notes: list[str]
+
+    def slots(self) -> tuple[Array, Array]:
+        """Which of the atoms are in the network, and the slots of those."""
+        known = self.layout.network.atoms
+        present = contains(known, self.atoms)
+        return present, self.layout.slots[np.searchsorted(known, self.atoms[present])]
+
+
+def open_predicates(
+    model: Model, evidence: Evidence, queried: Sequence[str], open: Names, closed: Names
+) -> list[str]:
+    opened, shut = as_predicates("open", open, model), as_predicates("closed", closed, model)
+    if both := [name for name in opened if name in shut]:
+        raise UsageError(f"{both[0]} cannot be both open and closed")
+    return [
+        name
+        for name in model.predicates
+        if name in opened or (name not in shut and (name in queried or name not in evidence.atoms))
+    ]
+
+
+def pose(
+    model: Model,
+    evidence: Evidence,
+    queries: Sequence[Atom],
+    open: Sequence[str],
+    known: bool,
+    workers: Workers,
+) -> Problem:
+    """`known` also reports the atoms that the evidence decides."""
+    settings = workers.settings
+    _check_weights(model)
+    model, notes = with_constants_of(queries, model, evidence)
+    world = World(expanded(model, [evidence]), evidence, open)
+    atoms = np.unique(joined(_matches(query, world, known, settings) for query in queries))
+    decided = np.full(len(atoms), UNKNOWN)
+    for name, part in world.split(atoms):
+        decided[part] = world.truth(name, atoms[part])
+    unknown = atoms[decided == UNKNOWN]
+
+    settings.report("grounding")
+    whole = [q.name for q in queries if len(variables(q)) == len(q.arguments) and q.name in open]
+    with Grounder(world, settings) as grounder:
+        network = grounder.blanket(unknown, whole)
+    network = network.only(network.hard | (network.weights != 0))
+    forced, solution = satisfy(network, world, workers)
+    decided[contains(network.atoms, atoms)] = forced[contains(atoms, network.atoms)]
+    rest = network.given(forced)
+    rest = rest.over(rest.reached_from(contains(unknown, rest.atoms)))
+    layout = lay_out(rest)
+    state = layout.state(carried_over(solution, network, rest))
+    predicates = list(dict.fromkeys(query.name for query in queries))
+    notes += _empty_queries(world, predicates)
+    return Problem(world, predicates, atoms, decided, layout, state, notes)
+
+
+def with_constants_of(
+    queries: Sequence[Atom], model: Model, evidence: Evidence
+) -> tuple[Model, list[str]]:
+    """The model with the constants that only the query names, and a note of each."""
+    mentioned = dict.fromkeys(pair for query in queries for pair in model.typed_constants(query))
+    domains = domains_of(model, [evidence]) if mentioned else {}
+    constants, notes = dict(model.constants), []
+    for value, kind in mentioned:
+        if value not in domains[kind]:
+            constants[kind] = [*constants.get(kind, ()), value]
+            notes.append(f"only the query names the {kind} {show_constant(value)}")
+    return replace(model, constants=constants), notes
+
+
+def _check_weights(model: Model) -> None:
+    for statement in model.statements:
+        if statement.weight is None and not statement.hard:
+            hint = "put a weight before it, end it with a period to make it hard, or learn weights"
+            raise ProgramError("this formula has no weight", statement.position, hint)
+
+
+def _matches(query: Atom, world: World, known: bool, settings: Settings) -> Array:
+    """The keys of its groundings. Those of a closed predicate that are not listed are left out."""
+    name, types = query.name, world.model.signatures[query.name].types
+    sizes = {
+        term: len(world.domains[kind])
+        for term, kind in zip(query.arguments, types, strict=True)
+        if isinstance(term, Var)
+    }
+    codes: dict[Term, Array | int] = {}
+    if name in world.open or not sizes:
+        _check_count(query, math.prod(sizes.values()), settings)
+        rows = all_rows(list(sizes.values()))
+        codes.update(zip(sizes, rows.T, strict=True))
+    else:
+        rows = np.concatenate([world.true[name], world.exceptions[name]])
+        codes.update(zip(query.arguments, rows.T, strict=True))
+    columns = [
+        world.codes[kind][term.value] if isinstance(term, Const) else codes[term]
+        for term, kind in zip(query.arguments, types, strict=True)
+    ]
+    keys = world.keys(name, columns, len(rows))
+    if sizes and name not in world.open:
+        keys = keys[keys == world.row_keys(name, rows)]
+    return keys if known or not sizes else keys[world.truth(name, keys) == UNKNOWN]
+
+
+def _check_count(query: Atom, count: int, settings: Settings) -> None:
+    if (needed := count * _BYTES_PER_ANSWER) > (limit := room(settings)):
+        raise LimitError(
+            f"the query is too large: {query.name} has {count:,} atoms; they need "
+            f"{show_bytes(needed)}, and there is room for {show_bytes(limit)}",
+            query.position,
+            "give constants for some arguments, or close the predicate and list atoms as ?P(A)",
+        )
+
+
+def _empty_queries(world: World, predicates: Sequence[str]) -> list[str]:
+    return [
+        f"{name} has no atoms, since nothing names a constant of the type {kind}"
+        for name in predicates
+        for kind in dict.fromkeys(world.model.signatures[name].types)
+        if not world.domains[kind]
+    ]

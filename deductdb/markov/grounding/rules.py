@@ -1,0 +1,250 @@
+"""The Datalog that finds the groundings of a template which the evidence does not satisfy."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from deductdb.errors import DataError
+from deductdb.markov.grounding.relations import Relations
+from deductdb.markov.grounding.templates import Template
+from deductdb.markov.language.clauses import Literal
+from deductdb.markov.language.formulas import (
+    ARITHMETIC,
+    Apply,
+    Atom,
+    Comparison,
+    Const,
+    Term,
+    Var,
+)
+from deductdb.syntax import tree
+from deductdb.values.expressions import Call, Constant, Expression, Variable, variable_names
+
+Body = list[tree.Literal]
+
+_OPPOSITES = {"=": "!=", "!=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+
+
+@dataclass(frozen=True, slots=True)
+class Undecided:
+    """A literal whose atom may be unknown."""
+
+    predicate: str
+    positive: bool
+    arguments: tuple[Expression, ...]
+    listing: Body | None = None
+    """For an existential: binds its own variables, given the others."""
+
+
+def negated(literal: tree.Literal) -> tree.Literal:
+    if isinstance(literal, tree.Negation):
+        [body] = literal.body
+        return body
+    if isinstance(literal, tree.Condition) and isinstance(test := literal.test, Call):
+        return tree.Condition(Call(_OPPOSITES[test.function], test.arguments))
+    return tree.Negation((literal,))
+
+
+def atoms_in(body: Iterable[tree.Literal]) -> list[tree.Atom]:
+    return [literal for literal in body if isinstance(literal, tree.Atom)]
+
+
+def bound_by(body: Iterable[tree.Literal]) -> set[str]:
+    return set(variable_names(*(term for atom in atoms_in(body) for term in atom.arguments)))
+
+
+class Rule:
+    """Every atom of the `hidden` predicates is taken as unknown."""
+
+    def __init__(self, template: Template, relations: Relations, hidden: Collection[str]) -> None:
+        self.template = template
+        self.relations = relations
+        self.hidden = hidden
+        self.types: dict[str, str] = {}
+        """Of the Datalog variables that hold codes."""
+        self.undecided: list[Undecided] = []
+        self.alternatives: list[Body] = [[]]
+        """Disjoint restrictions. The groundings wanted are those that meet one of them."""
+        self._world = relations.world
+        self._serials = count()
+        self.equations: list[tree.Condition] = []
+        """Those of the conditions that compute an argument."""
+        self._conditions: Body = []
+        self.terms: dict[Term, Expression] = {}
+        self.instance = self._bind_instances()
+        for name in template.variables:
+            self.terms[Var(name)] = self._variable(template.types[name])
+        self.key = variable_names(self.instance)
+        """The variables that tell ground clauses apart."""
+        self._universal = list(self.types)
+        for literal in template.literals:
+            if literal.existential:
+                self._add_existential(literal)
+            else:
+                self._add_universal(literal)
+        self.key = list(dict.fromkeys(self.key))
+
+    def guards(self, alternative: Body) -> list[tree.Atom]:
+        return atoms_in([*alternative, *self._conditions])
+
+    def unguarded(self, alternative: Body) -> list[str]:
+        """The variables that range over the whole of their types."""
+        bound = bound_by(self.guards(alternative))
+        return [name for name in self._universal if name not in bound]
+
+    def bodies(self) -> list[Body]:
+        return [
+            [*alternative, *self._conditions, *self._domains(self.unguarded(alternative))]
+            for alternative in self.alternatives
+        ]
+
+    def restrict(self, options: Sequence[Body]) -> None:
+        """Keeps the groundings that meet any of the options."""
+        self.alternatives = [
+            [*option, *(tree.Negation(tuple(earlier)) for earlier in options[:place])]
+            for place, option in enumerate(options)
+        ]
+
+    def _bind_instances(self) -> Expression:
+        template, codes = self.template, self._world.codes
+        types = [template.types[name] for name in template.parameters]
+        rows = [
+            [index, *(codes[kind][value] for kind, value in zip(types, values, strict=True))]
+            for index, values in template.instances
+        ]
+        columns: list[Expression] = list(map(Constant, rows[0]))
+        # One instance is written into the rule, unless that would leave it with no atom.
+        if len(rows) > 1 or not template.variables:
+            columns = [Variable("Instance"), *map(self._variable, types)]
+            table = self.relations.register(np.array(rows))
+            self._conditions.append(self.relations.atom(table, columns))
+        self.terms.update(zip(map(Var, template.parameters), columns[1:], strict=True))
+        return columns[0]
+
+    def _add_universal(self, literal: Literal) -> None:
+        atom = literal.atom
+        if isinstance(atom, Comparison):
+            test = self._compare(atom, self.terms, self._conditions)
+            self._conditions.append(negated(test) if literal.positive else test)
+            return
+        arguments = self._arguments(atom, self.terms, self._conditions)
+        if satisfied := self._satisfied(atom.name, literal.positive, arguments):
+            self._conditions.append(negated(satisfied))
+        if self._may_be_unknown(atom.name):
+            self.undecided.append(Undecided(atom.name, literal.positive, arguments))
+            self.key += variable_names(*arguments)
+
+    def _add_existential(self, literal: Literal) -> None:
+        atom = literal.atom
+        own = {Var(name): self._variable(self.template.types[name]) for name in literal.existential}
+        terms: dict[Term, Expression] = dict([*self.terms.items(), *own.items()])
+        lookups: Body = []
+
+        def search(*tests: tree.Literal) -> Body:
+            bound = bound_by([*lookups, *tests])
+            return [
+                *lookups,
+                *tests,
+                *self._domains(v.name for v in own.values() if v.name not in bound),
+            ]
+
+        if isinstance(atom, Comparison):
+            test = self._compare(atom, terms, lookups)
+            found = search(test if literal.positive else negated(test))
+            self._conditions.append(tree.Negation(tuple(found)))
+            return
+        arguments = self._arguments(atom, terms, lookups)
+        if satisfied := self._satisfied(atom.name, literal.positive, arguments):
+            self._conditions.append(tree.Negation(tuple(search(satisfied))))
+        if self._may_be_unknown(atom.name):
+            few = literal.positive and atom.name not in (*self.hidden, *self._world.open)
+            listing = search(self.relations.possible(atom.name, arguments)) if few else search()
+            self.undecided.append(Undecided(atom.name, literal.positive, arguments, listing))
+            mentioned = bound_by(listing) | set(variable_names(*arguments))
+            self.key += [name for name in variable_names(*self.terms.values()) if name in mentioned]
+
+    def _may_be_unknown(self, name: str) -> bool:
+        return name in self.hidden or self._world.has_unknown(name)
+
+    def _satisfied(
+        self, name: str, positive: bool, arguments: Sequence[Expression]
+    ) -> tree.Literal | None:
+        """Holds where the evidence makes the literal true. None is never."""
+        world, relations = self._world, self.relations
+        if name in self.hidden:
+            return None
+        if positive:
+            return relations.true(name, arguments) if len(world.true[name]) else None
+        if name not in world.open:
+            return negated(relations.possible(name, arguments))
+        return relations.false(name, arguments) if len(world.exceptions[name]) else None
+
+    def _arguments(
+        self, call: Atom | Apply, terms: dict[Term, Expression], lookups: Body
+    ) -> tuple[Expression, ...]:
+        typed = zip(call.arguments, self._world.model.signatures[call.name].types, strict=False)
+        return tuple(self._code(term, kind, terms, lookups) for term, kind in typed)
+
+    def _code(
+        self, term: Term, kind: str, terms: dict[Term, Expression], lookups: Body
+    ) -> Expression:
+        if isinstance(term, Const):
+            return Constant(self._world.codes[kind][term.value])
+        if isinstance(term, Var):
+            return terms[term]
+        code = self._variable(kind)
+        if term.name in ARITHMETIC:
+            value = self._variable()
+            lookups.append(self.relations.value(kind, code, value))
+            equation = tree.Condition(Call("=", (value, self._value(term, terms, lookups))))
+            lookups.append(equation)
+            if lookups is self._conditions:
+                self.equations.append(equation)
+            return code
+        if term in terms:
+            return terms[term]
+        if not len(self._world.true[term.name]):
+            hint = f"give them as evidence, as in B = {term.name}(A)"
+            raise DataError(f"the function {term.name} has no values", term.position, hint)
+        lookups.append(
+            self.relations.true(term.name, [*self._arguments(term, terms, lookups), code])
+        )
+        terms[term] = code
+        return code
+
+    def _value(self, term: Term, terms: dict[Term, Expression], lookups: Body) -> Expression:
+        if isinstance(term, Const):
+            return Constant(term.value)
+        if isinstance(term, Apply) and term.name in ARITHMETIC:
+            operands = tuple(self._value(operand, terms, lookups) for operand in term.arguments)
+            return Call(ARITHMETIC[term.name], operands, term.position)
+        kind, value = self._type_of(term) or "", self._variable()
+        lookups.append(self.relations.value(kind, self._code(term, kind, terms, lookups), value))
+        return value
+
+    def _compare(
+        self, comparison: Comparison, terms: dict[Term, Expression], lookups: Body
+    ) -> tree.Condition:
+        kind, other = map(self._type_of, comparison.arguments)
+        if kind and kind == other:
+            # Codes are in the order of the constants.
+            sides = [self._code(term, kind, terms, lookups) for term in comparison.arguments]
+        else:
+            sides = [self._value(term, terms, lookups) for term in comparison.arguments]
+        return tree.Condition(Call(comparison.name, tuple(sides)))
+
+    def _type_of(self, term: Term) -> str | None:
+        if isinstance(term, Apply) and term.name not in ARITHMETIC:
+            return self._world.model.signatures[term.name].types[-1]
+        return self.template.types[term.name] if isinstance(term, Var) else None
+
+    def _variable(self, kind: str | None = None) -> Variable:
+        name = f"V{next(self._serials)}"
+        if kind:
+            self.types[name] = kind
+        return Variable(name)
+
+    def _domains(self, names: Iterable[str]) -> list[tree.Atom]:
+        return [self.relations.domain(self.types[name], Variable(name)) for name in names]

@@ -1,0 +1,146 @@
+"""How large a grounding would be, found without making it.
+
+Each of three bounds is closer and dearer than the last, and is asked for only if need be.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import psutil
+from networkx.utils import UnionFind
+
+from deductdb.errors import LimitError
+from deductdb.markov.grounding.relations import Relations
+from deductdb.markov.grounding.rules import Body, Rule, atoms_in, bound_by
+from deductdb.markov.settings import Settings
+from deductdb.syntax import tree
+from deductdb.values.expressions import Constant, variable_names
+
+BYTES_PER_LITERAL = 160
+"""At the peak, which is while equal ground clauses are merged."""
+MAX_CANDIDATES = 10**10
+"""The groundings of one clause that the engine is asked to look at."""
+
+_MAX_COUNTED = 10**9
+_COUNT = (tree.Aggregate("count", Constant(1)),)
+
+
+@dataclass(slots=True)
+class Size:
+    rule: Rule
+    candidates: int
+    """At least the groundings that the engine looks at."""
+    groundings: int
+    """At least those that the evidence does not satisfy."""
+
+    @property
+    def bytes(self) -> int:
+        rule = self.rule
+        merged = len(rule.template.instances) * _combinations(rule, rule.key)
+        width = sum(_listed(rule, literal.listing) for literal in rule.undecided)
+        return min(self.groundings, merged) * width * BYTES_PER_LITERAL
+
+
+def room(settings: Settings) -> int:
+    return settings.max_memory or int(psutil.virtual_memory().available * 0.8)
+
+
+def rough_size(rule: Rule) -> Size:
+    """From the sizes of the tables alone."""
+    total = 0
+    for body in rule.bodies():
+        product, bound = 1, set[str]()
+        for atom in atoms_in(body):
+            new = set(variable_names(*atom.arguments)) - bound
+            most = rule.relations.sizes[atom.predicate]
+            if "Instance" not in new:
+                most = min(most, _combinations(rule, new))
+            product, bound = product * most, bound | new
+        total += product
+    return Size(rule, total, total)
+
+
+def excess(rules: Sequence[Rule], relations: Relations, limit: int) -> Size | None:
+    """The largest rule, if the rules together do not fit."""
+    sizes = [rough_size(rule) for rule in rules]
+    for refine in (_count_guards, _count_groundings):
+        if _fit(sizes, limit):
+            return None
+        large = [size for size in sizes if not _fit([size], limit // len(sizes))]
+        refine(large, relations)
+    if _fit(sizes, limit):
+        return None
+    return max(sizes, key=lambda size: (not _fit([size], limit), size.bytes))
+
+
+def check_fit(rules: Sequence[Rule], relations: Relations, limit: int) -> None:
+    if not (size := excess(rules, relations, limit)):
+        return
+    count = f"{'up to ' * (size.groundings == size.candidates)}{size.groundings:,} groundings"
+    if size.candidates > MAX_CANDIDATES:
+        reason = f"at most {MAX_CANDIDATES:,} can be looked at"
+    else:
+        reason = f"they need {show_bytes(size.bytes)}, and all formulas have {show_bytes(limit)}"
+    raise LimitError(
+        f"the network is too large: this formula has {count}; {reason}",
+        size.rule.template.example.statement.position,
+        "put a closed predicate in its condition, close its predicates, or use fewer constants",
+    )
+
+
+def show_bytes(count: int) -> str:
+    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.1f} MiB"
+
+
+def _fit(sizes: Sequence[Size], limit: int) -> bool:
+    quick = all(size.candidates <= MAX_CANDIDATES for size in sizes)
+    return quick and sum(size.bytes for size in sizes) <= limit
+
+
+def _combinations(rule: Rule, names: Sequence[str] | set[str]) -> int:
+    domains = rule.relations.world.domains
+    return math.prod(len(domains[rule.types[name]]) for name in names if name in rule.types)
+
+
+def _listed(rule: Rule, listing: Body | None) -> int:
+    return 1 if listing is None else _combinations(rule, bound_by(listing) - set(rule.key))
+
+
+def _count_guards(sizes: Sequence[Size], relations: Relations) -> None:
+    """Counts each join of guards, and multiplies instead of forming their product."""
+    plans = [
+        [
+            (
+                _combinations(size.rule, size.rule.unguarded(alternative)),
+                [relations.define(_COUNT, [join]) for join in _joins(size.rule, alternative)],
+            )
+            for alternative in size.rule.alternatives
+        ]
+        for size in sizes
+    ]
+    counts = relations.solve([atom for plan in plans for _, atoms in plan for atom in atoms])
+    for size, plan in zip(sizes, plans, strict=True):
+        size.candidates = size.groundings = sum(
+            free * math.prod(int(counts[atom.predicate][0][0]) for atom in atoms)
+            for free, atoms in plan
+        )
+
+
+def _joins(rule: Rule, alternative: Body) -> list[Body]:
+    """The guards and their equations, in groups that share no variable."""
+    literals: list[tree.Atom | tree.Condition] = [*rule.guards(alternative), *rule.equations]
+    groups = UnionFind(range(len(literals)))
+    for place, literal in enumerate(literals):
+        terms = (literal.test,) if isinstance(literal, tree.Condition) else literal.arguments
+        groups.union(place, *variable_names(*terms))
+    places = (sorted(p for p in group if isinstance(p, int)) for group in groups.to_sets())
+    return [[literals[place] for place in group] for group in places]
+
+
+def _count_groundings(sizes: Sequence[Size], relations: Relations) -> None:
+    sizes = [size for size in sizes if size.candidates <= _MAX_COUNTED]
+    atoms = [relations.define(_COUNT, size.rule.bodies()) for size in sizes]
+    counts = relations.solve(atoms)
+    for size, atom in zip(sizes, atoms, strict=True):
+        size.groundings = int(counts[atom.predicate][0][0])

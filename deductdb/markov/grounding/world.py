@@ -1,0 +1,166 @@
+"""The constants and the evidence of one run, as integers.
+
+A constant's code is its place in its type. A ground atom's key is its predicate's offset plus its
+codes read as the digits of one number.
+"""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from deductdb.errors import ConstraintError, LimitError
+from deductdb.markov.arrays import Array, contains, row_ids
+from deductdb.markov.language.evidence import Evidence, Truth
+from deductdb.markov.language.formulas import show_call, show_constant, show_ground
+from deductdb.markov.language.model import Model, Signature
+from deductdb.values.compare import sort_key
+from deductdb.values.kinds import Row, Value
+
+FALSE, TRUE, UNKNOWN = 0, 1, -1
+
+
+def domains_of(model: Model, databases: Iterable[Evidence]) -> dict[str, list[Value]]:
+    """The constants of each type, in order: all that the model or the evidence mentions."""
+    found: dict[str, set[Value]] = {name: set(values) for name, values in model.constants.items()}
+    for signature in model.signatures.values():
+        for name in signature.types:
+            found.setdefault(name, set())
+    for statement in model.statements:
+        for value, name in model.typed_constants(statement.formula):
+            found[name].add(value)
+    for evidence in (model.function_values, *databases):
+        for (name, arity, is_function), position in evidence.first_uses.items():
+            model.checked_signature(name, arity, is_function, position)
+        for name, rows in (*evidence.atoms.items(), *evidence.functions.items()):
+            for place, kind in enumerate(model.signatures[name].types):
+                found[kind].update(row[place] for row in rows)
+    return {name: sorted(values, key=sort_key) for name, values in found.items()}
+
+
+class World:
+    """Each table of rows has a row of codes for each atom."""
+
+    def __init__(self, model: Model, evidence: Evidence, open: Collection[str]) -> None:
+        self.model = model
+        self.name = evidence.name
+        self.open = frozenset(open)
+        self.domains = domains_of(model, [evidence])
+        self.codes = {
+            name: {value: code for code, value in enumerate(values)}
+            for name, values in self.domains.items()
+        }
+        self.true: dict[str, Array] = {}
+        self.exceptions: dict[str, Array] = {}
+        """The false atoms of an open predicate, and the unknown atoms of a closed one."""
+        self._offsets = self._lay_out_keys()
+        self._known: dict[str, tuple[Array, Array]] = {}
+        functions = model.function_values | Evidence(evidence.name, functions=evidence.functions)
+        functions.check_functions()
+        for name, signature in model.signatures.items():
+            rows = evidence.atoms.get(name) or dict.fromkeys(
+                functions.functions.get(name, ()), True
+            )
+            self.true[name] = self._coded(signature, rows, True)
+            self.exceptions[name] = self._coded(signature, rows, False if name in open else None)
+            if signature.exclusive:
+                self._exclude_rivals(signature)
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return tuple(len(self.domains[kind]) for kind in self.model.signatures[name].types)
+
+    def has_unknown(self, name: str) -> bool:
+        return name in self.open or len(self.exceptions[name]) > 0
+
+    def keys(self, name: str, columns: Iterable[Array | int], count: int) -> Array:
+        if name not in self._offsets:
+            message = f"{name} has {math.prod(self.shape(name)):,} ground atoms, which is too many"
+            raise LimitError(message, self.model.signatures[name].position)
+        keys = np.zeros(count, np.int64)
+        for column, size in zip(columns, self.shape(name), strict=True):
+            keys = keys * size + column
+        return keys + self._offsets[name]
+
+    def row_keys(self, name: str, rows: Array) -> Array:
+        return self.keys(name, rows.T, len(rows))
+
+    def truth(self, name: str, keys: Array) -> Array:
+        if name not in self._known:
+            true, other = (self.row_keys(name, t[name]) for t in (self.true, self.exceptions))
+            self._known[name] = np.sort(true), np.sort(other)
+        true, other = self._known[name]
+        unknown = contains(other, keys) != (name in self.open)
+        return np.where(contains(true, keys), TRUE, np.where(unknown, UNKNOWN, FALSE))
+
+    def split(self, keys: Array) -> Iterator[tuple[str, slice]]:
+        """The part of ascending keys that each predicate has."""
+        for name, offset in self._offsets.items():
+            first, end = np.searchsorted(keys, [offset, offset + math.prod(self.shape(name))])
+            if first < end:
+                yield name, slice(first, end)
+
+    def rows(self, name: str, keys: Array) -> Array:
+        shape = self.shape(name)
+        if not shape:
+            return np.empty((len(keys), 0), np.int64)
+        return np.column_stack(np.unravel_index(keys - self._offsets[name], shape))
+
+    def values(self, name: str, rows: Array) -> list[Row]:
+        domains = [self.domains[kind] for kind in self.model.signatures[name].types]
+        columns = [[d[code] for code in c] for d, c in zip(domains, rows.T.tolist(), strict=True)]
+        return list(zip(*columns, strict=True)) if columns else [()] * len(rows)
+
+    def show(self, key: int) -> str:
+        keys = np.array([key])
+        [(name, _)] = self.split(keys)
+        return show_ground(name, self.values(name, self.rows(name, keys))[0])
+
+    def _lay_out_keys(self) -> dict[str, int]:
+        offsets, end = {}, 0
+        for name in self.model.predicates:
+            if (size := math.prod(self.shape(name))) < 2**62 // len(self.model.signatures):
+                offsets[name], end = end, end + size
+        return offsets
+
+    def _coded(self, signature: Signature, rows: dict[Row, Truth], truth: Truth) -> Array:
+        chosen = [row for row, given in rows.items() if given is truth]
+        table = np.empty((len(chosen), len(signature.types)), np.int64)
+        for place, kind in enumerate(signature.types):
+            codes = self.codes[kind]
+            table[:, place] = [codes[row[place]] for row in chosen]
+        return table
+
+    def _exclude_rivals(self, signature: Signature) -> None:
+        """Makes false the other atoms of each `!` block that has a true one."""
+        name = signature.name
+        true, exceptions = self.true[name], self.exceptions[name]
+        fixed = [place for place in range(true.shape[1]) if place not in signature.exclusive]
+        both = np.concatenate([true, exceptions])
+        blocks = row_ids(list(both.T[fixed]), len(both))
+        taken = np.bincount(blocks[: len(true)], minlength=len(both))
+        if (taken > 1).any():
+            raise self._rivalry(signature, true[blocks[: len(true)] == taken.argmax()])
+        elsewhere = exceptions[taken[blocks[len(true) :]] == 0]
+        if name not in self.open:
+            self.exceptions[name] = elsewhere
+            return
+        fillings = all_rows([self.shape(name)[place] for place in signature.exclusive])
+        chosen = np.repeat(true, len(fillings), axis=0)
+        rivals = chosen.copy()
+        rivals[:, signature.exclusive] = np.tile(fillings, (len(true), 1))
+        self.exceptions[name] = np.concatenate([elsewhere, rivals[(rivals != chosen).any(axis=1)]])
+
+    def _rivalry(self, signature: Signature, rows: Array) -> ConstraintError:
+        one, other = self.values(signature.name, rows[:2])
+        block = ["_" if i in signature.exclusive else show_constant(v) for i, v in enumerate(one)]
+        return ConstraintError(
+            f"contradiction: exactly one {show_call(signature.name, block)} is true, but "
+            f"{self.name} has both {show_ground(signature.name, one)} "
+            f"and {show_ground(signature.name, other)}",
+            signature.position,
+        )
+
+
+def all_rows(shape: Sequence[int]) -> Array:
+    """Every row of codes below these sizes, in order."""
+    return np.indices(shape).reshape(len(shape), math.prod(shape)).T

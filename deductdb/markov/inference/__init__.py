@@ -1,0 +1,1 @@
+"""Marginal probabilities and the most probable world of a ground network."""

@@ -1,0 +1,84 @@
+"""Good states, by MaxWalkSAT."""
+
+import numpy as np
+
+from deductdb.markov.arrays import Array, owners
+from deductdb.markov.inference.graph import Graph
+from deductdb.markov.inference.kernels.chain import Chain, new_chain
+from deductdb.markov.inference.kernels.mcsat import new_scratch
+from deductdb.markov.inference.kernels.sweeps import run_sweeps
+from deductdb.markov.inference.kernels.walksat import max_walksat
+from deductdb.markov.inference.workers import Workers
+
+_TRIES = 8
+_COOLING_STEPS = 24
+_SWEEPS_PER_STEP = 20
+
+
+def search(
+    graph: Graph, state: Array, components: Array, effort: int, soft: bool, workers: Workers
+) -> Array:
+    """Improves the state with `effort` flips a variable. Gives each component's `cost`."""
+    chain = new_chain(graph, state)
+    flips = (effort * (np.diff(graph.first_variable).astype(np.int64) + 20)).tolist()
+    costs = [
+        max_walksat(graph, chain, c, flips[c], soft, workers.stop) for c in components.tolist()
+    ]
+    return np.array(costs, float).reshape(-1, 2)
+
+
+def variables_of(graph: Graph, components: Array) -> Array:
+    return np.isin(owners(graph.first_variable), components)
+
+
+def random_start(
+    graph: Graph, solution: Array, components: Array, soft: bool, workers: Workers, *task: int
+) -> Array:
+    """A state found from a random one. Where that breaks a hard clause, it is the solution's."""
+    generator = np.random.default_rng([workers.settings.seed, *task])
+    state = generator.integers(graph.first_slot[:-1], graph.first_slot[1:], dtype=np.int32)
+    workers.seed(*task)
+    broken = search(graph, state, components, 10, soft, workers)[:, 0] > 0
+    return np.where(variables_of(graph, components[broken]), solution, state)
+
+
+def best_state(graph: Graph, solution: Array, components: Array, workers: Workers) -> Array:
+    """The best of several tries, for each of these components."""
+
+    def attempt(number: int) -> tuple[Array, Array]:
+        state = random_start(graph, solution, components, True, workers, number)
+        # MaxWalkSAT's noise keeps a large component far from its best, and annealing does not.
+        if number:
+            _anneal(graph, state, components, workers)
+        return state, search(graph, state, components, 100, True, workers)[:, 1]
+
+    states, costs = map(np.array, zip(*workers.map(attempt, range(_TRIES)), strict=True))
+    winner = np.zeros(len(graph.first_variable) - 1, np.int64)
+    winner[components] = costs.argmin(axis=0)
+    best: Array = states[winner[owners(graph.first_variable)], np.arange(len(solution))]
+    return best
+
+
+def _anneal(graph: Graph, state: Array, components: Array, workers: Workers) -> None:
+    chain, scratch = new_chain(graph, state), new_scratch(graph)
+    replicas = Chain(*(part[np.newaxis] for part in chain))
+    order, sums = np.zeros(1, np.int64), np.zeros((2, len(graph.variable)))
+    for component in components.tolist():
+        clauses = slice(*graph.first_clause[component : component + 2])
+        weights = np.abs(graph.weight[clauses][graph.hard[clauses] == 0])
+        if not weights.any():
+            continue
+        least, most = np.quantile(weights[weights > 0], [0.1, 0.9])
+        for betas in np.geomspace([0.3 / most], [30 / least], _COOLING_STEPS):
+            run_sweeps(
+                graph,
+                replicas,
+                order,
+                scratch,
+                component,
+                betas,
+                True,
+                _SWEEPS_PER_STEP,
+                sums,
+                workers.stop,
+            )

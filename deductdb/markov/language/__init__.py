@@ -1,0 +1,1 @@
+"""Models, formulas and evidence, and their text in Alchemy's syntax."""

@@ -1,0 +1,161 @@
+"""A Markov logic network as it is declared: types, predicates and weighted formulas."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from deductdb.errors import Position, ProgramError
+from deductdb.files.exporting import output_file
+from deductdb.library.arguments import as_path
+from deductdb.markov.language.evidence import Evidence
+from deductdb.markov.language.formulas import (
+    ARITHMETIC,
+    Apply,
+    Atom,
+    Comparison,
+    Const,
+    Formula,
+    Term,
+    Var,
+    show_call,
+    show_constant,
+    show_formula,
+    show_ground,
+    walk,
+)
+from deductdb.values.kinds import Value
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """A predicate or a function. A function is a closed table whose last column is its result."""
+
+    name: str
+    types: tuple[str, ...]
+    exclusive: tuple[int, ...] = ()
+    """The places marked `!`. Exactly one filling of them is true for each filling of the rest."""
+    is_function: bool = False
+    position: Position | None = field(default=None, compare=False, repr=False)
+
+    def __str__(self) -> str:
+        if self.is_function:
+            return f"{self.types[-1]} {show_call(self.name, self.types[:-1])}"
+        marked = [name + "!" * (place in self.exclusive) for place, name in enumerate(self.types)]
+        return show_call(self.name, marked)
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    formula: Formula
+    types: Mapping[str, str]
+    """The type of each variable."""
+    weight: float | None = None
+    hard: bool = False
+    position: Position | None = field(default=None, compare=False, repr=False)
+
+    def __str__(self) -> str:
+        weight = "" if self.weight is None else f"{self.weight!r}  "
+        return weight + show_formula(self.formula) + "." * self.hard
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """`str(model)` is the text of its `.mln` file."""
+
+    signatures: Mapping[str, Signature]
+    statements: Sequence[Statement]
+    constants: Mapping[str, Sequence[Value]]
+    """Those that the declarations of types list."""
+    function_values: Evidence = field(default_factory=Evidence)
+
+    @property
+    def predicates(self) -> list[str]:
+        return [name for name, signature in self.signatures.items() if not signature.is_function]
+
+    def signature(self, name: str, position: Position | None = None) -> Signature:
+        if name not in self.signatures:
+            hint = (
+                nearest(name, self.signatures) or f"declare it in the model, as in {name}(person)"
+            )
+            raise ProgramError(f"{name} is not declared", position, hint)
+        return self.signatures[name]
+
+    def predicate(self, name: str) -> Signature:
+        if (signature := self.signature(name)).is_function:
+            raise ProgramError(f"{name} is not a predicate", hint=f"it is declared as {signature}")
+        return signature
+
+    def checked_signature(
+        self, name: str, arity: int, is_function: bool, position: Position | None
+    ) -> Signature:
+        signature = self.signature(name, position)
+        declared = f"it is declared as {signature}"
+        if signature.is_function != is_function:
+            kind = "function" if is_function else "predicate"
+            raise ProgramError(f"{name} is not a {kind}", position, declared)
+        if arity != (expected := len(signature.types) - is_function):
+            count = "1 argument" if expected == 1 else f"{expected} arguments"
+            raise ProgramError(f"{name} takes {count}, not {arity}", position, declared)
+        return signature
+
+    def typed_terms(self, formula: Formula) -> Iterator[tuple[Term, str]]:
+        """Each argument of a predicate or a function, with the type of its place."""
+        for node in walk(formula):
+            if isinstance(node, Atom) or (isinstance(node, Apply) and node.name not in ARITHMETIC):
+                arity, is_function = len(node.arguments), isinstance(node, Apply)
+                signature = self.checked_signature(node.name, arity, is_function, node.position)
+                yield from zip(node.arguments, signature.types, strict=False)
+
+    def typed_constants(self, formula: Formula) -> Iterator[tuple[Value, str]]:
+        terms = self.typed_terms(formula)
+        return ((term.value, name) for term, name in terms if isinstance(term, Const))
+
+    def variable_types(self, formula: Formula) -> dict[str, str]:
+        types: dict[str, str] = {}
+        for term, expected in (*self.typed_terms(formula), *self._equated_results(formula)):
+            if isinstance(term, Var):
+                found = types.setdefault(term.name, expected)
+            elif isinstance(term, Apply) and term.name not in ARITHMETIC:
+                found = self.signatures[term.name].types[-1]
+            else:
+                continue
+            if found != expected:
+                message = f"{term.name} has the type {found}, but this place takes {expected}"
+                raise ProgramError(message, term.position)
+        for node in walk(formula):
+            if isinstance(node, Var) and node.name not in types:
+                hint = "use it as an argument of a predicate; a constant starts with a capital"
+                raise ProgramError(f"the variable {node.name} has no type", node.position, hint)
+        return types
+
+    def _equated_results(self, formula: Formula) -> Iterator[tuple[Term, str]]:
+        for node in walk(formula):
+            if isinstance(node, Comparison) and node.name in ("=", "!="):
+                for one, other in (node.arguments, node.arguments[::-1]):
+                    if isinstance(other, Apply) and other.name not in ARITHMETIC:
+                        yield one, self.signatures[other.name].types[-1]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with output_file(as_path(path)) as file:
+            file.write(str(self).encode())
+
+    def __str__(self) -> str:
+        types = [
+            f"{name} = {{{', '.join(map(show_constant, values))}}}"
+            for name, values in self.constants.items()
+        ]
+        values = [
+            f"{show_constant(row[-1])} = {show_ground(name, row[:-1])}"
+            for name, rows in self.function_values.functions.items()
+            for row in rows
+        ]
+        sections = (types, map(str, self.signatures.values()), values, map(str, self.statements))
+        return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
+
+
+def nearest(name: str, names: Iterable[str]) -> str | None:
+    """A hint at the name that was probably meant."""
+    by_lower_case = {known.lower(): known for known in names}
+    matches = get_close_matches(name.lower(), by_lower_case, 1)
+    return f"did you mean {by_lower_case[matches[0]]}?" if matches else None

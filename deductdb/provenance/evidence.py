@@ -1,0 +1,240 @@
+"""Has the engine find the rule instances from which a shallowest proof can be put together.
+
+The rules run backward from the goal: a fact is *wanted* if it is a premise of an instance that
+gives a wanted fact. In a recursion that can be a great many instances, so there the engine first
+gives each fact that bears on the goal its least height, and only instances of that height count.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from deductdb.analysis.core import CoreProgram, Definition, Rule
+from deductdb.analysis.rules import (
+    BEST,
+    atoms_of,
+    call,
+    counts_duplicates,
+    equality,
+    fresh_variables,
+    group_columns,
+    variables,
+)
+from deductdb.analysis.strata import reachable, stratify
+from deductdb.analysis.variables import Body, binds, needs
+from deductdb.errors import EvaluationError
+from deductdb.provenance.asking import Evaluate, Questions
+from deductdb.provenance.keys import fixed_columns, key_columns, premises
+from deductdb.provenance.wording import Binding, is_copy, is_helper, row_of
+from deductdb.rewrite.magic.demand import guarded
+from deductdb.rewrite.magic.narrowing import narrowed
+from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Reduction
+from deductdb.values.compare import canonical
+from deductdb.values.expressions import Constant, Expression, Variable, variable_names
+from deductdb.values.kinds import Row
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    binding: Binding
+    times: int
+
+
+@dataclass(eq=False, slots=True)
+class Instances:
+    """The matches of one body: a rule's, by the group in its head, or a reduction's."""
+
+    rule: Rule
+    group: tuple[Expression, ...]
+    inner: dict[int, "Instances"] = field(default_factory=dict)
+    """Those of each reduction, by its place in the body."""
+    matches: defaultdict[Row, list[Match]] = field(default_factory=lambda: defaultdict(list))
+
+    def of(self, group: Row) -> list[Match]:
+        return self.matches.get(identity(group), [])
+
+
+def identity(row: Row) -> Row:
+    return tuple(map(canonical, row))
+
+
+def is_step(name: str, rule: Rule, core: CoreProgram) -> bool:
+    """Whether a rule adds a level to a proof. Those that the compiler wrote do not."""
+    return not is_copy(rule) and not is_helper(name, core)
+
+
+def gather(core: CoreProgram, goal: str, evaluate: Evaluate) -> dict[str, list[Instances]]:
+    """The instances of each rule of each predicate that the goal's proof may use."""
+    try:
+        return _gather(_Search(core, goal, core), evaluate)
+    except EvaluationError:
+        # Whole predicates are quicker to search, but may fail in rows that the goal does not need.
+        return _gather(_Search(core, goal, narrowed(core)), evaluate)
+
+
+def _gather(search: "_Search", evaluate: Evaluate) -> dict[str, list[Instances]]:
+    answers = search.questions.ask(list(search.reports), evaluate)
+    for name, (instances, names) in search.reports.items():
+        for row in answers[name]:
+            binding = dict(zip(names, row, strict=False))
+            times = row[-1] if len(row) > len(names) else 1
+            if times and isinstance(times, int):
+                group = identity(row_of(instances.group, binding))
+                instances.matches[group].append(Match(binding, times))
+    return search.instances
+
+
+def _aggregates(definition: Definition) -> bool:
+    literals = (literal for rule in definition.rules for literal in rule.body)
+    return bool(definition.aggregates) or any(isinstance(each, Reduction) for each in literals)
+
+
+def _with_heights(core: CoreProgram, reads: dict[str, set[str]]) -> set[str]:
+    """The recursions that rest on no aggregate, and what they read."""
+    plain: set[str] = set()
+    recursive: list[str] = []
+    for stratum in stratify(reads):
+        below = {other for name in stratum.names for other in reads[name] if other in reads}
+        members = (core.definitions[name] for name in stratum.names)
+        if below.difference(stratum.names) <= plain and not any(map(_aggregates, members)):
+            plain.update(stratum.names)
+            recursive += stratum.names * stratum.recursive
+    return reachable(reads, recursive) & plain
+
+
+class _Search:
+    def __init__(self, core: CoreProgram, goal: str, facts: CoreProgram) -> None:
+        """`facts` is the program that gives the rows of the predicates of `core`."""
+        self._core = core
+        reads = {
+            name: {atom.predicate for rule in each.rules for atom in premises(rule.body)}
+            for name, each in core.definitions.items()
+            if each.rules
+        }
+        used = reachable(reads, [goal])
+        reads = {name: read for name, read in reads.items() if name in used}
+        self._keys = key_columns(core)
+        self._fixed = fixed_columns(core, goal, self._keys)
+        self.questions = Questions(facts)
+        measured = _with_heights(core, reads)
+        self._wanted = {name: self._demand(name, [()] * (name == goal)) for name in reads}
+        self._bearing = {name: self._demand(name, []) for name in reads if name in measured}
+        self._heights = {name: self._height(core.definitions[name]) for name in self._bearing}
+        self.reports: dict[str, tuple[Instances, list[str]]] = {}
+        self.instances = {
+            name: [self._follow(name, rule) for rule in core.definitions[name].rules]
+            for name in reads
+        }
+
+    def _demand(self, name: str, facts: list[Row]) -> str:
+        return self.questions.declare(name, len(self._keys[name]), None, facts)
+
+    def _height(self, definition: Definition) -> str:
+        functions = (*[None] * definition.arity, "min")
+        facts = ((*row, 0) for row in definition.facts)
+        return self.questions.declare(definition.name, definition.arity + 1, functions, facts)
+
+    def _key(self, predicate: str, arguments: Sequence[Expression]) -> tuple[Expression, ...]:
+        return tuple(arguments[column] for column in self._keys[predicate])
+
+    def _follow(self, name: str, rule: Rule) -> Instances:
+        definition = self._core.definitions[name]
+        instances = Instances(rule, tuple(rule.head[i] for i in group_columns(definition)))
+        if name in self._heights:
+            self._pass_on(rule.body, self._restricted(name, rule, self._bearing), [self._bearing])
+            body = self._restricted(name, self._shallowest(name, rule), self._wanted)
+            self._pass_on(rule.body, body, [self._wanted])
+            self._report(instances, body, counted=False)
+        else:
+            # These tests change nothing, but let magic sets narrow what the body reads.
+            fixed = (equality(rule.head[i], each) for i, each in self._fixed[name].items())
+            attaining = replace(rule, body=(*rule.body, *fixed, *_attains(definition, rule)))
+            body = self._restricted(name, attaining, self._wanted)
+            self._explore(instances, body, counts_duplicates(definition.aggregates))
+        return instances
+
+    def _restricted(self, name: str, rule: Rule, demands: dict[str, str]) -> Body:
+        """The rule's body, for only the facts that a demand lists."""
+        key, body = self._key(name, rule.head), rule.body
+        computed = set(variable_names(*key)).difference(binds(*atoms_of(body)))
+        if (
+            computed
+            and atoms_of(body)
+            and not counts_duplicates(self._core.definitions[name].aggregates)
+        ):
+            # No index leads back from a computed value, until the matches are a relation.
+            columns = variables(binds(*body))
+            body = (Atom(self.questions.define(name, replace(rule, head=columns)), columns),)
+        return guarded(replace(rule, body=body), demands[name], key, fresh_variables(rule)).body
+
+    def _shallowest(self, name: str, rule: Rule) -> Rule:
+        """Defines the heights that a rule gives, and keeps it to the instances of least height."""
+        fresh = fresh_variables(rule)
+        height, least = fresh.variable("Height"), fresh.variable("Least")
+        literals: list[Literal] = []
+        below: list[Expression] = []
+        for literal in rule.body:
+            if isinstance(literal, Atom) and literal.predicate in self._heights:
+                below.append(fresh.variable("Height"))
+                literal = Atom(self._heights[literal.predicate], (*literal.arguments, below[-1]))
+            literals.append(literal)
+        value = call("greatest", *below) if below[1:] else next(iter(below), Constant(0))
+        if is_step(name, rule, self._core):
+            value = call("+", value, Constant(1))
+        measuring = Rule(
+            (*rule.head, height), (*literals, Assignment(height, value)), rule.position
+        )
+        key = self._key(name, rule.head)
+        self.questions.add(self._heights[name], guarded(measuring, self._bearing[name], key, fresh))
+        lower = Atom(self._heights[name], (*rule.head, least)), Condition(call("<", least, height))
+        return replace(rule, body=(*measuring.body, Negation(lower)))
+
+    def _pass_on(self, written: Body, body: Body, demands: list[dict[str, str]]) -> None:
+        """Wherever `body` matches, the facts of the atoms of `written` are in demand."""
+        for atom in atoms_of(written):
+            for demand in demands:
+                if atom.predicate in demand:
+                    key = self._key(atom.predicate, atom.arguments)
+                    self.questions.add(demand[atom.predicate], Rule(key, body, atom.position))
+
+    def _explore(self, instances: Instances, body: Body, counted: bool) -> None:
+        written = instances.rule.body
+        self._pass_on(written, body, [self._wanted, self._bearing])
+        self._report(instances, body, counted)
+        for index, literal in enumerate(written):
+            if isinstance(literal, Reduction):
+                shared = variables(needs(literal, binds(*body)))
+                instances.inner[index] = self._reduction(literal, shared, body)
+
+    def _reduction(
+        self, reduction: Reduction, shared: tuple[Variable, ...], body: Body
+    ) -> Instances:
+        result, value = reduction.variable, reduction.value
+        outer = self.questions.define("aggregate", Rule((*shared, result), body))
+        inner: Body = (Atom(outer, (*shared, result)), *reduction.body)
+        if reduction.function in BEST:
+            inner += (Condition(call("=", value, result)),)
+        instances = Instances(Rule((value,), reduction.body, reduction.position), shared)
+        self._explore(instances, inner, counts_duplicates([reduction.function]))
+        return instances
+
+    def _report(self, instances: Instances, body: Body, counted: bool) -> None:
+        rule = instances.rule
+        names = list(dict.fromkeys([*variable_names(*instances.group), *binds(*rule.body)]))
+        head: tuple[Expression, ...] = variables(names)
+        functions = None
+        if counted and atoms_of(rule.body, self._core.tables):
+            head, functions = (*head, Constant(1)), (*[None] * len(names), "count")
+        name = self.questions.define("instance", Rule(head, body, rule.position), functions)
+        self.reports[name] = instances, names
+
+
+def _attains(definition: Definition, rule: Rule) -> Body:
+    """Leaves out the inputs that do not attain a lone `min` or `max`."""
+    functions = definition.aggregates or ()
+    totals = [(column, function) for column, function in enumerate(functions) if function]
+    if len(totals) != 1 or totals[0][1] not in BEST:
+        return ()
+    column, best = totals[0][0], fresh_variables(rule).variable("Best")
+    final = Atom(definition.name, (*rule.head[:column], best, *rule.head[column + 1 :]))
+    return (Negation((final, Condition(call("!=", best, rule.head[column])))),)

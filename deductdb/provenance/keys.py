@@ -1,0 +1,83 @@
+"""The columns by which the search for a proof can ask for facts.
+
+A join never matches null, so a column that may hold one is left out. The search then finds the
+facts with any value there, which are more than it needs and never fewer.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence, Set
+
+from deductdb.analysis.core import CoreProgram
+from deductdb.analysis.rules import atoms_of, group_columns
+from deductdb.analysis.variables import Body, binds
+from deductdb.syntax.tree import Atom, Condition, Reduction
+from deductdb.values.compare import COMPARISONS
+from deductdb.values.expressions import Call, Constant, Variable, variable_names
+
+
+def key_columns(core: CoreProgram) -> dict[str, list[int]]:
+    keys = {name: group_columns(definition) for name, definition in core.definitions.items()}
+    pending = set(keys)
+    while pending:
+        name = pending.pop()
+        for rule in core.definitions[name].rules:
+            given = set(variable_names(*(rule.head[column] for column in keys[name])))
+            for predicate, column in _maybe_null(rule.body, given):
+                if column in keys.get(predicate, ()):
+                    keys[predicate].remove(column)
+                    pending.add(predicate)
+    return keys
+
+
+def premises(body: Body) -> Iterator[Atom]:
+    for literal in body:
+        if isinstance(literal, Atom):
+            yield literal
+        elif isinstance(literal, Reduction):
+            yield from premises(literal.body)
+
+
+def fixed_columns(
+    core: CoreProgram, goal: str, keys: Mapping[str, Sequence[int]]
+) -> dict[str, dict[int, Constant]]:
+    """The key columns that have one value in all the facts that a proof of the goal may use."""
+    fixed: dict[str, dict[int, Constant]] = {goal: {}}
+    pending = [goal]
+    while pending:
+        name = pending.pop()
+        for rule in core.definitions[name].rules:
+            known = {rule.head[column]: value for column, value in fixed[name].items()}
+            for atom in premises(rule.body):
+                if atom.predicate not in keys:
+                    continue
+                given = ((i, atom.arguments[i]) for i in keys[atom.predicate])
+                values = ((i, known.get(argument, argument)) for i, argument in given)
+                own = {i: value for i, value in values if isinstance(value, Constant)}
+                before = fixed.get(atom.predicate)
+                if before is not None:
+                    own = {i: value for i, value in own.items() if before.get(i) == value}
+                if own != before:
+                    fixed[atom.predicate] = own
+                    pending.append(atom.predicate)
+    return fixed
+
+
+def _maybe_null(body: Body, given: Set[str]) -> Iterator[tuple[str, int]]:
+    """The columns of atoms that a match may fill with null. `given` variables are not null."""
+    places = [
+        (argument.name, atom.predicate, column)
+        for atom in atoms_of(body)
+        for column, argument in enumerate(atom.arguments)
+        if isinstance(argument, Variable)
+    ]
+    uses = Counter(name for name, _, _ in places)
+    present = {*given, *(name for name, count in uses.items() if count > 1)}
+    for literal in body:
+        match literal:
+            case Condition(Call(function, sides)) if function in COMPARISONS:
+                present.update(side.name for side in sides if isinstance(side, Variable))
+    yield from ((predicate, column) for name, predicate, column in places if name not in present)
+    for literal in body:
+        if isinstance(literal, Reduction):
+            # A variable from outside is joined wherever it stands in an inner atom.
+            yield from _maybe_null(literal.body, present | set(binds(*body)))

@@ -1,0 +1,268 @@
+"""The shallowest proof of an answer."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import chain
+from typing import Any
+
+from deductdb.analysis.core import CoreProgram, Definition, Rule
+from deductdb.analysis.rules import BEST, atoms_of, group_columns, variables, with_definitions
+from deductdb.analysis.variables import binds
+from deductdb.errors import EvaluationError, UsageError
+from deductdb.provenance.asking import (
+    Evaluate,
+    Questions,
+    example,
+    row_order,
+    with_parameters,
+    with_values,
+)
+from deductdb.provenance.choosing import Claim, Proofs, Way, prove
+from deductdb.provenance.evidence import Instances, Match, gather, identity, is_step
+from deductdb.provenance.tree import Kind, Proof
+from deductdb.provenance.wording import (
+    Binding,
+    is_copy,
+    is_helper,
+    named,
+    row_of,
+    show_fact,
+    show_instance,
+    written_name,
+)
+from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Reduction
+from deductdb.values.compare import equal
+from deductdb.values.evaluate import compile_expression
+from deductdb.values.expressions import Call, Constant, Variable
+from deductdb.values.kinds import Row, Value
+from deductdb.values.show import show_value
+
+
+def why(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evaluate) -> Proof:
+    """Proves the program's one goal or, if that has variables, one of its answers."""
+    core = with_parameters(core, parameters)
+    goal = core.definitions[core.goals[0].predicate]
+    asked = goal.rules[0].position if goal.rules else None
+    rules = tuple(_with_one_answer(goal, core, evaluate))
+    core = with_definitions(core, {goal.name: Definition(goal.name, 0, rules)})
+    instances = gather(core, goal.name, evaluate) if rules else {}
+    if not any(each.matches for each in instances.get(goal.name, ())):
+        raise UsageError("this does not hold, so it has no proof", asked, "ask why not")
+    proofs = prove(_Claims(core, instances).goal(goal.name))
+    if proofs is None:
+        raise EvaluationError(
+            "this holds, but only by way of a min or max that was improved later",
+            asked,
+            "a proof is made of final values, and those alone go round in a circle here",
+        )
+    if len(proofs) == 1:
+        return proofs[0]
+    return _step("query", ", ".join(each.text for each in proofs) or "true", proofs)
+
+
+def _with_one_answer(goal: Definition, core: CoreProgram, evaluate: Evaluate) -> Iterable[Rule]:
+    """The goal's rules, each with the values of one match for the variables of its atoms."""
+    questions = Questions(core)
+    columns = [binds(*atoms_of(rule.body)) for rule in goal.rules]
+    asked = {
+        index: questions.define(goal.name, replace(rule, head=variables(columns[index])))
+        for index, rule in enumerate(goal.rules)
+        if columns[index]
+    }
+    answers = questions.ask(list(asked.values()), evaluate)
+    for index, rule in enumerate(goal.rules):
+        if index not in asked:
+            yield replace(rule, head=())
+        elif len(answer := answers[asked[index]]):
+            values = dict(zip(columns[index], example(answer), strict=True))
+            yield Rule((), with_values(rule.body, values), rule.position)
+
+
+def _step(kind: Kind, text: str, premises: Proofs, **details: Any) -> Proof:
+    depth = 1 + max((each.depth for each in premises), default=0)
+    return Proof(kind, text, premises=premises, depth=depth, **details)
+
+
+class _Claims:
+    """Every way that the instances give to prove each fact, from the goal down."""
+
+    def __init__(self, core: CoreProgram, instances: dict[str, list[Instances]]) -> None:
+        self._core = core
+        self._instances = instances
+        self._claims: dict[tuple[str, Row], Claim] = {}
+        self._pending: list[tuple[Claim, str, Row]] = []
+        self._facts = cache(self._facts_by_group)
+
+    def goal(self, name: str) -> Claim:
+        goal = self._claim(name, ())
+        while self._pending:
+            claim, name, row = self._pending.pop()
+            claim.ways = self._ways(name, row)
+        return goal
+
+    def _claim(self, name: str, row: Row) -> Claim:
+        key = name, identity(row)
+        if key not in self._claims:
+            self._claims[key] = Claim()
+            self._pending.append((self._claims[key], name, row))
+        return self._claims[key]
+
+    def _facts_by_group(self, name: str) -> dict[Row, list[Row]]:
+        definition = self._core.definitions[name]
+        columns = group_columns(definition)
+        groups: dict[Row, list[Row]] = {}
+        for row in definition.facts:
+            groups.setdefault(identity(tuple(row[i] for i in columns)), []).append(row)
+        return groups
+
+    def _ways(self, name: str, row: Row) -> list[Way]:
+        if name in self._core.tables:
+            return [self._leaf("row", name, row)]
+        definition = self._core.definitions[name]
+        group = tuple(row[column] for column in group_columns(definition))
+        functions = definition.aggregates
+        kind: Kind = "input" if functions and not _is_choice(functions) else "rule"
+        ways = [
+            (fact, self._leaf("fact", name, fact))
+            for fact in self._facts(name).get(identity(group), ())
+        ]
+        for instances in self._instances.get(name, ()):
+            for match in _in_order(instances.of(group)):
+                head = row_of(instances.rule.head, match.binding)
+                ways.append((head, self._by_rule(kind, name, head, instances, match)))
+        if not functions:
+            return [way for _, way in ways]
+        inputs = _inputs(functions, row, ways)
+        if is_helper(name, self._core) or (kind == "rule" and len(inputs) == 1 and None not in row):
+            return [Way(inputs, 0, _spliced)]
+        return [Way(inputs, 1, partial(self._total, name, row))]
+
+    def _leaf(self, kind: Kind, name: str, row: Row) -> Way:
+        def build(_: list[Proofs]) -> Proofs:
+            if is_helper(name, self._core):
+                return ()
+            written = written_name(name, self._core)
+            return (Proof(kind, show_fact(written, row), written, row),)
+
+        return Way((), 0, build)
+
+    def _total(self, name: str, row: Row, inputs: list[Proofs]) -> Proofs:
+        written = written_name(name, self._core)
+        text, premises = show_fact(written, row), _merged(_spliced(inputs))
+        return (_step("aggregate", text, premises, predicate=written, values=row),)
+
+    def _by_rule(self, kind: Kind, name: str, head: Row, instances: Instances, match: Match) -> Way:
+        rule = instances.rule
+        shown = is_step(name, rule, self._core)
+        if kind == "input" and is_copy(rule):
+            # The helper holds the inputs of one clause, and each is a step.
+            shown = is_helper(atoms_of(rule.body)[0].predicate, self._core)
+
+        def build(proofs: list[Proofs]) -> Proofs:
+            premises = self._premises(rule, match.binding, proofs)
+            if not shown and match.times > 1:
+                return tuple(replace(each, times=match.times) for each in premises)
+            if not shown:
+                return premises
+            written = written_name(name, self._core)
+            details = {"predicate": written, "values": head, **_origin(rule, match)}
+            return (_step(kind, show_fact(written, head), premises, **details),)
+
+        return Way(self._needs(instances, match.binding), int(shown), build)
+
+    def _needs(self, instances: Instances, binding: Binding) -> list[Claim]:
+        needs = []
+        for index, literal in enumerate(instances.rule.body):
+            if isinstance(literal, Atom):
+                needs.append(self._claim(literal.predicate, row_of(literal.arguments, binding)))
+            elif isinstance(literal, Reduction):
+                needs.append(self._reduction(literal, instances.inner[index], binding))
+        return needs
+
+    def _reduction(self, reduction: Reduction, inner: Instances, binding: Binding) -> Claim:
+        result = binding[reduction.variable.name]
+
+        def build_input(match: Match, proofs: list[Proofs]) -> Proofs:
+            names = list(match.binding)
+            value = compile_expression(reduction.value, names, {}, {})(list(match.binding.values()))
+            premises = self._premises(inner.rule, match.binding, proofs)
+            origin = _origin(inner.rule, match)
+            return (_step("input", show_value(value), premises, values=(value,), **origin),)
+
+        def build(inputs: list[Proofs]) -> Proofs:
+            text = show_instance(reduction, binding, self._core)
+            at = reduction.position
+            return (_step("aggregate", text, _spliced(inputs), values=(result,), position=at),)
+
+        ways = [
+            ((result,), Way(self._needs(inner, match.binding), 1, partial(build_input, match)))
+            for match in _in_order(inner.of(row_of(inner.group, binding)))
+        ]
+        return Claim([Way(_inputs([reduction.function], (result,), ways), 1, build)])
+
+    def _premises(self, rule: Rule, binding: Binding, proofs: list[Proofs]) -> Proofs:
+        premises: list[Proof] = []
+        remaining = iter(proofs)
+        for literal in rule.body:
+            if isinstance(literal, Atom | Reduction):
+                premises += next(remaining)
+            elif _is_worth_showing(literal, rule):
+                kind: Kind = "absence" if isinstance(literal, Negation) else "test"
+                text = show_instance(literal, binding, self._core)
+                premises.append(Proof(kind, text, position=literal.position))
+        return tuple(premises)
+
+
+def _origin(rule: Rule, match: Match) -> dict[str, Any]:
+    bindings = {} if is_copy(rule) else named(match.binding)
+    return {"position": rule.position, "bindings": bindings, "times": match.times}
+
+
+def _is_worth_showing(literal: Literal, rule: Rule) -> bool:
+    """Leaves out what the compiler added, and what the rows themselves show."""
+    match literal:
+        case Assignment(_, Variable() | Constant()):
+            return False
+        case Condition(Call("is_null") | Call("not", (Call("is_null"),))):
+            return False
+        case Condition(Call("=", (Variable(), Variable() | Constant()) | (Constant(), Variable()))):
+            return False
+    return literal.position is not None and (
+        literal.position != rule.position or not rule.head and len(rule.body) == 1
+    )
+
+
+def _in_order(matches: list[Match]) -> list[Match]:
+    return sorted(matches, key=lambda match: row_order(tuple(match.binding.values())))
+
+
+def _is_choice(functions: Sequence[str | None]) -> bool:
+    """Whether the aggregates are a lone `min` or `max`, which just picks one input."""
+    return tuple(filter(None, functions)) in [(function,) for function in BEST]
+
+
+def _inputs(
+    functions: Sequence[str | None], row: Row, ways: Sequence[tuple[Row, Way]]
+) -> list[Claim]:
+    """A total needs every input. A `min` or `max` needs any one that attains it."""
+    columns = [column for column, function in enumerate(functions) if function]
+    if any(functions[column] not in BEST or row[column] is None for column in columns):
+        return [Claim([way]) for _, way in ways]
+    return [Claim([way for given, way in ways if equal(given[i], row[i])]) for i in columns]
+
+
+def _spliced(proofs: list[Proofs]) -> Proofs:
+    return tuple(chain.from_iterable(proofs))
+
+
+def _merged(inputs: Proofs) -> Proofs:
+    """Inputs that rest on the same premises are one, met several times."""
+    first: dict[object, Proof] = {}
+    times: Counter[Proof] = Counter()
+    for each in inputs:
+        reasons = [premise if premise.predicate else premise.text for premise in each.premises]
+        key = (each.kind, each.position, each.text, *each.bindings.values(), *reasons)
+        times[first.setdefault(key, each)] += each.times
+    return tuple(each if n == each.times else replace(each, times=n) for each, n in times.items())

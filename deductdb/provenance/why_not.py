@@ -1,0 +1,218 @@
+"""For each rule that could have given a fact, the furthest partial match and what fails there."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from deductdb.analysis.core import CoreProgram, Definition, Rule
+from deductdb.analysis.rules import (
+    atoms_of,
+    copied_by,
+    distinct_variables,
+    group_columns,
+    numbered,
+    variables,
+)
+from deductdb.analysis.variables import Body, binds, variables_of
+from deductdb.errors import UsageError
+from deductdb.provenance.asking import Evaluate, Questions, example, with_parameters, with_values
+from deductdb.provenance.attempts import Attempt, WhyNot
+from deductdb.provenance.evidence import identity
+from deductdb.provenance.stages import Pattern, Stage, stages_of, wanted_values
+from deductdb.provenance.wording import (
+    Binding,
+    is_copy,
+    is_helper,
+    named,
+    show_fact,
+    show_instance,
+    show_written,
+    written_name,
+)
+from deductdb.syntax.tree import Assignment, Atom, Condition, Negation
+from deductdb.values.expressions import Call, Constant, Variable
+from deductdb.values.kinds import Value
+
+
+def why_not(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evaluate) -> WhyNot:
+    """Explains why the program's one goal has no answer."""
+    core = with_parameters(core, parameters)
+    goal = core.definitions[core.goals[0].predicate]
+    asked = goal.rules[0].position if goal.rules else None
+    if len(evaluate(core)[0]):
+        raise UsageError("this holds", asked, "ask why")
+    search = _Search(core, evaluate)
+    if len(goal.rules) == 1 and (fact := _as_fact(goal.rules[0].body)):
+        search.explain(*fact)
+        text = show_written(goal.rules[0].body, {}, core)
+    else:
+        search.explain(goal.name, {})
+        text = " ".join(asked.text.split()) if asked else "false"
+    return WhyNot(text, _distinct(search.attempts), search.stored, tuple(search.instead))
+
+
+def _distinct(attempts: list[Attempt]) -> tuple[Attempt, ...]:
+    """The alternatives of a rule may all stop before they part."""
+    return tuple({(each.position, each.matched, each.failed): each for each in attempts}.values())
+
+
+def _as_fact(body: Body) -> tuple[str, Pattern] | None:
+    """The predicate and the values that a query asks for, if that is all that it says."""
+    atom, *others = body
+    if not isinstance(atom, Atom):
+        return None
+    nulls: dict[str, Value] = {}
+    for literal in others:
+        match literal:
+            case Condition(Call("is_null", (Variable(name),))):
+                nulls[name] = None
+            case _:
+                return None
+    if not distinct_variables([each for each in atom.arguments if isinstance(each, Variable)]):
+        return None
+    return atom.predicate, _pattern(atom, nulls)
+
+
+def _pattern(atom: Atom, binding: Binding) -> Pattern:
+    pattern = {}
+    for column, argument in enumerate(atom.arguments):
+        if isinstance(argument, Constant):
+            pattern[column] = argument.value
+        elif isinstance(argument, Variable) and argument.name in binding:
+            pattern[column] = binding[argument.name]
+    return pattern
+
+
+@dataclass(frozen=True, slots=True)
+class _Matches:
+    """The relation of those that get through a stage."""
+
+    name: str
+    columns: list[str]
+
+
+class _Search:
+    def __init__(self, core: CoreProgram, evaluate: Evaluate) -> None:
+        self._core = core
+        self._evaluate = evaluate
+        self.attempts: list[Attempt] = []
+        self.stored = False
+        self.instead: list[str] = []
+
+    def explain(self, name: str, pattern: Pattern) -> None:
+        definition = self._core.definitions.get(name)
+        if definition is None or definition.facts or not definition.rules:
+            self.stored = True
+        if definition is None:
+            return
+        if definition.aggregates:
+            pattern = {i: pattern[i] for i in group_columns(definition) if i in pattern}
+            if self._has_other_total(definition, pattern):
+                self.stored = False
+                return
+        own = []
+        for rule in definition.rules:
+            if is_copy(rule):
+                self.explain(copied_by(rule) or "", pattern)
+            else:
+                own.append(rule)
+        self.attempts += self._attempts(own, pattern)
+
+    def _has_other_total(self, definition: Definition, group: Pattern) -> bool:
+        columns = numbered("X", definition.arity)
+        values = {columns[column].name: value for column, value in group.items()}
+        found = self._one_match((Atom(definition.name, columns),), values)
+        if found is not None:
+            row = tuple(found[each.name] for each in columns)
+            self.instead.append(show_fact(written_name(definition.name, self._core), row))
+        return found is not None
+
+    def _one_match(
+        self, body: Body, values: Binding, outer: Binding | None = None
+    ) -> Binding | None:
+        """The body's own atoms hold the `values`. Variables of `outer` are bound around it."""
+        matched = set(binds(*atoms_of(body)))
+        outer = outer or {}
+        around = [
+            Assignment(Variable(n), Constant(v)) for n, v in outer.items() if n not in matched
+        ]
+        values = {**{name: outer[name] for name in matched.intersection(outer)}, **values}
+        body = (*around, *with_values(body, values))
+        questions, names = Questions(self._core), binds(*body)
+        name = questions.define("match", Rule(variables(names), body))
+        answer = questions.ask([name], self._evaluate)[name]
+        return {**values, **dict(zip(names, example(answer), strict=True))} if len(answer) else None
+
+    def _attempts(self, rules: Sequence[Rule], pattern: Pattern) -> Iterator[Attempt]:
+        questions = Questions(self._core)
+        staged = [
+            (rule, stages := stages_of(rule, wanted), _ask_stages(stages, questions))
+            for rule in rules
+            if (wanted := wanted_values(rule, pattern)) is not None
+        ]
+        names = [each.name for _, _, matches in staged for each in matches]
+        answers = questions.ask(names, self._evaluate)
+        for rule, stages, matches in staged:
+            reached = next((i for i, m in enumerate(matches) if not len(answers[m.name])), None)
+            if reached is None:
+                continue
+            binding: dict[str, Value] = {}
+            for each in reversed(matches[:reached]):
+                places = [i for i, name in enumerate(each.columns) if name in binding]
+                key = identity(tuple(binding[each.columns[i]] for i in places))
+                rows = (
+                    r for r in answers[each.name] if identity(tuple(r[i] for i in places)) == key
+                )
+                binding = dict(zip(each.columns, example(rows), strict=True)) | binding
+            yield from self._stopped(rule, stages[:reached], stages[reached], binding)
+
+    def _stopped(
+        self, rule: Rule, passed: Sequence[Stage], failed: Stage, binding: Binding
+    ) -> Iterator[Attempt]:
+        matched = tuple(
+            show_written(each.written, {**each.wanted, **binding}, self._core) for each in passed
+        )
+        values = {**binding, **failed.wanted}
+        first = failed.written[0]
+        if isinstance(first, Atom) and (inner := self._inside(first, rule, values)):
+            for each in inner:
+                bindings = {**named(values), **each.bindings}
+                yield replace(each, matched=(*matched, *each.matched), bindings=bindings)
+            return
+        text = show_written(failed.written, values, self._core)
+        blockers = self._blockers(failed, values) if isinstance(first, Negation) else ()
+        yield Attempt(rule.position, matched, text, first.position, named(values), blockers)
+
+    def _inside(self, atom: Atom, rule: Rule, binding: Binding) -> list[Attempt]:
+        """The attempts of a helper that holds a part of this same rule."""
+        if not is_helper(atom.predicate, self._core):
+            return []
+        rules = self._core.definitions[atom.predicate].rules
+        parts = [each for each in rules if each.position == rule.position]
+        return list(self._attempts(parts, _pattern(atom, binding)))
+
+    def _blockers(self, stage: Stage, binding: Binding) -> tuple[str, ...]:
+        for written, negation in zip(stage.written, stage.body, strict=False):
+            if isinstance(written, Negation) and isinstance(negation, Negation):
+                outer = {name: binding[name] for name in variables_of(negation) if name in binding}
+                if (found := self._one_match(negation.body, {}, outer)) is not None:
+                    atoms = atoms_of(written.body)
+                    return tuple(show_instance(a, {**binding, **found}, self._core) for a in atoms)
+        return ()
+
+
+def _ask_stages(stages: Sequence[Stage], questions: Questions) -> list[_Matches]:
+    """Each stage goes on from only the variables that are still needed."""
+    matches = []
+    before: Body = ()
+    for index, stage in enumerate(stages):
+        columns = binds(*before, *stage.body)
+        name = questions.define("stage", Rule(variables(columns), (*before, *stage.body)))
+        matches.append(_Matches(name, columns))
+        later = set(
+            variables_of(*(literal for each in stages[index + 1 :] for literal in each.body))
+        )
+        kept = variables(each for each in columns if each in later)
+        before = (
+            Atom(questions.define("kept", Rule(kept, (Atom(name, variables(columns)),))), kept),
+        )
+    return matches

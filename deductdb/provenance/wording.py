@@ -1,0 +1,112 @@
+"""Facts and literals in the user's own names, with values in place of variables."""
+
+from collections.abc import Mapping
+
+from deductdb.analysis.core import CoreProgram, Rule
+from deductdb.analysis.rules import copied_by
+from deductdb.analysis.variables import (
+    Body,
+    is_temporary,
+    map_atoms,
+    map_bodies,
+    map_expressions,
+    substitute_body,
+    user_name,
+)
+from deductdb.souffle.translation.program import GIVEN
+from deductdb.syntax.show import show_literal
+from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Range, Reduction
+from deductdb.values.expressions import Call, Constant, Expression, Variable
+from deductdb.values.kinds import Row, Value
+from deductdb.values.show import show_value
+from deductdb.values.souffle import WRITTEN_NAMES
+
+Binding = Mapping[str, Value]
+
+_PARTS = (GIVEN, "#totals")
+"""The suffixes of helpers that hold some of the rows of the predicate that they are named for."""
+_CHECKS = ("range_bound", "non_negative", "attempt")
+
+
+def is_helper(predicate: str, core: CoreProgram) -> bool:
+    """Whether the compiler made it, and it stands for no predicate of the user's."""
+    return "#" in predicate and predicate not in core.tables and not predicate.endswith(_PARTS)
+
+
+def is_copy(rule: Rule) -> bool:
+    """Whether the compiler wrote it, to pass on the rows of a table or of a helper."""
+    return copied_by(rule) is not None and rule.body[0].position == rule.position
+
+
+def written_name(predicate: str, core: CoreProgram) -> str:
+    table = core.tables.get(predicate)
+    return table.name.removesuffix("#facts") if table else user_name(predicate)
+
+
+def row_of(arguments: tuple[Expression, ...], binding: Binding) -> Row:
+    return tuple(
+        binding[part.name] if isinstance(part, Variable) else part.value
+        for part in arguments
+        if isinstance(part, Variable | Constant)
+    )
+
+
+def named(binding: Binding) -> dict[str, Value]:
+    """The variables that the user wrote."""
+    return {name: value for name, value in binding.items() if "#" not in name}
+
+
+def show_fact(name: str, row: Row) -> str:
+    return show_literal(Atom(name, tuple(map(Constant, row))))
+
+
+def show_instance(literal: Literal, binding: Binding, core: CoreProgram) -> str:
+    """A literal with the values that are known."""
+    hidden = isinstance(literal, Atom) and is_helper(literal.predicate, core)
+    if literal.position and (hidden or isinstance(literal, Reduction)):
+        source = " ".join(literal.position.text.split())
+        if isinstance(literal, Reduction) and literal.variable.name in binding:
+            return f"{show_value(binding[literal.variable.name])} = {source}"
+        return source
+    renamed = map_atoms([literal], lambda a: Atom(written_name(a.predicate, core), a.arguments))
+    return show_literal(_with_values(renamed[0], binding))
+
+
+def show_written(literals: Body, binding: Binding, core: CoreProgram) -> str:
+    """The parts of one literal of the source, with what was taken out of an atom put back."""
+    arguments: dict[str, Expression] = {}
+    rest = []
+    for literal in literals:
+        match literal, literals[0]:
+            case Condition(Call("=", (Variable(name), value))), Atom() if is_temporary(name):
+                arguments[name] = value
+            case Condition(Call("is_null", (Variable(name),))), Atom() if is_temporary(name):
+                arguments[name] = Constant(None)
+            case _:
+                rest.append(literal)
+    texts = (show_instance(each, binding, core) for each in substitute_body(rest, arguments))
+    return ", ".join(dict.fromkeys(texts))
+
+
+def _with_values(literal: Literal, binding: Binding) -> Literal:
+    match literal:
+        case Assignment(variable, value):
+            literal = Condition(Call("=", (variable, value)))
+        case Range(variable, start, stop, step):
+            literal = Atom("range", (variable, start, stop, *[step] * (step != Constant(1))))
+    literal = map_expressions(literal, lambda part: _written(part, binding))
+    return map_bodies(literal, lambda body: tuple(_with_values(each, binding) for each in body))
+
+
+def _written(expression: Expression, binding: Binding) -> Expression:
+    match expression:
+        case Variable(name) if name in binding:
+            return Constant(binding[name])
+        case Variable(name):
+            return Variable("_" if is_temporary(name) else user_name(name))
+        case Call(function, (checked,)) if function in _CHECKS:
+            return _written(checked, binding)
+        case Call(function, arguments):
+            parts = tuple(_written(part, binding) for part in arguments)
+            return Call(WRITTEN_NAMES.get(function, function), parts)
+    return expression

@@ -1,0 +1,1 @@
+"""Factoring: a bound recursion over pairs becomes a recursion over single nodes."""

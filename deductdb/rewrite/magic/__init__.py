@@ -1,0 +1,1 @@
+"""Magic sets: constants and parameters restrict what the rules derive."""

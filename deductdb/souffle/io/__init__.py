@@ -1,0 +1,1 @@
+"""The input and output directives of Soufflé programs."""

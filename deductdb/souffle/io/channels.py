@@ -1,0 +1,97 @@
+"""Where an input or output directive reads or writes, and in what format."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from deductdb.errors import Position, ProgramError
+from deductdb.souffle.parser.refusals import refusal
+from deductdb.souffle.parser.statements import Directive
+from deductdb.souffle.translation.schema import Schema
+
+STDOUT = Path("-")
+
+_PARAMETERS = ("IO", "filename", "dbname", "delimiter", "headers", "rfc4180", "columns", "compress")
+_INTERNAL_PARAMETERS = ("name", "attributeNames", "operation", "types", "params", "auxArity")
+"""Soufflé sets these itself, and heeds a program that sets them."""
+_MEDIA = {
+    "input": ("file", "stdin", "sqlite"),
+    "output": ("file", "stdout", "sqlite", "stdoutprintsize"),
+    "printsize": ("stdoutprintsize",),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    relation: str
+    attributes: tuple[str, ...]
+    kinds: tuple[str, ...]
+    medium: str
+    """The `IO` parameter."""
+    path: Path
+    delimiter: str
+    headers: bool
+    rfc4180: bool
+    compress: bool
+    columns: tuple[int, ...]
+    """The column of an input file that each attribute reads."""
+    position: Position = field(compare=False)
+
+
+def channel_of(directive: Directive, schema: Schema, folder: Path) -> Channel:
+    name, at, given = directive.relation.text, directive.relation.position, directive.parameters
+    attributes = schema.relation(name, at).columns
+    for key in sorted(given.keys() & _INTERNAL_PARAMETERS):
+        hint = f"the parameters are {', '.join(_PARAMETERS)}"
+        raise ProgramError(f"the parameter {key} is not supported", at, hint)
+    medium = _medium(directive)
+    headers, rfc4180, compress = (
+        _flag(directive, key) for key in ("headers", "rfc4180", "compress")
+    )
+    if folder == STDOUT and directive.operation == "output":
+        medium, headers = "stdout", True
+    delimiter = given.get("delimiter", "," if rfc4180 else "\t").replace("\\t", "\t")
+    if not delimiter or "\n" in delimiter or rfc4180 and (delimiter[1:] or delimiter in '"\r'):
+        raise ProgramError(f"{delimiter!r} cannot be the delimiter here", at)
+    suffix = ".facts" if directive.operation == "input" else ".csv" + ".gz" * compress
+    filename = given.get("filename", name + (".sqlite" if medium == "sqlite" else suffix))
+    path = folder / (given.get("dbname", filename) if medium == "sqlite" else filename)
+    columns = _columns(given.get("columns"), len(attributes), at)
+    kinds = schema.kinds(name)
+    return Channel(
+        name, attributes, kinds, medium, path, delimiter, headers, rfc4180, compress, columns, at
+    )
+
+
+def ignored_parameters(directives: Iterable[Directive]) -> Iterator[tuple[str, Position]]:
+    """Those that mean nothing to Soufflé either, and may be misspelt."""
+    for directive in directives:
+        for key in sorted(directive.parameters.keys() - {*_PARAMETERS, *_INTERNAL_PARAMETERS}):
+            yield key, directive.relation.position
+
+
+def _medium(directive: Directive) -> str:
+    media, at = _MEDIA[directive.operation], directive.relation.position
+    medium = directive.parameters.get("IO", media[0])
+    if medium in ("json", "jsonfile"):
+        raise refusal("JSON input and output", at)
+    if medium not in media:
+        hint = f"use one of {', '.join(media)}"
+        raise ProgramError(f".{directive.operation} cannot have IO={medium}", at, hint)
+    return medium
+
+
+def _flag(directive: Directive, key: str) -> bool:
+    value = directive.parameters.get(key, "false")
+    if value not in ("true", "false"):
+        raise ProgramError(f"{key} must be true or false, not {value}", directive.relation.position)
+    return value == "true"
+
+
+def _columns(listed: str | None, arity: int, at: Position) -> tuple[int, ...]:
+    if listed is None:
+        return tuple(range(arity))
+    if not re.fullmatch(r"[0-9]{1,9}(:[0-9]{1,9})*", listed) or listed.count(":") + 1 < arity:
+        raise ProgramError(f'columns must be {arity} numbers with colons between, as in "2:0"', at)
+    return tuple(map(int, listed.split(":")[:arity]))

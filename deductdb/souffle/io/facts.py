@@ -1,0 +1,141 @@
+"""Reads facts files, a column at a time."""
+
+import csv
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from deductdb.errors import DataError
+from deductdb.souffle.io.channels import Channel
+from deductdb.souffle.io.columns import BadCell, Column
+from deductdb.values.kinds import MAX_VALUE_BYTES
+from deductdb.values.show import show_briefly
+
+Block = tuple[Sequence[int], Sequence[Sequence[str]]]
+"""The line of each row, and the cells of each attribute."""
+
+_PIECE = 2**18
+_ROWS_IN_BLOCK = 20_000
+
+
+def read_facts(channel: Channel, columns: Sequence[Column]) -> int:
+    """Adds the rows of a file to these columns, and says how many there were."""
+    text = _read_text(channel)
+    total = 0
+    for lines, cells in (_quoted_blocks if channel.rfc4180 else _plain_blocks)(channel, text):
+        total += len(lines)
+        add_block(channel, columns, (lines, cells))
+    return total
+
+
+def _read_text(channel: Channel) -> str:
+    try:
+        data = sys.stdin.buffer.read() if channel.medium == "stdin" else channel.path.read_bytes()
+        # The format is told by content, as Soufflé tells it.
+        return (gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise _malformed(channel, line, "this is not UTF-8 text") from None
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DataError(f"cannot read {channel.path}: {cause}", channel.position) from None
+
+
+def _malformed(channel: Channel, line: int, problem: str, hint: str | None = None) -> DataError:
+    name = "<stdin>" if channel.medium == "stdin" else channel.path
+    place = f"{name}, row {line}" if channel.medium == "sqlite" else f"{name}:{line}"
+    return DataError(f"{place}: {problem}", hint=hint)
+
+
+def _plain_blocks(channel: Channel, text: str) -> Iterator[Block]:
+    start, line = (text.find("\n") + 1 or len(text), 2) if channel.headers else (0, 1)
+    while start < len(text):
+        end = text.find("\n", start + _PIECE) + 1 or len(text)
+        piece = text[start:end].replace("\r\n", "\n").removesuffix("\n").removesuffix("\r")
+        lines = range(line, line + piece.count("\n") + 1)
+        yield lines, _split(channel, piece, lines)
+        start, line = end, lines.stop
+
+
+def _split(channel: Channel, piece: str, lines: range) -> list[Sequence[str]]:
+    delimiter = channel.delimiter
+    if "," in delimiter and "[" in piece:
+        rows = [_outside_brackets(row, delimiter) for row in piece.split("\n")]
+        return _chosen(channel, rows, lines)
+    width = _even_width(piece, delimiter, len(lines))
+    if width <= max(channel.columns, default=0):
+        return _chosen(channel, [row.split(delimiter) for row in piece.split("\n")], lines)
+    cells = piece.replace(delimiter, "\n").split("\n")
+    return [cells[column::width] for column in channel.columns]
+
+
+def _even_width(piece: str, delimiter: str, rows: int) -> int:
+    """The number of cells in every line. It is 0 if they differ, or for a long delimiter."""
+    if len(mark := delimiter.encode()) > 1:
+        return 0
+    others = bytes(range(256)).translate(None, mark + b"\n")
+    outline = piece.encode().translate(None, others) + b"\n"
+    width = len(outline) // rows
+    return width if outline == (mark * (width - 1) + b"\n") * rows else 0
+
+
+def _outside_brackets(row: str, delimiter: str) -> list[str]:
+    """Soufflé does not split at a comma between square brackets, where a record may have one."""
+    cells: list[list[str]] = []
+    depth = 0
+    for part in row.split(delimiter):
+        if depth <= 0:
+            cells.append([])
+        cells[-1].append(part)
+        depth = max(depth, 0) + part.count("[") - part.count("]")
+    return list(map(delimiter.join, cells))
+
+
+def _quoted_blocks(channel: Channel, text: str) -> Iterator[Block]:
+    records = _records(channel, text)
+    while block := list(islice(records, _ROWS_IN_BLOCK)):
+        lines, rows = zip(*block, strict=True)
+        yield lines, _chosen(channel, rows, lines)
+
+
+def _records(channel: Channel, text: str) -> Iterator[tuple[int, list[str]]]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_VALUE_BYTES))
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=channel.delimiter, strict=True)
+    line = 1
+    try:
+        for row in reader:
+            if line > 1 or not channel.headers:
+                yield line, row or [""]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise _malformed(channel, line, f"the quotes do not follow RFC 4180: {error}") from None
+
+
+def _chosen(
+    channel: Channel, rows: Sequence[list[str]], lines: Sequence[int]
+) -> list[Sequence[str]]:
+    needed = max(channel.columns, default=0) + 1
+    for row, line in zip(rows, lines, strict=True):
+        if len(row) < needed:
+            found = "the line is empty" if row == [""] else f"the line has {len(row)}"
+            hint = None if row == [""] else f"the delimiter is {show_briefly(channel.delimiter)}"
+            problem = f"{channel.relation} needs {needed} values, but {found}"
+            raise _malformed(channel, line, problem, hint)
+    return [[row[column] for row in rows] for column in channel.columns]
+
+
+def add_block(channel: Channel, columns: Sequence[Column], block: Block) -> None:
+    lines, cells = block
+    for index, column in enumerate(columns):
+        try:
+            column.extend(cells[index])
+        except BadCell as bad:
+            line, cell = lines[bad.index], show_briefly(cells[index][bad.index])
+            place = f"{channel.attributes[index]} of {channel.relation}"
+            problem = f"{cell} is not a 64-bit {channel.kinds[index]}, as {place} must be"
+            at_top = line == 1 and channel.medium != "sqlite"
+            hint = "if it is a heading, give headers=true" if at_top else None
+            raise _malformed(channel, line, problem, hint) from None

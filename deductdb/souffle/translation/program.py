@@ -1,0 +1,118 @@
+"""From a Soufflé program to the common tree."""
+
+from collections.abc import Iterator, Mapping, Set
+
+from deductdb.analysis.variables import Body, FreshNames, all_expressions
+from deductdb.errors import ProgramError
+from deductdb.souffle.parser.statements import Relation, Rule, SouffleProgram
+from deductdb.souffle.translation.aggregates import Aggregates
+from deductdb.souffle.translation.alternatives import alternatives, with_aggregates
+from deductdb.souffle.translation.inlining import inlined, with_callers
+from deductdb.souffle.translation.kinds import typed_constant, typed_rule
+from deductdb.souffle.translation.records import without_records
+from deductdb.souffle.translation.schema import Schema
+from deductdb.souffle.translation.scopes import resolve_scopes
+from deductdb.souffle.translation.subtypes import check_subtypes
+from deductdb.syntax.tree import Atom, Clause, Declaration, Head, Program
+from deductdb.values.expressions import Constant, Expression, Variable, variable_names
+
+GIVEN = "#given"
+"""The suffix of the predicate that holds an eqrel's pairs before they are closed."""
+
+
+def translate(program: SouffleProgram, schema: Schema, tables: Mapping[str, str]) -> Program:
+    """`tables` names the stored relation that each input reads."""
+    stored = {directive.relation.text for directive in program.directives}
+    marked = {name for name, each in schema.relations.items() if "inline" in each.qualifiers}
+    translator = _Translator(schema, marked - stored, strict="legacy" not in program.pragmas)
+    clauses = [clause for rule in program.rules for clause in translator.clauses(rule)]
+    open_relations = with_callers(translator.open_relations, clauses, marked - stored)
+    declarations = []
+    for name, relation in schema.relations.items():
+        if "eqrel" in relation.qualifiers:
+            clauses += _equivalence(relation)
+            declarations.append(_declaration(name, relation, None))
+        if name not in open_relations:
+            declarations.append(_declaration(_target(relation), relation, tables.get(name)))
+    if closed := {name for name in marked - set(tables) if _target(schema.relations[name]) == name}:
+        clauses = inlined(clauses, closed, open_relations)
+    return Program(tuple(clauses), (), tuple(declarations))
+
+
+def _declaration(predicate: str, relation: Relation, table: str | None) -> Declaration:
+    return Declaration(predicate, relation.columns, table, True, relation.name.position)
+
+
+def _target(relation: Relation) -> str:
+    """The predicate that gets a relation's facts, rules and input."""
+    return relation.name.text + GIVEN * ("eqrel" in relation.qualifiers)
+
+
+def _equivalence(relation: Relation) -> list[Clause]:
+    """The transitive closure of links in both directions, which is also reflexive."""
+    name, at = relation.name.text, relation.name.position
+    link, given = f"{name}#link", _target(relation)
+    x, y, z = map(Variable, "xyz")
+
+    def rule(head: str, first: Variable, second: Variable, *body: Atom) -> Clause:
+        return Clause(Head(head, (first, second), at), body, at)
+
+    return [
+        rule(link, x, y, Atom(given, (x, y))),
+        rule(link, y, x, Atom(given, (x, y))),
+        rule(name, x, y, Atom(link, (x, y))),
+        rule(name, x, z, Atom(name, (x, y)), Atom(link, (y, z))),
+    ]
+
+
+class _Translator:
+    def __init__(self, schema: Schema, may_be_open: Set[str], strict: bool) -> None:
+        self._schema = schema
+        self._may_be_open = may_be_open
+        self._strict = strict
+        self._helper_names = FreshNames()
+        self.open_relations: set[str] = set()
+        """The inline relations with a rule that leaves its arguments to the caller."""
+
+    def clauses(self, rule: Rule) -> Iterator[Clause]:
+        for head in rule.heads:
+            if not rule.body and all(isinstance(each, Constant) for each in head.arguments):
+                yield self._fact(head, rule)
+                continue
+            for body in alternatives(rule.body, rule.position):
+                complete = with_aggregates(body, head.arguments, rule.aggregates)
+                for each in without_records(head, complete, rule.position):
+                    yield from self._rule(head, each, rule)
+
+    def _fact(self, head: Atom, rule: Rule) -> Clause:
+        values = [each for each in head.arguments if isinstance(each, Constant)]
+        kinds = [column.kind for column in self._schema.types_of(head)]
+        return Clause(
+            self._head(head, tuple(map(typed_constant, values, kinds))), (), rule.position
+        )
+
+    def _rule(self, head: Atom, body: Body, rule: Rule) -> list[Clause]:
+        fresh = FreshNames(variable_names(*head.arguments, *all_expressions(body)))
+        scoped = self._scoped(head, body, fresh)
+        typed_head, body = typed_rule(head, scoped, self._schema, fresh)
+        if self._strict:
+            check_subtypes(head, scoped, self._schema)
+        aggregates = Aggregates(head.predicate, self._helper_names)
+        body = aggregates.rewrite(body, typed_head.arguments, frozenset())
+        return [
+            Clause(self._head(head, typed_head.arguments), body, rule.position),
+            *aggregates.helpers,
+        ]
+
+    def _scoped(self, head: Atom, body: Body, fresh: FreshNames) -> Body:
+        try:
+            return resolve_scopes(body, head.arguments, frozenset(), fresh)
+        except ProgramError:
+            if head.predicate not in self._may_be_open:
+                raise
+        self.open_relations.add(head.predicate)
+        parameters = {each.name for each in head.arguments if isinstance(each, Variable)}
+        return resolve_scopes(body, head.arguments, parameters, fresh)
+
+    def _head(self, head: Atom, arguments: tuple[Expression, ...]) -> Head:
+        return Head(_target(self._schema.relations[head.predicate]), arguments, head.position)

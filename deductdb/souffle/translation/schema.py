@@ -1,0 +1,119 @@
+"""The types and relations that a program declares."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from graphlib import CycleError, TopologicalSorter
+from typing import TypeVar
+
+from deductdb.errors import Position, ProgramError
+from deductdb.souffle.parser.statements import Name, Relation, SouffleProgram, TypeDefinition
+from deductdb.syntax.tree import Atom
+
+NUMBER, FLOAT, SYMBOL = KINDS = ("number", "float", "symbol")
+
+_Declared = TypeVar("_Declared", Relation, TypeDefinition)
+_Found = TypeVar("_Found")
+
+
+@dataclass(frozen=True, slots=True)
+class Type:
+    name: str
+    kind: str
+    covers: frozenset[str]
+    """The primitive types and subtypes whose values it holds. A subtype covers less."""
+
+
+class Schema:
+    def __init__(self, program: SouffleProgram) -> None:
+        self.relations = _by_name("relation", program.relations)
+        self._types = _resolve(_by_name("type", program.types))
+        self.columns = {name: self._column_types(each) for name, each in self.relations.items()}
+
+    def type(self, name: str, position: Position | None) -> Type:
+        return _look_up("type", name, self._types, position)
+
+    def relation(self, name: str, position: Position | None) -> Relation:
+        return _look_up("relation", name, self.relations, position)
+
+    def types_of(self, atom: Atom) -> tuple[Type, ...]:
+        types = _look_up("relation", atom.predicate, self.columns, atom.position)
+        if len(types) != len(atom.arguments):
+            raise ProgramError(
+                f"{atom.predicate} has arity {len(types)}, not {len(atom.arguments)}",
+                atom.position,
+                f"it is declared at {self.relations[atom.predicate].name.position}",
+            )
+        return types
+
+    def kinds(self, relation: str) -> tuple[str, ...]:
+        return tuple(each.kind for each in self.columns[relation])
+
+    def _column_types(self, relation: Relation) -> tuple[Type, ...]:
+        _check_distinct("attribute", relation.attributes)
+        types = tuple(self.type(name.text, name.position) for name in relation.types)
+        if "eqrel" in relation.qualifiers and (len(types) != 2 or types[0].kind != types[1].kind):
+            raise ProgramError("an eqrel needs two attributes of one type", relation.name.position)
+        return types
+
+
+def _look_up(what: str, name: str, known: Mapping[str, _Found], at: Position | None) -> _Found:
+    if name not in known:
+        nearest = get_close_matches(name, known, 1)
+        hint = f"did you mean {nearest[0]}?" if nearest else None
+        raise ProgramError(f"the {what} {name} is not declared", at, hint)
+    return known[name]
+
+
+def _check_distinct(what: str, names: Iterable[Name]) -> None:
+    first: dict[str, Position] = {}
+    for name in names:
+        if name.text in first:
+            hint = f"it is first declared at {first[name.text]}"
+            raise ProgramError(f"the {what} {name.text} is declared twice", name.position, hint)
+        first[name.text] = name.position
+
+
+def _by_name(what: str, declared: list[_Declared]) -> dict[str, _Declared]:
+    _check_distinct(what, (each.name for each in declared))
+    return {each.name.text: each for each in declared}
+
+
+def _resolve(definitions: Mapping[str, TypeDefinition]) -> dict[str, Type]:
+    order = _members_first(definitions)
+    kinds = {kind: kind for kind in KINDS}
+    # A union stands for its members, so a subtype of an alias is one of what the alias names.
+    parts = {kind: {kind} for kind in KINDS}
+    for definition in order:
+        name, members = definition.name.text, [each.text for each in definition.members]
+        kinds[name], *others = {kinds[member] for member in members}
+        if others:
+            message = f"the members of {name} do not have one primitive type"
+            raise ProgramError(message, definition.name.position)
+        parts[name] = {name} if definition.subtype else set().union(*(parts[m] for m in members))
+
+    covers = {name: {name} for name in kinds}
+    for definition in reversed([each for each in order if each.subtype]):
+        base, *others = parts[definition.members[0].text]
+        if others:
+            raise ProgramError("a union cannot have a subtype", definition.members[0].position)
+        covers[base] |= covers[definition.name.text]
+    return {
+        name: Type(name, kind, frozenset().union(*(covers[part] for part in parts[name])))
+        for name, kind in kinds.items()
+    }
+
+
+def _members_first(definitions: Mapping[str, TypeDefinition]) -> list[TypeDefinition]:
+    known = dict.fromkeys((*KINDS, *definitions))
+    for name, definition in definitions.items():
+        if name in KINDS:
+            raise ProgramError(f"the type {name} is built in", definition.name.position)
+        for member in definition.members:
+            _look_up("type", member.text, known, member.position)
+    members = {name: [m.text for m in each.members] for name, each in definitions.items()}
+    try:
+        return [definitions[n] for n in TopologicalSorter(members).static_order() if n not in KINDS]
+    except CycleError as error:
+        at = definitions[name := error.args[1][0]].name.position
+        raise ProgramError(f"the type {name} is defined by itself", at) from None

@@ -1,0 +1,92 @@
+"""Checks a rule against the declared subtypes and unions. They change no answer."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from deductdb.analysis.variables import Body, user_name, walk_literals
+from deductdb.errors import ProgramError
+from deductdb.souffle.translation.schema import Schema, Type
+from deductdb.syntax.tree import Atom, Condition, Reduction
+from deductdb.values.expressions import Call, Constant, Expression, Variable
+
+
+def check_subtypes(head: Atom, body: Body, schema: Schema) -> None:
+    """Constants and the results of functors fit every type of their kind."""
+    leaders = _leaders(body)
+    types: defaultdict[str, list[Type]] = defaultdict(list)
+    for variable, given in _constraints(body, schema):
+        earlier = types[leaders.get(variable.name, variable.name)]
+        if earlier and not _common([*earlier, given]):
+            name = user_name(variable.name)
+            message = f"type error: {name} cannot be both {_named(earlier)} and {given.name}"
+            raise ProgramError(message, variable.position)
+        if given not in earlier:
+            earlier.append(given)
+    for argument, needed in zip(head.arguments, schema.types_of(head), strict=True):
+        found = _cast(argument, schema)
+        if isinstance(argument, Variable):
+            found = types[leaders.get(argument.name, argument.name)]
+        if found and not _fits(found, needed):
+            raise ProgramError(
+                f"type error: {_named(found)} is not a subtype of {needed.name}",
+                getattr(argument, "position", None),
+                f"as(..., {needed.name}) converts",
+            )
+
+
+def _leaders(body: Body) -> dict[str, str]:
+    """Variables that are compared have one type. Each maps to one member of its group."""
+    groups: dict[str, list[str]] = {}
+    for literal in walk_literals(body):
+        match literal:
+            case Condition(Call("match" | "!match" | "contains" | "!contains")):
+                pass
+            case Condition(Call(_, (Variable(first), Variable(second)))) | Reduction(
+                Variable(first), _, Variable(second)
+            ):
+                group = list(
+                    dict.fromkeys(groups.get(first, [first]) + groups.get(second, [second]))
+                )
+                groups.update(dict.fromkeys(group, group))
+    return {name: group[0] for name, group in groups.items()}
+
+
+def _constraints(body: Body, schema: Schema) -> Iterator[tuple[Variable, Type]]:
+    for literal in body:
+        if isinstance(literal, Atom):
+            columns = zip(literal.arguments, schema.types_of(literal), strict=True)
+            yield from ((part, given) for part, given in columns if isinstance(part, Variable))
+        elif isinstance(literal, Reduction):
+            yield from _constraints(literal.body, schema)
+        elif isinstance(literal, Condition):
+            yield from _equal_to_cast(literal.test, schema)
+
+
+def _equal_to_cast(test: Expression, schema: Schema) -> list[tuple[Variable, Type]]:
+    match test:
+        case Call("=", (Variable() as variable, other) | (other, Variable() as variable)):
+            return [(variable, given) for given in _cast(other, schema)]
+    return []
+
+
+def _cast(expression: Expression, schema: Schema) -> list[Type]:
+    match expression:
+        case Call("as", (_, Constant(str(name)))):
+            return [schema.type(name, None)]
+    return []
+
+
+def _common(types: list[Type]) -> frozenset[str]:
+    return frozenset.intersection(*(each.covers for each in types))
+
+
+def _fits(found: list[Type], needed: Type) -> bool:
+    common = _common(found)
+    if any(each.covers == common for each in found):
+        return common <= needed.covers
+    # Where unions only overlap, Soufflé accepts any of the members that they share.
+    return not common.isdisjoint(needed.covers)
+
+
+def _named(types: list[Type]) -> str:
+    return min(types, key=lambda each: len(each.covers)).name

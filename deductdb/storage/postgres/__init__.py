@@ -1,0 +1,1 @@
+"""PostgreSQL: transactions, the schema and its types."""

@@ -1,0 +1,1 @@
+"""SQLite: transactions, the schema and bulk reads."""

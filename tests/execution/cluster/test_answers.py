@@ -1,0 +1,172 @@
+"""TCPO against ITC and the reference evaluator, on real worker processes."""
+
+import re
+from collections import Counter
+from random import Random
+
+import pytest
+from hypothesis import given
+
+import deductdb
+from deductdb.execution.cluster import backend
+from deductdb.execution.cluster.sites import Partitioned
+from tests.execution.cluster.conftest import CLOSURE, eventually
+from tests.reference.checking import assert_agrees, examples, sqlite_file
+from tests.reference.generator import AROUND_CLOSURES, programs
+
+FORMS = pytest.mark.parametrize("closure", ["tcpo", "auto"], ids=["partitioned", "copied"])
+
+
+def random_edges(nodes, count, skew=1):
+    rng = Random(count)
+    return [
+        (nodes[int(len(nodes) * rng.random() ** skew)], rng.choice(nodes)) for _ in range(count)
+    ]
+
+
+GRAPHS = {
+    "empty": [],
+    "ring": [(n, (n + 1) % 7) for n in range(7)],
+    "cyclic": random_edges(range(150), 400),
+    "skewed": random_edges(range(-1000, 1000), 700, skew=4),
+    "text": random_edges([f"né{n}" for n in range(100)] + ["", "1", "01"], 300),
+    "nulls": random_edges([None, None, None, *range(20), "a", b"a", 2**63 - 1], 45),
+    "equal numbers": random_edges([*range(30), *map(float, range(30)), -0.0, 0.5, "1"], 50),
+}
+
+
+def ask(edges, query="path(X, Y)", rules="", parameters=None, **options):
+    with deductdb.connect(**options) as db:
+        db.register("edge", edges, columns=["source", "target"])
+        db.register("kind", [(n, n % 3) for n in (*range(150), 7, 7)])
+        db.execute(CLOSURE + rules)
+        return db.query(query, stats=True, **parameters or {})
+
+
+@pytest.fixture
+def client(cluster):
+    cluster.resize(2)
+    return cluster.client
+
+
+@pytest.fixture
+def fetched(monkeypatch):
+    """The size of each relation that comes to the client."""
+    sizes, pieces = [], Partitioned.pieces
+    monkeypatch.setattr(Partitioned, "pieces", lambda self: sizes.append(len(self)) or pieces(self))
+    return sizes
+
+
+@FORMS
+def test_numbers_keep_their_kinds(client, closure):
+    result = ask([(1, 2.0), (2, 3), (4, 2)], cluster=client, closure=closure)
+    assert sorted(map(repr, result)) == ["(1, 2.0)", "(1, 3)", "(2, 3)", "(4, 2)", "(4, 3)"]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "r(count()) :- path(_, _).",
+        "r(X) :- path(X, X).",
+        "r(Y) :- path(X, Y), X + Y > 280.",
+        "r(Y) :- path(5, Y).",
+        "r(count(X), min(X), max(Y), count_distinct(X)) :- path(X, Y), X < Y.",
+        "r(Y, count(X)) :- path(X, Y).",
+        "r(X, sum(Y), avg(Y)) :- path(X, Y).",
+        "r(sum(Y), count_distinct(Y)) :- path(_, Y).",
+        "r(K, count()) :- path(_, Y), kind(Y, K).",
+        "r(count()) :- path(X, Y), not edge(X, Y).",
+        "r(count()) :- path(_, Y), Y < 0.",
+        "r(count()) :- path(_, _). r(count()) :- edge(_, _).",
+        "s(X, Y) :- path(X, Y), X != Y. r(count()) :- s(_, _).",
+    ],
+)
+def test_counts_and_filters_run_on_the_workers(client, fetched, rule):
+    query = f"r({', '.join('ABCD'[: rule[rule.rindex('r(') :].split(':-')[0].count(',') + 1])})"
+    expected = Counter(ask(GRAPHS["cyclic"], query, rule, closure="itc"))
+    result = ask(GRAPHS["cyclic"], query, rule, cluster=client, magic=False)
+    assert Counter(result) == expected and "TCPO on 2 sites" in "".join(result.stats.notes)
+    assert sum(fetched) <= 2 * 150
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "r(X, Y) :- path(X, Y), not path(Y, X).",
+        "r(X, Y) :- kind(X, _), kind(Y, 1), not path(X, Y).",
+        "r(X, X) :- kind(X, 0). r(X, Z) :- r(X, Y), path(Y, Z), Z < Y.",
+        "s(Y, X) :- path(X, Y), X < Y. r(X, Y) :- s(X, Y). r(X, Z) :- r(X, Y), s(Y, Z).",
+        "r(X, sum(Y)) :- kind(X, Y). r(X, sum(T)) :- path(X, Y), Y < X, Y < 9, r(Y, T).",
+    ],
+)
+def test_the_rest_runs_around_it(client, rules):
+    edges = random_edges(range(40), 60)
+    expected = Counter(ask(edges, "r(X, Y)", rules, closure="itc"))
+    assert expected and Counter(ask(edges, "r(X, Y)", rules, cluster=client)) == expected
+
+
+def test_a_failure_on_a_worker_is_the_usual_error(client):
+    with pytest.raises(deductdb.EvaluationError, match=r"(?s)in r: .*zero.*Y = 0.*\^"):
+        ask(GRAPHS["ring"], "r(X, Z)", "r(X, Z) :- path(X, Y), Z = X / Y.", cluster=client)
+    with pytest.raises(deductdb.EvaluationError, match="in r: text where a number is needed"):
+        ask(GRAPHS["text"], "r(X, Z)", "r(X, sum(Y)) :- path(X, Y).", cluster=client)
+
+
+def test_parameters_reach_the_workers(client):
+    result = ask([(1, 2), (2, 3)], parameters={"Y": 3}, cluster=client, closure="tcpo")
+    assert {row[0] for row in result} == {1, 2}
+
+
+def test_a_large_answer_stays_on_the_workers_until_it_is_dropped(cluster, client, fetched):
+    edges = random_edges(range(330), 3000)
+    result = ask(edges, cluster=client, closure="tcpo")
+    assert len(result) > backend.FEW_ROWS and not fetched
+    assert next(iter(result)) and cluster.sites_held() == 2
+    assert Counter(result) == Counter(ask(edges, closure="itc"))
+    del result
+    eventually(lambda: cluster.sites_held() == 0)
+
+
+def test_stats_show_the_exchange_and_the_shares(client):
+    result = ask(GRAPHS["cyclic"], cluster=client, closure="tcpo")
+    notes = "\n".join(result.stats.notes).replace(",", "")
+    assert re.search(r"round 1: [1-9]\d* tuples and [1-9]\d* bytes sent", notes)
+    shares = [int(rows) for rows in re.findall(r"site \d .*: (\d+) rows", notes)]
+    assert sum(shares) == len(result) and min(shares) > len(result) / 3
+    local = ask(GRAPHS["cyclic"], closure="itc")
+    assert result.stats.steps[0].new_rows == local.stats.steps[0].new_rows
+
+
+@pytest.mark.parametrize(("closure", "form"), [("auto", "copied"), ("tcpo", "partitioned")])
+def test_explain_names_the_form_and_starts_no_worker(closure, form, monkeypatch):
+    monkeypatch.delattr("deductdb.execution.cluster.connection.Connection")
+    with deductdb.connect(cluster=2, closure=closure) as db:
+        db.execute(f"edge(1, 2). {CLOSURE}")
+        assert re.search(f"TCPO with .*{form}", str(db.explain("path(X, Y)")))
+
+
+@FORMS
+def test_the_debian_graph(client, shared, closure):
+    with deductdb.connect(cluster=client, closure=closure) as db:
+        db.load_file("edge", shared / "data/depends.csv.gz")
+        db.execute(CLOSURE + "size(count()) :- path(_, _).")
+        assert list(db.query("size(N)")) == [(3_453_579,)]
+
+
+@examples(25)
+@given(program=programs(shapes=AROUND_CLOSURES))
+def test_random_programs(cluster, tmp_path_factory, program):
+    cluster.resize(2)
+    options = [{"cluster": cluster.client, "closure": c, "magic": False} for c in ("auto", "tcpo")]
+    assert_agrees(program, sqlite_file(program, tmp_path_factory.mktemp("db") / "t.db"), options)
+
+
+@pytest.mark.parametrize("sites", [2, 1, 4])
+def test_tcpo_equals_itc(cluster, sites):
+    cluster.resize(sites)
+    for name, edges in GRAPHS.items():
+        expected = Counter(ask(edges, closure="itc"))
+        for closure in ("tcpo", "auto") if sites > 1 else ("tcpo",):
+            result = ask(edges, cluster=cluster.client, closure=closure)
+            assert Counter(result) == expected, (name, closure)
+            assert f"TCPO on {sites} site" in "".join(result.stats.notes)
