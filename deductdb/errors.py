@@ -97,3 +97,18 @@ class ClusterError(Error):
 
 class UsageError(Error):
     """The library was called in a way that it does not support."""
+
+
+def install_hint(extra: str) -> str:
+    """The command that installs the packages of an extra.
+
+    It names the packages themselves, because no package index has deductdb.
+    """
+    from importlib.metadata import PackageNotFoundError, requires
+
+    try:
+        requirements = [line.partition(";") for line in requires("deductdb") or ()]
+    except PackageNotFoundError:
+        return f"in the clone of deductdb, run pip install '.[{extra}]'"
+    needed = (f'"{package}"' for package, _, marker in requirements if f'"{extra}"' in marker)
+    return f"pip install {' '.join(needed)}"

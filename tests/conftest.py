@@ -1,4 +1,5 @@
 import os
+import signal
 import sqlite3
 import tempfile
 from contextlib import closing
@@ -15,6 +16,9 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 def pytest_configure(config):
     """Gives the run, and every process that it starts, one cache apart from the user's."""
+    # Under nohup, or as a shell's background job, SIGINT is ignored, and child processes inherit
+    # that. The tests of Ctrl-C would wait for ever.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if hasattr(config, "workerinput"):
         return
     folder = tempfile.TemporaryDirectory(prefix="deductdb-cache-")

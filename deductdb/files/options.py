@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from deductdb.errors import DataError, Error, UsageError
+from deductdb.errors import DataError, Error, UsageError, install_hint
 
 FORMATS = ("csv", "tsv", "jsonl", "xlsx", "parquet")
 SEPARATORS = ",;\t|"
@@ -120,7 +120,7 @@ def foreign_errors(path: Path, extra: str) -> Iterator[None]:
     except ImportError as error:
         raise DataError(
             f"{path}: {extra} files need {error.name}, which is not installed",
-            hint=f"pip install 'deductdb[{extra}]'",
+            hint=install_hint(extra),
         ) from None
     except (Error, OSError, MemoryError):
         raise

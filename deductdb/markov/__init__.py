@@ -1,6 +1,6 @@
 """Markov logic networks: weighted formulas, probabilities and learning."""
 
-from deductdb.errors import UsageError
+from deductdb.errors import UsageError, install_hint
 
 try:
     import numba  # noqa: F401
@@ -8,7 +8,7 @@ try:
     import threadpoolctl  # noqa: F401
 except ImportError as error:
     raise UsageError(
-        f"Markov logic needs its extra: {error}", hint="pip install 'deductdb[markov]'"
+        f"Markov logic needs its extra: {error}", hint=install_hint("markov")
     ) from None
 
 from deductdb.markov.inference.answers import Marginals, MostProbable

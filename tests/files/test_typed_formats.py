@@ -1,3 +1,4 @@
+import re
 import sys
 from datetime import date, datetime
 from decimal import Decimal
@@ -8,6 +9,7 @@ import pyarrow.parquet
 import pytest
 
 from deductdb import DataError
+from deductdb.errors import install_hint
 from deductdb.files import read_file
 
 
@@ -128,5 +130,5 @@ def test_damaged_files_and_missing_extras(read, monkeypatch, extra, module):
     with pytest.raises(DataError, match=f"cannot use this as {extra}"):
         read("a,b\n1,2\n" * 5, f"f.{extra}")
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(DataError, match=rf"deductdb\[{extra}\]"):
+    with pytest.raises(DataError, match=re.escape(install_hint(extra))):
         read(None, f"f.{extra}")

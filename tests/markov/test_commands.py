@@ -121,7 +121,7 @@ def test_a_missing_extra_is_named():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 1 and "Traceback" not in done.stderr
-    assert "pip install 'deductdb[markov]'" in done.stderr
+    assert 'pip install "numba>=' in done.stderr
 
 
 def test_every_flag_is_documented():

@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING
 
 from deductdb.algebra.plan import TCPO, Define, Plan
-from deductdb.errors import ClusterError, UsageError
+from deductdb.errors import ClusterError, UsageError, install_hint
 from deductdb.execution.answer import Answer
 from deductdb.execution.context import Context
 from deductdb.execution.steps import run_steps
@@ -83,5 +83,5 @@ def _check_target(target: object) -> None:
         if find_spec(package) is None:
             raise ClusterError(
                 f"a cluster needs the package {package}, which is not installed",
-                hint="pip install 'deductdb[cluster]'",
+                hint=install_hint("cluster"),
             )

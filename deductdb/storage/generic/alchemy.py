@@ -17,7 +17,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import ArgumentError
 
-from deductdb.errors import DatabaseError, UsageError
+from deductdb.errors import DatabaseError, UsageError, install_hint
 from deductdb.storage.connection import DialectName, Link
 from deductdb.storage.connectors import MEMORY, URL_HINT, Connector, SqliteFile, SqliteMemory
 from deductdb.storage.postgres.connection import PostgresLink
@@ -98,7 +98,7 @@ class _Server(Connector):
         except ImportError:
             raise DatabaseError(
                 f"{self.name}: the driver {url.get_driver_name()} is not installed",
-                hint="pip install 'deductdb[postgresql]'",
+                hint=install_hint("postgresql"),
             ) from None
         self._changes = Changes()
 

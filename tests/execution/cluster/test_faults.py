@@ -145,7 +145,7 @@ def test_an_unreachable_scheduler(monkeypatch):
 
 def test_a_missing_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(deductdb.ClusterError, match=r"pip install 'deductdb\[cluster\]'"):
+    with pytest.raises(deductdb.ClusterError, match=r'pip install .*"distributed>='):
         deductdb.connect(cluster=2)
 
 
