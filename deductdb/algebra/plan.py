@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from deductdb.analysis.catalog import Table
+from deductdb.analysis.column_types import Columns
 from deductdb.analysis.core import CoreProgram, Goal
 from deductdb.errors import Position
 from deductdb.options import Strategy
@@ -194,6 +195,11 @@ class Define:
     audits: Callable[[], Sequence[Audit]] = field(default=tuple, compare=False, repr=False)
     """Planned only when asked for, since few runs have a failure to look into."""
 
+    @property
+    def functions(self) -> tuple[str | None, ...]:
+        """The aggregate of each column, or None for a column that has none."""
+        return self.source.functions if isinstance(self.source, Aggregate) else (None,) * self.arity
+
 
 @dataclass(frozen=True, slots=True)
 class Fixpoint:
@@ -259,3 +265,5 @@ class Plan:
     """What the planner chose, and why."""
     program: CoreProgram | None = field(default=None, repr=False)
     """The rules as rewritten, for `explain`."""
+    types: Columns = field(default_factory=dict, repr=False)
+    """The types of the columns of every table and derived relation."""

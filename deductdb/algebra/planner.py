@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from deductdb.algebra.cardinality import Sizes
+from deductdb.algebra.column_types import PlanTypes
 from deductdb.algebra.fixpoint import plan_fixpoint, plan_once
 from deductdb.algebra.plan import (
     ITC,
@@ -26,6 +27,7 @@ from deductdb.rewrite.pipeline import rewrite, uses_closures
 from deductdb.rewrite.pointer_jumping import jump_rule
 from deductdb.syntax.tree import Condition
 from deductdb.values.expressions import Constant, Expression
+from deductdb.values.names import generated
 
 _MOST_EDGES_TO_COPY = 5_000_000
 
@@ -41,7 +43,9 @@ def plan_program(core: CoreProgram, options: Options, *, cluster: bool = False) 
             planner.add_recursion(members)
         else:
             planner.add(members[0])
-    return Plan(tuple(planner.steps), program.tables, program.goals, tuple(notes), program)
+    steps = tuple(planner.steps)
+    types = PlanTypes(steps, program.tables)
+    return Plan(steps, program.tables, program.goals, tuple(notes), program, types)
 
 
 def edge_scan(relation: str) -> Scan:
@@ -87,7 +91,7 @@ class _Planner:
 
     def _closure(self, closure: Definition) -> tuple[Closure, str]:
         method = self._options.closure
-        edges = Definition(f"{closure.name}#edges", 2, base_rules(closure), closure.facts)
+        edges = Definition(generated(closure.name, "edges"), 2, base_rules(closure), closure.facts)
         distributed = method == "tcpo" or (method == "auto" and self._cluster)
         if method != "itc" and not distributed and (pair := self._two_closures(edges)):
             return TCCR(*map(edge_scan, pair)), f"TCCR, since {' and '.join(pair)} are closed"
@@ -134,10 +138,10 @@ class _Planner:
             replace(rule, body=(*rule.body, Condition(kind), _has_parity(measure, odd)))
             for kind, measure in cases
         )
-        half = f"{name}#{'odd' if odd else 'even'}"
+        half = generated(name, "odd" if odd else "even")
         self.add(Definition(half, 2, rules))
-        self._close(f"{half}#closed", ITC(edge_scan(half)))
-        return edge_scan(f"{half}#closed")
+        self._close(generated(half, "closed"), ITC(edge_scan(half)))
+        return edge_scan(generated(half, "closed"))
 
 
 def _has_parity(value: Expression, odd: bool) -> Condition:

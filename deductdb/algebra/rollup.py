@@ -14,6 +14,7 @@ from deductdb.algebra.lowering import lower_rule
 from deductdb.algebra.plan import LEVEL, Level, RollUp, Step
 from deductdb.algebra.termination import invention
 from deductdb.analysis.core import Definition, Rule
+from deductdb.analysis.dataflow import solve
 from deductdb.analysis.rules import (
     atoms_of,
     call,
@@ -25,12 +26,12 @@ from deductdb.analysis.rules import (
     in_dependency_order,
     occurrences,
 )
-from deductdb.analysis.strata import dependencies
 from deductdb.analysis.variables import binds, needs, user_name
 from deductdb.errors import ProgramError
 from deductdb.rewrite.ranges import ranges_as_tests
 from deductdb.syntax.tree import Atom, Condition, Literal
 from deductdb.values.expressions import Expression, Parameter, Variable, variable_names
+from deductdb.values.names import generated
 
 _MOST_NULL_CASES = 3
 """The key columns for which a rule gets a case with null and a case without."""
@@ -65,25 +66,17 @@ def plan_roll_up(stratum: Sequence[Definition], sizes: Sizes) -> list[Step]:
 
 
 def _key_columns(members: Sequence[Definition]) -> _Keys:
+    def transfer(item: tuple[Definition, Rule], keys: _Keys) -> Iterator[tuple[str, list[int]]]:
+        member, rule = item
+        known = set(binds(*_skeleton(rule, keys)))
+        kept = [i for i in keys[member.name] if known.issuperset(variable_names(rule.head[i]))]
+        if member.aggregates and (lost := set(keys[member.name]).difference(kept)):
+            raise _unknown_group(member, rule, min(lost))
+        yield member.name, kept
+
     keys = {each.name: group_columns(each) for each in members}
-    readers: dict[str, list[Definition]] = {}
-    for each in members:
-        for other in dependencies(each):
-            readers.setdefault(other, []).append(each)
-    pending = list(members)
-    while pending:
-        each = pending.pop()
-        for rule in each.rules:
-            known = set(binds(*_skeleton(rule, keys)))
-            lost = [
-                i for i in keys[each.name] if not known.issuperset(variable_names(rule.head[i]))
-            ]
-            if lost and each.aggregates:
-                raise _unknown_group(each, rule, lost[0])
-            if lost:
-                keys[each.name] = [index for index in keys[each.name] if index not in lost]
-                pending += readers[each.name]
-    return keys
+    rules = ((each, rule) for each in members for rule in each.rules)
+    return solve(keys, rules, transfer, lambda old, new: new)
 
 
 def _unknown_group(definition: Definition, rule: Rule, column: int) -> ProgramError:
@@ -106,7 +99,7 @@ def _skeleton(rule: Rule, keys: _Keys) -> tuple[Literal, ...]:
     kept = []
     for literal in in_dependency_order(body):
         if isinstance(literal, Atom) and (name := literal.predicate) in keys:
-            literal = Atom(f"{name}#groups", _key(literal.arguments, name, keys))
+            literal = Atom(generated(name, "groups"), _key(literal.arguments, name, keys))
         if known.issuperset(needs(literal, visible)):
             known.update(binds(literal))
             kept.append(literal)
@@ -118,7 +111,7 @@ def _groups(member: Definition, keys: _Keys) -> Definition:
     rules = (Rule(_key(r.head, name, keys), _skeleton(r, keys), r.position) for r in member.rules)
     always = ((),) if member.aggregates and not keys[name] else ()
     return Definition(
-        f"{name}#groups", len(keys[name]), tuple(rules), always, None, member.unlimited
+        generated(name, "groups"), len(keys[name]), tuple(rules), always, None, member.unlimited
     )
 
 
@@ -136,7 +129,7 @@ def _needs(member: Definition, keys: _Keys) -> Iterator[tuple[Definition, str]]:
 
 
 def _needs_name(member: str, other: str) -> str:
-    return f"{member}#needs#{other}"
+    return generated(member, f"needs#{other}")
 
 
 def _level(
@@ -146,7 +139,9 @@ def _level(
     rules = (each for rule in member.rules for each in _at_level(name, rule, keys))
     branches = [lower_rule(rule, sizes, bag=bag, first=0) for rule in rules]
     step = define(member, branches, audits_of(member, sizes))
-    return Level(step, len(keys[name]), f"{name}#groups", tuple(needed), f"{name}#levels")
+    return Level(
+        step, len(keys[name]), generated(name, "groups"), tuple(needed), generated(name, "levels")
+    )
 
 
 def _at_level(name: str, rule: Rule, keys: _Keys) -> Iterator[Rule]:
@@ -154,7 +149,7 @@ def _at_level(name: str, rule: Rule, keys: _Keys) -> Iterator[Rule]:
     fresh = fresh_variables(rule)
     key = _key(rule.head, name, keys)
     alike: list[list[Expression]] = [[part, fresh.variable("K")] for part in key]
-    guides = [Atom(f"{name}#levels", (Parameter(LEVEL), *(each[1] for each in alike)))]
+    guides = [Atom(generated(name, "levels"), (Parameter(LEVEL), *(each[1] for each in alike)))]
     computed = not set(binds(*atoms_of(rule.body))).issuperset(variable_names(*key))
     # A computed key leads to no atom, but the groups that it needs do.
     for atom in atoms_of(rule.body, keys)[:1] if computed else ():

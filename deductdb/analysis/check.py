@@ -33,6 +33,7 @@ from deductdb.values.expressions import (
     substitute,
     variable_names,
 )
+from deductdb.values.names import generated, is_generated
 
 
 def analyse(
@@ -77,7 +78,8 @@ def answer_columns(query: Query) -> tuple[str, ...]:
     """The named variables in order of appearance, without those local to a negation."""
     visible = _unnested_variables(query.body)
     names = variables_of(*query.body)
-    return tuple(name for name in names if name in visible and name[0] != "_" and "#" not in name)
+    named = (name for name in names if name[0] != "_" and not is_generated(name))
+    return tuple(name for name in named if name in visible)
 
 
 def _unnested_variables(body: Body) -> set[str]:
@@ -93,7 +95,9 @@ def _unnested_variables(body: Body) -> set[str]:
 
 
 def _check_parameters(parameters: Collection[str], queries: Sequence[Query]) -> None:
-    known = [name for query in queries for name in variables_of(*query.body) if "#" not in name]
+    known = [
+        name for query in queries for name in variables_of(*query.body) if not is_generated(name)
+    ]
     for name in parameters:
         if name not in known:
             hint = did_you_mean(name, known) or "a parameter is named like a variable of the query"
@@ -107,7 +111,7 @@ def _parameter_values(parameters: Mapping[str, bool]) -> dict[str, Expression]:
 def _answer_head(number: int, query: Query, parameters: Mapping[str, bool]) -> Head:
     values = _parameter_values(parameters)
     arguments = (substitute(Variable(name), values) for name in answer_columns(query))
-    return Head(f"{QUERY}#{number}", tuple(arguments), query.position)
+    return Head(generated(QUERY, number), tuple(arguments), query.position)
 
 
 def _core_form(

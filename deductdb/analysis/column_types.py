@@ -1,20 +1,24 @@
-"""Follows the types of columns through rules."""
+"""Type inference: the types that each column, variable and expression may hold."""
 
-from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import reduce
 from graphlib import TopologicalSorter
+from operator import or_
 
-from deductdb.analysis.catalog import ColumnType, Doubt
+from deductdb.analysis.catalog import ColumnType, Doubt, Table
 from deductdb.analysis.core import CoreProgram, Definition, Rule
-from deductdb.analysis.strata import dependencies, strata
+from deductdb.analysis.dataflow import by_column, solve
+from deductdb.analysis.strata import strata
 from deductdb.analysis.variables import Body, variables_of
 from deductdb.syntax.show import show_name
 from deductdb.syntax.tree import Assignment, Atom, Range, Reduction
+from deductdb.values.aggregates import AGGREGATES
 from deductdb.values.convert import CONVERTED_TYPES
 from deductdb.values.expressions import Call, Constant, Expression, Parameter, Variable
 from deductdb.values.functions import function_named
+from deductdb.values.kinds import Value
 
 _WHOLE: frozenset[ColumnType] = frozenset({"integer", "boolean"})
 _NUMERIC: frozenset[ColumnType] = _WHOLE | {"float", "number", "decimal"}
@@ -26,6 +30,8 @@ _OF_CLASS: Mapping[type, ColumnType] = {
     str: "text",
     bytes: "bytes",
 }
+_FLOATS: frozenset[ColumnType] = frozenset({"any", "float", "number"})
+_DECIMALS: frozenset[ColumnType] = frozenset({"any", "decimal"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +42,23 @@ class Types:
     stored: str | None = None
     """A column of a table that its values come from."""
     doubt: Doubt | None = None
+    may_hold_floats: bool = False
+    """If not, its sums are the same in whatever order they are added. It is kept apart from
+    `members`: 1 joins 1.0, so a variable that is known to be whole may still be given a float."""
+    may_hold_decimals: bool = False
+
+    @property
+    def may_hold_fractions(self) -> bool:
+        """Floats or decimals. Without them, equal values are identical."""
+        return self.may_hold_floats or self.may_hold_decimals
 
     def __or__(self, other: "Types") -> "Types":
         return Types(
-            self.members | other.members, self.stored or other.stored, self.doubt or other.doubt
+            self.members | other.members,
+            self.stored or other.stored,
+            self.doubt or other.doubt,
+            self.may_hold_floats or other.may_hold_floats,
+            self.may_hold_decimals or other.may_hold_decimals,
         )
 
     def within(self, family: frozenset[ColumnType]) -> bool:
@@ -63,19 +82,30 @@ class Types:
         return "decimal" if self.members <= _WHOLE | {"decimal"} else "number"
 
 
-def _only(member: ColumnType) -> Types:
-    return Types(frozenset({member}))
+def only(member: ColumnType) -> Types:
+    return Types(frozenset({member}), None, None, member in _FLOATS, member in _DECIMALS)
 
 
-def _of_classes(classes: Iterable[type]) -> Types:
-    return Types(frozenset(_OF_CLASS[each] for each in set(classes) if each in _OF_CLASS))
+_ANY, _INTEGER = only("any"), only("integer")
+
+
+def types_of_values(values: Iterable[Value]) -> Types:
+    return _union(only(_OF_CLASS[each]) for each in set(map(type, values)) if each in _OF_CLASS)
+
+
+def types_of_table(table: Table) -> tuple[Types, ...]:
+    return tuple(
+        replace(
+            only(column.type),
+            stored=f"{show_name(table.name)}.{show_name(column.name)}",
+            doubt=column.doubt,
+        )
+        for column in table.columns
+    )
 
 
 def _union(types: Iterable[Types]) -> Types:
-    result = Types()
-    for each in types:
-        result |= each
-    return result
+    return reduce(or_, types, Types())
 
 
 def _precision(types: Types) -> tuple[bool, int, bool, list[ColumnType]]:
@@ -84,38 +114,57 @@ def _precision(types: Types) -> tuple[bool, int, bool, list[ColumnType]]:
     return "any" in members, len(members), members.isdisjoint(CONVERTED_TYPES), sorted(members)
 
 
+def _joined(first: Types, second: Types) -> Types:
+    """The types of a variable that stands in two columns. Either may give it its value."""
+    return replace(
+        min(first, second, key=_precision),
+        may_hold_floats=first.may_hold_floats or second.may_hold_floats,
+        may_hold_decimals=first.may_hold_decimals or second.may_hold_decimals,
+    )
+
+
 def _of_arithmetic(operands: list[Types], gives_float: bool) -> Types:
     if not all(each.members for each in operands):
         return Types()
+    member: ColumnType = "number"
     if any(each.summary() == "decimal" for each in operands):
-        return _only("decimal")
-    whole = not gives_float and all(each.within(_WHOLE) for each in operands)
-    return _only("integer" if whole else "number")
+        member = "decimal"
+    elif not gives_float and all(each.within(_WHOLE) for each in operands):
+        member = "integer"
+    return Types(
+        frozenset({member}),
+        may_hold_floats=gives_float or any(each.may_hold_floats for each in operands),
+        may_hold_decimals=any(each.may_hold_decimals for each in operands),
+    )
 
 
-def _of_aggregate(function: str | None, inputs: Types) -> Types:
-    if function in (None, "min", "max"):
+def types_of_aggregate(function: str | None, inputs: Types) -> Types:
+    """With no function, the column is part of the group and keeps its types."""
+    if function is None or AGGREGATES[function].result == "argument":
         return inputs
-    if function in ("count", "count_distinct"):
-        return _only("integer")
-    total = _of_arithmetic([inputs], gives_float=function == "avg")
-    return total if function == "avg" else total | _only("integer")
+    aggregate = AGGREGATES[function]
+    if aggregate.counts:
+        return _INTEGER
+    return _of_arithmetic([inputs], aggregate.divides) | types_of_values([aggregate.empty])
 
 
 Scope = Mapping[Expression, Types]
-"""The types of variables and parameters."""
+"""The types of variables and parameters. One that is absent may hold anything."""
+
+Columns = Mapping[str, tuple[Types, ...]]
+"""The types of the columns of relations, by name."""
 
 
 def types_of(expression: Expression, scope: Scope) -> Types:
     if isinstance(expression, Constant):
-        return _of_classes([type(expression.value)])
+        return types_of_values([expression.value])
     if not isinstance(expression, Call):
-        return scope.get(expression, _only("any"))
+        return scope.get(expression, _ANY)
     function = function_named(expression.function)
     if function.result == "test":
-        return _only("integer")
+        return _INTEGER
     if function.result != "argument" and function.result != "number":
-        return _only(function.result)
+        return only(function.result)
     operands = [types_of(argument, scope) for argument in expression.arguments]
     if function.result == "argument":
         return _union(operands)
@@ -123,88 +172,70 @@ def types_of(expression: Expression, scope: Scope) -> Types:
 
 
 class ColumnTypes:
-    """The types of every relation's columns."""
+    """The types of the columns of every relation of a program."""
 
     def __init__(self, core: CoreProgram) -> None:
-        self._definitions = core.definitions
-        self._columns = {
-            key: tuple(
-                Types(
-                    frozenset({column.type}),
-                    f"{show_name(table.name)}.{show_name(column.name)}",
-                    column.doubt,
-                )
-                for column in table.columns
-            )
-            for key, table in core.tables.items()
-        }
-        for name, definition in core.definitions.items():
-            self._columns[name] = _of_facts(definition)
+        self.columns = {key: types_of_table(table) for key, table in core.tables.items()}
+        self.columns |= {name: _of_facts(each) for name, each in core.definitions.items()}
         for stratum in strata(core):
-            self._settle(stratum.names)
+            members = ((name, core.definitions[name]) for name in stratum.names)
+            rules = ((name, each.functions, rule) for name, each in members for rule in each.rules)
+            solve(self.columns, rules, _of_head, by_column(or_))
 
     def of(self, relation: str) -> tuple[ColumnType, ...]:
-        return tuple(types.summary() for types in self._columns[relation])
+        return tuple(types.summary() for types in self.columns[relation])
 
     def arguments(self, body: Body) -> Iterator[tuple[Expression, Types, Atom]]:
         """Each argument of an atom, with the types of its column."""
-        for atom in body:
-            if isinstance(atom, Atom):
-                for part, types in zip(atom.arguments, self._columns[atom.predicate], strict=True):
-                    yield part, types, atom
-
-    def _settle(self, names: tuple[str, ...]) -> None:
-        rules = [(name, rule) for name in names for rule in self._definitions[name].rules]
-        readers = defaultdict(list)
-        for number, (name, rule) in enumerate(rules):
-            for read in dependencies(Definition(name, 0, (rule,))):
-                readers[read].append(number)
-        pending = deque(range(len(rules)))
-        queued = set(pending)
-        while pending:
-            queued.remove(number := pending.popleft())
-            name, rule = rules[number]
-            if self._widen(name, rule):
-                pending += (reader for reader in readers[name] if reader not in queued)
-                queued.update(readers[name])
-
-    def _widen(self, name: str, rule: Rule) -> bool:
-        scope = self.scope(rule.body, {})
-        functions = self._definitions[name].aggregates or (None,) * len(rule.head)
-        before = self._columns[name]
-        self._columns[name] = tuple(
-            types | _of_aggregate(function, types_of(argument, scope))
-            for types, function, argument in zip(before, functions, rule.head, strict=True)
-        )
-        return self._columns[name] != before
+        return _arguments(body, self.columns)
 
     def scope(self, body: Body, outer: Scope) -> Scope:
-        scope = dict(outer)
-        for argument, types, _ in self.arguments(body):
-            if isinstance(argument, Variable | Parameter):
-                known = scope.get(argument)
-                scope[argument] = types if known is None else min(known, types, key=_precision)
-        binders = {
-            b.variable.name: b for b in body if isinstance(b, Assignment | Range | Reduction)
-        }
-        inputs = {name: [n for n in variables_of(b) if n != name] for name, b in binders.items()}
-        for name in TopologicalSorter(inputs).static_order() if binders else ():
-            if name in binders:
-                scope[Variable(name)] = self._bound_by(binders[name], scope)
-        return scope
-
-    def _bound_by(self, binder: Assignment | Range | Reduction, scope: Scope) -> Types:
-        if isinstance(binder, Range):
-            return _only("integer")
-        if isinstance(binder, Assignment):
-            return types_of(binder.value, scope)
-        inputs = types_of(binder.value, self.scope(binder.body, scope))
-        return _of_aggregate(binder.function, inputs)
+        return _scope(body, outer, self.columns)
 
 
 def _of_facts(definition: Definition) -> tuple[Types, ...]:
-    functions = definition.aggregates or (None,) * definition.arity
     return tuple(
-        _of_aggregate(function, _of_classes(type(row[index]) for row in definition.facts))
-        for index, function in enumerate(functions)
+        types_of_aggregate(function, types_of_values(row[index] for row in definition.facts))
+        for index, function in enumerate(definition.functions)
     )
+
+
+def _of_head(
+    item: tuple[str, tuple[str | None, ...], Rule], columns: Columns
+) -> Iterator[tuple[str, tuple[Types, ...]]]:
+    name, functions, rule = item
+    scope = _scope(rule.body, {}, columns)
+    inputs = (types_of(argument, scope) for argument in rule.head)
+    yield name, tuple(map(types_of_aggregate, functions, inputs))
+
+
+def _arguments(body: Body, columns: Columns) -> Iterator[tuple[Expression, Types, Atom]]:
+    for atom in body:
+        if isinstance(atom, Atom):
+            for part, types in zip(atom.arguments, columns[atom.predicate], strict=True):
+                yield part, types, atom
+
+
+def _scope(body: Body, outer: Scope, columns: Columns) -> Scope:
+    scope = dict(outer)
+    for argument, types, _ in _arguments(body, columns):
+        if isinstance(argument, Variable | Parameter):
+            known = scope.get(argument)
+            scope[argument] = types if known is None else _joined(known, types)
+            if isinstance(argument, Parameter):  # 1.0 may be given for an integer column.
+                scope[argument] = replace(scope[argument], may_hold_floats=True)
+    binders = {b.variable.name: b for b in body if isinstance(b, Assignment | Range | Reduction)}
+    inputs = {name: [n for n in variables_of(b) if n != name] for name, b in binders.items()}
+    for name in TopologicalSorter(inputs).static_order() if binders else ():
+        if name in binders:
+            scope[Variable(name)] = _bound_by(binders[name], scope, columns)
+    return scope
+
+
+def _bound_by(binder: Assignment | Range | Reduction, scope: Scope, columns: Columns) -> Types:
+    if isinstance(binder, Range):
+        return _INTEGER
+    if isinstance(binder, Assignment):
+        return types_of(binder.value, scope)
+    inputs = types_of(binder.value, _scope(binder.body, scope, columns))
+    return types_of_aggregate(binder.function, inputs)

@@ -34,7 +34,7 @@ class Definition:
     """A derived predicate: the set of its facts and of all that its rules give.
 
     With `aggregates`, each fact and each match of each rule is one input to the aggregation.
-    Names that the compiler makes are the user's name, `#` and a suffix.
+    A name that the compiler makes knows its origin: see `deductdb.values.names`.
     """
 
     name: str
@@ -44,6 +44,11 @@ class Definition:
     aggregates: tuple[str | None, ...] | None = None
     """The function of each column, or None for a column of the group."""
     unlimited: bool = False
+
+    @property
+    def functions(self) -> tuple[str | None, ...]:
+        """`aggregates`, with None for every column of a predicate that has none."""
+        return self.aggregates or (None,) * self.arity
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,11 +13,12 @@ from deductdb.analysis.predicates import Predicate
 from deductdb.analysis.variables import user_name
 from deductdb.errors import Position
 from deductdb.syntax.tree import Atom
-from deductdb.values.aggregates import COUNTING_AGGREGATES
+from deductdb.values.aggregates import aggregates_in
 from deductdb.values.evaluate import compile_expression
 from deductdb.values.expressions import Call, Variable, walk
 from deductdb.values.functions import USER_PREFIX
 from deductdb.values.kinds import Failure, Row
+from deductdb.values.names import generated
 
 
 class Definer:
@@ -55,14 +56,15 @@ class Definer:
         for draft in drafts:
             if (row := _computed_fact(draft)) is not None:
                 facts[row] = None
-            elif COUNTING_AGGREGATES.intersection(predicate.aggregates or ()):
+            elif any(each.counts_duplicates for each in aggregates_in(predicate.aggregates)):
                 rules += self._counted_rules(draft)
             else:
                 rules += self.plain_rules(draft)
         definition = Definition(name, arity, tuple(rules), tuple(facts), predicate.aggregates)
         if table := self._resolver.stored.get(name):
             if predicate.aggregates and name not in self._fed_by_table:
-                totals = self._definitions.add(replace(definition, name=f"{name}#totals"))
+                totals = generated(name, "totals", "part")
+                self._definitions.add(replace(definition, name=totals))
                 definition = Definition(name, arity, (_copy(totals, arity, predicate.position),))
             stored = _copy(table, arity, predicate.position)
             definition = replace(definition, rules=(stored, *definition.rules))

@@ -20,7 +20,9 @@ from deductdb.analysis.variables import (
     variables_of,
 )
 from deductdb.syntax.tree import Assignment, Atom, Disjunction, Literal, Negation, Range
+from deductdb.values.aggregates import COUNT
 from deductdb.values.expressions import Call, Constant, Expression, Variable, variable_names
+from deductdb.values.names import generated, is_generated
 
 _ZERO, _ONE = Constant(0), Constant(1)
 
@@ -53,9 +55,9 @@ class Duplicates:
             return self._with_added_rows(name, "weights", _ONE, Variable("Count"), ())
         row = self._row(name)
         rule = Rule((*row, _ONE), (Atom(name, row),))
-        functions = (*(None for _ in row), "count")
+        functions = (*(None for _ in row), COUNT.name)
         return self._definitions.add(
-            Definition(f"{name}#count", len(row) + 1, (rule,), (), functions)
+            Definition(generated(name, "count"), len(row) + 1, (rule,), (), functions)
         )
 
     def copies(self, name: str) -> str:
@@ -75,7 +77,7 @@ class Duplicates:
         row = self._row(table)
         stored = Atom(self.weights(table), (*row, Variable("Count")))
         rules = Rule((*row, of_any), (Atom(name, row),)), Rule((*row, of_stored), (stored, *binder))
-        return self._definitions.add(Definition(f"{name}#{suffix}", len(row) + 1, rules))
+        return self._definitions.add(Definition(generated(name, suffix), len(row) + 1, rules))
 
 
 class Matches:
@@ -183,7 +185,7 @@ class Matches:
         if not self._recursion:
             return True
         known = self._definitions.by_name
-        helpers = {name: dependencies(each) for name, each in known.items() if "#" in name}
+        helpers = {name: dependencies(each) for name, each in known.items() if is_generated(name)}
         read = reachable(helpers, (atom.predicate for atom, _ in signed_atoms(body)))
         return not any(name in self._recursion for name in read)
 

@@ -14,6 +14,7 @@ from deductdb.syntax.show import show_name
 from deductdb.syntax.tree import Atom, Literal
 from deductdb.values.expressions import Expression
 from deductdb.values.functions import NAMED_FUNCTIONS
+from deductdb.values.names import generated, is_generated
 
 _MOST_LISTED = 20
 
@@ -47,7 +48,7 @@ class Resolver:
     def _key(self, table: Table) -> str:
         key = _spelling(table)
         if key in self._predicates:
-            key += "#stored"
+            key = generated(key, "stored")
         self.tables[key] = table
         return key
 
@@ -129,7 +130,7 @@ class Resolver:
 
     def _unknown_predicate(self, name: str, position: Position | None) -> ProgramError:
         tables = self._outside.catalog.names() if self._outside else ()
-        own = (each for each in self._predicates if "#" not in each)
+        own = (each for each in self._predicates if not is_generated(each))
         hint = (
             did_you_mean(name, map(show_name, [*tables, *own]))
             or hint_for_name(name)

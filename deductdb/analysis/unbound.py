@@ -9,6 +9,7 @@ from deductdb.errors import ProgramError
 from deductdb.syntax import hints
 from deductdb.syntax.constants import KEYWORDS
 from deductdb.values.expressions import Constant, Expression, Variable, walk
+from deductdb.values.names import is_generated
 
 
 def unbound_error(
@@ -45,7 +46,7 @@ def _hint(name: str, draft: Draft) -> str:
     atoms = [atom for atom, _ in signed_atoms(draft.body)]
     if any(Constant(name.lower()) in atom.arguments for atom in atoms):
         return f"{name.lower()} is a constant; a variable starts with a capital"
-    others = (other for other in variables_of(*atoms) if other != name and "#" not in other)
+    others = (other for other in variables_of(*atoms) if other != name and not is_generated(other))
     return did_you_mean(name, others) or f"put it in an atom, or write {name} = a value"
 
 

@@ -15,12 +15,14 @@ from deductdb.syntax.tree import (
     Reduction,
 )
 from deductdb.values.expressions import Expression, Variable, substitute, variable_names
+from deductdb.values.names import Role, generated
+from deductdb.values.names import is_temporary as is_temporary
+from deductdb.values.names import user_name as user_name
 
 Body = tuple[Literal, ...]
 
 QUERY = "query"
 """The stem of the relations that hold answers."""
-_TEMPORARY = "V"
 
 
 def inner_bodies(literal: Literal) -> tuple[Body, ...]:
@@ -153,11 +155,6 @@ def substitute_rule(rule: Rule, replacements: Mapping[str, Expression]) -> Rule:
     return Rule(head, substitute_body(rule.body, replacements), rule.position)
 
 
-def user_name(name: str) -> str:
-    """The name that the user wrote, for a predicate or a variable that the compiler made of it."""
-    return name.partition("#")[0] or name
-
-
 class FreshNames:
     """Gives names `STEM#N` that are not yet taken, for variables or for predicates."""
 
@@ -165,21 +162,16 @@ class FreshNames:
         self._taken = set(taken)
         self._counts: dict[str, int] = {}
 
-    def name(self, stem: str) -> str:
+    def name(self, stem: str, role: Role = "helper") -> str:
         while True:
             self._counts[stem] = self._counts.get(stem, 0) + 1
-            name = f"{stem}#{self._counts[stem]}"
+            name = generated(stem, self._counts[stem], role)
             if name not in self._taken:
                 self._taken.add(name)
                 return name
 
     def variable(self, stem: str) -> Variable:
-        return Variable(self.name(user_name(stem)))
+        return self.temporary() if is_temporary(stem) else Variable(self.name(user_name(stem)))
 
     def temporary(self) -> Variable:
-        return self.variable(_TEMPORARY)
-
-
-def is_temporary(name: str) -> bool:
-    """Whether a variable only names a value that the compiler took out of its place."""
-    return name.startswith(f"{_TEMPORARY}#")
+        return Variable(self.name("V", "temporary"))

@@ -7,26 +7,33 @@ facts with any value there, which are more than it needs and never fewer.
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
 
-from deductdb.analysis.core import CoreProgram
+from deductdb.analysis.core import CoreProgram, Rule
+from deductdb.analysis.dataflow import solve
 from deductdb.analysis.rules import atoms_of, group_columns
 from deductdb.analysis.variables import Body, binds
 from deductdb.syntax.tree import Atom, Condition, Reduction
 from deductdb.values.compare import COMPARISONS
 from deductdb.values.expressions import Call, Constant, Variable, variable_names
 
+Columns = Mapping[str, list[int]]
+Constants = Mapping[str, dict[int, Constant]]
+
 
 def key_columns(core: CoreProgram) -> dict[str, list[int]]:
+    def transfer(item: tuple[str, Rule], keys: Columns) -> Iterator[tuple[str, list[int]]]:
+        name, rule = item
+        given = set(variable_names(*(rule.head[column] for column in keys[name])))
+        for predicate, column in _maybe_null(rule.body, given):
+            if predicate in core.definitions:
+                arity = core.definitions[predicate].arity
+                yield predicate, [other for other in range(arity) if other != column]
+
     keys = {name: group_columns(definition) for name, definition in core.definitions.items()}
-    pending = set(keys)
-    while pending:
-        name = pending.pop()
-        for rule in core.definitions[name].rules:
-            given = set(variable_names(*(rule.head[column] for column in keys[name])))
-            for predicate, column in _maybe_null(rule.body, given):
-                if column in keys.get(predicate, ()):
-                    keys[predicate].remove(column)
-                    pending.add(predicate)
-    return keys
+    return solve(keys, _rules(core), transfer, lambda old, new: [i for i in old if i in new])
+
+
+def _rules(core: CoreProgram) -> Iterator[tuple[str, Rule]]:
+    return ((name, rule) for name, each in core.definitions.items() for rule in each.rules)
 
 
 def premises(body: Body) -> Iterator[Atom]:
@@ -41,25 +48,24 @@ def fixed_columns(
     core: CoreProgram, goal: str, keys: Mapping[str, Sequence[int]]
 ) -> dict[str, dict[int, Constant]]:
     """The key columns that have one value in all the facts that a proof of the goal may use."""
-    fixed: dict[str, dict[int, Constant]] = {goal: {}}
-    pending = [goal]
-    while pending:
-        name = pending.pop()
-        for rule in core.definitions[name].rules:
-            known = {rule.head[column]: value for column, value in fixed[name].items()}
-            for atom in premises(rule.body):
-                if atom.predicate not in keys:
-                    continue
+
+    def transfer(
+        item: tuple[str, Rule], fixed: Constants
+    ) -> Iterator[tuple[str, dict[int, Constant]]]:
+        name, rule = item
+        if name not in fixed:
+            return
+        known = {rule.head[column]: value for column, value in fixed[name].items()}
+        for atom in premises(rule.body):
+            if atom.predicate in keys:
                 given = ((i, atom.arguments[i]) for i in keys[atom.predicate])
                 values = ((i, known.get(argument, argument)) for i, argument in given)
-                own = {i: value for i, value in values if isinstance(value, Constant)}
-                before = fixed.get(atom.predicate)
-                if before is not None:
-                    own = {i: value for i, value in own.items() if before.get(i) == value}
-                if own != before:
-                    fixed[atom.predicate] = own
-                    pending.append(atom.predicate)
-    return fixed
+                yield atom.predicate, {i: each for i, each in values if isinstance(each, Constant)}
+
+    def agreed(old: dict[int, Constant], new: dict[int, Constant]) -> dict[int, Constant]:
+        return {column: value for column, value in old.items() if new.get(column) == value}
+
+    return solve({goal: {}}, _rules(core), transfer, agreed)
 
 
 def _maybe_null(body: Body, given: Set[str]) -> Iterator[tuple[str, int]]:

@@ -18,6 +18,7 @@ from deductdb.syntax.show import show_literal
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Range, Reduction
 from deductdb.values.expressions import Call, Constant, Expression, Variable
 from deductdb.values.kinds import Row, Value
+from deductdb.values.names import is_generated
 from deductdb.values.show import show_value
 from deductdb.values.souffle import WRITTEN_NAMES
 
@@ -53,7 +54,7 @@ def row_of(arguments: tuple[Expression, ...], binding: Binding) -> Row:
 
 def named(binding: Binding) -> dict[str, Value]:
     """The variables that the user wrote."""
-    return {name: value for name, value in binding.items() if "#" not in name}
+    return {name: value for name, value in binding.items() if not is_generated(name)}
 
 
 def show_fact(name: str, row: Row) -> str:

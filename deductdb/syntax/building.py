@@ -19,10 +19,11 @@ from deductdb.syntax.tree import (
     Negation,
     Query,
 )
-from deductdb.values.aggregates import NAMED_AGGREGATES
+from deductdb.values.aggregates import AGGREGATES, COUNT, NAMED_AGGREGATES
 from deductdb.values.compare import COMPARISONS
 from deductdb.values.expressions import Call, Constant, Expression, Variable
 from deductdb.values.functions import NAMED_FUNCTIONS, NAMED_TESTS, USER_PREFIX
+from deductdb.values.names import wildcard
 
 MAX_NESTING = 100
 
@@ -117,7 +118,7 @@ class Builder:
         if node.type != "call" or node.parts[0] not in NAMED_AGGREGATES:
             return self._expression(node, 0)
         function, arguments = self._predicate(node)
-        if function == "count" and arguments in ([], ["_"]):
+        if function == COUNT.name and arguments in ([], ["_"]):
             return Aggregate(function, Constant(1), self._place(node))
         if len(arguments) != 1:
             message = f"the aggregate {function} takes 1 argument, not {len(arguments)}"
@@ -190,7 +191,7 @@ class Builder:
 
     def _word(self, name: str, position: Position) -> Expression:
         if name == "_":
-            return Variable(f"_#{next(self._wildcards)}", position)
+            return Variable(wildcard(next(self._wildcards)), position)
         if constants.is_variable(name):
             variable = Variable(name, position)
             if name in _LIKE_KEYWORDS:
@@ -228,7 +229,7 @@ class Builder:
 
 
 def _aggregate_hint(function: str, arguments: list[Any]) -> str:
-    if len(arguments) > 1 and function in ("min", "max"):
+    if len(arguments) > 1 and function in AGGREGATES and AGGREGATES[function].monotone:
         return "least and greatest choose among their arguments"
     return f"aggregate in one rule, as in total({function}(X)) :- p(X), and use that in another"
 

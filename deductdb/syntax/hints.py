@@ -2,6 +2,8 @@
 
 import re
 
+from deductdb.values.aggregates import NAMED_AGGREGATES
+
 SCHEMA_HINT = "a period ends a clause; a table in a schema goes in backticks: `schema.table`(X)"
 AGGREGATE_HINT = "aggregates stand in a head, in lower case, as in total(G, sum(X)) :- p(G, X)"
 
@@ -53,7 +55,7 @@ _FOR_PLACE = (
 )
 
 _OTHER_NAMES = {
-    ("count", "count_distinct", "sum", "avg", "min", "max"): AGGREGATE_HINT,
+    NAMED_AGGREGATES: AGGREGATE_HINT,
     ("mean", "average"): "the aggregate is called avg",
     ("findall", "bagof", "setof", "aggregate_all"): AGGREGATE_HINT,
     ("mod", "div"): "mod and div stand between their operands, as in X mod 2",

@@ -16,14 +16,15 @@ from deductdb.syntax.tree import (
     Query,
     Range,
 )
+from deductdb.values.aggregates import COUNT
 from deductdb.values.expressions import Call, Constant, Expression
+from deductdb.values.names import user_name
 from deductdb.values.show import show_expression
 
 
 def show_name(name: str) -> str:
     """A predicate or a column, in backticks where it needs them."""
-    own, _, suffix = name.partition("#")
-    plain = (own if suffix else name).isidentifier() and name != "not"
+    plain = user_name(name).isidentifier() and name != "not"
     return name if plain else f"`{name.replace('`', '``')}`"
 
 
@@ -41,7 +42,7 @@ def show_head(head: Head) -> str:
 def _show_argument(argument: Expression | Aggregate) -> str:
     if not isinstance(argument, Aggregate):
         return show_expression(argument)
-    if argument.function == "count" and argument.value == Constant(1):
+    if argument.function == COUNT.name and argument.value == Constant(1):
         return "count()"
     return f"{argument.function}({show_expression(argument.value)})"
 

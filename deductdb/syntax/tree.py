@@ -8,7 +8,7 @@ from deductdb.values.expressions import Expression, Variable
 
 @dataclass(frozen=True, slots=True)
 class Atom:
-    """`p(X, 1)`. Each `_` is a variable of its own, named `_#` and a number."""
+    """`p(X, 1)`. Each `_` is a variable of its own."""
 
     predicate: str
     arguments: tuple[Expression, ...]

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial, reduce
-from typing import Protocol
+from typing import Literal, Protocol
 
 from deductdb.values.arithmetic import QUOTIENT
 from deductdb.values.compare import COMPARISONS, UNROUNDED, as_decimal, canonical
@@ -140,26 +141,80 @@ class _Average(_Sum):
         return total / self._count
 
 
-_TOTALS = {"sum": _Sum, "wrapping_sum": _WrappingSum, "avg": _Average}
-_ACCUMULATORS: Mapping[str, Callable[[], Accumulator]] = {
-    "count": _Count,
-    "count_distinct": _CountDistinct,
-    **_TOTALS,
-    "min": partial(_Best, "<"),
-    "max": partial(_Best, ">"),
-}
+@dataclass(frozen=True, slots=True)
+class AggregateFunction:
+    """What the compiler and the executors know of an aggregate. They ask this, not its name."""
 
-NAMED_AGGREGATES = ("count", "count_distinct", "sum", "avg", "min", "max")
+    name: str
+    accumulator: Callable[[], Accumulator]
+    """Defines its meaning. Every executor must agree with it."""
+    result: Literal["argument", "integer", "number"]
+    """The type of its result: one of its inputs, a count, or arithmetic on its inputs."""
+    merge: str | None = None
+    """The aggregate that gives its result from its results over parts of the input, if any does.
+    Where it is `distinct`, no two parts may share a value."""
+    counts_duplicates: bool = False
+    """Its result changes when an input is repeated."""
+    distinct: bool = False
+    """It takes each value once, so it must remember those that it has seen."""
+    better: Literal["<", ">"] | None = None
+    """For one that keeps its best input: the comparison by which a new input beats the old."""
+    divides: bool = False
+    """It divides its total by the number of inputs, so it may give a float for integers."""
+    empty: Value = None
+    """Its result over no input."""
+    internal: bool = False
+    """Only a translated program uses it; a head cannot name it."""
+
+    @property
+    def monotone(self) -> bool:
+        """Its result only improves as inputs come, so a fixpoint can keep it up round by round."""
+        return self.better is not None
+
+    @property
+    def counts(self) -> bool:
+        """It counts inputs, whatever their values."""
+        return self.result == "integer"
+
+    @property
+    def adds(self) -> bool:
+        """It adds up its inputs, and so fails on text and on overflow."""
+        return self.result == "number"
+
+
+COUNT = AggregateFunction("count", _Count, "integer", "sum", counts_duplicates=True, empty=0)
+COUNT_DISTINCT = AggregateFunction(
+    "count_distinct", _CountDistinct, "integer", "sum", distinct=True, empty=0
+)
+# A sum has no merge: floats are rounded once, and only the whole total can overflow.
+SUM = AggregateFunction("sum", _Sum, "number", counts_duplicates=True, empty=0)
+WRAPPING_SUM = replace(SUM, name="wrapping_sum", accumulator=_WrappingSum, internal=True)
+AVG = AggregateFunction("avg", _Average, "number", counts_duplicates=True, divides=True)
+MIN = AggregateFunction("min", partial(_Best, "<"), "argument", "min", better="<")
+MAX = AggregateFunction("max", partial(_Best, ">"), "argument", "max", better=">")
+
+AGGREGATES: Mapping[str, AggregateFunction] = {
+    each.name: each for each in (COUNT, COUNT_DISTINCT, SUM, WRAPPING_SUM, AVG, MIN, MAX)
+}
+"""Programs and plans hold an aggregate's name, and None for a column of the group."""
+
+NAMED_AGGREGATES = tuple(name for name, each in AGGREGATES.items() if not each.internal)
 """Those that a program may write in a head."""
 
-COUNTING_AGGREGATES = frozenset({"count", "sum", "wrapping_sum", "avg"})
-"""Those whose result changes when an input is repeated."""
+COUNTING_AGGREGATES = frozenset(name for name, each in AGGREGATES.items() if each.counts_duplicates)
+
+
+def aggregates_in(functions: Iterable[str | None] | None) -> list[AggregateFunction]:
+    """The aggregates among the columns of a head."""
+    return [AGGREGATES[function] for function in functions or () if function]
 
 
 def accumulator(function: str) -> Accumulator:
-    return _ACCUMULATORS[function]()
+    return AGGREGATES[function].accumulator()
 
 
 def total_of_parts(function: str, parts: Iterable[Value], count: int) -> Value:
     """A sum or an average of `count` inputs, some of which are already added up in `parts`."""
-    return _TOTALS[function]().of_parts(parts, count)
+    total = accumulator(function)
+    assert isinstance(total, _Sum)
+    return total.of_parts(parts, count)

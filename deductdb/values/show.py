@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from deductdb.values.expressions import Call, Constant, Expression, Parameter, Variable
 from deductdb.values.kinds import Failure, Value
+from deductdb.values.names import is_wildcard
 
 _LONGEST_IN_MESSAGE = 60
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
@@ -72,7 +73,7 @@ def _show(expression: Expression) -> tuple[str, int]:
     """The text, and how tightly it binds."""
     match expression:
         case Variable(name):
-            return "_" if name.startswith("_#") else name, _OPERAND
+            return "_" if is_wildcard(name) else name, _OPERAND
         case Parameter(name):
             return f"${name}", _OPERAND
         case Constant(value):

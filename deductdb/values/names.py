@@ -1,0 +1,55 @@
+"""Names that the compiler makes for predicates, variables and columns, and their origins.
+
+Such a name is spelled `STEM#SUFFIX`, which no program can write for a predicate or a variable of
+its own. The spelling only keeps names apart. A table may have a `#` in its name too, so ask the
+functions here what a name stands for, and make every name with `generated`.
+"""
+
+from typing import Literal
+
+Role = Literal["helper", "part", "temporary"]
+"""A `part` is a predicate that holds some of the rows of its origin. A `temporary` is a variable
+for a value that the compiler took out of its place. Any other name is a `helper`."""
+
+
+class GeneratedName(str):
+    """A string that knows which of the user's names it was made for."""
+
+    origin: str
+    role: Role
+
+
+def generated(stem: str, suffix: str | int, role: Role = "helper") -> str:
+    """A name with the origin of `stem`. One that is made from a temporary is a temporary."""
+    name = GeneratedName(f"{stem}#{suffix}")
+    name.origin = user_name(stem) or str(name)
+    name.role = "temporary" if is_temporary(stem) else role
+    return name
+
+
+def wildcard(number: int) -> str:
+    """The name of one `_`. Each is a variable of its own."""
+    return generated("_", number)
+
+
+def user_name(name: str) -> str:
+    """The name that the user wrote, which is what messages show."""
+    if isinstance(name, GeneratedName):
+        return name.origin
+    return name.partition("#")[0] or name
+
+
+def is_generated(name: str) -> bool:
+    return "#" in name
+
+
+def is_wildcard(name: str) -> bool:
+    return is_generated(name) and user_name(name) == "_"
+
+
+def is_temporary(name: str) -> bool:
+    return isinstance(name, GeneratedName) and name.role == "temporary"
+
+
+def is_part(name: str) -> bool:
+    return isinstance(name, GeneratedName) and name.role == "part"
