@@ -1,7 +1,10 @@
-"""Recursion through `min` and `max`: checks that no order of evaluation can change its answer.
+"""Checks that recursion through `min` and `max` is monotone, so that it has one answer.
 
-While such a recursion runs, the values of a `min` only fall and those of a `max` only rise. A rule
-may use one only so that what it derives from a better value is at least as good.
+While such a recursion runs, the value of a `min` only falls and that of a `max` only rises. That
+direction is the value's trend, and it passes on to the expressions and columns computed from it.
+A rule is monotone if a better input never gives a worse result: `min(D + W)` and `D < 100` are
+monotone in a falling D, while `min(W - D)` and `D > 100` are not. What a monotone rule derived
+from an early value is superseded by what it derives from the final one, in any order of evaluation.
 """
 
 from collections.abc import Iterable, Mapping
@@ -9,25 +12,21 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import NoReturn
 
-from deductdb.analysis.core import CoreProgram, Definition, Rule
+from deductdb.analysis.core import Definition, Rule
 from deductdb.analysis.rules import (
     atoms_of,
-    has_totals,
     in_dependency_order,
-    recursions,
-    rename_predicates,
-    with_definitions,
+    ranges_as_tests,
 )
 from deductdb.analysis.strata import dependencies
 from deductdb.analysis.variables import binds, needs, user_name
 from deductdb.errors import Position, ProgramError
-from deductdb.rewrite.ranges import ranges_as_tests
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal
 from deductdb.values.expressions import Call, Constant, Expression, Variable, variable_names
 
 _FALLS, _STAYS, _RISES = -1, 0, 1
 _TRENDS = {"min": _FALLS, "max": _RISES, None: _STAYS}
-_FUNCTIONS = {trend: function for function, trend in _TRENDS.items()}
+EXTREMUM_OF_TREND = {trend: function for function, trend in _TRENDS.items()}
 
 _INCREASING_IN_ALL = ("+", "least", "greatest")
 _INCREASING_IN_FIRST = ("floor", "ceil", "round", "sqrt", "exp", "log")
@@ -38,40 +37,11 @@ _HINT = (
     "from below; put any other use in a rule outside the recursion"
 )
 
-_Trends = dict[str, list[int]]
-"""How the values in each column of a stratum move as evaluation goes on."""
+Trends = dict[str, list[int]]
+"""The trend of each column of each predicate in a recursion."""
 
 
-def check_best_values(core: CoreProgram) -> CoreProgram:
-    """Rejects other uses, and keeps values that were later bettered out of plain predicates."""
-    if not any(each.aggregates for each in core.definitions.values()):
-        return core
-    changed: dict[str, Definition] = {}
-    for members in recursions(core):
-        if any(each.aggregates for each in members.values()) and not has_totals(members.values()):
-            changed |= _checked(members)
-    return with_definitions(core, changed)
-
-
-def _checked(members: Mapping[str, Definition]) -> dict[str, Definition]:
-    """The recursion runs on inner copies of the plain predicates that carry its values.
-
-    Their own rules are left to run afterwards, on final values.
-    """
-    trends = _column_trends(members)
-    carriers = (name for name, each in members.items() if any(trends[name]) and not each.aggregates)
-    inner = {name: f"{name}#inner" for name in carriers}
-    changed = {}
-    for name, each in members.items():
-        rules = tuple(_RuleCheck(name, rule, trends).checked() for rule in each.rules)
-        each = rename_predicates(replace(each, name=inner.get(name, name), rules=rules), inner)
-        if name in inner and 1 == sum(map(abs, trends[name])) < each.arity:
-            each = replace(each, aggregates=tuple(_FUNCTIONS[trend] for trend in trends[name]))
-        changed[each.name] = each
-    return changed
-
-
-def _column_trends(members: Mapping[str, Definition]) -> _Trends:
+def column_trends(members: Mapping[str, Definition]) -> Trends:
     trends = {
         name: [_TRENDS[function] for function in each.aggregates or [None] * each.arity]
         for name, each in members.items()
@@ -92,10 +62,15 @@ def _column_trends(members: Mapping[str, Definition]) -> _Trends:
     return trends
 
 
-class _RuleCheck:
-    """Follows the moving values of one rule from its atoms to its head."""
+def monotone_rule(name: str, rule: Rule, trends: Trends) -> Rule:
+    """Rejects a rule of `name` that is not monotone, and adds run-time checks on its factors."""
+    return _RuleCheck(name, rule, trends).checked()
 
-    def __init__(self, name: str, rule: Rule, columns: _Trends) -> None:
+
+class _RuleCheck:
+    """Follows the trends of one rule's variables from its atoms to its head."""
+
+    def __init__(self, name: str, rule: Rule, columns: Trends) -> None:
         self._name, self._rule, self._columns = name, rule, columns
         self._trends: dict[str, int] = {}
         body = ranges_as_tests(rule.body, ())
@@ -110,7 +85,7 @@ class _RuleCheck:
         allowed = self._columns[self._name]
         for argument, trend, own in zip(self._rule.head, self.head_trends(), allowed, strict=True):
             if trend and trend != own:
-                use = f"feed a {_FUNCTIONS[own]} in this way" if own else "name a group"
+                use = f"feed a {EXTREMUM_OF_TREND[own]} in this way" if own else "name a group"
                 self._reject(argument, use)
         return replace(self._rule, body=self._body)
 
@@ -144,7 +119,7 @@ class _RuleCheck:
         return any(map(self._trends.get, variable_names(expression)))
 
     def _test(self, test: Expression) -> Expression:
-        """A test that, once it holds, goes on holding."""
+        """Accepts only a test that, once true, stays true as its values improve."""
         if not self._moves(test):
             return test
         match test:
@@ -160,7 +135,7 @@ class _RuleCheck:
         return self._reject(test, "be tested in this way")
 
     def _value(self, value: Expression) -> tuple[int, Expression]:
-        """How an expression moves, and the expression with its factors checked as it runs."""
+        """An expression's trend, and the expression with run-time checks on its factors."""
         if not isinstance(value, Call):
             return self._trends.get(value.name, 0) if isinstance(value, Variable) else 0, value
         results = [self._value(argument) for argument in value.arguments]
@@ -198,7 +173,10 @@ class _RuleCheck:
 def _scaled(
     trends: list[int], factors: list[Expression], position: Position | None
 ) -> tuple[list[int], list[Expression]]:
-    """A product moves with one factor where the other is not negative."""
+    """The trends of a product's factors, reversed by a negative constant.
+
+    The sign of any other factor is unknown, so it is checked not to be negative when the rule runs.
+    """
     moved, checked = list(trends), list(factors)
     for index, factor in enumerate(factors):
         other = 1 - index

@@ -1,4 +1,4 @@
-"""What the rewrites and the lowering all ask of rules and literals."""
+"""Small queries and edits on core rules, shared by the rewrites, the lowering and provenance."""
 
 from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
@@ -8,6 +8,7 @@ from typing import TypeVar
 from deductdb.analysis.core import CoreProgram, Definition, Rule
 from deductdb.analysis.strata import strata, stratify
 from deductdb.analysis.variables import (
+    Body,
     FreshNames,
     all_expressions,
     binds,
@@ -16,8 +17,8 @@ from deductdb.analysis.variables import (
     variables_of,
     walk_literals,
 )
-from deductdb.syntax.tree import Atom, Condition, Literal, Reduction
-from deductdb.values.expressions import Call, Expression, Variable, variable_names, walk
+from deductdb.syntax.tree import Atom, Condition, Literal, Range, Reduction
+from deductdb.values.expressions import Call, Constant, Expression, Variable, variable_names, walk
 from deductdb.values.functions import is_fallible
 
 T = TypeVar("T")
@@ -58,6 +59,10 @@ def without(body: Iterable[Literal], *dropped: Literal) -> tuple[Literal, ...]:
     return tuple(each for each in body if not any(each is other for other in dropped))
 
 
+def with_literals(rule: Rule, *literals: Literal) -> Rule:
+    return replace(rule, body=(*rule.body, *literals))
+
+
 def occurrences(rule: Rule) -> Counter[str]:
     """How often each variable stands in a rule."""
     parts = (part for each in (*rule.head, *all_expressions(rule.body)) for part in walk(each))
@@ -73,6 +78,7 @@ def fresh_predicates(core: CoreProgram) -> FreshNames:
 
 
 def may_fail(literal: Literal) -> bool:
+    """Whether evaluating a literal can be an error, such as a division by zero or an overflow."""
     if isinstance(literal, Atom):
         return False
     totals = (each for each in walk_literals([literal]) if isinstance(each, Reduction))
@@ -87,9 +93,27 @@ def counts_duplicates(functions: Iterable[str | None] | None) -> bool:
 
 
 def has_totals(definitions: Iterable[Definition]) -> bool:
-    """Whether a recursion of these predicates must wait for final values, as a roll-up."""
+    """Whether any of these has an aggregate, such as `sum`, that needs its input to be final."""
     functions = (function for each in definitions for function in each.aggregates or ())
     return any(function not in (None, *BEST) for function in functions)
+
+
+def guarded(
+    rule: Rule,
+    guard: str,
+    values: Sequence[Expression],
+    fresh: FreshNames,
+    before: Sequence[Expression] = (),
+    after: Sequence[Expression] = (),
+) -> Rule:
+    """The rule restricted to where `guard(*before, *values, *after)` holds.
+
+    The guard atom comes first, then one equality for each value. It has variables of its own, so
+    where it holds 1 and the body finds 1.0, the head still gets 1.0.
+    """
+    listed = [fresh.variable("M") for _ in values]
+    atom = Atom(guard, (*before, *listed, *after))
+    return replace(rule, body=(atom, *map(equality, values, listed), *rule.body))
 
 
 def copy_rule(predicate: str, arity: int) -> Rule:
@@ -99,7 +123,7 @@ def copy_rule(predicate: str, arity: int) -> Rule:
 
 
 def facts_apart(definition: Definition) -> tuple[Definition, Definition]:
-    """A predicate with a rule in place of any facts, and the predicate that now holds those."""
+    """Moves a predicate's facts to a new one. Gives the predicate, which copies that, and that."""
     facts = Definition(f"{definition.name}#facts", definition.arity, facts=definition.facts)
     rules = (copy_rule(facts.name, facts.arity),) if facts.facts else ()
     return replace(definition, rules=rules + definition.rules, facts=()), facts
@@ -120,6 +144,7 @@ def group_columns(definition: Definition) -> list[int]:
 
 
 def weight_columns(definition: Definition) -> list[int]:
+    """The columns that are aggregates."""
     return [index for index, function in enumerate(definition.aggregates or ()) if function]
 
 
@@ -139,6 +164,33 @@ def recursions(core: CoreProgram) -> list[dict[str, Definition]]:
     return [{name: core.definitions[name] for name in names} for names in found]
 
 
+def extremum_recursions(core: CoreProgram) -> list[dict[str, Definition]]:
+    """The recursions that go through `min` or `max`, and through no other aggregate."""
+    if not any(each.aggregates for each in core.definitions.values()):
+        return []
+    found = (each for each in recursions(core) if not has_totals(each.values()))
+    return [members for members in found if any(each.aggregates for each in members.values())]
+
+
+def base_rules(definition: Definition) -> tuple[Rule, ...]:
+    """The rules that do not read their own predicate."""
+    return tuple(rule for rule in definition.rules if not atoms_of(rule.body, [definition.name]))
+
+
+def recursive_rules(definition: Definition) -> tuple[Rule, ...]:
+    return tuple(rule for rule in definition.rules if atoms_of(rule.body, [definition.name]))
+
+
+def carried_columns(rule: Rule, atom: Atom) -> list[int]:
+    """The columns that a rule copies from a recursive atom to its head, and uses nowhere else."""
+    uses = occurrences(rule)
+    return [
+        index
+        for index, (given, taken) in enumerate(zip(rule.head, atom.arguments, strict=True))
+        if isinstance(given, Variable) and given == taken and uses[given.name] == 2
+    ]
+
+
 def in_dependency_order(body: Sequence[Literal]) -> list[Literal]:
     """Atoms, then each literal that binds a variable after those that it needs, then tests."""
     visible = set(binds(*body))
@@ -149,12 +201,41 @@ def in_dependency_order(body: Sequence[Literal]) -> list[Literal]:
     return [*atoms_of(body), *ordered, *(each for each in others if not binds(each))]
 
 
+def ranges_as_tests(body: Body, outer: Iterable[str]) -> Body:
+    """Turns each range whose variable is bound elsewhere, or is in `outer`, into a test."""
+    bound = {*outer, *binds(*(each for each in body if not isinstance(each, Range)))}
+    changed: list[Literal] = []
+    for literal in body:
+        if isinstance(literal, Range) and literal.variable.name in bound:
+            literal = _membership(literal)
+        elif isinstance(literal, Range):
+            bound.add(literal.variable.name)
+        changed.append(literal)
+    return tuple(changed)
+
+
+def _membership(span: Range) -> Condition:
+    value, start, stop, step = span.variable, span.start, span.stop, span.step
+    rising = call("<=", start, value), call("<", value, stop)
+    if step == Constant(1):
+        whole = call("=", call("attempt", call("floor", value)), value)
+        return Condition(call("and", *rising, whole), span.position)
+    falling = call(">=", start, value), call(">", value, stop)
+    between = call(
+        "or",
+        call("and", call(">", step, Constant(0)), *rising),
+        call("and", call("<", step, Constant(0)), *falling),
+    )
+    offsets = (call("attempt", call("mod", each, step)) for each in (value, start))
+    return Condition(call("and", between, call("=", *offsets)), span.position)
+
+
 def with_definitions(core: CoreProgram, changed: Mapping[str, Definition]) -> CoreProgram:
     return replace(core, definitions={**core.definitions, **changed}) if changed else core
 
 
 def connected(items: Sequence[T], links: Callable[[T], Iterable[Hashable]]) -> list[list[T]]:
-    """The items in groups that share no link, each group in breadth-first order."""
+    """The connected components of items that are joined by shared links, each breadth first."""
     held = [list(links(item)) for item in items]
     holders: dict[Hashable, list[int]] = {}
     for index, own in enumerate(held):

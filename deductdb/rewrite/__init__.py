@@ -1,1 +1,1 @@
-"""Passes from a core program to an equivalent one."""
+"""Passes from a core program to one with the same answers. Start at `pipeline`."""

@@ -1,4 +1,14 @@
-"""Recognises a transitive closure, however it is written, and writes it to run either way."""
+"""Recognises a transitive closure, and writes it as a linear recursion in either direction.
+
+These three recursive rules give the same closure of `p(X, Y) :- e(X, Y)`:
+
+    p(X, Z) :- p(X, Y), e(Y, Z).    % left-linear: keeps X, and extends the path at its end
+    p(X, Z) :- e(X, Y), p(Y, Z).    % right-linear: keeps Z
+    p(X, Z) :- p(X, Y), p(Y, Z).    % non-linear
+
+The planner runs any of them as a closure operator. Magic sets take the form that keeps the bound
+column, since that asks for no other values of it.
+"""
 
 from dataclasses import replace
 from itertools import permutations
@@ -6,12 +16,14 @@ from itertools import permutations
 from deductdb.analysis.core import Definition, Rule
 from deductdb.analysis.rules import (
     atoms_of,
+    base_rules,
     call,
+    carried_columns,
     distinct_variables,
     equality,
     fresh_variables,
     group_columns,
-    occurrences,
+    recursive_rules,
     without,
 )
 from deductdb.analysis.variables import binds, substitute_body, substitute_rule, variables_of
@@ -21,38 +33,35 @@ from deductdb.values.expressions import Call, Expression, Variable, variable_nam
 ASSOCIATIVE = ("+", "least", "greatest")
 
 
-def base_rules(definition: Definition) -> tuple[Rule, ...]:
-    return tuple(rule for rule in definition.rules if not atoms_of(rule.body, [definition.name]))
-
-
-def recursive_rules(definition: Definition) -> tuple[Rule, ...]:
-    return tuple(rule for rule in definition.rules if atoms_of(rule.body, [definition.name]))
-
-
 def is_closure(definition: Definition) -> bool:
     """Whether a predicate, alone in its recursion, is the closure of its facts and base rules.
 
-    With B for those, L for the steps that rules add at the start of a path and R for those at its
-    end, the predicate is L* B R*. That is B's closure if L and R lie in B and one of them is B.
+    Let B be those rows, L the edges that linear rules add at the start of a path, and R those that
+    they add at its end. The predicate is L* B R*. That is the closure of B if L and R lie in B, and
+    either one of them is B or a non-linear rule joins two paths.
     """
     if definition.arity != 2 or definition.aggregates:
         return False
     steps: tuple[set[str], set[str]] = (set(), set())
-    doubles = False
+    nonlinear = False
     for rule in recursive_rules(definition):
         if _joins_two_paths(definition, rule) and len(rule.body) == 2:
-            doubles = True
+            nonlinear = True
         elif found := _step(definition, rule):
-            steps[found[0]].add(shape(found[1]))
+            steps[found[0]].add(canonical_form(found[1]))
         else:
             return False
-    base = set(map(shape, base_rules(definition)))
+    base = set(map(canonical_form, base_rules(definition)))
     complete = bool(base) and base in steps and not definition.facts
-    return steps[0] | steps[1] <= base and (doubles or complete)
+    return steps[0] | steps[1] <= base and (nonlinear or complete)
 
 
-def doubling_operator(definition: Definition) -> str | None:
-    """How a `min` or `max` over paths combines two weights, if it only ever joins two paths."""
+def path_operator(definition: Definition) -> str | None:
+    """The associative operator by which a non-linear `min` or `max` over paths combines weights.
+
+    It is `+` for `p(X, Z, min(A + B)) :- p(X, Y, A), p(Y, Z, B)`, and None unless every recursive
+    rule has that form.
+    """
     ends = group_columns(definition)
     if len(ends) != 2 or definition.arity != 3:
         return None
@@ -73,10 +82,10 @@ def doubling_operator(definition: Definition) -> str | None:
     return operators.pop() if len(operators) == 1 else None
 
 
-def anchored(definition: Definition, column: int, operator: str | None = None) -> Definition:
-    """The same paths by linear rules that keep one end as it is, and extend the other.
+def linearize(definition: Definition, column: int, operator: str | None = None) -> Definition:
+    """The same paths by linear rules that keep `column`, and add one edge at the other end.
 
-    For a closure without facts, or for paths whose weights combine by `operator`.
+    The definition is a closure without facts, or has the `path_operator` that is given.
     """
     base = base_rules(definition)
     steps = (_extension(definition, rule, column, operator) for rule in base)
@@ -84,6 +93,7 @@ def anchored(definition: Definition, column: int, operator: str | None = None) -
 
 
 def _extension(definition: Definition, edge: Rule, column: int, operator: str | None) -> Rule:
+    """The linear rule that extends a path by a row of the base rule `edge`."""
     (moving,) = set(group_columns(definition)) - {column}
     fresh = fresh_variables(edge)
     path: list[Expression] = [fresh.variable("W")] * definition.arity
@@ -115,38 +125,28 @@ def _joins_two_paths(definition: Definition, rule: Rule) -> bool:
 
 
 def _step(definition: Definition, rule: Rule) -> tuple[int, Rule] | None:
-    """The end that a linear rule keeps, and as a rule, the edges that it adds at the other."""
+    """For a linear rule, the column that it keeps, and a rule for the edges that it adds."""
     paths = atoms_of(rule.body, [definition.name])
     if len(paths) != 1 or not distinct_variables(paths[0].arguments):
         return None
     path, rest = paths[0].arguments, without(rule.body, paths[0])
     for kept in carried_columns(rule, paths[0]):
         middle, moved = path[1 - kept], rule.head[1 - kept]
-        # The middle must be a join, as it is in a closure: one that null does not satisfy.
+        # Path and edge must meet in a join, so that null connects nothing, as in a closure.
         if variable_names(middle)[0] in binds(*atoms_of(rest)):
             return kept, Rule((moved, middle) if kept else (middle, moved), rest)
     return None
 
 
-def carried_columns(rule: Rule, atom: Atom) -> list[int]:
-    """The columns that go from a recursive atom to the head, and nowhere else."""
-    uses = occurrences(rule)
-    return [
-        index
-        for index, (given, taken) in enumerate(zip(rule.head, atom.arguments, strict=True))
-        if isinstance(given, Variable) and given == taken and uses[given.name] == 2
-    ]
-
-
-def shape(rule: Rule) -> str:
-    """Equal for two rules only if they differ in no more than names and the order of literals."""
+def canonical_form(rule: Rule) -> str:
+    """A key that two rules share only if they differ just in variable names and literal order."""
     ends = {name: Variable(str(index)) for index, name in enumerate(variable_names(*rule.head))}
     blanks = dict.fromkeys(variables_of(*rule.body), Variable("")) | ends
 
-    def outline(literal: Literal) -> str:
+    def sort_key(literal: Literal) -> str:
         return repr(substitute_body([literal], blanks))
 
-    body = tuple(sorted(rule.body, key=outline))
+    body = tuple(sorted(rule.body, key=sort_key))
     names = dict.fromkeys((*ends, *variables_of(*body)))
     numbers = {name: Variable(str(index)) for index, name in enumerate(names)}
     return repr(substitute_rule(Rule(rule.head, body), numbers))

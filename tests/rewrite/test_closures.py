@@ -148,6 +148,13 @@ def test_operators_run_over_tables_predicates_and_each_other(database, engine):
     assert set(db.run_plan(tccr(itc("e"), condensed("f")))) == closure_of(e + f)
 
 
+def test_tccr_closes_inputs_that_are_not_closed(database, engine):
+    e, f = [(1, 2), (2, 3), (3, 4)], [(4, 5), (5, 6)]
+    db = database("", engine, e=e, f=f)
+    assert set(db.run_plan(tccr("e", "f"))) == closure_of(e + f)
+    assert set(db.run_plan(tccr(itc("e"), "f"))) == closure_of(e + f)
+
+
 def test_an_operator_needs_a_binary_relation(database):
     db = database(w=W)
     with pytest.raises(deductdb.Error, match="w"):

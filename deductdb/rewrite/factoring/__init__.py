@@ -1,1 +1,1 @@
-"""Factoring: a bound recursion over pairs becomes a recursion over single nodes."""
+"""Factoring: a bound recursion over pairs becomes one over single nodes. Magic sets apply it."""

@@ -1,8 +1,22 @@
-"""A linear recursion that is bound at the end which its rules move, as a search from there.
+"""Factoring of a linear recursion that is bound at the end which its rules change.
 
-For `p(X, Z) :- e(X, Y), p(Y, Z)` and `?- p(a, Z)`, magic sets would still find `p(Y, Z)` for every
-Y on the way. But Z passes through unchanged, so it is enough to find what `a` reaches and to apply
-the base rules there. A `min` or `max` over paths carries its weight along the search.
+Before:
+
+    p(X, Z) :- exit(X, Z).
+    p(X, Z) :- e(X, Y), p(Y, Z).
+    ?- p("a", Z).
+
+After:
+
+    p#1#reached(Y) :- e("a", Y).
+    p#1#reached(Y) :- p#1#reached(X), e(X, Y).
+    p#1(Z) :- exit("a", Z).
+    p#1(Z) :- p#1#reached(X), exit(X, Z).
+
+Magic sets alone would derive `p(Y, Z)` for every Y that "a" reaches, which is quadratic. But the
+recursive rule passes Z through unchanged. So it is enough to find the nodes that "a" reaches, and
+to apply the base rules at each. For a `min` or `max` over paths, `reached` also holds the best
+weight so far, which turns all-pairs shortest paths into single-source.
 """
 
 from collections.abc import Sequence
@@ -12,77 +26,83 @@ from functools import reduce
 from deductdb.analysis.core import Definition, Rule
 from deductdb.analysis.rules import (
     atoms_of,
+    base_rules,
     call,
+    carried_columns,
     fresh_variables,
     group_columns,
+    guarded,
     may_fail,
     occurrences,
+    recursive_rules,
     weight_columns,
+    with_literals,
     without,
 )
 from deductdb.analysis.variables import binds
 from deductdb.rewrite.closures import (
     ASSOCIATIVE,
-    anchored,
-    base_rules,
-    carried_columns,
-    doubling_operator,
-    recursive_rules,
-    shape,
+    canonical_form,
+    linearize,
+    path_operator,
 )
-from deductdb.rewrite.magic.demand import Demand, Mode, bound_columns, guarded
-from deductdb.rewrite.plainness import plainly
+from deductdb.rewrite.magic.adornment import Demand, Mode, bound_columns
+from deductdb.rewrite.normalize_closures import normalize_rule
 from deductdb.syntax.tree import Assignment, Atom
 from deductdb.values.expressions import Call, Expression, variable_names
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """What a recursive rule adds to a path: its other literals, under the rule's own head."""
+    """One edge of a path: a recursive rule without its recursive atom."""
 
     rule: Rule
     onward: tuple[Expression, ...]
-    """The bound columns of the recursive atom."""
+    """Where the step leads: the recursive atom's arguments in the bound columns."""
     operator: str | None = None
     weight: Expression | None = None
+    """The step's own weight, which `operator` combines with that of the path."""
     regroups: bool = False
-    """Its own weight is several terms, which the rule combines with the path's one by one."""
+    """Whether `weight` gathers several terms that the rule combines with the path one by one."""
 
 
-class Search:
+class Factoring:
+    """The factored rules of one demand."""
+
     def __init__(self, definition: Definition, demand: Demand, steps: Sequence[Step]) -> None:
         self._definition, self._demand, self.steps = definition, demand, steps
-        self._bound = bound_columns(demand.pattern)
+        self._bound = bound_columns(demand.adornment)
         self._weights = weight_columns(definition)
         self.operator = steps[0].operator
         self.reached = f"{demand.name}#reached"
         self._useful = f"{demand.name}#useful"
-        self._may_stray = bool(self.operator) and not self.steps_are_base_rules
+        self._has_dead_ends = bool(self.operator) and not self.steps_are_base_rules
 
     @property
     def steps_are_base_rules(self) -> bool:
-        """Then each path that the search follows is a row that was asked for."""
+        """Whether each step is a base rule too, so that every prefix of a path is an answer."""
         free = sorted(set(group_columns(self._definition)).difference(self._bound))
         if len(free) != len(self._bound):
             return False
-        base = {shape(plainly(rule)) for rule in base_rules(self._definition)}
+        base = {canonical_form(normalize_rule(rule)) for rule in base_rules(self._definition)}
         for step in self.steps:
             ends = dict(zip(free, step.onward, strict=True))
             head = tuple(ends.get(index, each) for index, each in enumerate(step.rule.head))
-            if shape(plainly(replace(step.rule, head=head))) not in base:
+            if canonical_form(normalize_rule(replace(step.rule, head=head))) not in base:
                 return False
         return True
 
     def answer_rules(self) -> list[Rule]:
-        """The base rules, at the start and at all that it reaches."""
+        """The base rules, applied at the start and at each node that it reaches."""
         base = base_rules(self._definition)
         onward = (
-            replace(rule, head=self._demand.stored(rule.head)) for rule in map(self._onward, base)
+            replace(rule, head=self._demand.stored(rule.head))
+            for rule in map(self._from_reached, base)
         )
         return [*map(self._demand.restrict, base), *onward]
 
     def reached_definition(self) -> Definition:
-        """Holds each listed start, what it reaches in one step or more, and the best weight."""
+        """The nodes reached in one step or more, after any listed start and before any weight."""
         rules = [rule for step in self.steps for rule in self._step_rules(step)]
         arity = len(rules[0].head)
         functions = [(self._definition.aggregates or ())[index] for index in self._weights]
@@ -92,23 +112,27 @@ class Search:
         )
 
     def helpers(self) -> list[Definition]:
-        """Weights are added only on the way to a base row: elsewhere, a failure is no error."""
-        if not self._may_stray:
+        """The nodes from which a base rule can be reached, if the steps must keep to those.
+
+        The original rules never add up the weights on the way to a dead end, so an overflow or a
+        weight that is no number must not be an error there.
+        """
+        if not self._has_dead_ends:
             return []
         rules = [*base_rules(self._definition), *map(self._towards_base, self.steps)]
         heads = (replace(rule, head=tuple(rule.head[i] for i in self._bound)) for rule in rules)
         return [Definition(self._useful, len(self._bound), tuple(heads))]
 
     def _towards_base(self, step: Step) -> Rule:
-        return replace(step.rule, body=(*step.rule.body, Atom(self._useful, step.onward)))
+        return with_literals(step.rule, Atom(self._useful, step.onward))
 
     def _step_rules(self, step: Step) -> list[Rule]:
-        rule = self._towards_base(step) if self._may_stray else step.rule
-        later = self._onward(rule)
+        rule = self._towards_base(step) if self._has_dead_ends else step.rule
+        later = self._from_reached(rule)
         starts = [rule.head[index] for index in self._bound]
         gained = (*step.onward, *(rule.head[index] for index in self._weights))
-        pattern = (*(self._demand.pattern[i] for i in self._bound), *[Mode.FREE] * len(gained))
-        first = replace(self._demand, pattern=pattern).restrict(
+        adornment = (*(self._demand.adornment[i] for i in self._bound), *[Mode.FREE] * len(gained))
+        first = replace(self._demand, adornment=adornment).restrict(
             replace(rule, head=(*starts, *gained))
         )
         totals = (later.head[index] for index in self._weights)
@@ -117,8 +141,8 @@ class Search:
             replace(later, head=(*self._demand.listed(later.head), *step.onward, *totals)),
         ]
 
-    def _onward(self, rule: Rule) -> Rule:
-        """The rule applied where the search has got to, with the start in its bound columns."""
+    def _from_reached(self, rule: Rule) -> Rule:
+        """The rule applied at a reached node, with the start of the path in its bound columns."""
         fresh = fresh_variables(rule)
         head = list(rule.head)
         for index in self._bound:
@@ -133,28 +157,29 @@ class Search:
         return Rule(tuple(head), body, rule.position)
 
 
-def find_search(definition: Definition, demand: Demand) -> Search | None:
-    """For a predicate that is alone in its recursion."""
-    bound, weights = bound_columns(demand.pattern), weight_columns(definition)
+def factor(definition: Definition, demand: Demand) -> Factoring | None:
+    """Factors a predicate that is alone in its recursion, if that is possible and pays."""
+    bound, weights = bound_columns(demand.adornment), weight_columns(definition)
     far = set(group_columns(definition)).difference(bound)
-    if far and (operator := doubling_operator(definition)):
-        definition = anchored(definition, far.pop(), operator)
+    if far and (operator := path_operator(definition)):
+        definition = linearize(definition, far.pop(), operator)
     if definition.aggregates:
-        # Where the whole group is bound, magic sets already derive one row for each place.
+        # Where the whole group is bound, magic sets already derive one row for each node.
         worthwhile = len(weights) == 1 and len(bound) < definition.arity - 1
     else:
-        # From many starts, searching could take longer than sharing what lies beyond them.
-        worthwhile = Mode.LISTED not in demand.pattern
+        # Each start is followed on its own, while magic sets share work between many starts.
+        worthwhile = Mode.LISTED not in demand.adornment
     if not worthwhile or not base_rules(definition):
         return None
     found = [_step(definition, rule, bound) for rule in recursive_rules(definition)]
     steps = [step for step in found if step]
     if len(steps) < len(found) or len({step.operator for step in steps}) != 1:
         return None
-    return Search(definition, demand, steps)
+    return Factoring(definition, demand, steps)
 
 
 def _step(definition: Definition, rule: Rule, bound: Sequence[int]) -> Step | None:
+    """The rule as a step, if it is linear and passes every free column through unchanged."""
     atom, *others = atoms_of(rule.body, [definition.name])
     free = set(group_columns(definition)).difference(bound)
     if others or not free.issubset(carried_columns(rule, atom)):
@@ -172,7 +197,7 @@ def _step(definition: Definition, rule: Rule, bound: Sequence[int]) -> Step | No
 def _weighted_step(
     rule: Rule, atom: Atom, weight: int, onward: tuple[Expression, ...]
 ) -> Step | None:
-    """The rule must combine the weight that it reads with one of its own, and do no more."""
+    """The rule as a step, if it only combines the path's weight with a weight of its own."""
     taken, given, uses = atom.arguments[weight], rule.head[weight], occurrences(rule)
     if any(uses[name] != 2 for name in variable_names(taken, given)):
         return None

@@ -11,18 +11,20 @@ from dataclasses import replace
 from deductdb.analysis.core import Definition, Rule
 from deductdb.analysis.rules import (
     atoms_of,
+    base_rules,
     call,
     copy_rule,
     fresh_variables,
     group_columns,
+    guarded,
     numbered,
+    recursive_rules,
     rename_predicates,
     variables,
     weight_columns,
 )
-from deductdb.rewrite.closures import base_rules, recursive_rules
-from deductdb.rewrite.factoring.linear_recursion import Search
-from deductdb.rewrite.magic.demand import Demand, Mode, bound_columns, guarded
+from deductdb.rewrite.factoring.linear_recursion import Factoring as Search
+from deductdb.rewrite.magic.adornment import Demand, Mode, bound_columns
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation
 from deductdb.values.expressions import Constant, Expression
 

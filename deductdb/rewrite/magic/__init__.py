@@ -1,1 +1,1 @@
-"""Magic sets: constants and parameters restrict what the rules derive."""
+"""Magic sets. Start at `transformation`, which uses `sideways` to find each `adornment`."""

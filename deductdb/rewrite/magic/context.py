@@ -1,34 +1,48 @@
-"""The program that magic sets cut down, and the forms that its predicates can take."""
+"""The context of magic sets: the original program, and the best form of a predicate for a demand.
+
+Magic sets work on any rules, but how much they save depends on how the rules are written. Before a
+predicate is adorned, its path constraints are relaxed, a closure is linearised to keep the bound
+column, and views are inlined into its recursion. Each depends on which columns are bound, and
+decides what the rules ask for in turn, so none can run as a pass of its own.
+"""
 
 from dataclasses import replace
 
 from deductdb.analysis.core import CoreProgram, Definition
 from deductdb.analysis.rules import (
     atoms_of,
+    carried_columns,
     counts_duplicates,
     facts_apart,
     group_columns,
     has_totals,
+    recursive_rules,
     weight_columns,
 )
 from deductdb.analysis.strata import Stratum, strata
 from deductdb.rewrite.closures import (
-    anchored,
-    carried_columns,
-    doubling_operator,
     is_closure,
-    recursive_rules,
+    linearize,
+    path_operator,
 )
 from deductdb.rewrite.exactness import holds_no_floats
-from deductdb.rewrite.factoring.linear_recursion import Search, find_search
-from deductdb.rewrite.factoring.path_constraints import unfence
-from deductdb.rewrite.magic.demand import Demand, Pattern, bound_columns, is_fixed, only, unfixed
-from deductdb.rewrite.views import is_view, unfold_views
+from deductdb.rewrite.factoring.linear_recursion import Factoring, factor
+from deductdb.rewrite.factoring.path_constraints import relax_constraints
+from deductdb.rewrite.inline import is_view, unfold
+from deductdb.rewrite.magic.adornment import (
+    Adornment,
+    Demand,
+    all_listed,
+    bound_columns,
+    bound_only_at,
+    is_fixed,
+)
 
 
-class Subject:
-    def __init__(self, core: CoreProgram) -> None:
-        self.core = core
+class MagicContext:
+    def __init__(self, core: CoreProgram, *, as_written: bool = False) -> None:
+        """With `as_written`, no rule is reshaped or factored."""
+        self.core, self._as_written = core, as_written
         self.definitions = dict(core.definitions)
         found = strata(core)
         self.strata = {name: stratum for stratum in found for name in stratum.names}
@@ -42,6 +56,7 @@ class Subject:
         self.views = {each.name: each for each in flat if is_view(each)}
 
     def add(self, definition: Definition) -> None:
+        """Adds a helper predicate, which can then be adorned like any of the program's."""
         self.definitions[definition.name] = definition
         self.strata[definition.name] = Stratum(
             (definition.name,), bool(recursive_rules(definition))
@@ -51,66 +66,68 @@ class Subject:
         return self.strata[name] == Stratum((name,), True) and name not in self.roll_ups
 
     def may_round(self, definition: Definition, operator: str | None) -> bool:
-        """Whether the weights of a path may give another result when combined in another order."""
+        """Whether path weights may be floats, whose sum depends on the order of addition."""
         known = replace(self.core, definitions=self.definitions)
         weights = weight_columns(definition)
         return operator == "+" and not holds_no_floats(known, definition.name, *weights)
 
-    def reversible(self, name: str) -> tuple[bool, str | None]:
-        """Whether a predicate can be `anchored` at either end, and the operator for that."""
+    def linearizable(self, name: str) -> tuple[bool, str | None]:
+        """Whether `linearize` applies to a predicate, and the operator for its weights."""
         definition = self.definitions[name]
         if not self.recurses_alone(name):
             return False, None
-        if operator := doubling_operator(definition):
+        if operator := path_operator(definition):
             return True, operator
         return is_closure(definition), None
 
-    def search(self, definition: Definition, demand: Demand) -> Search | None:
-        """For a definition as `rules_for` gives it."""
-        return find_search(definition, demand) if self.recurses_alone(definition.name) else None
+    def factoring(self, definition: Definition, demand: Demand) -> Factoring | None:
+        """The factored form, if there is one, of a definition that `rules_for` gave."""
+        allowed = not self._as_written and self.recurses_alone(definition.name)
+        return factor(definition, demand) if allowed else None
 
-    def useful_part(self, name: str, pattern: Pattern) -> Pattern:
-        """The bindings of a pattern that are sound and worthwhile to pass on."""
+    def useful_adornment(self, name: str, adornment: Adornment) -> Adornment:
+        """The adornment without the bindings that are unsound or not worth passing on.
+
+        An aggregated column is never bound. A path that is bound at both ends keeps one binding,
+        if its recursion keeps that end: the other would only multiply the magic predicate's rows.
+        """
         definition = self.definitions[name]
         group = group_columns(definition)
-        pattern = only(pattern, group)
-        if len(group) == 2 == len(bound_columns(pattern)):
-            ends = sorted(self._anchors(name), key=lambda end: not is_fixed(pattern[end]))
-            pattern = only(pattern, ends[:1] or group)
+        adornment = bound_only_at(adornment, group)
+        if len(group) == 2 == len(bound_columns(adornment)):
+            ends = sorted(self._kept_ends(name), key=lambda end: not is_fixed(adornment[end]))
+            adornment = bound_only_at(adornment, ends[:1] or group)
         # An aggregate without a group would have a row even where it has no input.
-        loses_group = definition.aggregates and all(is_fixed(pattern[index]) for index in group)
-        return unfixed(pattern) if loses_group or name in self.roll_ups else pattern
+        loses_group = definition.aggregates and all(is_fixed(adornment[index]) for index in group)
+        return all_listed(adornment) if loses_group or name in self.roll_ups else adornment
 
-    def _anchors(self, name: str) -> list[int]:
-        """The ends of a path from which one search finds all that is asked, whatever the other."""
+    def _kept_ends(self, name: str) -> list[int]:
+        """The ends of a path that its recursion keeps unchanged, as written or once linearised."""
         definition = self.definitions[name]
         ends = group_columns(definition)
-        if self.reversible(name)[0]:
+        if self.linearizable(name)[0]:
             return ends
         for rule in recursive_rules(definition):
             for atom in atoms_of(rule.body, [name]):
                 ends = [end for end in ends if end in carried_columns(rule, atom)]
         return ends if self.recurses_alone(name) else []
 
-    def without_facts(self, name: str) -> Definition:
+    def rules_for(self, demand: Demand) -> Definition:
+        """The predicate with rules in place of its facts, in the form that suits a demand."""
+        name = demand.predicate
         definition, facts = facts_apart(self.definitions[name])
         if facts.facts:
             self.add(facts)
-        return definition
-
-    def rules_for(self, demand: Demand) -> Definition:
-        """The predicate without facts, in the form that suits a demand."""
-        name = demand.predicate
-        definition = self.without_facts(name)
+        if self._as_written:
+            return definition
         own = name in self.core.definitions and self.recurses_alone(name)
-        if unfenced := own and unfence(definition, demand):
-            for helper in unfenced.helpers:
+        if relaxed := own and relax_constraints(definition, demand):
+            for helper in relaxed.helpers:
                 self.add(helper)
-            return unfenced.definition
-        reversible, operator = self.reversible(name)
-        if reversible and not self.may_round(definition, operator):
-            definition = anchored(definition, bound_columns(demand.pattern)[0], operator)
+            return relaxed.definition
+        linearizable, operator = self.linearizable(name)
+        if linearizable and not self.may_round(definition, operator):
+            definition = linearize(definition, bound_columns(demand.adornment)[0], operator)
         if not self.strata[name].recursive or counts_duplicates(definition.aggregates):
             return definition
-        unfolded = (each for rule in definition.rules for each in unfold_views(rule, self.views))
-        return replace(definition, rules=tuple(unfolded))
+        return unfold(definition, self.views)

@@ -1,6 +1,10 @@
-"""Where bindings start: constants, parameters, and relations so short that they are as good."""
+"""Seeds: where bindings start.
 
-from deductdb.analysis.core import CoreProgram, Definition, Rule
+Constants and parameters are seeds wherever they stand. So is a relation that is expected to be
+very small, such as `start` in `?- start(X), path(X, Y)`: its rows bind X as a few constants would.
+"""
+
+from deductdb.analysis.core import CoreProgram, Rule
 from deductdb.analysis.rules import atoms_of
 from deductdb.analysis.variables import walk_literals
 from deductdb.syntax.tree import Atom, Condition
@@ -11,7 +15,11 @@ _MOST_WIDER_ROWS = 20
 
 
 def find_seeds(core: CoreProgram) -> set[str]:
-    """The data that is tiny beside the rest, and the columns that constants pick out of data."""
+    """The relations that count as seeds.
+
+    They are the tables and lists of facts that are tiny beside the largest, and the unary
+    predicates that select from those by constants, such as `start(X) :- city(X, "Paris")`.
+    """
     data = {name: (len(table.columns), table.size) for name, table in core.tables.items()}
     for name, each in core.definitions.items():
         if not each.rules and not each.aggregates:
@@ -25,16 +33,13 @@ def find_seeds(core: CoreProgram) -> set[str]:
     for name, each in core.definitions.items():
         if each.arity == 1 and each.rules and len(each.facts) <= _MOST_VALUES:
             read = {atom.predicate for rule in each.rules for atom in atoms_of(rule.body)}
-            if read <= data.keys() and all(map(_has_constants, each.rules)):
+            if read <= data.keys() and all(map(has_constants, each.rules)):
                 found.add(name)
     return found
 
 
-def has_constants(definition: Definition) -> bool:
-    return any(map(_has_constants, definition.rules))
-
-
-def _has_constants(rule: Rule) -> bool:
+def has_constants(rule: Rule) -> bool:
+    """Whether a rule matches an argument or a variable with a constant or a parameter."""
     for literal in walk_literals(rule.body):
         match literal:
             case Atom(_, parts) | Condition(Call("=", parts)):
@@ -46,7 +51,7 @@ def _has_constants(rule: Rule) -> bool:
 
 
 def alternatives(test: Expression) -> list[Expression]:
-    """The constants of a test that only equates variables with them, in one alternative or more."""
+    """The values a and b of a test such as `X = a ; X = b`, or none for any other kind of test."""
     values: list[Expression] = []
     pending = [test]
     for each in pending:

@@ -1,7 +1,18 @@
-"""Long bodies are cut into chains of helper predicates, so that no executor nests deeply.
+"""Rule decomposition: cuts a long body into a left-deep chain of helper predicates.
 
-Only literals that cannot fail move into a helper. The rule that is left thus accepts the same
-bindings as the whole did, and is audited as usual.
+Before:
+
+    far(N0, N15) :- e(N0, N1), e(N1, N2), ..., e(N14, N15).
+
+After:
+
+    far#1(N0, N10) :- e(N0, N1), ..., e(N9, N10).
+    far(N0, N15) :- far#1(N0, N10), e(N10, N11), ..., e(N14, N15).
+
+Each atom or range is a nested loop or a joined table, and executors limit how many they take.
+
+Only literals that cannot fail move into a helper. An error counts only where the rest of the body
+matches, and the rule that is left still decides that.
 """
 
 from collections.abc import Collection, Container, Iterable
@@ -17,6 +28,7 @@ from deductdb.analysis.rules import (
     fresh_variables,
     has_totals,
     may_fail,
+    ranges_as_tests,
     recursions,
     variables,
     with_definitions,
@@ -31,7 +43,7 @@ from deductdb.analysis.variables import (
     variables_of,
     walk_literals,
 )
-from deductdb.rewrite.ranges import ranges_as_tests
+from deductdb.rewrite.context import PassContext
 from deductdb.syntax.tree import Atom, Condition, Literal, Range, Reduction
 from deductdb.values.expressions import Constant, Variable, variable_names
 
@@ -39,7 +51,7 @@ _LONGEST_BODY = 14
 _LOOPS_IN_A_HELPER = 10
 
 
-def split_long_bodies(core: CoreProgram) -> CoreProgram:
+def split_long_bodies(core: CoreProgram, _: PassContext) -> CoreProgram:
     long = [
         each
         for each in core.definitions.values()
@@ -67,9 +79,11 @@ def _loops(body: Iterable[Literal]) -> int:
 
 
 class _Splitter:
-    def __init__(self, owner: Definition, rule: Rule, names: FreshNames, staying: Container[str]):
+    """Splits one rule. Atoms of `pinned`, the members of its own roll-up, stay in the rule."""
+
+    def __init__(self, owner: Definition, rule: Rule, names: FreshNames, pinned: Container[str]):
         self._owner, self._position, self._names = owner, rule.position, names
-        self._staying = staying
+        self._pinned = pinned
         self._fresh = fresh_variables(rule)
         self.helpers: list[Definition] = []
 
@@ -80,7 +94,10 @@ class _Splitter:
         outputs: Collection[str],
         functions: Iterable[str | None] | None,
     ) -> Body:
-        """A short body with the same matches, as far as aggregates of these functions can tell."""
+        """A short body with the same matches, and as many of each if `functions` count duplicates.
+
+        `outer` holds the variables that enclosing bodies bind, and `outputs` those used afterwards.
+        """
         if _loops(body) <= _LONGEST_BODY:
             return body
         visible = {*outer, *binds(*body)}
@@ -105,11 +122,11 @@ class _Splitter:
         return map_bodies(literal, lambda inner: self.split(inner, visible, outputs, functions))
 
     def _take(self, pending: list[Literal], bound: set[str], visible: set[str]) -> list[Literal]:
-        """Removes the literals of the next helper."""
+        """Removes the literals of the next helper from `pending`, and gives them."""
         movable = [
             (literal, set(needs(literal, visible)))
             for literal in pending
-            if not may_fail(literal) and not atoms_of([literal], self._staying)
+            if not may_fail(literal) and not atoms_of([literal], self._pinned)
         ]
         moved: list[Literal] = []
         loops = 0
@@ -145,7 +162,7 @@ class _Splitter:
 
 
 def _in_joining_order(body: list[Literal]) -> list[Literal]:
-    """What filters comes first, then atoms outward from the one with the most constants."""
+    """Tests and other literals first, then atoms outward from the one with the most constants."""
 
     def constants(literal: Literal) -> int:
         atoms = atoms_of([literal])
@@ -157,7 +174,7 @@ def _in_joining_order(body: list[Literal]) -> list[Literal]:
 
 
 def _early_tests(rest: Iterable[Literal], bound: set[str]) -> list[Condition]:
-    """The tests left for later still narrow a helper, in a form that lets their failures pass."""
+    """Copies of the remaining tests, to filter a helper. A row that raises an error is kept."""
     tests = (literal.test for literal in rest if isinstance(literal, Condition))
     ready = (test for test in tests if bound.issuperset(variable_names(test)))
     return [Condition(call("or", call("fails", test), test)) for test in ready]

@@ -1,6 +1,19 @@
-"""Projects between joins, by giving a part of a body a predicate of its own.
+"""Projection pushdown: a part of a body becomes a predicate, without the variables that end there.
 
-A predicate is a set, so the rest of the body then meets each result of that part only once.
+Before:
+
+    third(A, D) :- edge(A, B), edge(B, C), edge(C, D).
+
+After:
+
+    third#1(A, C) :- edge(A, B), edge(B, C).
+    third(A, D) :- third#1(A, C), edge(C, D).
+
+A predicate is a set, so the last join meets each (A, C) once, however many B lie between them.
+Storing it pays only where joins multiply rows: in non-linear recursion and in long self-joins.
+
+In a recursive rule, literals that share no variable with the rest become a predicate without
+columns too, so that they are matched once and not for each new row.
 """
 
 from collections import Counter
@@ -23,21 +36,22 @@ from deductdb.analysis.rules import (
 )
 from deductdb.analysis.strata import strata
 from deductdb.analysis.variables import FreshNames, binds, needs, variables_of
+from deductdb.rewrite.context import PassContext
 from deductdb.syntax.tree import Atom, Condition, Literal, Negation
 from deductdb.values.expressions import variable_names
 
-_SHORTEST_WALK = 3
+_SHORTEST_SELF_JOIN = 3
 _WIDEST_HELPER = 2
 
 
 @dataclass(frozen=True, slots=True)
-class _Part:
+class _Subjoin:
     literals: Sequence[Literal]
     kept: Sequence[str]
     """The variables that the rest of the rule uses."""
 
 
-def project_between_joins(core: CoreProgram) -> CoreProgram:
+def push_projections(core: CoreProgram, _: PassContext) -> CoreProgram:
     names = fresh_predicates(core)
     changed: dict[str, Definition] = {}
     for stratum in strata(core):
@@ -45,7 +59,7 @@ def project_between_joins(core: CoreProgram) -> CoreProgram:
         if has_totals(members) if stratum.recursive else counts_duplicates(members[0].aggregates):
             continue
         recursive = set(stratum.names if stratum.recursive else ())
-        # A helper would keep every value that a min or max has bettered since.
+        # A helper would keep the values that a min or max later improves on.
         improving = stratum.recursive and any(each.aggregates for each in members)
         for each in members:
             projector = _Projector(each.name, names, recursive, narrows=not improving)
@@ -60,21 +74,21 @@ class _Projector:
         self._owner, self._names, self._recursive, self._narrows = owner, names, recursive, narrows
         self._filtered: set[str] = set()
         self._graph: str | None = None
-        """The predicate that the current rule walks through, unless that rule is recursive."""
+        """The predicate of the current rule's long self-join, unless that rule is recursive."""
         self.helpers: dict[str, Definition] = {}
 
     def project(self, rule: Rule) -> Rule:
         while part := _independent_part(rule, self._recursive):
             rule = self._extract(rule, part)
-        paths, graph = len(atoms_of(rule.body, self._recursive)), _walked(rule)
+        paths, graph = len(atoms_of(rule.body, self._recursive)), _self_joined(rule)
         self._graph = None if paths else graph
-        # Most joins follow keys. Those of a non-linear recursion or of a walk multiply rows.
+        # Most joins follow keys. A non-linear recursion or a long self-join multiplies rows.
         if self._narrows and (paths > 1 or graph):
-            while part := min(self._narrowing_pairs(rule), key=self._expense, default=None):
+            while part := min(self._narrowing_pairs(rule), key=self._cost, default=None):
                 rule = self._extract(rule, part)
         return rule
 
-    def _extract(self, rule: Rule, part: _Part) -> Rule:
+    def _extract(self, rule: Rule, part: _Subjoin) -> Rule:
         helper = Atom(self._names.name(self._owner), variables(part.kept))
         own = Rule(helper.arguments, tuple(part.literals), rule.position)
         self.helpers[helper.predicate] = Definition(helper.predicate, len(part.kept), (own,))
@@ -99,10 +113,10 @@ class _Projector:
         foreign = self._graph not in (None, atom.predicate)
         return foreign or len(atom.arguments) == 1 or not distinct_variables(atom.arguments)
 
-    def _narrowing_pairs(self, rule: Rule) -> Iterator[_Part]:
-        """Two atoms, with their tests, whose join leaves few of their variables in use."""
+    def _narrowing_pairs(self, rule: Rule) -> Iterator[_Subjoin]:
+        """Each pair of atoms, with its tests, whose join can be projected to few variables."""
         atoms, visible = atoms_of(rule.body), set(binds(*rule.body))
-        if len(atoms) < _SHORTEST_WALK:
+        if len(atoms) < _SHORTEST_SELF_JOIN:
             return
         filters = self._filters(rule)
         tests = [
@@ -110,7 +124,7 @@ class _Projector:
             for literal in rule.body
             if isinstance(literal, Condition | Negation) and not may_fail(literal)
         ]
-        # The new rows of a round are a filter too.
+        # A pair without a recursive atom would not be restricted to a round's new rows.
         driven = bool(atoms_of(atoms, self._recursive))
         for pair in combinations(atoms, 2):
             shared, bound = set(binds(pair[0])).intersection(binds(pair[1])), binds(*pair)
@@ -124,24 +138,25 @@ class _Projector:
             # The atom that closes a triangle is best used at once, as an intersection.
             closes = len(kept) > 1 and any(set(kept) <= set(binds(a)) for a in atoms_of(rest))
             if narrows and not closes and not without(filters, *literals):
-                yield _Part(literals, kept)
+                yield _Subjoin(literals, kept)
 
-    def _expense(self, part: _Part) -> tuple[int, int]:
+    def _cost(self, part: _Subjoin) -> tuple[int, int]:
         return len(part.kept), len(atoms_of(part.literals, self._recursive))
 
 
-def _walked(rule: Rule) -> str | None:
+def _self_joined(rule: Rule) -> str | None:
+    """A predicate that the body reads three times or more."""
     reads = Counter(atom.predicate for atom in atoms_of(rule.body))
-    return next((name for name, count in reads.items() if count >= _SHORTEST_WALK), None)
+    return next((name for name, count in reads.items() if count >= _SHORTEST_SELF_JOIN), None)
 
 
-def _independent_part(rule: Rule, recursive: Container[str]) -> _Part | None:
-    """Literals that share no variable with the rest, and would be matched for each new row."""
+def _independent_part(rule: Rule, recursive: Container[str]) -> _Subjoin | None:
+    """Literals of a recursive rule that share no variable with its head or its other literals."""
     if len(atoms_of(rule.body)) < 2 or not atoms_of(rule.body, recursive):
         return None
     outputs = set(variable_names(*rule.head))
     groups = [group for group in connected(rule.body, variables_of) if binds(*group)]
     for group in groups if len(groups) > 1 else ():
         if outputs.isdisjoint(binds(*group)) and not any(map(may_fail, group)):
-            return _Part(group, ())
+            return _Subjoin(group, ())
     return None

@@ -1,0 +1,17 @@
+"""What every pass is given besides the program."""
+
+from dataclasses import dataclass, field
+
+from deductdb.options import Options
+
+
+@dataclass(frozen=True, slots=True)
+class PassContext:
+    options: Options
+    notes: list[str] = field(default_factory=list)
+    """The choices that passes made, and why, for `explain` to show."""
+
+
+def uses_closures(options: Options) -> bool:
+    """Whether a transitive closure runs as a closure operator, rather than as its rules."""
+    return options.closure != "off" and not (options.strategy and options.closure == "auto")
