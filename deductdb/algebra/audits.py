@@ -11,11 +11,11 @@ from deductdb.analysis.rules import (
     fresh_variables,
     in_dependency_order,
     may_fail,
+    ranges_as_tests,
     variables,
     without,
 )
 from deductdb.analysis.variables import Body, FreshNames, binds, expressions_of, needs
-from deductdb.rewrite.ranges import ranges_as_tests
 from deductdb.syntax.tree import Assignment, Condition, Literal, Negation, Range, Reduction
 from deductdb.values.expressions import Constant, Expression, Variable, variable_names
 from deductdb.values.functions import is_fallible

@@ -21,9 +21,15 @@ from deductdb.algebra.plan import (
     Unit,
 )
 from deductdb.analysis.core import Rule
-from deductdb.analysis.rules import call, connected, counts_duplicates, may_fail, occurrences
+from deductdb.analysis.rules import (
+    call,
+    connected,
+    counts_duplicates,
+    may_fail,
+    occurrences,
+    ranges_as_tests,
+)
 from deductdb.analysis.variables import Body, binds, needs, user_name
-from deductdb.rewrite.ranges import ranges_as_tests
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Range, Reduction
 from deductdb.values.expressions import Call, Expression, Variable, variable_names
 

@@ -30,8 +30,9 @@ def itc(edges: Input) -> ITC:
 
 
 def tccr(first: Input, second: Input) -> TCCR:
-    """Both inputs must be transitively closed already."""
-    return TCCR(_scan(first), _scan(second))
+    """The closure of the union. TCCR needs closed inputs, so a plain relation is closed first."""
+    closed = (each if isinstance(each, Closure) else condensed(each) for each in (first, second))
+    return TCCR(*map(_scan, closed))
 
 
 def tcpo(edges: Input, partitioned: bool = True) -> TCPO:

@@ -19,11 +19,12 @@ from deductdb.algebra.plan import (
 )
 from deductdb.algebra.rollup import plan_roll_up
 from deductdb.analysis.core import CoreProgram, Definition
-from deductdb.analysis.rules import call, copied_by, copy_rule, has_totals
+from deductdb.analysis.rules import base_rules, call, copied_by, copy_rule, has_totals
 from deductdb.analysis.strata import strata
 from deductdb.options import Options
-from deductdb.rewrite.closures import base_rules, is_closure
-from deductdb.rewrite.pipeline import rewrite, uses_closures
+from deductdb.rewrite.closures import is_closure
+from deductdb.rewrite.context import uses_closures
+from deductdb.rewrite.pipeline import rewrite
 from deductdb.rewrite.pointer_jumping import jump_rule
 from deductdb.syntax.tree import Condition
 from deductdb.values.expressions import Constant, Expression
@@ -81,9 +82,7 @@ class _Planner:
             reason = "as asked" if forced else "which joins only the new rows of each round"
             self._notes.append(f"{names}: a {kind} fixpoint, {reason}")
             if jump:
-                self._notes.append(
-                    f"{names}: labels are nodes, so each also jumps to its own label"
-                )
+                self._notes.append(f"{names}: pointer jumping, since its values are nodes")
 
     def _close(self, name: str, operator: Closure) -> None:
         self._closed.add(name)

@@ -25,10 +25,10 @@ from deductdb.analysis.rules import (
     group_columns,
     in_dependency_order,
     occurrences,
+    ranges_as_tests,
 )
 from deductdb.analysis.variables import binds, needs, user_name
 from deductdb.errors import ProgramError
-from deductdb.rewrite.ranges import ranges_as_tests
 from deductdb.syntax.tree import Atom, Condition, Literal
 from deductdb.values.expressions import Expression, Parameter, Variable, variable_names
 from deductdb.values.names import generated

@@ -18,6 +18,7 @@ from deductdb.analysis.rules import (
     equality,
     fresh_variables,
     group_columns,
+    guarded,
     variables,
 )
 from deductdb.analysis.strata import reachable, stratify
@@ -26,8 +27,7 @@ from deductdb.errors import EvaluationError
 from deductdb.provenance.asking import Evaluate, Questions
 from deductdb.provenance.keys import fixed_columns, key_columns, premises
 from deductdb.provenance.wording import Binding, is_copy, is_helper, row_of
-from deductdb.rewrite.magic.demand import guarded
-from deductdb.rewrite.magic.narrowing import narrowed
+from deductdb.rewrite.magic.transformation import restrict_to_demanded
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Reduction
 from deductdb.values.compare import canonical
 from deductdb.values.expressions import Constant, Expression, Variable, variable_names
@@ -69,7 +69,7 @@ def gather(core: CoreProgram, goal: str, evaluate: Evaluate) -> dict[str, list[I
         return _gather(_Search(core, goal, core), evaluate)
     except EvaluationError:
         # Whole predicates are quicker to search, but may fail in rows that the goal does not need.
-        return _gather(_Search(core, goal, narrowed(core)), evaluate)
+        return _gather(_Search(core, goal, restrict_to_demanded(core)), evaluate)
 
 
 def _gather(search: "_Search", evaluate: Evaluate) -> dict[str, list[Instances]]:
