@@ -17,7 +17,7 @@ OWN_PARSERS = {
     "souffle": "run a Souffle program",
     "mln": "infer and learn with a Markov logic network",
 }
-"""Commands that the module of the same name handles."""
+"""Commands that parse their own arguments, each in the module of its name."""
 
 PLAN_FORMATS = ("text", "dot", "graph")
 
@@ -43,7 +43,7 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
     if not command and {"-q", "--query"} & set(argv):
         parser.error("-q needs a command, as in: deductdb run --db DB -q QUERY")
     arguments = parser.parse_intermixed_args(argv[1:] if command else argv)
-    if problem := _problem(arguments):
+    if problem := _usage_error(arguments):
         parser.error(problem)
     if not command and arguments.db is None:
         arguments.db = arguments.database
@@ -51,7 +51,7 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
 
 
 def _misspelt_command(word: str) -> str | None:
-    """The REPL would create a database of that name."""
+    """The command probably meant. Otherwise the REPL would create a database of that name."""
     if not word.isalpha() or os.path.exists(word):
         return None
     from difflib import get_close_matches
@@ -146,17 +146,17 @@ def _load(text: str) -> flags.Load:
     return flags.Load(name, os.path.expanduser(path))
 
 
-def _problem(arguments: argparse.Namespace) -> str | None:
-    """What is wrong with arguments that are each right alone."""
+def _usage_error(arguments: argparse.Namespace) -> str | None:
+    """The message for arguments that do not go together, if any."""
     names = [load.name for load in arguments.load]
     if twice := {name for name in names if names.count(name) > 1}:
         return f"--load names {min(twice)} twice"
     if arguments.file_options and not names:
         return "file options need a --load"
-    if names and (problem := _file_problem(arguments)):
+    if names and (problem := _file_usage_error(arguments)):
         return problem
     if arguments.command is None:
-        return _repl_problem(arguments)
+        return _repl_usage_error(arguments)
     if not arguments.programs and not arguments.query:
         return "give a program, or a query with -q"
     inputs = [arguments.db, *arguments.programs, *(load.path for load in arguments.load)]
@@ -164,10 +164,10 @@ def _problem(arguments: argparse.Namespace) -> str | None:
         return f"--output would overwrite {arguments.output}, which is an input"
     if arguments.stats and arguments.format in PLAN_FORMATS[1:]:
         return f"--stats cannot go with --format {arguments.format}"
-    return _run_problem(arguments) if arguments.command == "run" else None
+    return _run_usage_error(arguments) if arguments.command == "run" else None
 
 
-def _file_problem(arguments: argparse.Namespace) -> str | None:
+def _file_usage_error(arguments: argparse.Namespace) -> str | None:
     from deductdb.files import FileOptions
 
     try:
@@ -178,13 +178,13 @@ def _file_problem(arguments: argparse.Namespace) -> str | None:
     return None
 
 
-def _repl_problem(arguments: argparse.Namespace) -> str | None:
+def _repl_usage_error(arguments: argparse.Namespace) -> str | None:
     if arguments.database and arguments.database.endswith(".dl"):
         return f"to run a program, use: deductdb run {arguments.database}"
     return "give only one database" if arguments.database and arguments.db else None
 
 
-def _run_problem(arguments: argparse.Namespace) -> str | None:
+def _run_usage_error(arguments: argparse.Namespace) -> str | None:
     if arguments.format in ("xlsx", "parquet") and not arguments.output:
         return f"--format {arguments.format} needs --output FILE"
     if arguments.into is None:
@@ -195,7 +195,7 @@ def _run_problem(arguments: argparse.Namespace) -> str | None:
 
 
 def is_same_file(path: str, other: str | None) -> bool:
-    """`other` may also be the URL of a SQLite file."""
+    """Whether both name one existing file. `other` may also be the URL of a SQLite file."""
     if other and other.startswith("sqlite"):
         other = other.split(":///")[-1].partition("?")[0]
     return bool(other and os.path.isfile(path) and os.path.exists(other)) and os.path.samefile(

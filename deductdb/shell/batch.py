@@ -10,7 +10,6 @@ from deductdb.library.result import Result
 from deductdb.shell import terminal
 from deductdb.shell.arguments import PLAN_FORMATS
 from deductdb.shell.flags import connect_options
-from deductdb.shell.opening import load_files
 from deductdb.shell.output import Output, format_named_by
 from deductdb.shell.progress import Progress
 from deductdb.syntax.reader import parse_program, parse_query, read_source
@@ -40,6 +39,13 @@ def run_command(arguments: argparse.Namespace) -> None:
             db.validate()
         command = {"run": _run, "explain": _explain, "sql": _sql}[arguments.command]
         command(db, queries, arguments, progress)
+
+
+def load_files(db: Database, arguments: argparse.Namespace, progress: Progress) -> None:
+    """Makes a relation of each `--load`."""
+    for load in arguments.load:
+        with progress.working(f"reading {load.path}"):
+            db.load_file(load.name, load.path, **(arguments.file_options | load.options))
 
 
 def read_program(paths: Sequence[str]) -> Program:

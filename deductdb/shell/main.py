@@ -13,7 +13,7 @@ from deductdb.shell.arguments import OWN_PARSERS, parse_arguments
 
 INTERRUPTED = 130
 _OBJECTS_PER_COLLECTION = 200_000
-"""Imports and batches of rows make many objects and little garbage."""
+"""The garbage collector's threshold. Imports and rows make many objects and little garbage."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -45,10 +45,14 @@ def _dispatch(argv: list[str]) -> int:
         arguments = parse_arguments(argv)
     except SystemExit as stop:  # How argparse ends after --help or wrong usage.
         return int(stop.code or 0)
-    if arguments.command is None:
-        from deductdb.shell.repl.start import start
+    if arguments.command is None and arguments.texts is None and sys.stdin.isatty():
+        from deductdb.shell.repl.prompt import run_prompt
 
-        return start(arguments)
+        return run_prompt(arguments)
+    if arguments.command is None:
+        from deductdb.shell.repl.interpreter import run_script
+
+        return run_script(arguments)
     from deductdb.shell.batch import run_command
 
     run_command(arguments)

@@ -27,7 +27,7 @@ _SECONDS_BETWEEN_LINES = 5
 
 
 class _LoggedProgress(Progress):
-    """Where there is no terminal, it prints the first line of each stage and then a few more."""
+    """Without a terminal, logs a line when a stage starts and then one every few seconds."""
 
     _stage, _due = "", 0.0
 

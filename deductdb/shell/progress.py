@@ -14,7 +14,7 @@ _REFRESH_SECONDS = 0.2
 
 
 class Progress:
-    """Give it to `connect`. It shows nothing outside `working`, nor anywhere but on a terminal."""
+    """A `progress` callback for `connect`. It draws only inside `working`, and on a terminal."""
 
     def __init__(self) -> None:
         self._doing = ""

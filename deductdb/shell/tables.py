@@ -13,7 +13,7 @@ from deductdb.files.formats.text_writers import (
     plain_text,
     spelled,
 )
-from deductdb.shell.terminal import CONTROL, neutralised
+from deductdb.shell.terminal import CONTROL, escape_controls
 from deductdb.values.show import show_value
 
 _WIDEST_PADDING = 200
@@ -78,7 +78,10 @@ def _width(text: str) -> int:
 
 
 def _padded(cells: Column, width: int, right: bool) -> tuple[str, Column]:
-    """A field for a template, and the cells for it. The field pads by length, not by width."""
+    """A `%` format for a column, and the cells to fill it with.
+
+    `%` pads by length and not by display width, so text that is not ASCII is padded here.
+    """
     try:
         is_narrow = not width or "".join(cells).isascii()
     except TypeError:  # Numbers, and perhaps nulls.
@@ -100,4 +103,4 @@ def _markdown_cell(obj: object) -> str:
     if obj is None:
         return "*null*"
     text = _MARKUP.sub(r"\\\g<0>", plain_text(obj))
-    return neutralised(text.replace("\r\n", "\n")).replace("\n", "<br>")
+    return escape_controls(text.replace("\r\n", "\n")).replace("\n", "<br>")

@@ -1,4 +1,4 @@
-"""The standard streams: answers go to one, and all else to the other."""
+"""The standard streams: answers go to standard output, and messages to standard error."""
 
 import io
 import os
@@ -21,7 +21,7 @@ _PASSWORD = re.compile(
 
 
 def prepare_streams() -> None:
-    """Pipes and files get UTF-8 whatever the locale. A terminal gets what it can show."""
+    """Output is UTF-8 whatever the locale, except on a terminal, which keeps its encoding."""
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
@@ -45,7 +45,7 @@ def input_source() -> Source:
 
 def write(pieces: Iterable[str]) -> None:
     try:
-        sys.stdout.writelines(map(neutralised, pieces) if sys.stdout.isatty() else pieces)
+        sys.stdout.writelines(map(escape_controls, pieces) if sys.stdout.isatty() else pieces)
         sys.stdout.flush()
     except BrokenPipeError:
         raise
@@ -68,7 +68,7 @@ def warn(message: Warning | str, *_: object, **__: object) -> None:
 
 def note(text: str) -> None:
     with suppress(OSError):
-        print(neutralised(text), file=sys.stderr, flush=True)
+        print(escape_controls(text), file=sys.stderr, flush=True)
 
 
 def report(error: Exception) -> None:
@@ -90,8 +90,8 @@ def report(error: Exception) -> None:
     note(f"error: {without_passwords(message)}")
 
 
-def neutralised(text: str) -> str:
-    """The text with its control characters spelled out, but for line feeds and tabs."""
+def escape_controls(text: str) -> str:
+    """The text with its control characters escaped, except line feeds and tabs."""
     return CONTROL.sub(lambda c: c[0] if c[0] in "\n\t" else ascii(c[0])[1:-1], text)
 
 

@@ -9,7 +9,7 @@ import pytest
 import deductdb
 from deductdb import markov
 from deductdb.shell.main import main
-from deductdb.shell.mln_arguments import build_parsers
+from deductdb.shell.mln import build_parsers
 
 
 @pytest.fixture

@@ -6,12 +6,11 @@ from pathlib import Path
 
 import pytest
 
-import deductdb.shell.repl.interpreter  # noqa: F401  It fills the registry.
 from deductdb.files import FileOptions
 from deductdb.shell.arguments import COMMANDS, OWN_PARSERS, build_parser
 from deductdb.shell.flags import FILE_FLAGS
 from deductdb.shell.repl import registry
-from deductdb.shell.repl.settings import SETTING_WORDS
+from deductdb.shell.repl.commands import SETTING_WORDS
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 

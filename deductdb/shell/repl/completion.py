@@ -8,12 +8,12 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion, Path
 from prompt_toolkit.document import Document
 
 from deductdb.errors import Error
+from deductdb.shell.repl.commands import SETTING_WORDS
 from deductdb.shell.repl.registry import COMMANDS, Command
-from deductdb.shell.repl.session import Session
-from deductdb.shell.repl.settings import SETTING_WORDS
+from deductdb.shell.repl.session import ReplSession
 from deductdb.shell.repl.statements import TOKEN
 from deductdb.syntax.show import show_name
-from deductdb.values.functions import FUNCTIONS
+from deductdb.values.functions import NAMED_FUNCTIONS, NAMED_TESTS
 
 _TAKES_PATH = re.compile("FILE|PATH")
 _AFTER_COMMAND = re.compile(r"\s*\.(\w+)\s+(.*)")
@@ -23,7 +23,7 @@ Candidates = Iterable[tuple[str, str]]
 
 
 class SessionCompleter(Completer):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ReplSession) -> None:
         self._session = session
 
     def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
@@ -88,7 +88,8 @@ def _enclosing(tokens: list[str]) -> str | None:
 
 
 def _functions(word: str) -> Candidates:
-    return [(name, "function") for name in FUNCTIONS if word and name.startswith(word)]
+    names = (*NAMED_FUNCTIONS, *NAMED_TESTS)
+    return [(name, "function") for name in names if word and name.startswith(word)]
 
 
 def _bare(texts: Iterable[str]) -> Candidates:

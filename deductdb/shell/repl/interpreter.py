@@ -1,21 +1,41 @@
-"""Running statements. An error is reported, and the next statement runs."""
+"""Runs typed or piped input. An error is reported, and the next statement runs."""
 
+import argparse
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from deductdb.errors import Error, ProgramError
-from deductdb.shell.repl import changing, looking, settings  # noqa: F401  They fill the registry.
+from deductdb.shell import terminal
+from deductdb.shell.repl import commands  # noqa: F401  It fills the registry.
 from deductdb.shell.repl.registry import run_command
-from deductdb.shell.repl.session import Session
-from deductdb.shell.repl.statements import COMMAND, Statement, lines_of, sentences, split_statements
+from deductdb.shell.repl.session import ReplSession
+from deductdb.shell.repl.statements import (
+    COMMAND,
+    InputStatement,
+    lines_of,
+    split_clauses,
+    split_statements,
+)
 from deductdb.syntax.reader import parse_program
 from deductdb.syntax.tree import Program
 
 _HOW_TO_ASK = "to ask a query, start with ?-"
 
 
-def run_lines(session: Session, lines: Iterable[str], name: str, first: int = 1) -> None:
-    waiting: list[Statement] = []  # A run of clauses is much faster added at once.
+def run_script(arguments: argparse.Namespace) -> int:
+    """Runs the texts of `-c`, or else standard input, and returns the exit status."""
+    with closing(ReplSession(arguments, confirm=None)) as session:
+        if arguments.texts is None:
+            run_lines(session, terminal.input_lines(), "<stdin>")
+        for text in arguments.texts or ():
+            if not session.finished:
+                run_text(session, text, "<-c>")
+        session.may_leave()
+    return 1 if session.errors else 0
+
+
+def run_lines(session: ReplSession, lines: Iterable[str], name: str, first: int = 1) -> None:
+    waiting: list[InputStatement] = []  # A run of clauses is much faster added at once.
     for statement in split_statements(lines, first):
         if statement.kind == "clauses" and statement.finished:
             waiting.append(statement)
@@ -29,15 +49,15 @@ def run_lines(session: Session, lines: Iterable[str], name: str, first: int = 1)
     _add_all(session, waiting, name)
 
 
-def run_text(session: Session, text: str, name: str) -> None:
-    """Lines are numbered through the session, so that each rule has a place of its own."""
+def run_text(session: ReplSession, text: str, name: str) -> None:
+    """Line numbers continue through the session, so that each rule has a distinct position."""
     lines, first = lines_of(text), session.lines_given + 1
     session.lines_given += len(lines)
     run_lines(session, lines, name, first)
 
 
 @contextmanager
-def reporting(session: Session) -> Iterator[None]:
+def reporting(session: ReplSession) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:
@@ -46,8 +66,8 @@ def reporting(session: Session) -> Iterator[None]:
         session.fail(error)
 
 
-def _add_all(session: Session, statements: Sequence[Statement], name: str) -> None:
-    """Has the effect of adding the statements one at a time."""
+def _add_all(session: ReplSession, statements: Sequence[InputStatement], name: str) -> None:
+    """Adds the statements as one batch. If that fails, bisects it to report each faulty one."""
     if len(statements) <= 1:
         with reporting(session):
             for statement in statements:
@@ -66,7 +86,7 @@ def _parse(text: str, line: int, name: str) -> Program:
     return parse_program("\n" * (line - 1) + text, name)
 
 
-def _run(session: Session, statement: Statement, name: str) -> None:
+def _run(session: ReplSession, statement: InputStatement, name: str) -> None:
     if statement.kind == "command" and (command := COMMAND.match(statement.text)):
         run_command(session, "quit" if command[1] == "exit" else command[1], command[2])
         return
@@ -83,11 +103,11 @@ def _run(session: Session, statement: Statement, name: str) -> None:
 
 
 def _ends_in_query(text: str) -> bool:
-    return sentences(text)[-1].lstrip().startswith("?")
+    return split_clauses(text)[-1].lstrip().startswith("?")
 
 
-def _add(session: Session, program: Program) -> None:
-    """At Prolog's prompt a lone atom is a query, so a fact that may be meant as one gets a note."""
+def _add(session: ReplSession, program: Program) -> None:
+    """Adds clauses. A lone fact gets a note on how to ask, as it is a query at Prolog's prompt."""
     first = program.clauses[0]
     fact = first.head if session.confirm and len(program.clauses) == 1 and not first.body else None
     try:

@@ -1,29 +1,56 @@
-"""The prompt at a terminal."""
+"""The prompt at a terminal, with its keys, colours and history."""
 
+import argparse
+import os
 import re
 import sys
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
+from pathlib import Path
 
+import platformdirs
 from prompt_toolkit import PromptSession
 from prompt_toolkit.auto_suggest import AutoSuggestFromHistory
+from prompt_toolkit.document import Document
 from prompt_toolkit.filters import has_focus
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.formatted_text.utils import split_lines
+from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.lexers import Lexer
 from prompt_toolkit.output import create_output
 
 from deductdb.shell import terminal
 from deductdb.shell.repl.completion import SessionCompleter
-from deductdb.shell.repl.highlighting import Highlighter
-from deductdb.shell.repl.history import PrivateHistory
 from deductdb.shell.repl.interpreter import reporting, run_text
-from deductdb.shell.repl.session import Session
-from deductdb.shell.repl.statements import is_complete
+from deductdb.shell.repl.session import ReplSession
+from deductdb.shell.repl.statements import TOKEN, is_complete
+from deductdb.shell.terminal import without_passwords
+from deductdb.syntax.constants import KEYWORDS, is_variable
 
 _BARE_COMMAND = re.compile(r"\s*(help|exit|quit)\s*;?\s*", re.IGNORECASE)
 _SQL = re.compile(r"\s*(select|with|insert|update|delete|create|drop)\s+[\w*].*;\s*", re.I | re.S)
-"""Waiting for a period after these would look like a hang."""
+"""SQL typed by mistake is submitted at once, as waiting for a period would look like a hang."""
+_TOKEN = re.compile(rf"(?P<command>(?m:^)\ *\.[^\W\d]\w*) | {TOKEN.pattern} | \s+", re.VERBOSE)
+_STYLES = {
+    "command": "ansimagenta bold",
+    "arrow": "ansimagenta",
+    "comment": "ansibrightblack",
+    "open_comment": "ansibrightblack",
+    "string": "ansigreen",
+    "open_string": "ansigreen",
+    "number": "ansiyellow",
+    "quoted_name": "bold",
+}
 
 
-def converse(session: Session) -> None:
+def run_prompt(arguments: argparse.Namespace) -> int:
+    with closing(ReplSession(arguments, _confirm)) as session:
+        _read_eval_print(session)
+    return 0
+
+
+def _read_eval_print(session: ReplSession) -> None:
     prompt: PromptSession[str] = PromptSession(
         multiline=True,
         prompt_continuation=lambda width, *_: "...> ".rjust(width),
@@ -43,10 +70,10 @@ def converse(session: Session) -> None:
         terminal.note("This database is in memory; .save FILE keeps it.")
     while not session.finished:
         with suppress(KeyboardInterrupt):  # At the prompt, or a second one while cancelling.
-            _take_turn(session, prompt)
+            _run_one_input(session, prompt)
 
 
-def _take_turn(session: Session, prompt: PromptSession[str]) -> None:
+def _run_one_input(session: ReplSession, prompt: PromptSession[str]) -> None:
     try:
         text = prompt.prompt("deductdb*> " if session.in_transaction else "deductdb> ")
     except EOFError:
@@ -61,8 +88,8 @@ def _take_turn(session: Session, prompt: PromptSession[str]) -> None:
 
 
 def _is_ready(text: str) -> bool:
-    is_foreign = _BARE_COMMAND.fullmatch(text) or _SQL.fullmatch(text)
-    return bool(is_foreign) or is_complete(text) or text.endswith("\n")
+    needs_no_period = _BARE_COMMAND.fullmatch(text) or _SQL.fullmatch(text)
+    return bool(needs_no_period) or is_complete(text) or text.endswith("\n")
 
 
 def _keys() -> KeyBindings:
@@ -81,7 +108,7 @@ def _keys() -> KeyBindings:
     return keys
 
 
-def confirm(question: str) -> bool:
+def _confirm(question: str) -> bool:
     """A second Ctrl-D counts as yes, so that a terminal which has gone away ends the session."""
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     try:
@@ -91,3 +118,46 @@ def confirm(question: str) -> bool:
     if not answer:
         terminal.note("")
     return not answer or answer.strip().lower() in ("y", "yes")
+
+
+class Highlighter(Lexer):
+    def lex_document(self, document: Document) -> Callable[[int], StyleAndTextTuples]:
+        tokens = _TOKEN.finditer(document.text)
+        lines = list(split_lines([(_style(token), token[0]) for token in tokens]))
+        return lambda number: lines[number] if number < len(lines) else []
+
+
+def _style(token: re.Match[str]) -> str:
+    if token.lastgroup != "name":
+        return _STYLES.get(token.lastgroup or "", "")
+    if token[0] in KEYWORDS:
+        return "ansimagenta"
+    if token.string.startswith("(", token.end()):
+        return "bold"
+    return "ansicyan" if is_variable(token[0]) else ""
+
+
+class PrivateHistory(FileHistory):
+    """The input of earlier sessions, in a file that only its owner can read.
+
+    If the file cannot be used, the history lasts for the session.
+    """
+
+    def __init__(self) -> None:
+        usual = platformdirs.user_state_path("deductdb") / "history"
+        self._path = Path(os.environ.get("DEDUCTDB_HISTORY") or usual)
+        super().__init__(self._path)
+
+    def load_history_strings(self) -> Iterable[str]:
+        try:
+            return super().load_history_strings()
+        except OSError:
+            return ()
+
+    def store_string(self, string: str) -> None:
+        with suppress(OSError, UnicodeError):
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._path.touch(mode=0o600)
+            if self._path.is_file():
+                self._path.chmod(0o600)
+                super().store_string(without_passwords(string))

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from deductdb.errors import UsageError
-from deductdb.shell.repl.session import Session
+from deductdb.shell.repl.session import ReplSession
 
-Handler = Callable[[Session, str], None]
+Handler = Callable[[ReplSession, str], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +20,7 @@ class Command:
     summary: str
     run: Handler
     words: tuple[str, ...]
-    """What completion offers after the name, beside the flags in `arguments`."""
+    """The arguments that completion offers, in addition to the flags in `arguments`."""
 
     @property
     def usage(self) -> str:
@@ -28,7 +28,7 @@ class Command:
 
 
 class WrongArguments(UsageError):
-    """Gets the command's usage as its hint."""
+    """An error that is reported with the command's usage line as its hint."""
 
 
 COMMANDS: dict[str, Command] = {}
@@ -52,7 +52,7 @@ def find_command(name: str) -> Command:
     raise UsageError(f"there is no command .{name}", hint=hint)
 
 
-def run_command(session: Session, name: str, text: str) -> None:
+def run_command(session: ReplSession, name: str, text: str) -> None:
     found = find_command(name)
     try:
         if not found.arguments:

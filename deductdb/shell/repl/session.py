@@ -14,8 +14,8 @@ from deductdb.files.exporting import ordered_batches
 from deductdb.library.database import Database, connect
 from deductdb.library.result import Result
 from deductdb.shell import terminal
+from deductdb.shell.batch import load_files
 from deductdb.shell.flags import SETTINGS, connect_options
-from deductdb.shell.opening import load_files
 from deductdb.shell.output import Output, format_named_by
 from deductdb.shell.progress import Progress
 
@@ -27,7 +27,9 @@ class _RolledBack(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class _Rows:
+class _FirstRows:
+    """The part of a long answer that the prompt shows."""
+
     columns: tuple[str, ...]
     rows: Sequence[tuple[Any, ...]]
 
@@ -38,16 +40,16 @@ class _Rows:
         yield self.rows
 
 
-class Session:
+class ReplSession:
     def __init__(
         self, arguments: argparse.Namespace, confirm: Callable[[str], bool] | None
     ) -> None:
         self.confirm = confirm
-        """Asks a yes-or-no question. None where there is nobody to ask."""
+        """Asks a yes-or-no question. It is None in a script."""
         self.mode: str = arguments.format or "table"
         self.output = Output()
         self.timer = False
-        self.most_rows = ROWS_AT_PROMPT if confirm else None
+        self.max_rows = ROWS_AT_PROMPT if confirm else None
         self.progress = Progress()
         self.finished = False
         self.errors = 0
@@ -107,7 +109,7 @@ class Session:
         terminal.report(error)
 
     def tell(self, text: str) -> None:
-        """Says what a command did, where a person is there to read it."""
+        """Reports what a command did, at the prompt but not in a script."""
         if self.confirm:
             terminal.note(text)
 
@@ -156,9 +158,9 @@ class Session:
             if self.output.path:
                 self.output.answers([result], format_named_by(self.output.path) or self.mode)
                 self.tell(f"wrote {count} to {self.output.path}")
-            elif self.most_rows and len(result) > self.most_rows:
-                rows = list(islice(chain.from_iterable(ordered_batches(result)), self.most_rows))
-                self.output.answers([_Rows(result.columns, rows)], self.mode)
+            elif self.max_rows and len(result) > self.max_rows:
+                rows = list(islice(chain.from_iterable(ordered_batches(result)), self.max_rows))
+                self.output.answers([_FirstRows(result.columns, rows)], self.mode)
                 terminal.note(f"({len(rows):,} of {count}; see all with .set rows all or .output)")
             else:
                 self.output.answers([result], self.mode)

@@ -1,4 +1,4 @@
-"""Cutting input into commands and whole clauses, before anything is parsed."""
+"""Splits input into commands and whole clauses, before anything is parsed."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -21,8 +21,8 @@ COMMAND = re.compile(r"\s*\.([^\W\d]\S*)\s*(.*?)\s*$")
 
 
 @dataclass(frozen=True, slots=True)
-class Statement:
-    """A command, or lines that end with the end of a clause."""
+class InputStatement:
+    """A command, or consecutive lines of which the last ends a clause or a query."""
 
     kind: Literal["command", "clauses", "queries"]
     text: str
@@ -30,7 +30,9 @@ class Statement:
     finished: bool = True
 
 
-class _Pending:
+class _StatementBuffer:
+    """The lines read so far of a statement that may not have ended."""
+
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.in_comment = False
@@ -52,25 +54,25 @@ class _Pending:
     def finished(self) -> bool:
         return self.last in ("", ".") and not self.in_comment
 
-    def statement(self, next_line: int) -> Statement:
+    def statement(self, next_line: int) -> InputStatement:
         kind: Literal["clauses", "queries"] = "queries" if self.asks else "clauses"
-        return Statement(kind, "".join(self.lines), next_line - len(self.lines), self.finished)
+        return InputStatement(kind, "".join(self.lines), next_line - len(self.lines), self.finished)
 
 
-def split_statements(lines: Iterable[str], first: int = 1) -> Iterator[Statement]:
-    """Each statement is given as soon as its last line is read. Every line is in one."""
-    pending, number = _Pending(), 0
+def split_statements(lines: Iterable[str], first: int = 1) -> Iterator[InputStatement]:
+    """Yields each statement as soon as its last line is read. No line is left out."""
+    pending, number = _StatementBuffer(), 0
     for number, line in enumerate(lines, first):
         if not pending.in_comment and COMMAND.match(line):
             if pending.lines:
                 yield pending.statement(number)
-            yield Statement("command", line, number)
+            yield InputStatement("command", line, number)
         else:
             pending.add(line)
             if not pending.finished:
                 continue
             yield pending.statement(number + 1)
-        pending = _Pending()
+        pending = _StatementBuffer()
     if pending.lines:
         yield pending.statement(number + 1)
 
@@ -83,7 +85,7 @@ def is_complete(text: str) -> bool:
     return list(split_statements(lines_of(text)))[-1].finished
 
 
-def sentences(text: str) -> list[str]:
+def split_clauses(text: str) -> list[str]:
     """The text, cut after each period that ends a clause."""
     ends = [token.end() for token in TOKEN.finditer(text) if token[0] == "."]
     parts = (text[start:end] for start, end in zip([0, *ends], [*ends, None], strict=True))
