@@ -324,15 +324,15 @@ class Database:
         The rows are tuples, dictionaries, or anything else that `register` copies.
         """
         batches = sources.batches(rows, columns)
-        with self._transactions.begin() as link:
-            return writing.insert(self._session, link, as_name("the table", table), batches)
+        with self._transactions.begin() as connection:
+            return writing.insert(self._session, connection, as_name("the table", table), batches)
 
     @interruptible
     def import_file(self, table: str, path: object, **file_options: Any) -> int:
         """Adds the rows of a file to a table, which it creates if need be, and says how many."""
         name, file = as_name("the table", table), as_path(path)
-        with self._transactions.begin() as link:
-            return writing.import_file(self._session, link, name, file, file_options)
+        with self._transactions.begin() as connection:
+            return writing.import_file(self._session, connection, name, file, file_options)
 
     @interruptible
     def delete(self, target: str | Query, /, rows: object = None, **parameters: object) -> int:
@@ -341,13 +341,15 @@ class Database:
         Says how many went, duplicates included.
         """
         request = self._request(target, parameters)
-        with self._transactions.begin() as link:
+        with self._transactions.begin() as connection:
             if rows is None:
-                return writing.delete_matches(self._session, link, request)
+                return writing.delete_matches(self._session, connection, request)
             if parameters:
                 raise UsageError("give delete either rows or a query with parameters")
             name = as_name("the table", target)
-            return writing.delete_rows(self._session, link, name, sources.batches(rows, size=None))
+            return writing.delete_rows(
+                self._session, connection, name, sources.batches(rows, size=None)
+            )
 
     @interruptible
     def materialize(
@@ -366,8 +368,8 @@ class Database:
         check_flags(replace=replace)
         request = self._request(query, parameters)
         name = None if table is None else as_name("the table", table)
-        with self._transactions.begin() as link:
-            return materialize(self._session, link, request, name, replace)
+        with self._transactions.begin() as connection:
+            return materialize(self._session, connection, request, name, replace)
 
     @interruptible
     def save(self, path: object = None, *, overwrite: bool = False) -> saving.Saved:

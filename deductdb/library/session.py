@@ -20,7 +20,7 @@ from deductdb.library.request import Request
 from deductdb.library.result import Result
 from deductdb.options import Options
 from deductdb.storage import rule_store, tables
-from deductdb.storage.connection import Link
+from deductdb.storage.connection import Connection
 from deductdb.storage.store import Store
 from deductdb.storage.stored import StoredTable
 from deductdb.syntax.reader import parse_program
@@ -60,42 +60,42 @@ class Session:
             raise UsageError("the database is closed")
 
     @contextmanager
-    def reading(self) -> Iterator[Link]:
+    def reading(self) -> Iterator[Connection]:
         """One snapshot of the database, with the rules that are saved in it."""
         self.check_open()
-        with self.store.reading() as link:
+        with self.store.reading() as connection:
             self.catch_up()
-            yield link
+            yield connection
 
     @contextmanager
-    def locked(self) -> Iterator[Link]:
+    def locked(self) -> Iterator[Connection]:
         """Like `reading`, but no other thread changes the clauses meanwhile."""
         self.check_open()
-        with self.store.reading() as link:
-            versions = self._versions(link)
+        with self.store.reading() as connection:
+            versions = self._versions(connection)
             with self.lock:
-                self._refresh(link, *versions)
-                yield link
+                self._refresh(connection, *versions)
+                yield connection
 
     def catch_up(self) -> None:
         """Takes in newly saved rules."""
         with self.locked():
             pass
 
-    def _versions(self, link: Link) -> tuple[Hashable, str | None]:
+    def _versions(self, connection: Connection) -> tuple[Hashable, str | None]:
         """Of the schema and of the saved rules. Reading them may wait for a writer."""
         schema = self.store.schema_version()
         known, has_rules = self._rules_table
         if schema != known:
             has_rules = self.store.find(rule_store.META) is not None
             self._rules_table = (schema, has_rules)
-        return schema, rule_store.read_revision(link) if has_rules else None
+        return schema, rule_store.read_revision(connection) if has_rules else None
 
-    def _refresh(self, link: Link, schema: Hashable, revision: str | None) -> None:
+    def _refresh(self, connection: Connection, schema: Hashable, revision: str | None) -> None:
         """Makes the saved rules those of this snapshot. Needs the lock."""
         self._schema = schema
         if revision != self._revision:
-            self.clauses.set_saved(() if revision is None else _saved_clauses(link))
+            self.clauses.set_saved(() if revision is None else _saved_clauses(connection))
             self._revision = revision
 
     def ask(self, request: Request, clauses: Clauses | None = None) -> list[Result]:
@@ -103,13 +103,13 @@ class Session:
         self.check_open()
         while True:
             handovers = self.clauses.handovers
-            with self.store.reading() as link:
-                versions = self._versions(link)
+            with self.store.reading() as connection:
+                versions = self._versions(connection)
                 with self.lock:
                     # The session has let go of saved clauses that this snapshot may be too old for.
                     if handovers != self.clauses.handovers:
                         continue
-                    self._refresh(link, *versions)
+                    self._refresh(connection, *versions)
                     plan = self.plan(request, clauses)
                 return self.run(plan, request)
 
@@ -178,17 +178,17 @@ class _CatalogForRules:
     def find(self, name: str) -> Table | None:
         table = self.store.find(name)
         if isinstance(table, StoredTable) and table.name == name and self.clauses.rules(name):
-            with self.store.reading() as link:
-                return None if tables.mark_of(link, table) == tables.COPY_MARK else table
+            with self.store.reading() as connection:
+                return None if tables.mark_of(connection, table) == tables.COPY_MARK else table
         return table
 
     def names(self) -> Iterable[str]:
         return self.store.names()
 
 
-def _saved_clauses(link: Link) -> list[Clause]:
+def _saved_clauses(connection: Connection) -> list[Clause]:
     return [
         clause
-        for number, source in rule_store.read_rules(link)
+        for number, source in rule_store.read_rules(connection)
         for clause in parse_program(source, f"{rule_store.RULES}[{number}]").clauses
     ]

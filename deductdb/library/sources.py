@@ -35,7 +35,7 @@ _TYPES: Sequence[tuple[type, ColumnType]] = (
 
 
 @dataclass(frozen=True, slots=True)
-class Batch:
+class InputBatch:
     columns: Sequence[Sequence[Value]]
     types: Sequence[ColumnType]
     names: Sequence[str] | None = None
@@ -52,6 +52,9 @@ class Batch:
             column if known == "any" else Column(column.name, known)
             for column, known in zip(found, self.types, strict=True)
         ]
+
+
+Batch = InputBatch
 
 
 def default_names(width: int) -> list[str]:
@@ -97,7 +100,7 @@ def _as_select(source: Any) -> "Select[Any] | None":
 
 def batches(
     source: Any, names: Sequence[str] | None = None, size: int | None = _BATCH_ROWS
-) -> Iterator[Batch]:
+) -> Iterator[InputBatch]:
     """The rows by column. Only an iterator, which may not fit in memory, is cut to `size`."""
     if names is not None:
         _checked_names(names)
@@ -132,7 +135,7 @@ def _edges(graph: Any, attributes: Sequence[str]) -> list[tuple[Any, ...]]:
     return edges
 
 
-def _frame(source: Any) -> Batch | None:
+def _frame(source: Any) -> InputBatch | None:
     if _is(source, "pandas", "Series"):
         source = source.to_frame()
     if _is(source, "pandas", "DataFrame"):
@@ -165,7 +168,9 @@ def _from_pandas(series: Any) -> Sequence[Any]:
     return values
 
 
-def _row_batches(source: Any, names: Sequence[str] | None, size: int | None) -> Iterator[Batch]:
+def _row_batches(
+    source: Any, names: Sequence[str] | None, size: int | None
+) -> Iterator[InputBatch]:
     if isinstance(source, str | bytes | os.PathLike | Mapping) or not isinstance(source, Iterable):
         raise wrong_type("the rows", "a data frame, a graph or a list of rows", source)
     if isinstance(source, tuple) and not all(map(_is_row, source)):
@@ -215,7 +220,9 @@ def _row(row: Any, number: int, width: int, keys: Sequence[str] | None) -> Seque
     return [row[key] for key in keys]
 
 
-def _batch(columns: Sequence[Sequence[Any]], names: Sequence[str] | None, done: int = 0) -> Batch:
+def _batch(
+    columns: Sequence[Sequence[Any]], names: Sequence[str] | None, done: int = 0
+) -> InputBatch:
     if not columns:
         raise DataError("the rows have no columns")
     labels = names or default_names(len(columns))
@@ -224,7 +231,9 @@ def _batch(columns: Sequence[Sequence[Any]], names: Sequence[str] | None, done: 
             raise DataError(f"{label!r} cannot be the name of a column")
     typed = [_column(column, label, done) for column, label in zip(columns, labels, strict=False)]
     enums = {index: kind for index, column in enumerate(columns) if (kind := _enum_of(column))}
-    return Batch([values for values, _ in typed], [kind for _, kind in typed], names, enums=enums)
+    return InputBatch(
+        [values for values, _ in typed], [kind for _, kind in typed], names, enums=enums
+    )
 
 
 def _enum_of(objects: Sequence[Any]) -> type[Enum] | None:

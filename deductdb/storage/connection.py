@@ -18,7 +18,7 @@ Batches = Generator[Batch, None, None]
 BATCH_ROWS = 65_536
 
 
-class Link(ABC):
+class Connection(ABC):
     """Used by one thread at a time.
 
     Queries go straight to the driver: SQLAlchemy discards a connection when a statement on it is
@@ -81,3 +81,6 @@ class Link(ABC):
     @abstractmethod
     def orders_by_code_point(self) -> bool:
         """Whether comparing the bytes of stored text orders it by code point."""
+
+
+Link = Connection

@@ -12,8 +12,8 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from deductdb.errors import DatabaseError
-from deductdb.storage.connection import DialectName, Link
-from deductdb.storage.sqlite.connection import SqliteLink
+from deductdb.storage.connection import Connection, DialectName
+from deductdb.storage.sqlite.connection import SqliteConnection
 from deductdb.storage.sqlite.gate import gate_of
 
 MEMORY = ":memory:"
@@ -32,8 +32,8 @@ class Connector(ABC):
     password: str | None = None
 
     @abstractmethod
-    def borrow(self) -> AbstractContextManager[Link]:
-        """A link that no other thread has."""
+    def borrow(self) -> AbstractContextManager[Connection]:
+        """A connection that no other thread has."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -54,20 +54,23 @@ def connector_for(target: object, *, readonly: bool, create: bool) -> Connector:
     return alchemy.connector_for(target, readonly=readonly, create=create)
 
 
-def _open_sqlite(uri: str, patience: float = 0) -> SqliteLink:
+def _open_sqlite(uri: str, patience: float = 0) -> SqliteConnection:
     if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
         raise DatabaseError(f"SQLite 3.35 is needed, and Python has {sqlite3.sqlite_version}")
     driver = sqlite3.connect(uri, patience, uri=True, isolation_level=None, check_same_thread=False)
-    return SqliteLink(driver, lent=False)
+    return SqliteConnection(driver, lent=False)
 
 
-def _enlarge_temporary_cache(link: Link) -> None:
-    link.execute(f"PRAGMA temp.cache_size = -{_TEMPORARY_CACHE_KB}")
+def _enlarge_temporary_cache(connection: Connection) -> None:
+    connection.execute(f"PRAGMA temp.cache_size = -{_TEMPORARY_CACHE_KB}")
 
 
-def _is_cut_short(link: Link, path: str) -> bool:
+def _is_cut_short(connection: Connection, path: str) -> bool:
     """SQLite notices missing pages, but reads the missing end of one as zeros."""
-    [(pages,)], [(page_size,)] = link.rows("PRAGMA page_count"), link.rows("PRAGMA page_size")
+    [(pages,)], [(page_size,)] = (
+        connection.rows("PRAGMA page_count"),
+        connection.rows("PRAGMA page_size"),
+    )
     size = os.path.getsize(path)
     # While a log is being copied into the file, it may end anywhere.
     log = Path(f"{os.path.realpath(path)}-wal")
@@ -80,18 +83,18 @@ class SqliteMemory(Connector):
     name = "the in-memory database"
 
     def __init__(self) -> None:
-        self._link = _open_sqlite(MEMORY)
-        _enlarge_temporary_cache(self._link)
+        self._connection = _open_sqlite(MEMORY)
+        _enlarge_temporary_cache(self._connection)
         self._turn = threading.Lock()
 
     @contextmanager
-    def borrow(self) -> Iterator[Link]:
+    def borrow(self) -> Iterator[Connection]:
         with self._turn:
-            yield self._link
+            yield self._connection
 
     def close(self) -> None:
         with self._turn:
-            self._link.driver.close()
+            self._connection.driver.close()
 
 
 class SqliteFile(Connector):
@@ -110,32 +113,32 @@ class SqliteFile(Connector):
         if self._mode != "rwc" and not os.path.exists(path):
             raise DatabaseError(f"the database {name} does not exist")
         self._options = options
-        self._idle: list[tuple[SqliteLink, os.stat_result]] = []
+        self._idle: list[tuple[SqliteConnection, os.stat_result]] = []
         self._closed = False
 
     def _uri(self, mode: str) -> str:
         return f"{Path(self._path).as_uri()}?{urlencode({**self._options, 'mode': mode})}"
 
     @contextmanager
-    def borrow(self) -> Iterator[Link]:
-        link, file = self._take()
+    def borrow(self) -> Iterator[Connection]:
+        connection, file = self._take()
         try:
-            yield link
+            yield connection
         finally:
-            self._idle.append((link, file))
+            self._idle.append((connection, file))
             if self._closed:
                 self.close()
 
-    def _take(self) -> tuple[SqliteLink, os.stat_result]:
+    def _take(self) -> tuple[SqliteConnection, os.stat_result]:
         """A connection would go on reading a file that another has taken the place of."""
         while True:
             try:
-                link, file = self._idle.pop()
+                connection, file = self._idle.pop()
             except IndexError:
                 return self._open()
             if self._is_at_path(file):
-                return link, file
-            link.driver.close()
+                return connection, file
+            connection.driver.close()
 
     def _is_at_path(self, file: os.stat_result) -> bool:
         try:
@@ -143,55 +146,55 @@ class SqliteFile(Connector):
         except OSError:
             return False
 
-    def _open(self) -> tuple[SqliteLink, os.stat_result]:
-        link = _open_sqlite(self._uri(self._mode), _SECONDS_TO_WAIT_FOR_A_LOCK)
-        link.gate = gate_of(self._path)
+    def _open(self) -> tuple[SqliteConnection, os.stat_result]:
+        connection = _open_sqlite(self._uri(self._mode), _SECONDS_TO_WAIT_FOR_A_LOCK)
+        connection.gate = gate_of(self._path)
         if self._mode == "ro":
-            link.recover = self._recover
+            connection.recover = self._recover
         else:
             self._mode = "rw"  # A file that has gone is an error, not an empty database.
         try:
             file = os.stat(self._path)
-            with link.snapshot():
-                if _is_cut_short(link, self._path):
+            with connection.snapshot():
+                if _is_cut_short(connection, self._path):
                     raise DatabaseError(
                         f"{self.name}: the file is cut short",
                         hint="it is corrupt, or was not copied to its end",
                     )
-            _enlarge_temporary_cache(link)
+            _enlarge_temporary_cache(connection)
         except BaseException:
-            link.driver.close()
+            connection.driver.close()
             raise
-        link.reopen = partial(self._reopen, file)
-        return link, file
+        connection.reopen = partial(self._reopen, file)
+        return connection, file
 
     def _recover(self) -> None:
         """Reading makes SQLite restore the last committed state from its journal."""
-        link = _open_sqlite(self._uri("rw"), _SECONDS_TO_WAIT_FOR_A_LOCK)
-        with closing(link.driver):
-            link.rows("PRAGMA schema_version")
+        connection = _open_sqlite(self._uri("rw"), _SECONDS_TO_WAIT_FOR_A_LOCK)
+        with closing(connection.driver):
+            connection.rows("PRAGMA schema_version")
 
-    def _reopen(self, file: os.stat_result) -> SqliteLink | None:
+    def _reopen(self, file: os.stat_result) -> SqliteConnection | None:
         return _open_sqlite(self._uri("ro"), patience=0) if self._is_at_path(file) else None
 
     def close(self) -> None:
         self._closed = True
         idle, self._idle = self._idle, []
-        for link, _ in idle:
-            link.driver.close()
+        for connection, _ in idle:
+            connection.driver.close()
 
 
 class _SqliteLoan(Connector):
     name = "the SQLite connection"
 
     def __init__(self, driver: sqlite3.Connection) -> None:
-        self._link = SqliteLink(driver, lent=True)
+        self._connection = SqliteConnection(driver, lent=True)
         self._turn = threading.RLock()
 
     @contextmanager
-    def borrow(self) -> Iterator[Link]:
+    def borrow(self) -> Iterator[Connection]:
         with self._turn:
-            yield self._link
+            yield self._connection
 
     def close(self) -> None:
         pass

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from deductdb.analysis.catalog import Table
 from deductdb.errors import DatabaseError, UsageError
-from deductdb.storage.connection import Batches, Link, TableName
+from deductdb.storage.connection import Batches, Connection, TableName
 from deductdb.storage.connectors import connector_for
 from deductdb.storage.failures import database_error, is_driver_error
 from deductdb.storage.memory import MemoryTable
@@ -23,7 +23,7 @@ _OWN_TABLES = frozenset({"deductdb_meta", "deductdb_rules"})
 class _Use(threading.local):
     """What this thread is doing with the database."""
 
-    link: Link | None = None
+    connection: Connection | None = None
     reading = False
     threads = 1
     unfinished: list[Batches]
@@ -48,63 +48,63 @@ class Store:
         self._closed = False
         self._directory: tuple[Hashable, _Directory] | None = None
         try:
-            with self.reading() as link:
-                self.orders_by_code_point = link.orders_by_code_point()
+            with self.reading() as connection:
+                self.orders_by_code_point = connection.orders_by_code_point()
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
-        if self._use.link:
+        if self._use.connection:
             raise UsageError("the database cannot be closed inside a query or a transaction")
         self._closed = True
         self._connector.close()
 
     @contextmanager
-    def _borrow(self) -> Iterator[Link]:
+    def _borrow(self) -> Iterator[Connection]:
         use = self._use
         try:
-            if use.link:
-                yield use.link
+            if use.connection:
+                yield use.connection
                 return
             if self._closed:
                 raise UsageError("the database is closed")
-            with self._connector.borrow() as use.link:
+            with self._connector.borrow() as use.connection:
                 try:
-                    yield use.link
+                    yield use.connection
                 finally:
-                    use.link = None
+                    use.connection = None
         except Exception as error:
             if not is_driver_error(error):
                 raise
             raise database_error(error, self.name, self._connector.password) from None
 
     @contextmanager
-    def reading(self) -> Iterator[Link]:
+    def reading(self) -> Iterator[Connection]:
         """All that is read within comes from one state of the database."""
         use = self._use
-        with self._borrow() as link:
+        with self._borrow() as connection:
             if use.reading:
-                yield link
+                yield connection
                 return
-            with link.snapshot():
+            with connection.snapshot():
                 use.reading, use.schema, use.unfinished = True, None, []
                 try:
-                    yield link
+                    yield connection
                 finally:
                     use.reading = False
                     for batches in use.unfinished:
                         batches.close()
 
     @contextmanager
-    def write(self) -> Iterator[Link]:
+    def write(self) -> Iterator[Connection]:
         """All or nothing. It commits only a transaction that it began."""
         if self.readonly:
             raise DatabaseError(f"{self.name} was opened read-only")
         if self._use.reading:
             raise UsageError("the database cannot be written while a query is reading it")
-        with self._borrow() as link, link.write():
-            yield link
+        with self._borrow() as connection, connection.write():
+            yield connection
 
     def attach(self, name: str, source: "MemoryTable | SelectBase") -> None:
         """Makes a relation of rows or of a live query. It hides any table of that name."""
@@ -125,34 +125,34 @@ class Store:
 
     def schema_version(self) -> Hashable:
         """Differs after any change to the tables, their columns or what is attached."""
-        with self.reading() as link:
-            return (self._schema(link), self._attachments)
+        with self.reading() as connection:
+            return (self._schema(connection), self._attachments)
 
-    def _schema(self, link: Link) -> Hashable:
+    def _schema(self, connection: Connection) -> Hashable:
         if self._use.schema is None:
-            self._use.schema = link.schema_version()
+            self._use.schema = connection.schema_version()
         return self._use.schema
 
-    def _tables(self, link: Link) -> "_Directory":
-        version, known = self._schema(link), self._directory
+    def _tables(self, connection: Connection) -> "_Directory":
+        version, known = self._schema(connection), self._directory
         if known is None or known[0] != version:
-            known = self._directory = (version, _Directory(link.table_names()))
+            known = self._directory = (version, _Directory(connection.table_names()))
         return known[1]
 
     def names(self) -> list[str]:
-        with self.reading() as link:
-            return list(dict.fromkeys([*self.attached, *self._tables(link).listed()]))
+        with self.reading() as connection:
+            return list(dict.fromkeys([*self.attached, *self._tables(connection).listed()]))
 
     def find(self, name: str) -> Table | None:
         if name in self.attached:
             return self._describe(name, self.attached[name])
-        with self.reading() as link:
-            tables = self._tables(link)
+        with self.reading() as connection:
+            tables = self._tables(connection)
             alike = [other for other in self.attached if other.casefold() == name.casefold()]
             if alike and name not in tables.exact:
                 return self._describe(alike[0], self.attached[alike[0]])
             found = tables.exact.get(name) or tables.folded.get(name.casefold())
-            return link.describe(found) if found else None
+            return connection.describe(found) if found else None
 
     def _describe(self, name: str, source: "MemoryTable | SelectBase") -> Table:
         """A query is described afresh, since the tables under it change."""
@@ -160,16 +160,16 @@ class Store:
             return source.describe(name)
         from deductdb.storage.generic.selects import describe_select
 
-        with self.reading() as link:
-            return describe_select(link, name, source)
+        with self.reading() as connection:
+            return describe_select(connection, name, source)
 
     def read(self, table: Table, columns: Sequence[int]) -> Iterator[Batch]:
         if rows := self.in_memory(table):
             return iter([rows.batch(columns)])
         assert isinstance(table, StoredTable)
         use = self._use
-        if use.link and use.reading:
-            batches = use.link.read(table, columns, use.threads)
+        if use.connection and use.reading:
+            batches = use.connection.read(table, columns, use.threads)
             use.unfinished.append(batches)
             return batches
         with self.reading():
@@ -183,8 +183,8 @@ class Store:
         if rows := self.in_memory(table):
             return rows.serial
         assert isinstance(table, StoredTable)
-        with self.reading() as link:
-            return link.version(table)
+        with self.reading() as connection:
+            return connection.version(table)
 
 
 class _Directory:

@@ -22,7 +22,7 @@ from deductdb.values.expressions import Call, Expression, Variable
 
 
 @dataclass(frozen=True, slots=True)
-class Access:
+class AccessPath:
     scan: Scan
     keys: tuple[int, ...]
     """The columns that must equal a constant, a parameter or a column read earlier."""
@@ -35,7 +35,7 @@ class Access:
         return table is not None and any(table.columns[key].indexed for key in self.keys)
 
 
-def accesses_along(stages: Sequence[Operator], nested: bool) -> Iterator[Access]:
+def accesses_along(stages: Sequence[Operator], nested: bool) -> Iterator[AccessPath]:
     """One for each scan and join of a pipeline, in order."""
     repeated = nested
     for place, stage in enumerate(stages):
@@ -47,14 +47,14 @@ def accesses_along(stages: Sequence[Operator], nested: bool) -> Iterator[Access]
         repeated |= isinstance(stage, Scan | Join | Expand)
 
 
-def accesses_of_step(step: Step) -> Iterator[Access]:
+def accesses_of_step(step: Step) -> Iterator[AccessPath]:
     for define in walk.defines(step):
         for branch in walk.branches(define):
             if isinstance(branch, Project):
                 yield from _accesses(branch.input, nested=False)
 
 
-def unindexed_lookups(plan: Plan, steps: Sequence[Step]) -> list[Access]:
+def unindexed_lookups(plan: Plan, steps: Sequence[Step]) -> list[AccessPath]:
     every = (access for step in steps for access in accesses_of_step(step))
     return [
         access
@@ -65,7 +65,7 @@ def unindexed_lookups(plan: Plan, steps: Sequence[Step]) -> list[Access]:
     ]
 
 
-def _accesses(operator: Operator, nested: bool) -> Iterator[Access]:
+def _accesses(operator: Operator, nested: bool) -> Iterator[AccessPath]:
     stages = walk.pipeline(operator)
     yield from accesses_along(stages, nested)
     for stage in stages:
@@ -75,7 +75,7 @@ def _accesses(operator: Operator, nested: bool) -> Iterator[Access]:
 
 def _access(
     stages: Sequence[Operator], keys: Sequence[str], repeated: bool, nested: bool
-) -> Access:
+) -> AccessPath:
     scan, *later = stages
     assert isinstance(scan, Scan)
     fixed = set(keys)
@@ -84,7 +84,7 @@ def _access(
             break
         fixed.update(_fixed_by(stage.test))
     places = tuple(place for place, name in enumerate(scan.columns) if name in fixed)
-    return Access(scan, places, repeated, nested)
+    return AccessPath(scan, places, repeated, nested)
 
 
 def _fixed_by(test: Expression) -> list[str]:

@@ -12,10 +12,10 @@ from deductdb.execution.context import StepStats
 from deductdb.execution.limits import endless, predicates_of
 from deductdb.execution.sql import recursion, single_statement
 from deductdb.execution.sql.runners import Runner
-from deductdb.execution.sql.scratch import Scratch, column_names, table_name
-from deductdb.execution.sql.statements import Statement
+from deductdb.execution.sql.statements import SqlStatement
+from deductdb.execution.sql.temp_tables import TempTables, column_names, table_name
 from deductdb.execution.sql.terms import Kind
-from deductdb.execution.sql.writer import ROUND, Prepared, Writer, stage_of
+from deductdb.execution.sql.writer import ROUND, PreparedStatement, StatementWriter, stage_of
 from deductdb.storage.store import Store
 from deductdb.values.kinds import Row, Value
 
@@ -26,7 +26,7 @@ _WORK_ALLOWED_PER_GROUP = 15_000
 _SECONDS_OF_INVENTING = 3.0
 """A server's work cannot be counted, so after this the native executor takes over."""
 
-Cache = dict[Hashable, Prepared]
+Cache = dict[Hashable, PreparedStatement]
 _Due = Sequence[tuple[Define, Sequence[Project | Values]]]
 
 
@@ -38,12 +38,12 @@ class SqlBackend:
         self._store = store
         self._runner = runner
         self._cache = cache
-        self._watch = runner.watch
-        self._typed = runner.link.dialect == "postgresql"
-        self.scratch = Scratch(runner)
+        self._monitor = runner.monitor
+        self._typed = runner.connection.dialect == "postgresql"
+        self.temp_tables = TempTables(runner)
         self._kinds: dict[str, list[Kind]] = {}
         self._staged_kinds: dict[str, list[Kind]] = {}
-        self._ready: dict[tuple[int, Hashable], tuple[object, Statement]] = {}
+        self._ready: dict[tuple[int, Hashable], tuple[object, SqlStatement]] = {}
         self._times: dict[int, int] = {}
         self._rolled_up = {
             define.relation: walk.defines(step)
@@ -54,7 +54,7 @@ class SqlBackend:
         runner.parameters[ROUND] = 0
 
     def define(self, step: Define, stats: StepStats | None) -> int:
-        self._watch.activity = predicates_of(step)
+        self._monitor.activity = predicates_of(step)
         if step.relation not in self._kinds:
             self._declare(self._rolled_up.get(step.relation, [step]), _all_columns)
         added = self._derive(step, walk.branches(step), frozenset(), stats)
@@ -64,7 +64,7 @@ class SqlBackend:
         return False
 
     def fixpoint(self, step: Fixpoint, stats: StepStats | None) -> None:
-        self._watch.activity = predicates_of(step)
+        self._monitor.activity = predicates_of(step)
         by_rounds = stats or self._runner.context.options.strategy
         at_once = not by_rounds and recursion.suits_one_statement(step)
         # WITH RECURSIVE gives each row once, so its table needs no key.
@@ -86,18 +86,20 @@ class SqlBackend:
         return self._runner.take_failure()
 
     def release(self, relation: str) -> None:
-        self.scratch.drop(table_name(relation))
-        self.scratch.drop(stage_of(relation))
+        self.temp_tables.drop(table_name(relation))
+        self.temp_tables.drop(stage_of(relation))
 
     def answer(self, relation: str) -> Answer:
         arity = len(self._kinds[relation])
-        statement = Statement(
+        statement = SqlStatement(
             f"SELECT {', '.join(column_names(arity))} FROM {table_name(relation)}"
         )
         return self._runner.answer(statement, arity)
 
-    def _writer(self, recursive: frozenset[str] = frozenset()) -> Writer:
-        return Writer(self._plan, self._store, self._runner.draft(), self._kinds, recursive)
+    def _writer(self, recursive: frozenset[str] = frozenset()) -> StatementWriter:
+        return StatementWriter(
+            self._plan, self._store, self._runner.builder(), self._kinds, recursive
+        )
 
     def _declare(
         self, defines: Sequence[Define], key_of: Callable[[Define], list[int] | None]
@@ -108,9 +110,11 @@ class SqlBackend:
         while self._typed and any([self._widen(define) for define in defines]):  # noqa: C419
             pass
         for define in defines:
-            if table_name(define.relation) not in self.scratch:
+            if table_name(define.relation) not in self.temp_tables:
                 key = key_of(define)
-                self.scratch.create(table_name(define.relation), self._kinds[define.relation], key)
+                self.temp_tables.create(
+                    table_name(define.relation), self._kinds[define.relation], key
+                )
 
     def _widen(self, define: Define) -> bool:
         """Makes the kinds of a relation's columns fit its branches, and says if they changed."""
@@ -118,7 +122,7 @@ class SqlBackend:
         blocks = [translator.branch(branch, define.arity) for branch in walk.branches(define)]
         blocks = blocks or [translator.nothing(define.arity)]
         before = self._staged_kinds[relation], self._kinds[relation]
-        unify = partial(map, translator.flavor.unify)
+        unify = partial(map, translator.dialect.unify)
         self._staged_kinds[relation] = [*unify(before[0], translator.kinds(blocks))]
         if isinstance(define.source, Aggregate):
             blocks = [translator.aggregate(blocks, define.source.functions, define)]
@@ -129,9 +133,9 @@ class SqlBackend:
         self,
         subject: Hashable,
         purpose: Hashable,
-        write: Callable[[Writer], Prepared],
+        write: Callable[[StatementWriter], PreparedStatement],
         recursive: frozenset[str] = frozenset(),
-    ) -> Statement:
+    ) -> SqlStatement:
         """A statement, with the copies and indexes that it needs in place."""
         if ready := self._ready.get((id(subject), purpose)):
             return ready[1]
@@ -141,37 +145,40 @@ class SqlBackend:
         return prepared.statement
 
     def _compiled(
-        self, key: Hashable, write: Callable[[Writer], Prepared], recursive: frozenset[str]
-    ) -> Prepared:
+        self,
+        key: Hashable,
+        write: Callable[[StatementWriter], PreparedStatement],
+        recursive: frozenset[str],
+    ) -> PreparedStatement:
         if self._typed:
             key = key, tuple(map(tuple, self._kinds.values()))
         if key not in self._cache:
             self._cache[key] = write(self._writer(recursive))
         return self._cache[key]
 
-    def _provide(self, prepared: Prepared) -> None:
-        limit, self._watch.limit = self._watch.limit - self._watch.work, float("inf")
+    def _provide(self, prepared: PreparedStatement) -> None:
+        limit, self._monitor.limit = self._monitor.limit - self._monitor.work, float("inf")
         for table, (relation, columns) in prepared.needs.copies.items():
-            if table not in self.scratch:
+            if table not in self.temp_tables:
                 self._copy(relation, columns, table)
         for table, key in prepared.needs.indexes:
-            self.scratch.index(table, key)
-        self._watch.limit = limit + self._watch.work
+            self.temp_tables.index(table, key)
+        self._monitor.limit = limit + self._monitor.work
 
     def _copy(self, relation: str, columns: Sequence[int], table: str) -> None:
-        self.scratch.create(table, self._writer().stored_kinds(relation, columns))
+        self.temp_tables.create(table, self._writer().stored_kinds(relation, columns))
         if rows := self._store.in_memory(self._plan.tables[relation]):
             values = [rows.columns[place] for place in columns] or [[1] * rows.size]
             self._runner.insert(table, column_names(len(columns)), zip(*values, strict=True))
-            self.scratch.grew(table, rows.size)
+            self.temp_tables.grew(table, rows.size)
         else:
-            write = partial(Writer.copy, relation=relation, columns=columns, table=table)
+            write = partial(StatementWriter.copy, relation=relation, columns=columns, table=table)
             self._fill(table, self._compiled(table, write, frozenset()).statement)
 
-    def _fill(self, table: str, statement: Statement) -> int:
-        self._watch.check(_WORK_OF_A_STATEMENT)
+    def _fill(self, table: str, statement: SqlStatement) -> int:
+        self._monitor.check(_WORK_OF_A_STATEMENT)
         count: int = self._runner.execute(statement).rowcount
-        self.scratch.grew(table, count)
+        self.temp_tables.grew(table, count)
         return count
 
     def _derive(
@@ -188,8 +195,8 @@ class SqlBackend:
         staged = bool(stats or facts or isinstance(define.source, Aggregate))
         if staged:
             table, kinds = stage_of(relation), self._staged_kinds[relation]
-            if table not in self.scratch:
-                self.scratch.create(table, kinds)
+            if table not in self.temp_tables:
+                self.temp_tables.create(table, kinds)
         count = sum(self._run_branch(branch, table, kinds, recursive, stats) for branch in branches)
         if stats:
             stats.derived += count
@@ -226,9 +233,11 @@ class SqlBackend:
 
     def _merge(self, define: Define, *, best: bool) -> int:
         relation = define.relation
-        write = partial(Writer.merge, define=define, staged=self._staged_kinds[relation], best=best)
+        write = partial(
+            StatementWriter.merge, define=define, staged=self._staged_kinds[relation], best=best
+        )
         added = self._fill(table_name(relation), self._prepare(relation, ("merge", best), write))
-        self.scratch.clear(stage_of(relation))
+        self.temp_tables.clear(stage_of(relation))
         return added
 
     def _limited(self, step: Fixpoint) -> AbstractContextManager[None]:
@@ -236,8 +245,8 @@ class SqlBackend:
         if step.invents == "nothing":
             return nullcontext()
         if self._typed:
-            return self._watch.hurried(_SECONDS_OF_INVENTING)
-        return self._watch.limited(options.max_work, partial(endless, step, options))
+            return self._monitor.within_seconds(_SECONDS_OF_INVENTING)
+        return self._monitor.limited(options.max_work, partial(endless, step, options))
 
     def _recurse(self, step: Fixpoint) -> None:
         relations = walk.relations(step)
@@ -246,19 +255,19 @@ class SqlBackend:
         most_rows = (
             single_statement.most_rows(self._runner.context.options.max_work) if unwatched else None
         )
-        write = partial(Writer.recursion, step=step, table=table, most_rows=most_rows)
+        write = partial(StatementWriter.recursion, step=step, table=table, most_rows=most_rows)
         prepared = self._compiled((step, most_rows), write, frozenset())
         self._provide(prepared)
         assert prepared.layout
         if len(relations) == 1:
             self._fill(table, prepared.statement)
             return
-        self.scratch.create(table, prepared.layout.kinds)
+        self.temp_tables.create(table, prepared.layout.kinds)
         self._fill(table, prepared.statement)
         for relation, source in prepared.layout.sources(table).items():
-            write = partial(Writer.extract, source=source, relation=relation)
+            write = partial(StatementWriter.extract, source=source, relation=relation)
             self._fill(table_name(relation), self._prepare(relation, "extract", write))
-        self.scratch.drop(table)
+        self.temp_tables.drop(table)
 
     def _iterate(self, step: Fixpoint, stats: StepStats | None) -> None:
         recursive, names = frozenset(walk.relations(step)), predicates_of(step)
@@ -267,14 +276,17 @@ class SqlBackend:
         number = total = groups = 0
         while True:
             self._runner.parameters[ROUND] = number
-            self._watch.activity = f"{names}: round {number:,}, {total:,} rows"
+            self._monitor.activity = f"{names}: round {number:,}, {total:,} rows"
             added = self._round(due, recursive, stats)
             total += sum(added.values())
             if stats:
                 stats.new_rows.append(sum(added.values()))
             if step.invents == "values" and not self._typed:
-                before, groups = groups, sum(self.scratch.count(table_name(r)) for r in recursive)
-                self._watch.limit += (groups - before) * _WORK_ALLOWED_PER_GROUP
+                before, groups = (
+                    groups,
+                    sum(self.temp_tables.count(table_name(r)) for r in recursive),
+                )
+                self._monitor.limit += (groups - before) * _WORK_ALLOWED_PER_GROUP
             if number and not added:
                 break
             due = _due(step, readers, added)
@@ -293,7 +305,7 @@ class SqlBackend:
         for (define, _), count in zip(due, counts, strict=True):
             if count is None:
                 grouped = isinstance(define.source, Aggregate)
-                self._watch.charge(_WORK_OF_A_MERGE * grouped)
+                self._monitor.charge(_WORK_OF_A_MERGE * grouped)
                 count = self._merge(define, best=grouped)
             if count:
                 added[define.relation] = count

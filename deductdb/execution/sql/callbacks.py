@@ -9,11 +9,11 @@ from functools import lru_cache, partial
 
 from deductdb.algebra.plan import Define, Reduce
 from deductdb.execution.limits import aggregate_error
-from deductdb.execution.sql.dialects.sqlite import SqliteFlavor
+from deductdb.execution.sql.dialects.sqlite import SqliteDialect
 from deductdb.execution.sql.fragments import joined
+from deductdb.execution.sql.monitor import Monitor
 from deductdb.execution.sql.refusals import Unsupported
 from deductdb.execution.sql.terms import Kind, Term, formula, places
-from deductdb.execution.sql.watch import Watch
 from deductdb.values.aggregates import Accumulator, accumulator
 from deductdb.values.compare import COMPARISONS
 from deductdb.values.evaluate import Evaluator, UserFunctions, compile_expression
@@ -31,15 +31,15 @@ _REMEMBERED_CALLS = 32
 
 
 @dataclass(frozen=True, slots=True)
-class Total:
+class AggregateCall:
     function: str
     where: Define | Reduce
 
 
-Callback = Call | Total
+Callback = Call | AggregateCall
 
 
-class CallbackFlavor(SqliteFlavor):
+class CallbackDialect(SqliteDialect):
     """Comparisons and ordinary arithmetic are SQL. All else calls a callback by its number."""
 
     fails_statement = False
@@ -70,21 +70,23 @@ class CallbackFlavor(SqliteFlavor):
             return operand(part)
 
         term = plain(call)
-        if not term.hazards:
+        if not term.guards:
             return python
-        hazards = Term(joined(" OR ", term.hazards), Kind.TEST, size=term.size * len(term.hazards))
-        exact = replace(term, hazards=())
-        return formula("CASE WHEN {0} THEN {1} ELSE {2} END", Kind.ANY, hazards, python, exact)
+        guards = Term(joined(" OR ", term.guards), Kind.TEST, size=term.size * len(term.guards))
+        exact = replace(term, guards=())
+        return formula("CASE WHEN {0} THEN {1} ELSE {2} END", Kind.ANY, guards, python, exact)
 
     def succeeded(self, term: Term) -> Term:
         return formula(f"{{0}} IS NOT x'{_FAILED.hex()}'", Kind.TEST, term)
 
-    def needs_grid(self, kind: Kind) -> bool:
+    def needs_splitter(self, kind: Kind) -> bool:
         return False
 
-    def total(self, function: str, value: Term, grid: Term, where: Define | Reduce) -> Term:
+    def total(self, function: str, value: Term, splitter: Term, where: Define | Reduce) -> Term:
         total = formula(
-            f"deductdb_total({self._number(Total(function, where))}, {{0}})", Kind.ANY, value
+            f"deductdb_total({self._number(AggregateCall(function, where))}, {{0}})",
+            Kind.ANY,
+            value,
         )
         return total if function == "avg" else formula("coalesce({0}, 0)", Kind.ANY, total)
 
@@ -100,20 +102,20 @@ class Callbacks:
     def __init__(
         self,
         driver: sqlite3.Connection,
-        watch: Watch,
+        monitor: Monitor,
         parameters: Mapping[str, Value],
         functions: UserFunctions,
     ) -> None:
         self.failed = False
-        self._watch = watch
+        self._monitor = monitor
         self._compile = partial(compile_expression, parameters=parameters, functions=functions)
-        self._compiled: dict[int, tuple[Sequence[Callback], list[Evaluator | Total]]] = {}
-        self._current: list[Evaluator | Total] = []
+        self._compiled: dict[int, tuple[Sequence[Callback], list[Evaluator | AggregateCall]]] = {}
+        self._current: list[Evaluator | AggregateCall] = []
         self._entered = 0
         # A computed column is written out at each use, but is evaluated once for a row.
         self._call = lru_cache(_REMEMBERED_CALLS, typed=True)(self._evaluate)
         driver.create_function("deductdb_call", -1, self._call)  # type: ignore[arg-type]
-        driver.create_aggregate("deductdb_total", 2, partial(_Totalling, self))  # type: ignore[arg-type]
+        driver.create_aggregate("deductdb_total", 2, partial(_SqliteAggregate, self))  # type: ignore[arg-type]
 
     def serve(self, callbacks: Sequence[Callback]) -> None:
         """Gets ready for a statement."""
@@ -121,7 +123,9 @@ class Callbacks:
             self._compiled[id(callbacks)] = (
                 callbacks,
                 [
-                    each if isinstance(each, Total) else self._compile(each, variable_names(each))
+                    each
+                    if isinstance(each, AggregateCall)
+                    else self._compile(each, variable_names(each))
                     for each in callbacks
                 ],
             )
@@ -140,38 +144,40 @@ class Callbacks:
                 return _FAILED
             result = self._current[number](values)  # type: ignore[operator]
             if isinstance(result, str | bytes):
-                self._watch.charge(_WORK_OF_A_CALL + len(result))
+                self._monitor.charge(_WORK_OF_A_CALL + len(result))
             elif isinstance(result, Decimal):
                 raise Unsupported("a function gave a decimal, and SQLite has no exact decimals")
             else:
-                self._watch.work += _WORK_OF_A_CALL
+                self._monitor.work += _WORK_OF_A_CALL
             return result
         except Failure:
             self.failed = True
             return _FAILED
         except BaseException as error:
-            self._watch.stopped_by = error
+            self._monitor.stopped_by = error
             raise
 
-    def total(self, number: int) -> Total:
+    def total(self, number: int) -> AggregateCall:
         total = self._current[number]
-        assert isinstance(total, Total)
+        assert isinstance(total, AggregateCall)
         return total
 
-    def finish(self, total: Total, inputs: Accumulator) -> Value:
+    def finish(self, total: AggregateCall, inputs: Accumulator) -> Value:
         try:
             return inputs.result()
         except Failure as failure:
-            self._watch.stopped_by = self._watch.stopped_by or aggregate_error(total.where, failure)
+            self._monitor.stopped_by = self._monitor.stopped_by or aggregate_error(
+                total.where, failure
+            )
             raise
 
 
-class _Totalling:
+class _SqliteAggregate:
     """One group's aggregate, in the form that the driver asks for."""
 
     def __init__(self, callbacks: Callbacks) -> None:
         self._callbacks = callbacks
-        self._state: tuple[Total, Accumulator] | None = None
+        self._state: tuple[AggregateCall, Accumulator] | None = None
 
     def step(self, number: int, value: Value) -> None:
         if self._state is None:

@@ -32,7 +32,7 @@ class Costs:
 
 
 @dataclass(slots=True)
-class _Reading:
+class _RowCounts:
     """Rows, by what SQL does with them."""
 
     driving: int = 0
@@ -64,8 +64,8 @@ def costs_of(plan: Plan, store: Store) -> Costs:
     return Costs(True, f"it reads too few rows to repay compiling; {fallback}", seconds, runs)
 
 
-def _reading(plan: Plan, store: Store) -> _Reading:
-    reading = _Reading()
+def _reading(plan: Plan, store: Store) -> _RowCounts:
+    reading = _RowCounts()
     driving: set[str] = set()
     prepared: set[str] = set()
     for step in plan.steps:

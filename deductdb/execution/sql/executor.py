@@ -14,10 +14,10 @@ from deductdb.execution.sql.backend import Cache, SqlBackend
 from deductdb.execution.sql.recursion import suits_one_statement
 from deductdb.execution.sql.refusals import TOO_DEEP, Unsupported
 from deductdb.execution.sql.runners import Runner, runner_for
-from deductdb.execution.sql.statements import Statement
+from deductdb.execution.sql.statements import SqlStatement
 from deductdb.execution.steps import run_steps
 from deductdb.options import Options
-from deductdb.storage.connection import Link
+from deductdb.storage.connection import Connection
 from deductdb.storage.store import Store
 
 _MOST_WRITTEN_ROWS = 2000
@@ -28,7 +28,7 @@ class _Compiled:
     """What is kept of a plan, for one kind of connection and of each parameter."""
 
     prefers_tables: bool
-    statements: Sequence[Statement] | None = None
+    statements: Sequence[SqlStatement] | None = None
     steps: Cache = field(default_factory=dict)
 
 
@@ -39,8 +39,8 @@ class SqlExecutor:
 
     def obstacle(self, plan: Plan, options: Options) -> str | None:
         """Why SQL will not run the plan, as far as its shape tells."""
-        with self._store.reading() as link:
-            runner = runner_for(link, Context(options), 0)
+        with self._store.reading() as connection:
+            runner = runner_for(connection, Context(options), 0)
             no_tables = self._unusable() or runner.why_no_tables()
         cause = no_tables and self._needs_tables(plan, runner.context)
         return f"{no_tables}, and {cause}" if cause else None
@@ -49,24 +49,24 @@ class SqlExecutor:
         """Raises Unsupported, or OverBudget after so many seconds."""
         if cause := self._unusable():
             raise Unsupported(cause)
-        with self._store.reading() as link:
-            if link.running_plan:
+        with self._store.reading() as connection:
+            if connection.running_plan:
                 raise Unsupported("it was asked from within another query on the same connection")
-            runner = runner_for(link, context, budget)
+            runner = runner_for(connection, context, budget)
             compiled = self._compiled_for(plan, runner)
             by_steps = compiled.prefers_tables or context.stats is not None
             if by_steps and (no_tables := runner.why_no_tables()):
                 if cause := self._needs_tables(plan, context):
                     raise Unsupported(f"{no_tables}, and {cause}")
                 by_steps = False
-            with _occupying(link), runner.running():
+            with _occupying(connection), runner.running():
                 if not by_steps:
-                    answers = self._run_whole(plan, runner, compiled)
+                    answers = self._run_single_statements(plan, runner, compiled)
                     if not runner.take_failure():
                         return answers
                 backend = SqlBackend(plan, self._store, runner, compiled.steps)
                 answers = run_steps(plan, backend, context)
-                backend.scratch.drop_all()
+                backend.temp_tables.drop_all()
                 return answers
 
     def _unusable(self) -> str | None:
@@ -75,7 +75,7 @@ class SqlExecutor:
 
     def _compiled_for(self, plan: Plan, runner: Runner) -> _Compiled:
         kinds = frozenset((name, type(value)) for name, value in runner.parameters.items())
-        key = runner.flavor, kinds
+        key = runner.dialect, kinds
         known = self._compiled.setdefault(plan, {})
         if key not in known:
             known[key] = _Compiled(self._prefers_tables(plan, runner))
@@ -100,16 +100,18 @@ class SqlExecutor:
         refusal = single_statement.obstacle(single_statement.expanded_steps(plan))
         return str(refusal) if refusal else None
 
-    def _run_whole(self, plan: Plan, runner: Runner, compiled: _Compiled) -> list[Answer]:
+    def _run_single_statements(
+        self, plan: Plan, runner: Runner, compiled: _Compiled
+    ) -> list[Answer]:
         if compiled.statements is None:
             statements = []
             most_rows = single_statement.most_rows(runner.context.options.max_work)
             for goal in plan.goals:
-                draft = runner.draft()
-                writer = single_statement.Whole(
-                    plan, self._store, draft.flavor, draft.parameter, most_rows
+                builder = runner.builder()
+                writer = single_statement.SingleStatement(
+                    plan, self._store, builder.dialect, builder.parameter, most_rows
                 )
-                statements.append(draft.finish("{0}", writer.query(goal)))
+                statements.append(builder.finish("{0}", writer.query(goal)))
             compiled.statements = statements
         return [
             runner.answer(statement, len(goal.columns))
@@ -118,11 +120,11 @@ class SqlExecutor:
 
 
 @contextmanager
-def _occupying(link: Link) -> Iterator[None]:
-    link.running_plan = True
+def _occupying(connection: Connection) -> Iterator[None]:
+    connection.running_plan = True
     try:
         yield
     except RecursionError:
         raise Unsupported(TOO_DEEP) from None
     finally:
-        link.running_plan = False
+        connection.running_plan = False

@@ -11,10 +11,10 @@ from deductdb.algebra.plan import Plan
 from deductdb.analysis.catalog import ColumnType
 from deductdb.errors import ProgramError, UsageError
 from deductdb.execution.sql import single_statement
-from deductdb.execution.sql.dialects.base import Flavor
-from deductdb.execution.sql.dialects.postgres import PostgresFlavor
-from deductdb.execution.sql.dialects.sqlite import SqliteFlavor
-from deductdb.execution.sql.fragments import dialect_named, indented
+from deductdb.execution.sql.dialects.base import SqlDialect
+from deductdb.execution.sql.dialects.postgres import PostgresDialect
+from deductdb.execution.sql.dialects.sqlite import SqliteDialect
+from deductdb.execution.sql.fragments import alchemy_dialect, indented
 from deductdb.execution.sql.refusals import TOO_DEEP, Unsupported
 from deductdb.execution.sql.terms import Kind, Term, formula
 from deductdb.execution.sql.translator import Query
@@ -22,9 +22,9 @@ from deductdb.options import DEFAULT_MAX_WORK
 from deductdb.storage.store import Store
 from deductdb.values.kinds import Value
 
-_FLAVORS: Mapping[str, Callable[[], Flavor]] = {
-    "sqlite": SqliteFlavor,
-    "postgresql": PostgresFlavor,
+_DIALECTS: Mapping[str, Callable[[], SqlDialect]] = {
+    "sqlite": SqliteDialect,
+    "postgresql": PostgresDialect,
 }
 _ONLY_FOR_ASCII = ("lower", "upper")
 """An executor can start again when these fail. Exported, they would fail on ordinary text."""
@@ -47,11 +47,11 @@ _AS_SQLALCHEMY_STORES: Mapping[ColumnType, str] = {
 
 def to_sql(plan: Plan, store: Store, dialect: str | None, parameters: Mapping[str, Value]) -> str:
     name = "postgresql" if dialect == "postgres" else dialect or store.dialect
-    if name not in _FLAVORS:
-        raise UsageError(f"dialect must be one of {', '.join(_FLAVORS)}, not {dialect!r}")
+    if name not in _DIALECTS:
+        raise UsageError(f"dialect must be one of {', '.join(_DIALECTS)}, not {dialect!r}")
     with _refusing(name):
         query = _query(plan, store, name, parameters)
-        return indented(str(query.compile(dialect=dialect_named(name, "named"))))
+        return indented(str(query.compile(dialect=alchemy_dialect(name, "named"))))
 
 
 def to_select(plan: Plan, store: Store, parameters: Mapping[str, Value]) -> Query:
@@ -72,18 +72,18 @@ def to_select(plan: Plan, store: Store, parameters: Mapping[str, Value]) -> Quer
 def _query(
     plan: Plan,
     store: Store,
-    dialect: str,
+    name: str,
     parameters: Mapping[str, Value],
     for_sqlalchemy: bool = False,
 ) -> Query:
     if len(plan.goals) != 1:
         raise UsageError(f"one statement answers one query, not {len(plan.goals)}")
-    flavor, [goal] = _FLAVORS[dialect](), plan.goals
-    flavor.functions = {n: f for n, f in flavor.functions.items() if n not in _ONLY_FOR_ASCII}
+    dialect, [goal] = _DIALECTS[name](), plan.goals
+    dialect.functions = {n: f for n, f in dialect.functions.items() if n not in _ONLY_FOR_ASCII}
 
     def in_own_type(term: Term, place: int) -> Term:
         declared = goal.types[place]
-        if dialect == "sqlite":
+        if name == "sqlite":
             stored = _AS_SQLALCHEMY_STORES.get(declared)
             return formula(stored, Kind.ANY, term) if stored else term
         if declared not in _OWN_TYPES or term.kind is Kind.ANY:
@@ -92,10 +92,10 @@ def _query(
         return formula(f"CAST({inner} AS {declared})", Kind.ANY, term)
 
     most_rows = single_statement.most_rows(DEFAULT_MAX_WORK)
-    writer = single_statement.Whole(
-        plan, store, flavor, lambda name: flavor.constant(parameters[name]), most_rows
+    writer = single_statement.SingleStatement(
+        plan, store, dialect, lambda key: dialect.constant(parameters[key]), most_rows
     )
-    return writer.query(goal, in_own_type if dialect == "postgresql" or for_sqlalchemy else None)
+    return writer.query(goal, in_own_type if name == "postgresql" or for_sqlalchemy else None)
 
 
 @contextmanager
@@ -105,7 +105,7 @@ def _refusing(dialect: str) -> Iterator[None]:
     except (Unsupported, RecursionError) as error:
         refusal = error if isinstance(error, Unsupported) else Unsupported(TOO_DEEP)
         raise ProgramError(
-            f"this query cannot be one {_FLAVORS[dialect]().name} statement: {refusal}",
+            f"this query cannot be one {_DIALECTS[dialect]().name} statement: {refusal}",
             refusal.position,
             "run it instead; --into (materialize in Python) writes the answer to a table",
         ) from None

@@ -67,7 +67,7 @@ def labelled(values: Sequence[Sql], names: Sequence[str]) -> list[Label[Any]]:
 
 
 @cache
-def dialect_named(name: str, paramstyle: str) -> Dialect:
+def alchemy_dialect(name: str, paramstyle: str) -> Dialect:
     dialect: Dialect = registry.load(name)(paramstyle=paramstyle)
     return dialect
 

@@ -12,9 +12,9 @@ from deductdb.algebra.plan import Aggregate, Define, Fixpoint, Project, Values
 from deductdb.execution.limits import predicates_of
 from deductdb.execution.sql.dialects.base import ENDLESS
 from deductdb.execution.sql.fragments import Fragment
-from deductdb.execution.sql.sources import Source, derived_source
+from deductdb.execution.sql.sources import ScanSource, derived_source
 from deductdb.execution.sql.terms import Kind, formula, places
-from deductdb.execution.sql.translator import Block, Translator
+from deductdb.execution.sql.translator import QueryBlock, SelectTranslator
 from deductdb.storage.stored import quote
 
 _FEW_RELATIONS = 8
@@ -53,20 +53,20 @@ def common_table(name: str, query: Any, *, recursive: bool = False) -> sqlalchem
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class RecursionLayout:
     """Relations side by side in one table. With several, the first column says whose a row is."""
 
     spans: Mapping[str, range]
     names: Sequence[str]
     kinds: Sequence[Kind]
 
-    def sources(self, table: str) -> dict[str, Source]:
+    def sources(self, table: str) -> dict[str, ScanSource]:
         return {
             relation: self._source(table, span, number)
             for number, (relation, span) in enumerate(self.spans.items())
         }
 
-    def _source(self, table: str, span: range, number: int) -> Source:
+    def _source(self, table: str, span: range, number: int) -> ScanSource:
         def owned(alias: str) -> Fragment:
             return Fragment(f"+{alias}.{quote(self.names[0])} = {number}")
 
@@ -83,8 +83,8 @@ class Recursion:
     def __init__(
         self,
         step: Fixpoint,
-        translator: Translator,
-        rebind: Callable[[Mapping[str, Source]], None],
+        translator: SelectTranslator,
+        rebind: Callable[[Mapping[str, ScanSource]], None],
         names: Sequence[str] | None = None,
     ) -> None:
         self._step = step
@@ -95,19 +95,19 @@ class Recursion:
             spans[seed.relation] = range(width, width := width + seed.arity)
         if names is None or len(spans) > 1:
             names = [f"c{place}" for place in range(width)]
-        self.layout = Layout(spans, names, [Kind.NULL] * width)
+        self.layout = RecursionLayout(spans, names, [Kind.NULL] * width)
 
     def table(self, name: str, spare_name: str) -> sqlalchemy.CTE:
         translator, names = self._translator, self.layout.names
         seeds = self._blocks(self._step.seeds, uses=0) or [translator.nothing(len(names))]
         several = sum(len(walk.branches(define)) for define in self._step.rounds) > 1
-        indirect = several and translator.flavor.one_recursive_reference
+        indirect = several and translator.dialect.one_recursive_reference
         kinds, rounds = translator.kinds(seeds), None
         while rounds is None or kinds != self.layout.kinds:
             self.layout = replace(self.layout, kinds=kinds)
             self._rebind(self.layout.sources(quote(spare_name if indirect else name)))
             rounds = self._blocks(self._step.rounds, uses=1)
-            kinds = [*map(translator.flavor.unify, kinds, translator.kinds(seeds + rounds))]
+            kinds = [*map(translator.dialect.unify, kinds, translator.kinds(seeds + rounds))]
         if indirect:
             latest = sqlalchemy.select("*").select_from(sqlalchemy.text(quote(name)))
             every = translator.union(rounds, names, kinds, bag=True)
@@ -118,22 +118,22 @@ class Recursion:
         query = translator.union(seeds + rounds, names, kinds, bag=False)
         return common_table(name, query, recursive=True)
 
-    def bounded(self, name: str, most_rows: int) -> Block:
+    def bounded(self, name: str, most_rows: int) -> QueryBlock:
         """The rows of the table, read so that too many of them, or too long, fail the statement."""
         translator, layout = self._translator, self.layout
-        flavor = translator.flavor
+        dialect = translator.dialect
         source = derived_source(quote(name), layout.names, layout.kinds)
         rows = translator.read(source, range(len(layout.names)))
         length = places(len(rows.outputs), " + ")
         running = f"sum(1 + ({length}) / {_BYTES_PER_ROW}) OVER (ROWS UNBOUNDED PRECEDING)"
-        rows.outputs.append(formula(running, Kind.INTEGER, *map(flavor.length_of, rows.outputs)))
+        rows.outputs.append(formula(running, Kind.INTEGER, *map(dialect.length_of, rows.outputs)))
         counted = translator.gathered([rows], [*layout.kinds, Kind.INTEGER])
-        failure = flavor.failure(ENDLESS, Kind.INTEGER)
+        failure = dialect.failure(ENDLESS, Kind.INTEGER)
         test = f"CASE WHEN {{0}} > {most_rows} THEN {failure} ELSE 1 END = 1"
         counted.tests.append(Fragment(test, counted.outputs.pop().sql))
         return counted
 
-    def _blocks(self, defines: Sequence[Define], uses: int) -> list[Block]:
+    def _blocks(self, defines: Sequence[Define], uses: int) -> list[QueryBlock]:
         """Naive rounds repeat the rules of the seeds, which `uses` leaves out."""
         return [
             self._widened(self._translator.branch(branch, define.arity), define.relation)
@@ -142,8 +142,8 @@ class Recursion:
             if _uses(branch, self.layout.spans) == uses
         ]
 
-    def _widened(self, block: Block, relation: str) -> Block:
-        spans, constant = self.layout.spans, self._translator.flavor.constant
+    def _widened(self, block: QueryBlock, relation: str) -> QueryBlock:
+        spans, constant = self.layout.spans, self._translator.dialect.constant
         if len(spans) > 1:
             outputs = [constant(None)] * len(self.layout.names)
             outputs[0] = constant(list(spans).index(relation))

@@ -4,23 +4,24 @@ import math
 import sqlite3
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
 
 from deductdb.errors import LimitError
+from deductdb.execution.answer import Answer
 from deductdb.execution.context import Context
-from deductdb.execution.sql.callbacks import CallbackFlavor, Callbacks
-from deductdb.execution.sql.dialects.base import Flavor
-from deductdb.execution.sql.dialects.postgres import PostgresFlavor
-from deductdb.execution.sql.dialects.sqlite import SqliteFlavor
+from deductdb.execution.sql.callbacks import CallbackDialect, Callbacks
+from deductdb.execution.sql.dialects.base import SqlDialect
+from deductdb.execution.sql.dialects.postgres import PostgresDialect
+from deductdb.execution.sql.dialects.sqlite import SqliteDialect
+from deductdb.execution.sql.monitor import Monitor
 from deductdb.execution.sql.refusals import OverBudget, Unsupported
-from deductdb.execution.sql.spool import SpooledAnswer
-from deductdb.execution.sql.statements import Draft, Statement
-from deductdb.execution.sql.watch import Watch
-from deductdb.storage.connection import Link
-from deductdb.storage.postgres.connection import PostgresLink
-from deductdb.storage.sqlite.connection import SqliteLink
+from deductdb.execution.sql.statements import SqlStatement, StatementBuilder
+from deductdb.spool import Spool
+from deductdb.storage.connection import Connection
+from deductdb.storage.postgres.connection import PostgresConnection
+from deductdb.storage.sqlite.connection import SqliteConnection
 from deductdb.values.kinds import Row
 
 _OPERATIONS_PER_CHECK = 5000
@@ -32,39 +33,63 @@ _CANCELLED = "57014"
 # Bad data, types that do not fit, limits of the server, and features that it lacks.
 _BEYOND_POSTGRES = ("22", "42", "53200", "54", "0A")
 _DENIED = "42501"
+_BATCH_ROWS = 4096
+_BATCHES_IN_MEMORY = 16
 
 
-def only_selects(link: Link) -> bool:
+class FetchedAnswer(Answer):
+    """The rows of a cursor. The first stay as Python objects, and the rest are spooled."""
+
+    def __init__(self, cursor: Any, arity: int) -> None:
+        self._size = 0
+        self._first: list[Sequence[Row]] = []
+        self._rest = Spool(LimitError)
+        while batch := cursor.fetchmany(_BATCH_ROWS):
+            self._size += len(batch)
+            if len(self._first) < _BATCHES_IN_MEMORY:
+                self._first.append(batch if arity else [()] * len(batch))
+            else:
+                self._rest.append([batch])
+
+    def __len__(self) -> int:
+        return self._size
+
+    def batches(self) -> Iterator[Sequence[Row]]:
+        yield from self._first
+        yield from self._rest.column(0)
+
+
+def only_selects(connection: Connection) -> bool:
     """On SQLite, stopping any other statement would roll back the transaction that is open."""
-    return link.dialect == "sqlite" and (link.lent or link.writes_open > 0)
+    return connection.dialect == "sqlite" and (connection.lent or connection.writes_open > 0)
 
 
 class Runner(ABC):
-    flavor: Callable[[], Flavor]
+    dialect: Callable[[], SqlDialect]
 
-    def __init__(self, link: Link, context: Context, watch: Watch) -> None:
-        self.link = link
+    def __init__(self, connection: Connection, context: Context, monitor: Monitor) -> None:
+        self.connection = connection
         self.context = context
-        self.watch = watch
+        self.monitor = monitor
         self.parameters = dict(context.parameters)
 
-    def draft(self) -> Draft:
-        return Draft(self.flavor(), self.parameters)
+    def builder(self) -> StatementBuilder:
+        return StatementBuilder(self.dialect(), self.parameters)
 
-    def execute(self, statement: Statement) -> Any:
-        return self.link.execute(statement.sql, statement.arguments(self.parameters))
+    def execute(self, statement: SqlStatement) -> Any:
+        return self.connection.execute(statement.sql, statement.arguments(self.parameters))
 
-    def answer(self, statement: Statement, arity: int) -> SpooledAnswer:
+    def answer(self, statement: SqlStatement, arity: int) -> FetchedAnswer:
         with closing(self.execute(statement)) as cursor:
-            return SpooledAnswer(cursor, arity)
+            return FetchedAnswer(cursor, arity)
 
     def insert(self, table: str, columns: list[str], rows: Iterable[Row]) -> None:
-        marks = ", ".join(["?" if self.link.dialect == "sqlite" else "%s"] * len(columns))
+        marks = ", ".join(["?" if self.connection.dialect == "sqlite" else "%s"] * len(columns))
         sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})"
-        self.link.cursor().executemany(sql, rows)
+        self.connection.cursor().executemany(sql, rows)
 
     def drop(self, table: str) -> None:
-        self.link.execute(f"DROP TABLE {table}")
+        self.connection.execute(f"DROP TABLE {table}")
 
     def take_failure(self) -> bool:
         return False
@@ -79,19 +104,19 @@ class Runner(ABC):
 
 
 class SqliteRunner(Runner):
-    link: SqliteLink
+    connection: SqliteConnection
     _hold: sqlite3.Cursor
 
-    def __init__(self, link: Link, context: Context, budget: float) -> None:
-        super().__init__(link, context, Watch(time.thread_time, budget, context.progress))
-        self.flavor = SqliteFlavor if only_selects(link) else CallbackFlavor
+    def __init__(self, connection: Connection, context: Context, budget: float) -> None:
+        super().__init__(connection, context, Monitor(time.thread_time, budget, context.progress))
+        self.dialect = SqliteDialect if only_selects(connection) else CallbackDialect
         self._callbacks: Callbacks | None = None
 
-    def execute(self, statement: Statement) -> Any:
+    def execute(self, statement: SqlStatement) -> Any:
         if statement.callbacks:
             with self._without_cursors():
                 self._callbacks = self._callbacks or Callbacks(
-                    self.link.driver, self.watch, self.parameters, self.context.functions
+                    self.connection.driver, self.monitor, self.parameters, self.context.functions
                 )
                 self._callbacks.serve(statement.callbacks)
         return super().execute(statement)
@@ -103,9 +128,9 @@ class SqliteRunner(Runner):
         return failed
 
     def why_no_tables(self) -> str | None:
-        if not only_selects(self.link):
+        if not only_selects(self.connection):
             return None
-        place = "on a connection that was lent" if self.link.lent else "inside a transaction"
+        place = "on a connection that was lent" if self.connection.lent else "inside a transaction"
         return f"only SELECTs are run {place}"
 
     def drop(self, table: str) -> None:
@@ -117,15 +142,16 @@ class SqliteRunner(Runner):
         """While one is open, SQLite neither drops a table nor replaces a function."""
         self._hold.close()
         yield
-        self._hold = self.link.hold()
+        self._hold = self.connection.hold()
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        driver = self.link.driver
+        driver = self.connection.driver
         # Stopping a statement rolls back, and whatever runs next must see the same snapshot.
-        self._hold = self.link.hold()
+        self._hold = self.connection.hold()
         driver.set_progress_handler(
-            self.watch.handler(_OPERATIONS_PER_CHECK * _WORK_OF_AN_OPERATION), _OPERATIONS_PER_CHECK
+            self.monitor.handler(_OPERATIONS_PER_CHECK * _WORK_OF_AN_OPERATION),
+            _OPERATIONS_PER_CHECK,
         )
         try:
             try:
@@ -133,7 +159,7 @@ class SqliteRunner(Runner):
             finally:
                 driver.set_progress_handler(None, 0)
         except BaseException as error:
-            if not only_selects(self.link):
+            if not only_selects(self.connection):
                 driver.rollback()
                 driver.execute("BEGIN")
             cause = self._cause(error)
@@ -143,11 +169,11 @@ class SqliteRunner(Runner):
 
     def _cause(self, error: BaseException) -> BaseException:
         if isinstance(error, MemoryError):
-            return LimitError(f"SQLite ran out of memory on {self.watch.activity}")
+            return LimitError(f"SQLite ran out of memory on {self.monitor.activity}")
         if not isinstance(error, sqlite3.Error):
             return error
-        if self.watch.stopped_by:
-            return self.watch.stopped_by
+        if self.monitor.stopped_by:
+            return self.monitor.stopped_by
         if self._callbacks and (self._callbacks.was_cut_off() or "aggregate's" in str(error)):
             return KeyboardInterrupt()
         if getattr(error, "sqlite_errorname", None) in ("SQLITE_ERROR", "SQLITE_TOOBIG"):
@@ -156,11 +182,11 @@ class SqliteRunner(Runner):
 
 
 class PostgresRunner(Runner):
-    flavor = PostgresFlavor
-    link: PostgresLink
+    dialect = PostgresDialect
+    connection: PostgresConnection
 
-    def __init__(self, link: Link, context: Context, budget: float) -> None:
-        super().__init__(link, context, Watch(time.monotonic, budget, context.progress))
+    def __init__(self, connection: Connection, context: Context, budget: float) -> None:
+        super().__init__(connection, context, Monitor(time.monotonic, budget, context.progress))
         self._own_timeout: float | None = None
         """The connection's own timeout, once ours has taken its place."""
 
@@ -169,18 +195,18 @@ class PostgresRunner(Runner):
             if seconds == math.inf:
                 return
             setting = "extract(epoch FROM current_setting('statement_timeout')::interval)"
-            self._own_timeout = float(self.link.rows(f"SELECT {setting}")[0][0]) or math.inf
+            self._own_timeout = float(self.connection.rows(f"SELECT {setting}")[0][0]) or math.inf
         seconds = min(max(seconds, _SHORTEST_TIMEOUT), self._own_timeout)
         milliseconds = math.ceil(seconds * 1000) if seconds < _LONGEST_TIMEOUT else 0
-        self.link.execute(f"SET LOCAL statement_timeout = {milliseconds}")
+        self.connection.execute(f"SET LOCAL statement_timeout = {milliseconds}")
 
-    def execute(self, statement: Statement) -> Any:
-        self.watch.check(0)
-        self._set_timeout(self.watch.seconds_left)
+    def execute(self, statement: SqlStatement) -> Any:
+        self.monitor.check(0)
+        self._set_timeout(self.monitor.seconds_left)
         return super().execute(statement)
 
     def why_no_tables(self) -> str | None:
-        [(allowed,)] = self.link.rows(
+        [(allowed,)] = self.connection.rows(
             "SELECT has_database_privilege(current_database(), 'TEMPORARY')"
             " AND NOT current_setting('transaction_read_only')::boolean"
         )
@@ -189,13 +215,13 @@ class PostgresRunner(Runner):
     @contextmanager
     def running(self) -> Iterator[None]:
         try:
-            with self.link.savepoint(keep=False):
+            with self.connection.savepoint(keep=False):
                 yield
-        except self.link.driver.Error as error:
+        except self.connection.driver.Error as error:
             state = error.diag.sqlstate or ""
-            if not state and isinstance(error, self.link.driver.DataError):
+            if not state and isinstance(error, self.connection.driver.DataError):
                 raise Unsupported(str(error)) from None
-            if state == _CANCELLED and self.watch.seconds_left <= 0:
+            if state == _CANCELLED and self.monitor.seconds_left <= 0:
                 raise OverBudget from None
             if state.startswith(_BEYOND_POSTGRES) and state != _DENIED:
                 reason = f"PostgreSQL stopped with: {error.diag.message_primary}"
@@ -203,5 +229,7 @@ class PostgresRunner(Runner):
             raise
 
 
-def runner_for(link: Link, context: Context, budget: float) -> Runner:
-    return (SqliteRunner if link.dialect == "sqlite" else PostgresRunner)(link, context, budget)
+def runner_for(connection: Connection, context: Context, budget: float) -> Runner:
+    return (SqliteRunner if connection.dialect == "sqlite" else PostgresRunner)(
+        connection, context, budget
+    )

@@ -12,13 +12,13 @@ from deductdb.analysis.core import Goal
 from deductdb.analysis.variables import user_name
 from deductdb.execution.limits import predicates_of
 from deductdb.execution.sql import recursion
-from deductdb.execution.sql.access import Access
-from deductdb.execution.sql.dialects.base import Flavor
+from deductdb.execution.sql.access import AccessPath
+from deductdb.execution.sql.dialects.base import SqlDialect
 from deductdb.execution.sql.recursion import Recursion, common_table
 from deductdb.execution.sql.refusals import Unsupported
-from deductdb.execution.sql.sources import Source, derived_source, literal_source, stored_source
+from deductdb.execution.sql.sources import ScanSource, derived_source, literal_source, stored_source
 from deductdb.execution.sql.terms import Kind, Term
-from deductdb.execution.sql.translator import Block, Query, Translator
+from deductdb.execution.sql.translator import Query, QueryBlock, SelectTranslator
 from deductdb.storage.store import Store
 from deductdb.storage.stored import from_clause, quote
 from deductdb.values.expressions import Variable
@@ -71,22 +71,22 @@ def obstacle(steps: Iterable[Step]) -> Unsupported | None:
     return None
 
 
-class Whole:
+class SingleStatement:
     """`most_rows` bounds each recursion that invents values."""
 
     def __init__(
         self,
         plan: Plan,
         store: Store,
-        flavor: Flavor,
+        dialect: SqlDialect,
         parameter: Callable[[str], Term],
         most_rows: int,
     ) -> None:
         self._plan = plan
         self._store = store
         self._most_rows = most_rows
-        self._translator = Translator(flavor, self._source, parameter)
-        self._sources: dict[str, Source] = {}
+        self._translator = SelectTranslator(dialect, self._source, parameter)
+        self._sources: dict[str, ScanSource] = {}
         self._tables: list[sqlalchemy.CTE] = []
         self._names = Names(["json_each", "steps"])
         for table in plan.tables.values():
@@ -107,22 +107,22 @@ class Whole:
         else:
             block = self._translator.read(self._relation(goal.predicate), range(arity))
         if present:
-            safe = map(self._translator.flavor.safe, block.outputs)
+            safe = map(self._translator.dialect.safe, block.outputs)
             block.outputs = [present(term, place) for place, term in enumerate(safe)]
         query = self._translator.select(block, goal.columns, self._translator.kinds([block]))
         if only_rule or goal.predicate in self._plan.tables:
             query = query.distinct()
         return query.add_cte(*self._tables, nest_here=True) if self._tables else query
 
-    def _source(self, access: Access) -> Source:
+    def _source(self, access: AccessPath) -> ScanSource:
         return self._relation(access.scan.relation)
 
-    def _relation(self, relation: str) -> Source:
+    def _relation(self, relation: str) -> ScanSource:
         if relation not in self._sources:
-            table, flavor = self._plan.tables[relation], self._translator.flavor
+            table, dialect = self._plan.tables[relation], self._translator.dialect
             if rows := self._store.in_memory(table):
                 arity = len(table.columns)
-                values = literal_source(list(rows.rows()), arity, flavor)
+                values = literal_source(list(rows.rows()), arity, dialect)
                 translator = self._translator
                 block = (
                     translator.read(values, range(arity))
@@ -131,7 +131,7 @@ class Whole:
                 )
                 self._define(relation, [block], rows.names, bag=True)
             else:
-                self._sources[relation] = stored_source(table, flavor)
+                self._sources[relation] = stored_source(table, dialect)
         return self._sources[relation]
 
     def _add(self, step: Step) -> None:
@@ -142,7 +142,7 @@ class Whole:
         grouped = isinstance(step.source, Aggregate)
         self._define(step.relation, self._blocks(step), _column_names(step), bag=grouped)
 
-    def _blocks(self, step: Define) -> list[Block]:
+    def _blocks(self, step: Define) -> list[QueryBlock]:
         translator = self._translator
         blocks = [translator.branch(branch, step.arity) for branch in walk.branches(step)]
         blocks = blocks or [translator.nothing(step.arity)]
@@ -151,7 +151,7 @@ class Whole:
         return blocks
 
     def _define(
-        self, relation: str, blocks: Sequence[Block], columns: Sequence[str], *, bag: bool
+        self, relation: str, blocks: Sequence[QueryBlock], columns: Sequence[str], *, bag: bool
     ) -> None:
         names, kinds = Names().each(columns), self._translator.kinds(blocks)
         name = self._materialize(relation, blocks, names, kinds, bag=bag)
@@ -160,7 +160,7 @@ class Whole:
     def _materialize(
         self,
         relation: str,
-        blocks: Sequence[Block],
+        blocks: Sequence[QueryBlock],
         names: Sequence[str],
         kinds: Sequence[Kind],
         *,

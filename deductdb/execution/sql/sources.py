@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from deductdb.analysis.catalog import Table
-from deductdb.execution.sql.dialects.base import Flavor
+from deductdb.execution.sql.dialects.base import SqlDialect
 from deductdb.execution.sql.fragments import Fragment, Sql
 from deductdb.execution.sql.terms import Kind, Term
 from deductdb.storage.stored import from_clause, quote
@@ -12,7 +12,7 @@ from deductdb.values.kinds import Row
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class ScanSource:
     sql: str
     column: Callable[[int, str], Term]
     """The column at a place, under an alias."""
@@ -20,8 +20,10 @@ class Source:
     """Which of its rows belong to the relation."""
 
 
-def stored_source(table: Table, flavor: Flavor) -> Source:
-    return Source(from_clause(table), lambda at, alias: flavor.column(table.columns[at], alias))
+def stored_source(table: Table, dialect: SqlDialect) -> ScanSource:
+    return ScanSource(
+        from_clause(table), lambda at, alias: dialect.column(table.columns[at], alias)
+    )
 
 
 def derived_source(
@@ -31,28 +33,28 @@ def derived_source(
     restriction: Callable[[str], Sql] | None = None,
     *,
     searchable: bool = True,
-) -> Source:
+) -> ScanSource:
     """Its columns have neither affinity nor collation."""
 
     def column(at: int, alias: str) -> Term:
         name = Fragment(f"{alias}.{quote(names[at])}")
         return Term(name, kinds[at], bare=name if searchable else None)
 
-    return Source(sql, column, restriction)
+    return ScanSource(sql, column, restriction)
 
 
-def kinds_of_rows(rows: Sequence[Row], arity: int, flavor: Flavor) -> list[Kind]:
-    return [flavor.kind_of({type(row[at]) for row in rows}) for at in range(arity)]
+def kinds_of_rows(rows: Sequence[Row], arity: int, dialect: SqlDialect) -> list[Kind]:
+    return [dialect.kind_of({type(row[at]) for row in rows}) for at in range(arity)]
 
 
-def literal_source(rows: Sequence[Row], arity: int, flavor: Flavor) -> Source:
-    kinds = kinds_of_rows(rows, arity, flavor)
-    written = (", ".join(map(flavor.literal, row or (1,))) for row in rows)
+def literal_source(rows: Sequence[Row], arity: int, dialect: SqlDialect) -> ScanSource:
+    kinds = kinds_of_rows(rows, arity, dialect)
+    written = (", ".join(map(dialect.literal, row or (1,))) for row in rows)
     sql = "(VALUES " + ",\n       ".join(f"({row})" for row in written) + ")"
 
     def column(at: int, alias: str) -> Term:
         # The type that PostgreSQL gives to a list of literals needs the same care as theirs.
-        untyped = flavor.cast(Term(Fragment(f"{alias}.column{at + 1}"), Kind.NULL), kinds[at])
+        untyped = dialect.cast(Term(Fragment(f"{alias}.column{at + 1}"), Kind.NULL), kinds[at])
         return Term(untyped.sql, kinds[at])
 
-    return Source(sql, column)
+    return ScanSource(sql, column)

@@ -6,16 +6,16 @@ from typing import Any
 
 import sqlalchemy
 
-from deductdb.execution.sql.callbacks import Callback, CallbackFlavor
-from deductdb.execution.sql.dialects.base import Flavor
-from deductdb.execution.sql.dialects.postgres import PostgresFlavor
-from deductdb.execution.sql.fragments import Fragment, Sql, dialect_named
+from deductdb.execution.sql.callbacks import Callback, CallbackDialect
+from deductdb.execution.sql.dialects.base import SqlDialect
+from deductdb.execution.sql.dialects.postgres import PostgresDialect
+from deductdb.execution.sql.fragments import Fragment, Sql, alchemy_dialect
 from deductdb.execution.sql.terms import Kind, Term
 from deductdb.values.kinds import Value
 
 
 @dataclass(frozen=True, slots=True)
-class Statement:
+class SqlStatement:
     sql: str
     parameters: Sequence[str] = ()
     """The plan's names for the placeholders p0, p1 and so on."""
@@ -25,11 +25,11 @@ class Statement:
         return {f"p{place}": values[name] for place, name in enumerate(self.parameters)}
 
 
-class Draft:
+class StatementBuilder:
     """A statement being written, for parameters of the same kinds as these."""
 
-    def __init__(self, flavor: Flavor, values: Mapping[str, Value]) -> None:
-        self.flavor = flavor
+    def __init__(self, dialect: SqlDialect, values: Mapping[str, Value]) -> None:
+        self.dialect = dialect
         self._values = values
         self._placeholders: dict[str, Sql] = {}
 
@@ -38,14 +38,16 @@ class Draft:
         return self._placeholders.setdefault(name, fresh)
 
     def parameter(self, name: str) -> Term:
-        kind = self.flavor.kind_of([type(self._values[name])])
-        return Term(self.flavor.cast(Term(self.placeholder(name), Kind.NULL), kind).sql, kind)
+        kind = self.dialect.kind_of([type(self._values[name])])
+        return Term(self.dialect.cast(Term(self.placeholder(name), Kind.NULL), kind).sql, kind)
 
-    def finish(self, template: str, *parts: Any) -> Statement:
-        postgres = isinstance(self.flavor, PostgresFlavor)
-        dialect = dialect_named(*(("postgresql", "pyformat") if postgres else ("sqlite", "named")))
-        sql = str(Fragment(template, *parts).compile(dialect=dialect))
+    def finish(self, template: str, *parts: Any) -> SqlStatement:
+        postgres = isinstance(self.dialect, PostgresDialect)
+        compiler = alchemy_dialect(
+            *(("postgresql", "pyformat") if postgres else ("sqlite", "named"))
+        )
+        sql = str(Fragment(template, *parts).compile(dialect=compiler))
         if postgres and not self._placeholders:
             sql = sql.replace("%%", "%")
-        callbacks = self.flavor.callbacks if isinstance(self.flavor, CallbackFlavor) else ()
-        return Statement(sql, tuple(self._placeholders), callbacks)
+        callbacks = self.dialect.callbacks if isinstance(self.dialect, CallbackDialect) else ()
+        return SqlStatement(sql, tuple(self._placeholders), callbacks)

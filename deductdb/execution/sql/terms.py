@@ -46,13 +46,13 @@ KIND_OF_TYPE: dict[type, Kind] = {
 class Term:
     sql: Sql
     kind: Kind
-    hazards: tuple[Sql, ...] = ()
+    guards: tuple[Sql, ...] = ()
     """Tests under which `sql` is not the engine's value, and the statement has to fail."""
     size: int = 1
     """Grows with the length of the SQL, in which a column is written out at each use."""
     constant: Value = None
     in_range: bool = False
-    """Barring hazards, it is null or a number within the range of 64-bit integers."""
+    """Barring guards, it is null or a number within the range of 64-bit integers."""
     bare: Sql | None = None
     """The column itself, if the term is one: the form that an index can serve."""
     stored: StoredColumn | None = None
@@ -63,16 +63,16 @@ class Term:
 
 
 def formula(template: str, kind: Kind, *operands: Term, unless: Iterable[str] = ()) -> Term:
-    """`unless` holds more hazards. There `{result}` stands for the formula itself."""
+    """`unless` holds more guards. There `{result}` stands for the formula itself."""
     parts = [operand.sql for operand in operands]
-    own = [hazard.replace("{result}", template) for hazard in unless]
-    inherited = dict.fromkeys(hazard for operand in operands for hazard in operand.hazards)
+    own = [guard.replace("{result}", template) for guard in unless]
+    inherited = dict.fromkeys(guard for operand in operands for guard in operand.guards)
     size = 1 + sum(
         operand.size * max(template.count(f"{{{index}}}"), 1)
         for index, operand in enumerate(operands)
     )
-    hazards = (*inherited, *(Fragment(hazard, *parts) for hazard in own))
-    return Term(Fragment(template, *parts), kind, hazards, size)
+    guards = (*inherited, *(Fragment(guard, *parts) for guard in own))
+    return Term(Fragment(template, *parts), kind, guards, size)
 
 
 def places(count: int, separator: str = ", ", each: str = "{}") -> str:
@@ -85,7 +85,7 @@ def beyond(subject: str, bound: int) -> str:
 
 
 def outside(bound: int, *operands: Term) -> list[str]:
-    """The hazards that an operand is not a number of at most this size."""
+    """The guards that an operand is not a number of at most this size."""
     return [
         beyond(f"{{{index}}}", bound)
         for index, operand in enumerate(operands)

@@ -9,11 +9,11 @@ from typing import Any
 import sqlalchemy
 
 from deductdb.algebra import plan, walk
-from deductdb.execution.sql.access import Access, accesses_along
-from deductdb.execution.sql.dialects.base import Flavor
+from deductdb.execution.sql.access import AccessPath, accesses_along
+from deductdb.execution.sql.dialects.base import SqlDialect
 from deductdb.execution.sql.fragments import Fragment, Product, Sql, joined, labelled
 from deductdb.execution.sql.refusals import Unsupported
-from deductdb.execution.sql.sources import Source, literal_source
+from deductdb.execution.sql.sources import ScanSource, literal_source
 from deductdb.execution.sql.terms import Kind, Term, formula, places, truth_as_integer
 from deductdb.values.compare import COMPARISONS
 from deductdb.values.expressions import (
@@ -32,7 +32,7 @@ _MOST_UNITED = 400
 
 
 @dataclass(slots=True)
-class Block:
+class QueryBlock:
     """The parts of a SELECT, before the kinds of its columns are settled."""
 
     scope: dict[str, Term] = field(default_factory=dict)
@@ -52,22 +52,25 @@ class Block:
         return query.group_by(*self.groups)
 
 
-class Translator:
+class SelectTranslator:
     """Writes the branches of one statement."""
 
     def __init__(
-        self, flavor: Flavor, source: Callable[[Access], Source], parameter: Callable[[str], Term]
+        self,
+        dialect: SqlDialect,
+        source: Callable[[AccessPath], ScanSource],
+        parameter: Callable[[str], Term],
     ) -> None:
-        self.flavor = flavor
+        self.dialect = dialect
         self._source = source
         self._parameter = parameter
         self._aliases = (f"t{number}" for number in count(1))
 
-    def branch(self, branch: plan.Project | plan.Values, arity: int) -> Block:
+    def branch(self, branch: plan.Project | plan.Values, arity: int) -> QueryBlock:
         if isinstance(branch, plan.Values):
             if not branch.rows:
                 return self.nothing(arity)
-            return self.read(literal_source(branch.rows, arity, self.flavor), range(arity))
+            return self.read(literal_source(branch.rows, arity, self.dialect), range(arity))
         try:
             block = self._pipeline(branch.input, None, variable_names(*branch.outputs))
             block.outputs = [self._value(output, block) for output in branch.outputs]
@@ -76,26 +79,31 @@ class Translator:
             raise
         return block
 
-    def nothing(self, arity: int) -> Block:
-        return Block(tests=[Fragment("1 = 0")], outputs=[self.flavor.constant(None)] * arity)
+    def nothing(self, arity: int) -> QueryBlock:
+        return QueryBlock(tests=[Fragment("1 = 0")], outputs=[self.dialect.constant(None)] * arity)
 
-    def read(self, source: Source, columns: Sequence[int]) -> Block:
-        block = Block()
+    def read(self, source: ScanSource, columns: Sequence[int]) -> QueryBlock:
+        block = QueryBlock()
         alias = self._add(source, block)
         block.outputs = [source.column(place, alias) for place in columns]
         return block
 
-    def kinds(self, blocks: Sequence[Block]) -> list[Kind]:
+    def kinds(self, blocks: Sequence[QueryBlock]) -> list[Kind]:
         columns = zip(*(block.outputs for block in blocks), strict=True)
-        return [reduce(self.flavor.unify, (term.kind for term in terms)) for terms in columns]
+        return [reduce(self.dialect.unify, (term.kind for term in terms)) for terms in columns]
 
-    def select(self, block: Block, names: Sequence[str], kinds: Sequence[Kind]) -> Query:
+    def select(self, block: QueryBlock, names: Sequence[str], kinds: Sequence[Kind]) -> Query:
         terms = zip(block.outputs, kinds, strict=True)
-        values = [self.flavor.cast(self.flavor.safe(term), kind).sql for term, kind in terms]
+        values = [self.dialect.cast(self.dialect.safe(term), kind).sql for term, kind in terms]
         return block.query(labelled(values, names))
 
     def union(
-        self, blocks: Sequence[Block], names: Sequence[str], kinds: Sequence[Kind], *, bag: bool
+        self,
+        blocks: Sequence[QueryBlock],
+        names: Sequence[str],
+        kinds: Sequence[Kind],
+        *,
+        bag: bool,
     ) -> "Query | sqlalchemy.CompoundSelect[Any]":
         while len(blocks) > _MOST_UNITED:
             parts = [blocks[at : at + _MOST_UNITED] for at in range(0, len(blocks), _MOST_UNITED)]
@@ -105,57 +113,59 @@ class Translator:
             return selects[0] if bag else selects[0].distinct()
         return (sqlalchemy.union_all if bag else sqlalchemy.union)(*selects)
 
-    def gathered(self, blocks: Sequence[Block], kinds: Sequence[Kind]) -> Block:
+    def gathered(self, blocks: Sequence[QueryBlock], kinds: Sequence[Kind]) -> QueryBlock:
         """A block that reads all the rows of these."""
         names = [f"c{place}" for place in range(len(kinds))]
         return self.subquery(self.union(blocks, names, kinds, bag=True), names, kinds)
 
     def subquery(
         self, query: sqlalchemy.ClauseElement, names: Sequence[str], kinds: Sequence[Kind]
-    ) -> Block:
+    ) -> QueryBlock:
         alias = next(self._aliases)
         terms = [Term(Fragment(f'{alias}."{n}"'), k) for n, k in zip(names, kinds, strict=True)]
-        return Block(sources=[Fragment(f"({{0}}) AS {alias}", query)], outputs=terms)
+        return QueryBlock(sources=[Fragment(f"({{0}}) AS {alias}", query)], outputs=terms)
 
     def aggregate(
         self,
-        blocks: Sequence[Block],
+        blocks: Sequence[QueryBlock],
         functions: Sequence[str | None],
         where: plan.Define | plan.Reduce,
-    ) -> Block:
+    ) -> QueryBlock:
         inputs = self.gathered(blocks, self.kinds(blocks))
         columns = list(zip(functions, inputs.outputs, strict=True))
         groups = [term for function, term in columns if function is None]
         window = f"PARTITION BY {places(len(groups))}" if groups else ""
-        grid = f"4 * sum(abs({{{len(groups)}}} * 1.0)) OVER ({window})"
-        grids = {
-            place: formula(grid, Kind.FLOAT, *groups, term)
+        splitter = f"4 * sum(abs({{{len(groups)}}} * 1.0)) OVER ({window})"
+        splitters = {
+            place: formula(splitter, Kind.FLOAT, *groups, term)
             for place, (function, term) in enumerate(columns)
-            if function in _TOTALS and self.flavor.needs_grid(term.kind)
+            if function in _TOTALS and self.dialect.needs_splitter(term.kind)
         }
-        if grids:
-            inputs.outputs += grids.values()
+        if splitters:
+            inputs.outputs += splitters.values()
             inputs = self.gathered([inputs], self.kinds([inputs]))
-            grids = dict(zip(grids, inputs.outputs[len(functions) :], strict=True))
+            splitters = dict(zip(splitters, inputs.outputs[len(functions) :], strict=True))
         columns = list(zip(functions, inputs.outputs, strict=False))
         inputs.groups = [term.sql for function, term in columns if function is None]
         inputs.outputs = [
-            self._aggregated(function, term, grids.get(place, term), where) if function else term
+            self._aggregated(function, term, splitters.get(place, term), where)
+            if function
+            else term
             for place, (function, term) in enumerate(columns)
         ]
         return inputs
 
     def _aggregated(
-        self, function: str, value: Term, grid: Term, where: plan.Define | plan.Reduce
+        self, function: str, value: Term, splitter: Term, where: plan.Define | plan.Reduce
     ) -> Term:
         if function in _TOTALS:
-            return self.flavor.total(function, value, grid, where)
+            return self.dialect.total(function, value, splitter, where)
         if function in ("min", "max"):
-            return self.flavor.extreme(function, value)
+            return self.dialect.extreme(function, value)
         template = "count({0})" if function == "count" else "count(DISTINCT {0})"
         return formula(template, Kind.INTEGER, value)
 
-    def _add(self, source: Source, block: Block) -> str:
+    def _add(self, source: ScanSource, block: QueryBlock) -> str:
         alias = next(self._aliases)
         block.sources.append(Fragment(f"{source.sql} AS {alias}"))
         if source.restriction:
@@ -163,9 +173,9 @@ class Translator:
         return alias
 
     def _pipeline(
-        self, operator: plan.Operator, outer: Block | None, outputs: Sequence[str] = ()
-    ) -> Block:
-        block = Block(dict(outer.scope) if outer else {})
+        self, operator: plan.Operator, outer: QueryBlock | None, outputs: Sequence[str] = ()
+    ) -> QueryBlock:
+        block = QueryBlock(dict(outer.scope) if outer else {})
         stages = walk.pipeline(operator)
         accesses = accesses_along(stages, nested=outer is not None)
         for stage in stages:
@@ -173,7 +183,11 @@ class Translator:
         return block
 
     def _apply(
-        self, stage: plan.Operator, block: Block, accesses: Iterator[Access], outputs: Sequence[str]
+        self,
+        stage: plan.Operator,
+        block: QueryBlock,
+        accesses: Iterator[AccessPath],
+        outputs: Sequence[str],
     ) -> None:
         match stage:
             case plan.Scan():
@@ -199,58 +213,58 @@ class Translator:
             case plan.Reduce():
                 self._reduce(stage, block)
 
-    def _scan(self, access: Access, block: Block) -> None:
+    def _scan(self, access: AccessPath, block: QueryBlock) -> None:
         source = self._source(access)
         alias = self._add(source, block)
         for place, name in enumerate(access.scan.columns):
             if name is not None:
                 block.scope[name] = source.column(place, alias)
 
-    def _extend(self, stage: plan.Extend, block: Block, *, is_output: bool) -> None:
+    def _extend(self, stage: plan.Extend, block: QueryBlock, *, is_output: bool) -> None:
         term = block.scope[stage.column] = self._value(stage.value, block)
-        if is_fallible(stage.value) and not (is_output and self.flavor.fails_statement):
-            block.fallible_tests.append(self.flavor.succeeded(term).sql)
+        if is_fallible(stage.value) and not (is_output and self.dialect.fails_statement):
+            block.fallible_tests.append(self.dialect.succeeded(term).sql)
 
-    def _expand(self, stage: plan.Expand, block: Block) -> None:
-        bounds = (self.flavor.safe(self._value(bound, block)) for bound in walk.expressions(stage))
-        start, stop, step = (self.flavor.cast(bound, Kind.INTEGER).sql for bound in bounds)
-        source, term = self.flavor.integers(start, stop, step, next(self._aliases))
+    def _expand(self, stage: plan.Expand, block: QueryBlock) -> None:
+        bounds = (self.dialect.safe(self._value(bound, block)) for bound in walk.expressions(stage))
+        start, stop, step = (self.dialect.cast(bound, Kind.INTEGER).sql for bound in bounds)
+        source, term = self.dialect.integers(start, stop, step, next(self._aliases))
         block.sources.append(source)
         block.scope[stage.column] = term
 
-    def _reduce(self, stage: plan.Reduce, block: Block) -> None:
+    def _reduce(self, stage: plan.Reduce, block: QueryBlock) -> None:
         matches = self._pipeline(stage.right, block, [stage.argument])
         matches.outputs = [matches.scope[stage.argument]]
         total = self.aggregate([matches], [stage.function], stage)
         [result] = total.outputs
-        query = total.query([self.flavor.safe(result).sql])
+        query = total.query([self.dialect.safe(result).sql])
         size = 20 * len(matches.sources) + matches.outputs[0].size
         block.scope[stage.column] = Term(Fragment("({0})", query), result.kind, size=size)
 
-    def _value(self, expression: Expression, block: Block) -> Term:
+    def _value(self, expression: Expression, block: QueryBlock) -> Term:
         return truth_as_integer(self._term(expression, block))
 
-    def _test(self, expression: Expression, block: Block) -> Term:
+    def _test(self, expression: Expression, block: QueryBlock) -> Term:
         whole = Call("and", (expression,))
-        if computed := self.flavor.in_python(whole, partial(self._value, block=block)):
+        if computed := self.dialect.in_python(whole, partial(self._value, block=block)):
             return formula("{0} = 1", Kind.TEST, computed)
-        term = self.flavor.safe(self._term(expression, block))
+        term = self.dialect.safe(self._term(expression, block))
         if term.kind is Kind.TEST:
             return term
-        return self.flavor.compare("!=", term, self.flavor.constant(0))
+        return self.dialect.compare("!=", term, self.dialect.constant(0))
 
-    def _term(self, expression: Expression, block: Block) -> Term:
+    def _term(self, expression: Expression, block: QueryBlock) -> Term:
         match expression:
             case Variable(name):
                 return block.scope[name]
             case Constant(value):
-                return self.flavor.constant(value)
+                return self.dialect.constant(value)
             case Parameter(name):
                 return self._parameter(name)
         operand = partial(self._value, block=block)
-        return self.flavor.in_python(expression, operand) or self._call(expression, block)
+        return self.dialect.in_python(expression, operand) or self._call(expression, block)
 
-    def _call(self, call: Call, block: Block) -> Term:
+    def _call(self, call: Call, block: QueryBlock) -> Term:
         name = call.function
         if name in ("and", "or", "not"):
             tests = [self._test(argument, block) for argument in call.arguments]
@@ -260,7 +274,7 @@ class Translator:
             return formula(f"({template})", Kind.TEST, *tests)
         operands = [self._value(argument, block) for argument in call.arguments]
         if name == "is_null":
-            return formula("{0} IS NULL", Kind.TEST, *map(self.flavor.safe, operands))
+            return formula("{0} IS NULL", Kind.TEST, *map(self.dialect.safe, operands))
         if name in COMPARISONS:
-            return self.flavor.compare(name, *map(self.flavor.safe, operands))
-        return self.flavor.call(name, operands)
+            return self.dialect.compare(name, *map(self.dialect.safe, operands))
+        return self.dialect.call(name, operands)

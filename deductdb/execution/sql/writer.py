@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from deductdb.algebra.plan import Aggregate, Define, Fixpoint, Plan, Project
-from deductdb.execution.sql.access import Access
+from deductdb.execution.sql.access import AccessPath
 from deductdb.execution.sql.fragments import Fragment, Sql
-from deductdb.execution.sql.recursion import Layout, Recursion
-from deductdb.execution.sql.scratch import column_names, key_sql, table_name
-from deductdb.execution.sql.sources import Source, derived_source, stored_source
-from deductdb.execution.sql.statements import Draft, Statement
+from deductdb.execution.sql.recursion import Recursion, RecursionLayout
+from deductdb.execution.sql.sources import ScanSource, derived_source, stored_source
+from deductdb.execution.sql.statements import SqlStatement, StatementBuilder
+from deductdb.execution.sql.temp_tables import column_names, key_sql, table_name
 from deductdb.execution.sql.terms import Kind
-from deductdb.execution.sql.translator import Block, Query, Translator
+from deductdb.execution.sql.translator import Query, QueryBlock, SelectTranslator
 from deductdb.storage.store import Store
 
 ROUND = "#round"
@@ -19,7 +19,7 @@ _ROWS_OF_PART = {"all": "+{} < {{0}}", "old": "+{} < {{0}} - 1", "delta": "{} = 
 
 
 @dataclass(slots=True)
-class Needs:
+class Prerequisites:
     """What must be there before a statement runs."""
 
     copies: dict[str, tuple[str, tuple[int, ...]]] = field(default_factory=dict)
@@ -28,10 +28,10 @@ class Needs:
 
 
 @dataclass(frozen=True, slots=True)
-class Prepared:
-    statement: Statement
-    needs: Needs
-    layout: Layout | None = None
+class PreparedStatement:
+    statement: SqlStatement
+    needs: Prerequisites
+    layout: RecursionLayout | None = None
 
 
 def stage_of(relation: str) -> str:
@@ -39,40 +39,40 @@ def stage_of(relation: str) -> str:
     return table_name(relation, "stage")
 
 
-class Writer:
+class StatementWriter:
     """Writes one statement. `recursive` names the relations of its fixpoint."""
 
     def __init__(
         self,
         plan: Plan,
         store: Store,
-        draft: Draft,
+        builder: StatementBuilder,
         kinds: Mapping[str, Sequence[Kind]],
         recursive: frozenset[str] = frozenset(),
     ) -> None:
         self._plan = plan
         self._store = store
-        self._draft = draft
+        self._builder = builder
         self._kinds = kinds
         self._recursive = recursive
-        self._needs = Needs()
-        self._rebound: dict[str, Source] = {}
-        self.translator = Translator(draft.flavor, self._source, draft.parameter)
+        self._needs = Prerequisites()
+        self._rebound: dict[str, ScanSource] = {}
+        self.translator = SelectTranslator(builder.dialect, self._source, builder.parameter)
 
-    def rows(self, branch: Project, limit: int | None) -> Prepared:
+    def rows(self, branch: Project, limit: int | None) -> PreparedStatement:
         block = self.translator.branch(branch, len(branch.outputs))
         query = self._select(block, self.translator.kinds([block]))
         return self._finish("{0}" if limit is None else f"{{0}} LIMIT {limit}", query)
 
-    def insert(self, branch: Project, table: str, kinds: Sequence[Kind]) -> Prepared:
+    def insert(self, branch: Project, table: str, kinds: Sequence[Kind]) -> PreparedStatement:
         return self._insert(self.translator.branch(branch, len(kinds)), table, kinds)
 
-    def copy(self, relation: str, columns: Sequence[int], table: str) -> Prepared:
-        source = stored_source(self._plan.tables[relation], self._draft.flavor)
+    def copy(self, relation: str, columns: Sequence[int], table: str) -> PreparedStatement:
+        source = stored_source(self._plan.tables[relation], self._builder.dialect)
         block = self.translator.read(source, columns)
         return self._insert(block, table, self.translator.kinds([block]))
 
-    def merge(self, define: Define, staged: Sequence[Kind], *, best: bool) -> Prepared:
+    def merge(self, define: Define, staged: Sequence[Kind], *, best: bool) -> PreparedStatement:
         """From a relation's stage to the relation."""
         source = derived_source(stage_of(define.relation), column_names(define.arity), staged)
         block = self.translator.read(source, range(define.arity))
@@ -84,7 +84,7 @@ class Writer:
             block, table_name(define.relation), self._kinds[define.relation], conflict
         )
 
-    def recursion(self, step: Fixpoint, table: str, most_rows: int | None) -> Prepared:
+    def recursion(self, step: Fixpoint, table: str, most_rows: int | None) -> PreparedStatement:
         """All rows of a linear recursion, laid out side by side."""
         recursion = Recursion(step, self.translator, self._rebound.update)
         common = recursion.table("deductdb_recursion", "deductdb_latest")
@@ -96,32 +96,32 @@ class Writer:
             block = recursion.bounded(common.name, most_rows)
         query = self._select(block, layout.kinds).add_cte(common, nest_here=True)
         columns = ", ".join(column_names(len(layout.names)))
-        statement = self._draft.finish(f"INSERT INTO {table} ({columns}) {{0}}", query)
-        return Prepared(statement, self._needs, layout)
+        statement = self._builder.finish(f"INSERT INTO {table} ({columns}) {{0}}", query)
+        return PreparedStatement(statement, self._needs, layout)
 
-    def extract(self, source: Source, relation: str) -> Prepared:
+    def extract(self, source: ScanSource, relation: str) -> PreparedStatement:
         kinds = self._kinds[relation]
         return self._insert(
             self.translator.read(source, range(len(kinds))), table_name(relation), kinds
         )
 
-    def _select(self, block: Block, kinds: Sequence[Kind]) -> Query:
+    def _select(self, block: QueryBlock, kinds: Sequence[Kind]) -> Query:
         return self.translator.select(block, column_names(len(kinds))[: len(kinds)], kinds)
 
     def _insert(
-        self, block: Block, table: str, kinds: Sequence[Kind], conflict: str = "DO NOTHING"
-    ) -> Prepared:
+        self, block: QueryBlock, table: str, kinds: Sequence[Kind], conflict: str = "DO NOTHING"
+    ) -> PreparedStatement:
         columns = ", ".join(column_names(len(kinds)))
         # Without a WHERE, SQLite would take ON CONFLICT for the condition of a join.
         return self._finish(
             f"INSERT INTO {table} (round, {columns}) SELECT {{0}}, * FROM ({{1}}) AS derived"
             f" WHERE 1 = 1 ON CONFLICT {conflict}",
-            self._draft.parameter(ROUND).sql,
+            self._builder.parameter(ROUND).sql,
             self._select(block, kinds),
         )
 
     def _improvement(self, define: Define, aggregate: Aggregate) -> str:
-        table, flavor = table_name(define.relation), self._draft.flavor
+        table, dialect = table_name(define.relation), self._builder.dialect
         columns = zip(column_names(define.arity), self._kinds[define.relation], strict=True)
         groups, changes, tests = [], ["round = excluded.round"], []
         for (column, kind), function in zip(columns, aggregate.functions, strict=True):
@@ -129,17 +129,17 @@ class Writer:
                 groups.append(column)
                 continue
             old, new = f"{table}.{column}", f"excluded.{column}"
-            order = ' COLLATE "C"' if kind is Kind.TEXT and flavor.name == "PostgreSQL" else ""
+            order = ' COLLATE "C"' if kind is Kind.TEXT and dialect.name == "PostgreSQL" else ""
             better = f"{new}{order} {'<' if function == 'min' else '>'} {old}"
             tests.append(f"({better} OR {old} IS NULL AND {new} IS NOT NULL)")
             changes.append(f"{column} = CASE WHEN {tests[-1]} THEN {new} ELSE {old} END")
-        target = f"({key_sql(groups)}) " if flavor.name == "PostgreSQL" else ""
+        target = f"({key_sql(groups)}) " if dialect.name == "PostgreSQL" else ""
         return f"{target}DO UPDATE SET {', '.join(changes)} WHERE {' OR '.join(tests)}"
 
-    def _finish(self, template: str, *parts: object) -> Prepared:
-        return Prepared(self._draft.finish(template, *parts), self._needs)
+    def _finish(self, template: str, *parts: object) -> PreparedStatement:
+        return PreparedStatement(self._builder.finish(template, *parts), self._needs)
 
-    def _source(self, access: Access) -> Source:
+    def _source(self, access: AccessPath) -> ScanSource:
         relation = access.scan.relation
         if relation in self._rebound:
             return self._rebound[relation]
@@ -154,19 +154,19 @@ class Writer:
 
         def of_this_round(alias: str) -> Sql:
             test = _ROWS_OF_PART[access.scan.part].format(f"{alias}.round")
-            return Fragment(test, self._draft.parameter(ROUND).sql)
+            return Fragment(test, self._builder.parameter(ROUND).sql)
 
         restriction = of_this_round if relation in self._recursive else None
         return derived_source(table, names, kinds, restriction, searchable=not delta)
 
-    def _stored(self, access: Access) -> Source:
+    def _stored(self, access: AccessPath) -> ScanSource:
         """The table itself, unless it is not in the database or lacks an index that is needed."""
-        scan, flavor = access.scan, self._draft.flavor
+        scan, dialect = access.scan, self._builder.dialect
         table = self._plan.tables[scan.relation]
         rows = self._store.in_memory(table)
         lookup = access.keys and access.repeated
         if rows is None and (not lookup or access.is_served_by(table)):
-            return stored_source(table, flavor)
+            return stored_source(table, dialect)
         read = tuple(place for place, name in enumerate(scan.columns) if name is not None)
         copy = table_name(scan.relation, read)
         self._needs.copies[copy] = (scan.relation, read)
@@ -175,10 +175,10 @@ class Writer:
             self._needs.indexes.append((copy, [names[place] for place in access.keys]))
         kinds = self.stored_kinds(scan.relation, read)
         source = derived_source(copy, list(names.values()), kinds)
-        return Source(copy, lambda place, alias: source.column(read.index(place), alias))
+        return ScanSource(copy, lambda place, alias: source.column(read.index(place), alias))
 
     def stored_kinds(self, relation: str, columns: Sequence[int]) -> list[Kind]:
-        table, flavor = self._plan.tables[relation], self._draft.flavor
+        table, dialect = self._plan.tables[relation], self._builder.dialect
         if rows := self._store.in_memory(table):
-            return [flavor.kind_of(rows.kinds[place]) for place in columns]
-        return [flavor.column(table.columns[place], "t").kind for place in columns]
+            return [dialect.kind_of(rows.kinds[place]) for place in columns]
+        return [dialect.column(table.columns[place], "t").kind for place in columns]

@@ -18,11 +18,12 @@ from sqlalchemy import (
 from sqlalchemy.exc import ArgumentError
 
 from deductdb.errors import DatabaseError, UsageError, install_hint
-from deductdb.storage.connection import DialectName, Link
+from deductdb.storage.connection import Connection as Link
+from deductdb.storage.connection import DialectName
 from deductdb.storage.connectors import MEMORY, URL_HINT, Connector, SqliteFile, SqliteMemory
-from deductdb.storage.postgres.connection import PostgresLink
-from deductdb.storage.postgres.schema import Changes
-from deductdb.storage.sqlite.connection import SqliteLink
+from deductdb.storage.postgres.connection import PostgresConnection
+from deductdb.storage.postgres.schema import SchemaTracker
+from deductdb.storage.sqlite.connection import SqliteConnection
 
 _CONNECT_SECONDS = 10
 
@@ -100,12 +101,12 @@ class _Server(Connector):
                 f"{self.name}: the driver {url.get_driver_name()} is not installed",
                 hint=install_hint("postgresql"),
             ) from None
-        self._changes = Changes()
+        self._changes = SchemaTracker()
 
     @contextmanager
     def borrow(self) -> Iterator[Link]:
         with self._engine.connect() as connection:
-            yield PostgresLink(connection, self._changes, lent=False)
+            yield PostgresConnection(connection, self._changes, lent=False)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -117,8 +118,8 @@ class _Lender(Connector):
     def __init__(self, target: Any) -> None:
         self._target = target
         self._turn = threading.RLock()
-        self._changes = Changes()
-        self._latest: SqliteLink | None = None
+        self._changes = SchemaTracker()
+        self._latest: SqliteConnection | None = None
         _identify(self, _bind_of(target).engine.url)
 
     @contextmanager
@@ -150,12 +151,12 @@ class _Lender(Connector):
 
     def _link(self, lender: Any) -> Link:
         if self.dialect == "postgresql":
-            return PostgresLink(lender, self._changes, lent=True)
+            return PostgresConnection(lender, self._changes, lent=True)
         wrapped = isinstance(lender, Connection)
         driver = lender.connection.driver_connection if wrapped else lender
         link = self._latest
         if link is None or link.driver is not driver:
-            link = self._latest = SqliteLink(driver, lent=True)
+            link = self._latest = SqliteConnection(driver, lent=True)
         link.owner_will_commit = wrapped and lender.in_transaction() and not _autocommits(lender)
         return link
 

@@ -7,7 +7,7 @@ from sqlalchemy import SelectBase, select, types
 from sqlalchemy.dialects import registry
 
 from deductdb.analysis.catalog import ColumnType
-from deductdb.storage.connection import DialectName, Link
+from deductdb.storage.connection import Connection, DialectName
 from deductdb.storage.spellings import read_as
 from deductdb.storage.stored import StoredTable
 
@@ -23,10 +23,10 @@ _TYPES: dict[type, ColumnType] = {
 }
 
 
-def describe_select(link: Link, name: str, query: SelectBase) -> StoredTable:
+def describe_select(connection: Connection, name: str, query: SelectBase) -> StoredTable:
     """SQLite does not know the types of the columns, but SQLAlchemy does."""
-    table = link.describe_query(name, _standalone(query, link.dialect))
-    if link.dialect != "sqlite":
+    table = connection.describe_query(name, _standalone(query, connection.dialect))
+    if connection.dialect != "sqlite":
         return table
     kinds = [_type_of(column.type) for column in query.subquery().columns]
     return replace(table, columns=tuple(map(read_as, table.columns, kinds)))

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
-from sqlalchemy import Connection
+import sqlalchemy
 
 from deductdb.errors import DatabaseError
-from deductdb.storage.connection import BATCH_ROWS, Batches, Link, TableName
+from deductdb.storage.connection import BATCH_ROWS, Batches, Connection, TableName
 from deductdb.storage.postgres import schema
 from deductdb.storage.reader import Batch
 from deductdb.storage.stored import StoredTable, select_values
@@ -29,10 +29,12 @@ _READERS_SECONDS, _WRITERS_SECONDS = 5, 60
 _serials = count()
 
 
-class PostgresLink(Link):
+class PostgresConnection(Connection):
     dialect = "postgresql"
 
-    def __init__(self, connection: Connection, changes: schema.Changes, *, lent: bool) -> None:
+    def __init__(
+        self, connection: sqlalchemy.Connection, changes: schema.SchemaTracker, *, lent: bool
+    ) -> None:
         super().__init__(connection.connection.driver_connection, lent=lent)
         self._connection = connection
         self._changes = changes

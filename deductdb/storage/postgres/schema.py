@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from deductdb.analysis.catalog import Column, ColumnType
-from deductdb.storage.connection import Link, TableName
+from deductdb.storage.connection import Connection, TableName
 from deductdb.storage.stored import (
     COUNTED_ROWS,
     UNKNOWN_SIZE,
@@ -92,30 +92,30 @@ _TYPES: dict[str, tuple[ColumnType, str]] = {
 """Any other type, such as an enum, is read as its text. A NaN is read as null."""
 
 
-class Changes:
+class SchemaTracker:
     """Notices changes to the list of tables, and to the columns and indexes of those in use."""
 
     def __init__(self) -> None:
         self._shapes: dict[int, int] = {}
         self._count = 0
 
-    def watch(self, link: Link, table: int) -> None:
-        self._look(link, [table])
+    def watch(self, connection: Connection, table: int) -> None:
+        self._look(connection, [table])
 
-    def fingerprint(self, link: Link) -> Hashable:
+    def fingerprint(self, connection: Connection) -> Hashable:
         if self._shapes:
-            self._look(link, list(self._shapes))
-        return self._count, *link.rows(_LISTING)
+            self._look(connection, list(self._shapes))
+        return self._count, *connection.rows(_LISTING)
 
-    def _look(self, link: Link, tables: list[int]) -> None:
-        for table, shape in link.rows(_SHAPES, [tables]):
+    def _look(self, connection: Connection, tables: list[int]) -> None:
+        for table, shape in connection.rows(_SHAPES, [tables]):
             self._count += self._shapes.get(table, shape) != shape
             self._shapes[table] = shape
 
 
-def table_names(link: Link) -> dict[str, TableName]:
+def table_names(connection: Connection) -> dict[str, TableName]:
     names: dict[str, TableName] = {}
-    for schema, name, visible in link.rows(
+    for schema, name, visible in connection.rows(
         f"SELECT n.nspname::text, c.relname::text, pg_table_is_visible(c.oid) {_USER_TABLES}"
     ):
         if visible:
@@ -124,30 +124,30 @@ def table_names(link: Link) -> dict[str, TableName]:
     return names
 
 
-def describe(link: Link, name: TableName) -> tuple[int, StoredTable]:
+def describe(connection: Connection, name: TableName) -> tuple[int, StoredTable]:
     """The table and its object id."""
     schema, table = name
     qualified = from_clause(StoredTable(table, (), schema))
-    [(identity, is_view, has_policies, size)] = link.rows(_TABLE, [qualified])
-    columns = _columns(link, link.rows(_COLUMNS, [identity]))
+    [(identity, is_view, has_policies, size)] = connection.rows(_TABLE, [qualified])
+    columns = _columns(connection, connection.rows(_COLUMNS, [identity]))
     described = StoredTable(
         table, columns, schema, int(size or 0), is_view=is_view, has_policies=has_policies
     )
-    return identity, _estimated(link, described) if size is None else described
+    return identity, _estimated(connection, described) if size is None else described
 
 
-def describe_query(link: Link, name: str, query: str) -> StoredTable:
-    described = link.execute(f"SELECT * FROM ({query}) AS t LIMIT 0").description
-    columns = _columns(link, [(column[0], column[1], True, False) for column in described])
-    return _estimated(link, StoredTable(name, columns, is_view=True, query=query))
+def describe_query(connection: Connection, name: str, query: str) -> StoredTable:
+    described = connection.execute(f"SELECT * FROM ({query}) AS t LIMIT 0").description
+    columns = _columns(connection, [(column[0], column[1], True, False) for column in described])
+    return _estimated(connection, StoredTable(name, columns, is_view=True, query=query))
 
 
-def _estimated(link: Link, table: StoredTable) -> StoredTable:
+def _estimated(connection: Connection, table: StoredTable) -> StoredTable:
     """With the size and the indexes that the server's plans hint at."""
 
     def plan(test: str) -> dict[str, Any]:
         select = f"SELECT FROM {from_clause(table)} AS t WHERE {test}"
-        return dict(link.rows(f"EXPLAIN (FORMAT JSON) {select}")[0][0][0]["Plan"])
+        return dict(connection.rows(f"EXPLAIN (FORMAT JSON) {select}")[0][0][0]["Plan"])
 
     def is_indexed(column: Column) -> bool:
         assert isinstance(column, StoredColumn)
@@ -156,7 +156,7 @@ def _estimated(link: Link, table: StoredTable) -> StoredTable:
         search = plan(f"t.{quote(column.name)} = (SELECT CAST(NULL AS {column.declared}))")
         return bool(search["Total Cost"] * _GAIN_OF_AN_INDEX < whole["Total Cost"])
 
-    if not table.query and not link.rows(_MAY_READ_ALL, [from_clause(table)])[0][0]:
+    if not table.query and not connection.rows(_MAY_READ_ALL, [from_clause(table)])[0][0]:
         return replace(table, size=UNKNOWN_SIZE)
     whole = plan("true")
     size = int(whole["Plan Rows"])
@@ -164,8 +164,10 @@ def _estimated(link: Link, table: StoredTable) -> StoredTable:
     return replace(table, columns=columns, size=size)
 
 
-def _columns(link: Link, described: list[tuple[str, int, bool, bool]]) -> tuple[StoredColumn, ...]:
-    bases = dict(link.rows(_BASE_TYPES, [[given for _, given, _, _ in described]]))
+def _columns(
+    connection: Connection, described: list[tuple[str, int, bool, bool]]
+) -> tuple[StoredColumn, ...]:
+    bases = dict(connection.rows(_BASE_TYPES, [[given for _, given, _, _ in described]]))
     columns = []
     for name, given, collated, indexed in described:
         kind, reading = _TYPES.get(bases[given], ("text", _AS_TEXT))

@@ -12,7 +12,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from deductdb.analysis.catalog import Column
-from deductdb.storage.connection import BATCH_ROWS, Batches, Link
+from deductdb.storage.connection import BATCH_ROWS, Batches, Connection
 from deductdb.storage.reader import Batch, JsonColumn
 from deductdb.storage.stored import (
     StoredColumn,
@@ -32,20 +32,20 @@ _MOST_HELPERS = 4
 _BATCHES_AHEAD = 2
 
 _Span = tuple[int, int]
-Twin = Callable[[], AbstractContextManager[Link | None]]
-"""Gives another link that sees the same state of the database, if there can be one."""
+Twin = Callable[[], AbstractContextManager[Connection | None]]
+"""Gives another connection that sees the same state of the database, if there can be one."""
 
 
 def read_table(
-    link: Link, table: StoredTable, indexes: Sequence[int], twin: Twin, threads: int
+    connection: Connection, table: StoredTable, indexes: Sequence[int], twin: Twin, threads: int
 ) -> Batches:
     columns = [table.columns[index] for index in indexes]
-    if not (table.rowid and link.orders_by_code_point()):
-        with closing(link.execute(select_values(table, columns))) as cursor:
+    if not (table.rowid and connection.orders_by_code_point()):
+        with closing(connection.execute(select_values(table, columns))) as cursor:
             while rows := cursor.fetchmany(BATCH_ROWS):
                 yield Batch(len(rows), [[row[at] for row in rows] for at in range(len(columns))])
         return
-    chunks = _Chunks(link, table, columns)
+    chunks = _Chunks(connection, table, columns)
     spans = list(chunks.spans())
     shared = threads > 1 and table.size >= _FEWEST_ROWS_TO_SHARE
     with ExitStack() as stack:
@@ -64,9 +64,13 @@ class _Helper:
     """Reads some spans on a thread of its own, a little ahead of their use."""
 
     def __init__(
-        self, link: Link, table: StoredTable, columns: list[Column], spans: Sequence[_Span]
+        self,
+        connection: Connection,
+        table: StoredTable,
+        columns: list[Column],
+        spans: Sequence[_Span],
     ) -> None:
-        self._chunks = _Chunks(link, table, columns)
+        self._chunks = _Chunks(connection, table, columns)
         self._batches: SimpleQueue[Batch | None] = SimpleQueue()
         self._room = threading.Semaphore(_BATCHES_AHEAD)
         self._closed = False
@@ -97,14 +101,14 @@ class _Helper:
 class _Chunks:
     """A table in spans of row ids. Each statement over a span gives its rows in one order."""
 
-    def __init__(self, link: Link, table: StoredTable, columns: list[Column]) -> None:
-        self._link = link
+    def __init__(self, connection: Connection, table: StoredTable, columns: list[Column]) -> None:
+        self._connection = connection
         self._table = table
         self._columns = columns
         self._source = f"FROM {from_clause(table)} AS t NOT INDEXED"
         # A generated column may carry the mark of JSON, and would then be written unquoted.
         schema = f"{quote(table.schema)}." if table.schema else ""
-        described = link.rows(f"PRAGMA {schema}table_xinfo({quote(table.name)})")
+        described = connection.rows(f"PRAGMA {schema}table_xinfo({quote(table.name)})")
         generated = {name for _, name, *_, hidden in described if hidden}
         self._plain = {c for c in columns if c.type == "float" or c.name in generated}
         self._plain.update(c for c in columns if isinstance(c, StoredColumn) and c.respelled)
@@ -124,13 +128,13 @@ class _Chunks:
     def _rowid_from(self, first: int, skipped: int = 0) -> int | None:
         rowid = self._table.rowid
         statement = f"SELECT +{rowid} {self._source} WHERE {rowid} >= ? ORDER BY {rowid}"
-        found = self._link.rows(f"{statement} LIMIT 1 OFFSET ?", (first, skipped))
+        found = self._connection.rows(f"{statement} LIMIT 1 OFFSET ?", (first, skipped))
         return found[0][0] if found else None
 
     def _over(self, span: _Span, values: Sequence[str]) -> list[tuple[Any, ...]]:
         outputs = ", ".join(f"{value} AS c" for value in values)
         where = f"WHERE t.{self._table.rowid} BETWEEN ? AND ?"
-        return self._link.rows(f"SELECT {outputs} {self._source} {where}", span)
+        return self._connection.rows(f"SELECT {outputs} {self._source} {where}", span)
 
     def batch(self, span: _Span) -> Batch:
         try:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from itertools import count
 
 from deductdb.errors import DatabaseError
-from deductdb.storage.connection import Batches, Link, TableName
+from deductdb.storage.connection import Batches, Connection, TableName
 from deductdb.storage.sqlite import schema
 from deductdb.storage.sqlite.bulk import read_table
 from deductdb.storage.sqlite.gate import Gate
@@ -17,7 +17,7 @@ _HOLD_STILL = "SELECT (SELECT 1 FROM sqlite_master) UNION ALL SELECT 1"
 _serials = count()
 
 
-class SqliteLink(Link):
+class SqliteConnection(Connection):
     dialect = "sqlite"
     driver: sqlite3.Connection
 
@@ -25,10 +25,10 @@ class SqliteLink(Link):
         super().__init__(driver, lent=lent)
         self.owner_will_commit = False
         """Whether the lender is in a transaction that the driver has yet to begin."""
-        self.reopen: Callable[[], SqliteLink | None] | None = None
-        """Opens the same file again, on a link that never waits for a lock."""
+        self.reopen: Callable[[], SqliteConnection | None] | None = None
+        """Opens the same file again, on a connection that never waits for a lock."""
         self.recover: Callable[[], None] | None = None
-        """Undoes the unfinished write of a killed process, which a read-only link cannot."""
+        """Undoes the unfinished write of a killed process, which a read-only connection cannot."""
         self.gate: Gate | None = None
         self._serial = next(_serials)
         self._writes_done = 0
@@ -148,8 +148,8 @@ class SqliteLink(Link):
         return read_table(self, table, columns, self._twin, threads)
 
     @contextmanager
-    def _twin(self) -> Iterator[Link | None]:
-        """Without a write-ahead log, nobody can commit while this link is reading."""
+    def _twin(self) -> Iterator[Connection | None]:
+        """Without a write-ahead log, nobody can commit while this connection is reading."""
         with ExitStack() as stack:
             twin = None
             if self.reopen and not self.writes_open and self._locks_out_writers():

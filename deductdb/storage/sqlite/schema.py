@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from deductdb.analysis.catalog import ColumnType
-from deductdb.storage.connection import Link, TableName
+from deductdb.storage.connection import Connection, TableName
 from deductdb.storage.stored import (
     COUNTED_ROWS,
     UNKNOWN_SIZE,
@@ -33,23 +33,23 @@ _SMALLEST_ROW_BYTES = 10
 
 
 @contextmanager
-def text_as(kind: type, link: Link) -> Iterator[None]:
-    factory, link.driver.text_factory = link.driver.text_factory, kind
+def text_as(kind: type, connection: Connection) -> Iterator[None]:
+    factory, connection.driver.text_factory = connection.driver.text_factory, kind
     try:
         yield
     finally:
-        link.driver.text_factory = factory
+        connection.driver.text_factory = factory
 
 
-def fingerprint(link: Link, schemas: list[str]) -> Hashable:
+def fingerprint(connection: Connection, schemas: list[str]) -> Hashable:
     statement = "SELECT group_concat(sql, ';') FROM {}.sqlite_master"
-    return hash(tuple((name, *link.rows(statement.format(quote(name)))) for name in schemas))
+    return hash(tuple((name, *connection.rows(statement.format(quote(name)))) for name in schemas))
 
 
-def table_names(link: Link, schemas: list[str]) -> dict[str, TableName]:
+def table_names(connection: Connection, schemas: list[str]) -> dict[str, TableName]:
     names: dict[str, TableName] = {}
     for schema in schemas:
-        for (name,) in link.rows(
+        for (name,) in connection.rows(
             f"SELECT name FROM {quote(schema)}.sqlite_master"
             " WHERE type IN ('table', 'view') AND substr(name, 1, 7) != 'sqlite_'"
         ):
@@ -59,15 +59,17 @@ def table_names(link: Link, schemas: list[str]) -> dict[str, TableName]:
     return names
 
 
-def describe(link: Link, name: TableName, schemas: list[str]) -> StoredTable:
+def describe(connection: Connection, name: TableName, schemas: list[str]) -> StoredTable:
     qualifier, table = name
-    schema, page, definition = _definition(link, table, [qualifier] if qualifier else schemas)
-    described = [row for row in _pragma(link, schema, "table_xinfo", table) if row[-1] != _HIDDEN]
+    schema, page, definition = _definition(connection, table, [qualifier] if qualifier else schemas)
+    described = [
+        row for row in _pragma(connection, schema, "table_xinfo", table) if row[-1] != _HIDDEN
+    ]
     if not page:
         view = StoredTable(table, (), qualifier)
-        return _computed(link, view, [column for _, column, *_ in described])
-    indexes = _pragma(link, schema, "index_list", table)
-    collations = _index_collations(link, schema, indexes)
+        return _computed(connection, view, [column for _, column, *_ in described])
+    indexes = _pragma(connection, schema, "index_list", table)
+    collations = _index_collations(connection, schema, indexes)
     keys = [column for _, column, _, _, _, key, _ in described if key]
     if len(keys) == 1 and not any(origin == "pk" for _, _, _, origin, _ in indexes):
         collations[keys[0]] = "BINARY"
@@ -77,24 +79,24 @@ def describe(link: Link, name: TableName, schemas: list[str]) -> StoredTable:
         for _, column, declared, *_ in described
     )
     # Of tables, only those WITHOUT ROWID are also indexes.
-    rowid = None if _pragma(link, schema, "index_info", table) else _rowid_name(columns)
-    size = _size(link, from_clause(StoredTable(table, (), schema)), schema, rowid)
+    rowid = None if _pragma(connection, schema, "index_info", table) else _rowid_name(columns)
+    size = _size(connection, from_clause(StoredTable(table, (), schema)), schema, rowid)
     return StoredTable(table, columns, qualifier, size, rowid=rowid)
 
 
-def describe_query(link: Link, name: str, query: str) -> StoredTable:
-    described = link.execute(f"SELECT * FROM ({query}) LIMIT 0").description
+def describe_query(connection: Connection, name: str, query: str) -> StoredTable:
+    described = connection.execute(f"SELECT * FROM ({query}) LIMIT 0").description
     names = [column[0] for column in described]
-    return _computed(link, StoredTable(name, (), query=query), names)
+    return _computed(connection, StoredTable(name, (), query=query), names)
 
 
-def _computed(link: Link, view: StoredTable, names: list[str]) -> StoredTable:
+def _computed(connection: Connection, view: StoredTable, names: list[str]) -> StoredTable:
     """A view, a virtual table or a query. SQLite's plans hint at its size and its indexes."""
     select = f"SELECT 1 FROM {from_clause(view)} AS t"
-    size = max(_sizes_read_by(link, select), default=UNKNOWN_SIZE)
+    size = max(_sizes_read_by(connection, select), default=UNKNOWN_SIZE)
 
     def is_indexed(name: str) -> bool:
-        steps = link.rows(f"EXPLAIN QUERY PLAN {select} WHERE t.{quote(name)} = ?", [None])
+        steps = connection.rows(f"EXPLAIN QUERY PLAN {select} WHERE t.{quote(name)} = ?", [None])
         return not any("SCAN" in step or "AUTOMATIC" in step for *_, step in steps)
 
     columns = tuple(
@@ -103,19 +105,19 @@ def _computed(link: Link, view: StoredTable, names: list[str]) -> StoredTable:
     return replace(view, columns=columns, size=size, is_view=True)
 
 
-def _sizes_read_by(link: Link, select: str) -> Iterator[int]:
-    schemas = {number: name for number, name, _ in link.rows("PRAGMA database_list")}
+def _sizes_read_by(connection: Connection, select: str) -> Iterator[int]:
+    schemas = {number: name for number, name, _ in connection.rows("PRAGMA database_list")}
     # The listing shows blobs as text that need not be UTF-8.
-    with text_as(bytes, link):
-        program = link.rows(f"EXPLAIN {select}")
+    with text_as(bytes, connection):
+        program = connection.rows(f"EXPLAIN {select}")
     for page, number in {row[3:5] for row in program if row[1] == b"OpenRead"}:
         schema = schemas[number]
         owner = f"SELECT tbl_name FROM {quote(schema)}.sqlite_master WHERE rootpage = ?"
-        for (table,) in link.rows(owner, [page]):
-            yield describe(link, (schema, table), []).size
+        for (table,) in connection.rows(owner, [page]):
+            yield describe(connection, (schema, table), []).size
 
 
-def _definition(link: Link, table: str, schemas: list[str]) -> tuple[str, int, str]:
+def _definition(connection: Connection, table: str, schemas: list[str]) -> tuple[str, int, str]:
     """The table's schema, its root page (none if it is a view or virtual) and its SQL."""
     statement = (
         "SELECT rootpage, sql FROM {}.sqlite_master"
@@ -124,19 +126,23 @@ def _definition(link: Link, table: str, schemas: list[str]) -> tuple[str, int, s
     return next(
         (schema, page, sql)
         for schema in schemas
-        for page, sql in link.rows(statement.format(quote(schema)), [table])
+        for page, sql in connection.rows(statement.format(quote(schema)), [table])
     )
 
 
-def _pragma(link: Link, schema: str, pragma: str, subject: str) -> list[tuple[Any, ...]]:
-    return link.rows(f"PRAGMA {quote(schema)}.{pragma}({quote(subject)})")
+def _pragma(
+    connection: Connection, schema: str, pragma: str, subject: str
+) -> list[tuple[Any, ...]]:
+    return connection.rows(f"PRAGMA {quote(schema)}.{pragma}({quote(subject)})")
 
 
-def _index_collations(link: Link, schema: str, indexes: list[tuple[Any, ...]]) -> dict[str, str]:
+def _index_collations(
+    connection: Connection, schema: str, indexes: list[tuple[Any, ...]]
+) -> dict[str, str]:
     """For each column that leads an index of all rows, the collation of that index."""
     collations: dict[str, str] = {}
     for _, index, _, _, partial in indexes:
-        _, _, column, _, collation, _ = _pragma(link, schema, "index_xinfo", index)[0]
+        _, _, column, _, collation, _ = _pragma(connection, schema, "index_xinfo", index)[0]
         usable = not partial and collation.upper() in _BUILT_IN_COLLATIONS
         if usable and collations.get(column) != "BINARY":
             collations[column] = collation.upper()
@@ -167,15 +173,17 @@ def _rowid_name(columns: tuple[StoredColumn, ...]) -> str | None:
     return next((name for name in ("rowid", "_rowid_", "oid") if name not in taken), None)
 
 
-def _size(link: Link, table: str, schema: str, rowid: str | None) -> int:
-    [(counted,)] = link.rows(f"SELECT count(*) FROM (SELECT 1 FROM {table} LIMIT {COUNTED_ROWS})")
+def _size(connection: Connection, table: str, schema: str, rowid: str | None) -> int:
+    [(counted,)] = connection.rows(
+        f"SELECT count(*) FROM (SELECT 1 FROM {table} LIMIT {COUNTED_ROWS})"
+    )
     if counted < COUNTED_ROWS:
         return int(counted)
-    [(pages,)] = link.rows(f"PRAGMA {quote(schema)}.page_count")
-    [(page_size,)] = link.rows(f"PRAGMA {quote(schema)}.page_size")
+    [(pages,)] = connection.rows(f"PRAGMA {quote(schema)}.page_count")
+    [(page_size,)] = connection.rows(f"PRAGMA {quote(schema)}.page_size")
     size = pages * page_size // _SMALLEST_ROW_BYTES
     if rowid:
         ends = (f"(SELECT {end}({rowid}) FROM {table})" for end in ("min", "max"))
-        [(first, last)] = link.rows(f"SELECT {', '.join(ends)}")
+        [(first, last)] = connection.rows(f"SELECT {', '.join(ends)}")
         size = min(size, last - first + 1)
     return max(int(size), COUNTED_ROWS)

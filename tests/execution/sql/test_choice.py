@@ -12,7 +12,7 @@ import pytest
 
 import deductdb
 from deductdb.execution.sql import costs, statements
-from deductdb.storage.sqlite.connection import SqliteLink
+from deductdb.storage.sqlite.connection import SqliteConnection
 from tests.support.sql import ANCESTOR, FAMILY, ancestors, each_engine, numbers, spy_on_choices
 
 TREE = numbers(60_000) + "CREATE TABLE parent AS SELECT i AS child, i / 2 AS parent FROM n;"
@@ -103,7 +103,7 @@ def test_statements_are_written_once(sqlite_file, monkeypatch):
 @pytest.mark.parametrize("journal", ["delete", "wal"])
 def test_tables_are_loaded_again_only_after_a_change(sqlite_file, monkeypatch, journal):
     path = sqlite_file(f"PRAGMA journal_mode = {journal}; {FAMILY}")
-    reads = spy_on(monkeypatch, SqliteLink, "read")
+    reads = spy_on(monkeypatch, SqliteConnection, "read")
     with deductdb.connect(path, engine="native") as db, closing(sqlite3.connect(path)) as other:
         db.execute(ANCESTOR)
         assert (ancestors(db, 1), ancestors(db, 2), len(reads)) == ({2, 3}, {3}, 1)
@@ -137,7 +137,7 @@ def test_threads_share_a_database(sqlite_file, place):
 
 def test_only_the_tables_in_use_are_reflected(sqlite_file, monkeypatch):
     script = "".join(f"CREATE TABLE t{number} (a, b);" for number in range(200))
-    described = spy_on(monkeypatch, SqliteLink, "describe")
+    described = spy_on(monkeypatch, SqliteConnection, "describe")
     with deductdb.connect(sqlite_file(f"BEGIN; {script} COMMIT;")) as db:
         assert not db.query("t7(A, B)")
     assert {name for _, (_, name) in described} == {"t7"}

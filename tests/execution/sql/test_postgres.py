@@ -13,7 +13,7 @@ import pytest
 import sqlalchemy as sa
 
 import deductdb
-from deductdb.storage.postgres.connection import PostgresLink
+from deductdb.storage.postgres.connection import PostgresConnection
 from tests.support import postgres
 from tests.support.sql import (
     ANCESTOR,
@@ -180,7 +180,7 @@ def test_changes_by_another_connection(postgres_url, monkeypatch, engine):
             assert ancestors(db) == {2, 3}
             other.execute("INSERT INTO parent VALUES (3, 4)")
             with monkeypatch.context() as patch:
-                patch.setattr(PostgresLink, "describe", None)
+                patch.setattr(PostgresConnection, "describe", None)
                 patch.setattr("deductdb.library.plans._SECONDS_BETWEEN_SIZE_CHECKS", 1e9)
                 assert ancestors(db) == {2, 3, 4}
             assert set(db.query("parent(C, P)")) == {(1, 2), (2, 3), (3, 4)}

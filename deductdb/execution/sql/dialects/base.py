@@ -21,7 +21,7 @@ ENDLESS = "'deductdb: the recursion keeps inventing values'"
 PLACEHOLDER_MIDDLE = re.compile(r"(?<=%)(?=\()|(?<=__)(?=\[)")
 
 
-class Flavor(ABC):
+class SqlDialect(ABC):
     """SQL that gives the engine's values or fails. One instance writes one statement."""
 
     name: str
@@ -43,7 +43,7 @@ class Flavor(ABC):
 
     @abstractmethod
     def compare(self, symbol: str, left: Term, right: Term) -> Term:
-        """Takes terms without hazards."""
+        """Takes terms without guards."""
 
     @abstractmethod
     def failure(self, message: str, kind: Kind) -> str:
@@ -58,11 +58,11 @@ class Flavor(ABC):
         """The aggregate `min` or `max`."""
 
     @abstractmethod
-    def total(self, function: str, value: Term, grid: Term, where: Define | Reduce) -> Term:
-        """The aggregate `sum` or `avg`. `grid` may be used only if `needs_grid`."""
+    def total(self, function: str, value: Term, splitter: Term, where: Define | Reduce) -> Term:
+        """The aggregate `sum` or `avg`. `splitter` may be used only if `needs_splitter`."""
 
     @abstractmethod
-    def needs_grid(self, kind: Kind) -> bool: ...
+    def needs_splitter(self, kind: Kind) -> bool: ...
 
     @abstractmethod
     def length_of(self, value: Term) -> Term:
@@ -96,21 +96,22 @@ class Flavor(ABC):
         return self.functions[name](*operands)
 
     def safe(self, term: Term) -> Term:
-        """The term in a form that fails the statement under any of its hazards."""
-        if not term.hazards:
+        """The term in a form that fails the statement under any of its guards."""
+        if not term.guards:
             return term
         template = f"CASE\nWHEN {{0}}\nTHEN {self.failure(FAILURE, term.kind)}\nELSE {{1}} END"
-        sql = Fragment(template, joined("\nOR ", term.hazards), term.sql)
-        size = term.size * (1 + len(term.hazards))
-        return replace(term, sql=sql, hazards=(), size=size, bare=None, stored=None)
+        sql = Fragment(template, joined("\nOR ", term.guards), term.sql)
+        size = term.size * (1 + len(term.guards))
+        return replace(term, sql=sql, guards=(), size=size, bare=None, stored=None)
 
 
-def float_total(value: Term, grid: Term, where: str = "") -> Term:
+def float_total(value: Term, splitter: Term, where: str = "") -> Term:
     """The sum of floats rounded only once, as the engine's is.
 
-    Adding and subtracting `grid`, which exceeds any partial sum, splits each float into a high and
-    a low part. The high parts add exactly, and so do the low ones unless they outgrow an input.
+    Adding and subtracting `splitter`, which exceeds any partial sum, splits each float into a high
+    and a low part. The high parts add exactly. So do the low ones, unless their sum exceeds the
+    smallest input, which a guard checks.
     """
     high, low = "{0} + {1} - {1}", "{0} - ({0} + {1} - {1})"
     inexact = f"({where}sum(abs({low})) > min(abs(nullif({{0}}, 0))))"
-    return formula(f"(sum({high}) + sum({low}))", Kind.FLOAT, value, grid, unless=[inexact])
+    return formula(f"(sum({high}) + sum({low}))", Kind.FLOAT, value, splitter, unless=[inexact])

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from deductdb.algebra.plan import Define, Reduce
 from deductdb.analysis.catalog import Column
-from deductdb.execution.sql.dialects.base import PLACEHOLDER_MIDDLE, Flavor, float_total
+from deductdb.execution.sql.dialects.base import PLACEHOLDER_MIDDLE, SqlDialect, float_total
 from deductdb.execution.sql.dialects.postgres_functions import (
     FUNCTIONS,
     SQL_TYPES,
@@ -41,7 +41,7 @@ _SPELLINGS = {
 }
 
 
-class PostgresFlavor(Flavor):
+class PostgresDialect(SqlDialect):
     name = "PostgreSQL"
     functions = FUNCTIONS
     one_recursive_reference = True
@@ -121,14 +121,14 @@ class PostgresFlavor(Flavor):
             raise Unsupported(f"PostgreSQL cannot take the {function} of {value.kind.value}")
         return formula(f"{function}({{0}})", value.kind, value)
 
-    def needs_grid(self, kind: Kind) -> bool:
+    def needs_splitter(self, kind: Kind) -> bool:
         return kind is Kind.FLOAT
 
-    def total(self, function: str, value: Term, grid: Term, where: Define | Reduce) -> Term:
+    def total(self, function: str, value: Term, splitter: Term, where: Define | Reduce) -> Term:
         if value.kind is Kind.NULL:
             total = formula("CAST(nullif(count({0}), 0) AS bigint)", Kind.INTEGER, value)
         elif value.kind is Kind.FLOAT:
-            total = float_total(value, grid)
+            total = float_total(value, splitter)
         elif value.kind in NUMBERS:
             total = formula(f"CAST(sum({{0}}) AS {SQL_TYPES[value.kind]})", value.kind, value)
         else:

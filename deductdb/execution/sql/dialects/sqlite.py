@@ -7,7 +7,7 @@ from functools import cache
 
 from deductdb.algebra.plan import Define, Reduce
 from deductdb.analysis.catalog import Column
-from deductdb.execution.sql.dialects.base import PLACEHOLDER_MIDDLE, Flavor, float_total
+from deductdb.execution.sql.dialects.base import PLACEHOLDER_MIDDLE, SqlDialect, float_total
 from deductdb.execution.sql.dialects.sqlite_functions import FUNCTIONS, common_kind
 from deductdb.execution.sql.fragments import Fragment, Sql
 from deductdb.execution.sql.refusals import Unsupported
@@ -36,7 +36,7 @@ _RANGE = (
 )
 
 
-class SqliteFlavor(Flavor):
+class SqliteDialect(SqlDialect):
     name = "SQLite"
     functions = FUNCTIONS
 
@@ -97,18 +97,18 @@ class SqliteFlavor(Flavor):
     def extreme(self, function: str, value: Term) -> Term:
         return formula(f"{function}({{0}})", value.kind, value)
 
-    def needs_grid(self, kind: Kind) -> bool:
+    def needs_splitter(self, kind: Kind) -> bool:
         return kind is not Kind.INTEGER
 
-    def total(self, function: str, value: Term, grid: Term, where: Define | Reduce) -> Term:
-        if self.needs_grid(value.kind):
+    def total(self, function: str, value: Term, splitter: Term, where: Define | Reduce) -> Term:
+        if self.needs_splitter(value.kind):
             real = "typeof(sum({0})) = 'real'"
             large = f"{real} AND max(abs({{0}})) > {EXACT_AS_FLOAT}"
             total = formula(
                 f"CASE WHEN {real} THEN {{1}} ELSE sum({{0}}) END",
                 Kind.NUMBER,
                 value,
-                float_total(value, grid, f"{real} AND "),
+                float_total(value, splitter, f"{real} AND "),
                 unless=["max({0}) > 1e308", large],
             )
         else:

@@ -33,8 +33,8 @@ def _numeric(
 ) -> Term:
     """Text and bytes sort above all numbers, so one test of range also finds them."""
     whole = all(operand.kind is Kind.INTEGER for operand in operands)
-    hazards = [*outside(bound, *operands), *unless]
-    term = formula(template, Kind.INTEGER if whole else Kind.NUMBER, *operands, unless=hazards)
+    guards = [*outside(bound, *operands), *unless]
+    term = formula(template, Kind.INTEGER if whole else Kind.NUMBER, *operands, unless=guards)
     return replace(term, in_range=True)
 
 
@@ -44,8 +44,8 @@ def _arithmetic(template: str, *operands: Term) -> Term:
 
 
 def _real(template: str, *operands: Term, unless: Iterable[str] = ()) -> Term:
-    hazards = [*unless, beyond("{result}", MAX_INT)]
-    term = _numeric(template, *operands, bound=EXACT_AS_FLOAT, unless=hazards)
+    guards = [*unless, beyond("{result}", MAX_INT)]
+    term = _numeric(template, *operands, bound=EXACT_AS_FLOAT, unless=guards)
     return replace(term, kind=Kind.FLOAT)
 
 
@@ -59,8 +59,8 @@ def _other_than(types: str, *operands: Term, first: int = 0) -> list[str]:
 
 
 def _floored(template: str, *operands: Term) -> Term:
-    hazards = [*_other_than("'integer'", *operands), "{1} = 0"]
-    return _numeric(template, *operands, bound=2**61, unless=hazards)
+    guards = [*_other_than("'integer'", *operands), "{1} = 0"]
+    return _numeric(template, *operands, bound=2**61, unless=guards)
 
 
 def _round(number: Term, digits: Term | None = None) -> Term:
@@ -91,14 +91,14 @@ def _textual(template: str, kind: Kind, *operands: Term) -> Term:
 
 def _recased(function: str, text: Term) -> Term:
     """SQLite knows only the case of ASCII letters."""
-    hazards = [*_not_plain_text(text), "{0} GLOB '*[^' || char(1) || '-~]*'"]
-    return formula(f"{function}({{0}})", Kind.TEXT, text, unless=hazards)
+    guards = [*_not_plain_text(text), "{0} GLOB '*[^' || char(1) || '-~]*'"]
+    return formula(f"{function}({{0}})", Kind.TEXT, text, unless=guards)
 
 
 def _substr(text: Term, *span: Term) -> Term:
-    hazards = _not_plain_text(text) + _other_than("'integer'", *span, first=1)
-    hazards += outside(2**30, replace(text, constant=0), *span)
-    return formula(f"substr({places(1 + len(span))})", Kind.TEXT, text, *span, unless=hazards)
+    guards = _not_plain_text(text) + _other_than("'integer'", *span, first=1)
+    guards += outside(2**30, replace(text, constant=0), *span)
+    return formula(f"substr({places(1 + len(span))})", Kind.TEXT, text, *span, unless=guards)
 
 
 def _concat(*operands: Term) -> Term:

@@ -22,21 +22,21 @@ def column_names(arity: int) -> list[str]:
 
 
 @dataclass(slots=True)
-class _Table:
+class _TempTable:
     columns: list[str]
     indexes: list[list[str]] = field(default_factory=list)
     rows: int = 0
     rows_analysed: int = -_LEAST_ROWS_TO_ANALYSE
 
 
-class Scratch:
+class TempTables:
     """Each table also has `round`, the round of a fixpoint in which a row was added or improved."""
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
-        self._execute = runner.link.execute
-        self._sqlite = runner.link.dialect == "sqlite"
-        self._tables: dict[str, _Table] = {}
+        self._execute = runner.connection.execute
+        self._sqlite = runner.connection.dialect == "sqlite"
+        self._tables: dict[str, _TempTable] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self._tables
@@ -44,7 +44,7 @@ class Scratch:
     def create(self, name: str, kinds: Sequence[Kind], key: Sequence[int] | None = None) -> None:
         """`key` makes it a set on those columns, in which nulls are alike."""
         columns = column_names(len(kinds))
-        self._tables[name] = _Table(columns)
+        self._tables[name] = _TempTable(columns)
         types = ["" if self._sqlite else SQL_TYPES[kind] for kind in kinds or [Kind.INTEGER]]
         declared = [f"{column} {kind}" for column, kind in zip(columns, types, strict=True)]
         self._execute(f"CREATE TEMP TABLE {name} (round integer DEFAULT 0, {', '.join(declared)})")

@@ -10,7 +10,7 @@ from deductdb.execution.sql.refusals import OverBudget
 _REPORT_SECONDS = 0.05
 
 
-class Watch:
+class Monitor:
     def __init__(
         self, clock: Callable[[], float], budget: float, progress: Callable[[str], None] | None
     ) -> None:
@@ -30,7 +30,7 @@ class Watch:
         return self._deadline - self._clock()
 
     @contextmanager
-    def hurried(self, seconds: float) -> Iterator[None]:
+    def within_seconds(self, seconds: float) -> Iterator[None]:
         """After an exception the deadline stays, to tell whether it was the cause."""
         deadline = self._deadline
         self._deadline = min(deadline, self._clock() + seconds)
