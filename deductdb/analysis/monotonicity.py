@@ -7,25 +7,31 @@ monotone in a falling D, while `min(W - D)` and `D > 100` are not. What a monoto
 from an early value is superseded by what it derives from the final one, in any order of evaluation.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from typing import NoReturn
 
 from deductdb.analysis.core import Definition, Rule
+from deductdb.analysis.dataflow import by_column, solve
 from deductdb.analysis.rules import (
     atoms_of,
     in_dependency_order,
     ranges_as_tests,
 )
-from deductdb.analysis.strata import dependencies
-from deductdb.analysis.variables import binds, needs, user_name
+from deductdb.analysis.variables import binds, needs
 from deductdb.errors import Position, ProgramError
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal
+from deductdb.values.aggregates import AGGREGATES
 from deductdb.values.expressions import Call, Constant, Expression, Variable, variable_names
+from deductdb.values.names import is_generated, user_name
 
 _FALLS, _STAYS, _RISES = -1, 0, 1
-_TRENDS = {"min": _FALLS, "max": _RISES, None: _STAYS}
+_TRENDS: Mapping[str | None, int] = {
+    name: _FALLS if each.better == "<" else _RISES
+    for name, each in AGGREGATES.items()
+    if each.monotone
+}
 EXTREMUM_OF_TREND = {trend: function for function, trend in _TRENDS.items()}
 
 _INCREASING_IN_ALL = ("+", "least", "greatest")
@@ -37,29 +43,24 @@ _HINT = (
     "from below; put any other use in a rule outside the recursion"
 )
 
-Trends = dict[str, list[int]]
+Trends = Mapping[str, tuple[int, ...]]
 """The trend of each column of each predicate in a recursion."""
 
 
 def column_trends(members: Mapping[str, Definition]) -> Trends:
-    trends = {
-        name: [_TRENDS[function] for function in each.aggregates or [None] * each.arity]
+    """An aggregate sets the trend of its column. A plain column takes the first that reaches it."""
+
+    def transfer(item: tuple[str, Rule], trends: Trends) -> Iterator[tuple[str, tuple[int, ...]]]:
+        name, rule = item
+        yield name, _RuleCheck(name, rule, trends).head_trends()
+
+    declared = {
+        name: tuple(_TRENDS.get(function, _STAYS) for function in each.functions)
         for name, each in members.items()
     }
-    readers: dict[str, list[str]] = {}
-    for name, each in members.items():
-        for other in () if each.aggregates else dependencies(each):
-            readers.setdefault(other, []).append(name)
-    pending = [name for name, each in members.items() if not each.aggregates]
-    while pending:
-        name = pending.pop()
-        for rule in members[name].rules:
-            given = _RuleCheck(name, rule, trends).head_trends()
-            merged = [old or new for old, new in zip(trends[name], given, strict=True)]
-            if merged != trends[name]:
-                trends[name] = merged
-                pending += readers.get(name, ())
-    return trends
+    plain = (each for each in members.values() if not each.aggregates)
+    rules = ((each.name, rule) for each in plain for rule in each.rules)
+    return solve(declared, rules, transfer, by_column(lambda old, new: old or new))
 
 
 def monotone_rule(name: str, rule: Rule, trends: Trends) -> Rule:
@@ -78,8 +79,8 @@ class _RuleCheck:
         self._read_atoms(atoms_of(body))
         self._body = tuple(map(self._literal, in_dependency_order(body)))
 
-    def head_trends(self) -> list[int]:
-        return [self._value(argument)[0] for argument in self._rule.head]
+    def head_trends(self) -> tuple[int, ...]:
+        return tuple(self._value(argument)[0] for argument in self._rule.head)
 
     def checked(self) -> Rule:
         allowed = self._columns[self._name]
@@ -160,7 +161,7 @@ class _RuleCheck:
         for each in moving:
             sources = variable_names(values.pop(each)) if each in values else ()
             moving += filter(self._trends.get, sources)
-        name = next((name for name in moving if user_name(name) == name), "this column")
+        name = next((name for name in moving if not is_generated(name)), "this column")
         raise ProgramError(
             f"{name} holds a min or max that is still improving inside the recursion of "
             f"{user_name(self._name)}, so it cannot {use}: the answer would depend on the order of "

@@ -18,15 +18,15 @@ from deductdb.analysis.variables import (
     walk_literals,
 )
 from deductdb.syntax.tree import Atom, Condition, Literal, Range, Reduction
+from deductdb.values.aggregates import AGGREGATES, aggregates_in
 from deductdb.values.expressions import Call, Constant, Expression, Variable, variable_names, walk
 from deductdb.values.functions import is_fallible
+from deductdb.values.names import generated
 
 T = TypeVar("T")
 
 BEST = ("min", "max")
 """The aggregates that keep one of their inputs, and so may improve round by round."""
-
-_BLIND_TO_DUPLICATES = (None, *BEST, "count_distinct")
 
 
 def call(function: str, *arguments: Expression) -> Call:
@@ -42,7 +42,7 @@ def variables(names: Iterable[str]) -> tuple[Variable, ...]:
 
 
 def numbered(stem: str, count: int) -> tuple[Variable, ...]:
-    return variables(f"{stem}#{index}" for index in range(count))
+    return variables(generated(stem, index) for index in range(count))
 
 
 def distinct_variables(arguments: Sequence[Expression]) -> bool:
@@ -83,19 +83,18 @@ def may_fail(literal: Literal) -> bool:
         return False
     totals = (each for each in walk_literals([literal]) if isinstance(each, Reduction))
     return any(map(is_fallible, all_expressions([literal]))) or any(
-        each.function not in (*BEST, "count", "count_distinct") for each in totals
+        AGGREGATES[each.function].adds for each in totals
     )
 
 
 def counts_duplicates(functions: Iterable[str | None] | None) -> bool:
     """Whether it matters to these aggregates how often a body matches."""
-    return any(function not in _BLIND_TO_DUPLICATES for function in functions or ())
+    return any(each.counts_duplicates for each in aggregates_in(functions))
 
 
 def has_totals(definitions: Iterable[Definition]) -> bool:
     """Whether any of these has an aggregate, such as `sum`, that needs its input to be final."""
-    functions = (function for each in definitions for function in each.aggregates or ())
-    return any(function not in (None, *BEST) for function in functions)
+    return not all(each.monotone for own in definitions for each in aggregates_in(own.aggregates))
 
 
 def guarded(
@@ -124,7 +123,9 @@ def copy_rule(predicate: str, arity: int) -> Rule:
 
 def facts_apart(definition: Definition) -> tuple[Definition, Definition]:
     """Moves a predicate's facts to a new one. Gives the predicate, which copies that, and that."""
-    facts = Definition(f"{definition.name}#facts", definition.arity, facts=definition.facts)
+    facts = Definition(
+        generated(definition.name, "facts"), definition.arity, facts=definition.facts
+    )
     rules = (copy_rule(facts.name, facts.arity),) if facts.facts else ()
     return replace(definition, rules=rules + definition.rules, facts=()), facts
 
@@ -139,8 +140,7 @@ def copied_by(rule: Rule) -> str | None:
 
 def group_columns(definition: Definition) -> list[int]:
     """The columns that are not aggregates."""
-    functions = definition.aggregates or [None] * definition.arity
-    return [index for index, function in enumerate(functions) if function is None]
+    return [index for index, function in enumerate(definition.functions) if function is None]
 
 
 def weight_columns(definition: Definition) -> list[int]:

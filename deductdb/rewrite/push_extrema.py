@@ -29,6 +29,7 @@ from deductdb.analysis.monotonicity import EXTREMUM_OF_TREND, column_trends, mon
 from deductdb.analysis.rules import extremum_recursions, rename_predicates, with_definitions
 from deductdb.analysis.strata import prune
 from deductdb.rewrite.context import PassContext
+from deductdb.values.names import generated
 
 
 def push_extrema(core: CoreProgram, _: PassContext) -> CoreProgram:
@@ -41,7 +42,7 @@ def push_extrema(core: CoreProgram, _: PassContext) -> CoreProgram:
 def _with_inner_copies(members: Mapping[str, Definition]) -> dict[str, Definition]:
     trends = column_trends(members)
     carriers = (name for name, each in members.items() if any(trends[name]) and not each.aggregates)
-    inner = {name: f"{name}#inner" for name in carriers}
+    inner = {name: generated(name, "inner") for name in carriers}
     changed = {}
     for name, each in members.items():
         rules = tuple(monotone_rule(name, rule, trends) for rule in each.rules)

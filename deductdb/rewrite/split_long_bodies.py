@@ -45,6 +45,7 @@ from deductdb.analysis.variables import (
 )
 from deductdb.rewrite.context import PassContext
 from deductdb.syntax.tree import Atom, Condition, Literal, Range, Reduction
+from deductdb.values.aggregates import COUNT
 from deductdb.values.expressions import Constant, Variable, variable_names
 
 _LONGEST_BODY = 14
@@ -155,7 +156,7 @@ class _Splitter:
             return (Atom(name, head),)
         # The helper counts the matches that it merges, and a range repeats them.
         counting = replace(rule, head=(*head, Constant(1)))
-        functions = (*[None] * len(head), "count")
+        functions = (*[None] * len(head), COUNT.name)
         self.helpers.append(Definition(name, len(head) + 1, (counting,), aggregates=functions))
         matches, repeat = self._fresh.variable("Matches"), self._fresh.variable("Repeat")
         return Atom(name, (*head, matches)), Range(repeat, Constant(0), matches, Constant(1))

@@ -33,7 +33,7 @@ def weighted(seed, nodes, count, weights):
 
 
 @pytest.mark.parametrize("form", CLOSURES)
-def test_a_bound_closure_is_a_search_in_either_direction(database, engine, form):
+def test_a_bound_closure_is_factored_in_either_direction(database, engine, form):
     db = database(CLOSURES[form], engine, e=CHAIN)
     forward, backward = db.query("p(0,Y)", stats=True), db.query("p(X,Y)", Y=N, stats=True)
     assert sorted(forward) == [(n + 1,) for n in range(N)]
@@ -61,7 +61,7 @@ def test_a_value_computed_from_constants_binds(database, engine):
         db.query("p(1 div 0, Y)")
 
 
-def test_a_reflexive_closure_is_searched(database, engine):
+def test_a_reflexive_closure_is_factored(database, engine):
     db = database("p(X,X) :- e(X,_). p(X,Z) :- e(X,Y), p(Y,Z).", engine, e=CHAIN)
     result = db.query("p(0,Y)", stats=True)
     assert len(result) == N and kept(result) <= 3 * N
@@ -91,7 +91,7 @@ def test_a_bound_shortest_path_does_not_compute_all_pairs(database, engine, form
 
 @pytest.mark.parametrize("weights", [(0.1, 0.2, 0.3, 0.7, None), (1e16, 1.0, 3.0, 0.1)], ids=str)
 @pytest.mark.parametrize("form", SHORTEST)
-def test_a_search_does_not_change_the_last_digit_of_a_sum(database, form, weights):
+def test_factoring_does_not_change_the_last_digit_of_a_sum(database, form, weights):
     rows = [*weighted(2, 12, 22, weights), (3, None, 0.1), (None, 4, 0.2)]
     db = database(SHORTEST[form], "sql", w=rows)
     whole = set(db.query("s(X,Y,D)"))

@@ -29,9 +29,9 @@ def distances(start, backward=False):
 
 
 @pytest.mark.parametrize("form", BODIES)
-@pytest.mark.parametrize(("fence", "most"), [("X != Z", 10**6), ("A + B < 300", 300)])
-def test_a_fenced_shortest_path_is_searched(database, engine, form, fence, most):
-    db = database(f"{EDGE} s(X,Z,min(A + B)) :- {BODIES[form]}, {fence}.", engine, w=RING)
+@pytest.mark.parametrize(("constraint", "most"), [("X != Z", 10**6), ("A + B < 300", 300)])
+def test_a_constrained_shortest_path_is_factored(database, engine, form, constraint, most):
+    db = database(f"{EDGE} s(X,Z,min(A + B)) :- {BODIES[form]}, {constraint}.", engine, w=RING)
     for query, backward in (("s(7,Y,D)", False), ("s(X,7,D)", True)):
         result = db.query(query, stats=True)
         assert set(result) == {row for row in distances(7, backward) if row[1] < most}
@@ -39,35 +39,35 @@ def test_a_fenced_shortest_path_is_searched(database, engine, form, fence, most)
 
 
 @pytest.mark.parametrize("form", BODIES)
-def test_a_fence_holds_where_a_later_step_is_negative(database, engine, form):
+def test_a_path_constraint_holds_where_a_later_step_is_negative(database, engine, form):
     rules = f"{EDGE} s(X,Z,min(D)) :- {BODIES[form]}, D = A + B, D < 10."
     db = database(rules, engine, w=[(1, 2, 6), (2, 3, 6), (3, 4, -5), (0, 1, -5)])
     assert ((4, 7) in set(db.query("s(1,Y,D)"))) == (form != "left")
     assert ((0, 7) in set(db.query("s(X,3,D)"))) == (form != "right")
 
 
-def test_a_fence_still_ends_a_negative_cycle(database, engine):
+def test_a_path_constraint_still_ends_a_negative_cycle(database, engine):
     rules = f"{EDGE} s(X,Z,min(A + B)) :- {BODIES['left']}, X != Z."
     db = database(rules, engine, w=[(1, 2, -3), (2, 1, 1)])
     assert list(db.query("s(X,2,D)")) == [(1, -3)]
 
 
 @pytest.mark.parametrize("body", ["p(X,Y), w(Y,Z,_)", "w(X,Y,_), p(Y,Z)", "p(X,Y), p(Y,Z)"])
-def test_paths_between_different_ends_are_searched(database, engine, body):
+def test_paths_between_different_ends_are_factored(database, engine, body):
     db = database(f"p(X,Y) :- w(X,Y,_), X != Y. p(X,Z) :- {body}, X != Z.", engine, w=RING)
     for query in ("p(0,Y)", "p(X,0)"):
         result = db.query(query, stats=True)
         assert sorted(result) == [(n,) for n in range(1, N)] and derived(result) < 10 * N
 
 
-def test_a_fence_is_kept_where_a_loop_cannot_be_cut_out(database, engine):
+def test_a_path_constraint_is_kept_where_a_loop_cannot_be_cut_out(database, engine):
     rules = "p(X,Y) :- first(X,Y). p(X,Z) :- p(X,Y), e(Y,Z), X != Z."
     db = database(rules, engine, first=[(1, 2)], e=[(2, 1), (1, 3)])
     assert list(db.query("p(X,3)")) == []
 
 
 @pytest.mark.parametrize("form", BODIES)
-def test_a_min_over_candidate_paths_is_searched(database, engine, form):
+def test_a_min_over_candidate_paths_is_factored(database, engine, form):
     rules = f"p(X,Y,D) :- w(X,Y,D). p(X,Z,A + B) :- {BODIES[form]}. s(X,Y,min(D)) :- p(X,Y,D)."
     db = database(rules, engine, w=RING)
     for query, backward in (("s(7,Y,D), Y != 7", False), ("s(X,7,D), X != 7", True)):

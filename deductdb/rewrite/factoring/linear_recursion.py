@@ -50,6 +50,7 @@ from deductdb.rewrite.magic.adornment import Demand, Mode, bound_columns
 from deductdb.rewrite.normalize_closures import normalize_rule
 from deductdb.syntax.tree import Assignment, Atom
 from deductdb.values.expressions import Call, Expression, variable_names
+from deductdb.values.names import generated
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +75,8 @@ class Factoring:
         self._bound = bound_columns(demand.adornment)
         self._weights = weight_columns(definition)
         self.operator = steps[0].operator
-        self.reached = f"{demand.name}#reached"
-        self._useful = f"{demand.name}#useful"
+        self.reached = generated(demand.name, "reached")
+        self._useful = generated(demand.name, "useful")
         self._has_dead_ends = bool(self.operator) and not self.steps_are_base_rules
 
     @property
@@ -105,7 +106,7 @@ class Factoring:
         """The nodes reached in one step or more, after any listed start and before any weight."""
         rules = [rule for step in self.steps for rule in self._step_rules(step)]
         arity = len(rules[0].head)
-        functions = [(self._definition.aggregates or ())[index] for index in self._weights]
+        functions = [self._definition.functions[index] for index in self._weights]
         aggregates = (*[None] * (arity - 1), *functions) if functions else None
         return Definition(
             self.reached, arity, tuple(rules), (), aggregates, self._definition.unlimited

@@ -46,7 +46,9 @@ from deductdb.rewrite.factoring.linear_recursion import Factoring, factor
 from deductdb.rewrite.magic.adornment import Demand, bound_columns, bound_only_at
 from deductdb.rewrite.normalize_closures import normalize_comparison
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal
+from deductdb.values.aggregates import MIN, aggregates_in
 from deductdb.values.expressions import Call, Constant, Expression, Parameter, Variable
+from deductdb.values.names import generated
 
 _HEAVIEST_STEP = 2**32
 """No path of such steps overflows, even with no constraint to end it."""
@@ -62,8 +64,7 @@ class Relaxation:
 
 def relax_constraints(written: Definition, demand: Demand) -> Relaxation | None:
     """Relaxes a predicate that has no facts and is alone in its recursion, if that is sound."""
-    functions = [each for each in written.aggregates or () if each]
-    if len(group_columns(written)) != 2 or functions not in ([], ["min"]):
+    if len(group_columns(written)) != 2 or aggregates_in(written.aggregates) not in ([], [MIN]):
         return None
     if any(_is_kept(written, column) for column in bound_columns(demand.adornment)):
         return None
@@ -160,7 +161,7 @@ def _tested_afterwards(
     written: Definition, relaxed: Definition, constraints: Sequence[Condition], demand: Demand
 ) -> Relaxation:
     """The base rules, and the rows of the relaxed recursion that meet the constraints."""
-    relaxed = _renamed(relaxed, f"{demand.name}#relaxed")
+    relaxed = _renamed(relaxed, generated(demand.name, "relaxed"))
     tested = with_literals(copy_rule(relaxed.name, relaxed.arity), *constraints)
     return Relaxation(replace(written, rules=(*base_rules(written), tested)), [relaxed])
 
@@ -174,8 +175,10 @@ def _tested_if_safe(
 ) -> Relaxation:
     """The same over safe weights, together with the original rules for any other weights."""
     safe = _tested_afterwards(written, _over_safe_weights(relaxed, factoring), constraints, demand)
-    unsafe = _unsafe_starts(relaxed, demand, factoring, f"{demand.name}#unsafe")
-    constrained = _renamed(_if_unsafe(written, demand, unsafe.name), f"{demand.name}#constrained")
+    unsafe = _unsafe_starts(relaxed, demand, factoring, generated(demand.name, "unsafe"))
+    constrained = _renamed(
+        _if_unsafe(written, demand, unsafe.name), generated(demand.name, "constrained")
+    )
     rules = (*safe.definition.rules, copy_rule(constrained.name, constrained.arity))
     return Relaxation(replace(written, rules=rules), [*safe.helpers, unsafe, constrained])
 

@@ -22,6 +22,7 @@ from deductdb.analysis.variables import (
 )
 from deductdb.syntax.tree import Atom
 from deductdb.values.expressions import Constant, Expression, Parameter, Variable, variable_names
+from deductdb.values.names import generated
 
 T = TypeVar("T")
 
@@ -73,7 +74,7 @@ class Demand:
     @property
     def magic(self) -> str:
         """The name of the magic predicate, which holds the values of the listed columns."""
-        return f"{self.name}#magic"
+        return generated(self.name, "magic")
 
     def stored(self, columns: Sequence[T]) -> tuple[T, ...]:
         """Of one item for each column, those of the columns that are not fixed."""

@@ -8,6 +8,7 @@ decides what the rules ask for in turn, so none can run as a pass of its own.
 
 from dataclasses import replace
 
+from deductdb.analysis.column_types import Columns, ColumnTypes
 from deductdb.analysis.core import CoreProgram, Definition
 from deductdb.analysis.rules import (
     atoms_of,
@@ -25,7 +26,6 @@ from deductdb.rewrite.closures import (
     linearize,
     path_operator,
 )
-from deductdb.rewrite.exactness import holds_no_floats
 from deductdb.rewrite.factoring.linear_recursion import Factoring, factor
 from deductdb.rewrite.factoring.path_constraints import relax_constraints
 from deductdb.rewrite.inline import is_view, unfold
@@ -44,6 +44,7 @@ class MagicContext:
         """With `as_written`, no rule is reshaped or factored."""
         self.core, self._as_written = core, as_written
         self.definitions = dict(core.definitions)
+        self._types: Columns = {}
         found = strata(core)
         self.strata = {name: stratum for stratum in found for name in stratum.names}
         self.roll_ups = {
@@ -67,9 +68,12 @@ class MagicContext:
 
     def may_round(self, definition: Definition, operator: str | None) -> bool:
         """Whether path weights may be floats, whose sum depends on the order of addition."""
-        known = replace(self.core, definitions=self.definitions)
-        weights = weight_columns(definition)
-        return operator == "+" and not holds_no_floats(known, definition.name, *weights)
+        if operator != "+":
+            return False
+        if definition.name not in self._types:
+            self._types = ColumnTypes(replace(self.core, definitions=self.definitions)).columns
+        (weight,) = weight_columns(definition)
+        return self._types[definition.name][weight].may_hold_floats
 
     def linearizable(self, name: str) -> tuple[bool, str | None]:
         """Whether `linearize` applies to a predicate, and the operator for its weights."""
