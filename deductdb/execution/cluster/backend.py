@@ -9,9 +9,9 @@ from deductdb.algebra import walk
 from deductdb.algebra.plan import TCPO, Aggregate, Define, Fixpoint, Plan, Project, Scan, Union
 from deductdb.execution.answer import Answer
 from deductdb.execution.cluster import tcpo
-from deductdb.execution.cluster.answer import PartitionedAnswer
-from deductdb.execution.cluster.connection import Connection
-from deductdb.execution.cluster.host import Host
+from deductdb.execution.cluster.connection import ClusterConnection
+from deductdb.execution.cluster.coordinator import PartitionedAnswer
+from deductdb.execution.cluster.partitions import PartitionedRelation, Partitions
 from deductdb.execution.cluster.placement import (
     Placement,
     copy_of,
@@ -19,13 +19,13 @@ from deductdb.execution.cluster.placement import (
     partial_step,
     place,
 )
-from deductdb.execution.cluster.sites import Partitioned, Sites
+from deductdb.execution.cluster.server import PartitionServer
 from deductdb.execution.context import Context, StepStats
 from deductdb.execution.limits import predicates_of
 from deductdb.execution.native.backend import NativeBackend
 from deductdb.execution.native.layout import functions_of
-from deductdb.execution.native.site import code_relation, load_pieces
-from deductdb.execution.native.store import Store
+from deductdb.execution.native.partition import code_relation, load_pieces
+from deductdb.execution.native.store import RelationStore
 from deductdb.execution.native.tables import LoadedTable
 from deductdb.values.kinds import Row, Value
 
@@ -38,9 +38,9 @@ class ClusterBackend:
     def __init__(
         self,
         plan: Plan,
-        store: Store,
+        store: RelationStore,
         tables: Mapping[str, LoadedTable],
-        connection: Connection,
+        connection: ClusterConnection,
         context: Context,
     ) -> None:
         self._native = NativeBackend(plan, store, context)
@@ -48,10 +48,10 @@ class ClusterBackend:
         self._tables = tables
         self._connection = connection
         self._context = context
-        self._partitioned: dict[str, Partitioned] = {}
-        self._copied: dict[Sites, set[str]] = {}
-        """The sites in use, with the client's relations of which they have a copy."""
-        self._answering: set[Sites] = set()
+        self._partitioned: dict[str, PartitionedRelation] = {}
+        self._copied: dict[Partitions, set[str]] = {}
+        """The partitions in use, with the client's relations of which they have a copy."""
+        self._answering: set[Partitions] = set()
         self._parts = count()
         self._failed = False
         self._rolled_up = set(store.derived)
@@ -60,31 +60,33 @@ class ClusterBackend:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        for sites in self._copied:
-            sites.on_wait = lambda: None
-            if kind or sites not in self._answering:
-                sites.close()
+        for partitions in self._copied:
+            partitions.on_wait = lambda: None
+            if kind or partitions not in self._answering:
+                partitions.close()
 
     def close_over(self, step: Define, stats: StepStats | None) -> bool:
         self._fetch(walk.scans(step))
         if not isinstance(step.source, TCPO):
             return self._native.close_over(step, stats)
-        machine, course = self._store.machine, tcpo.Course()
-        machine.activity = f"deriving {predicates_of(step)} on the cluster"
-        machine.detail = lambda: f": {sum(course.new_rows):,} rows" if course.new_rows else ""
-        edges = code_relation(machine, self._store.source(step.source.edges)[0])
-        sites = Sites(self._connection)
-        sites.on_wait = machine.look_around
-        self._copied[sites] = set()
+        execution, closure_stats = self._store.execution, tcpo.ClosureStats()
+        execution.activity = f"deriving {predicates_of(step)} on the cluster"
+        execution.detail = lambda: (
+            f": {sum(closure_stats.new_rows):,} rows" if closure_stats.new_rows else ""
+        )
+        edges = code_relation(execution, self._store.source(step.source.edges)[0])
+        partitions = Partitions(self._connection)
+        partitions.on_wait = execution.poll
+        self._copied[partitions] = set()
         exchanges = step.source.partitioned
         closure = tcpo.close_over(
-            sites, step.relation, edges, exchanges, self._context.options, course
+            partitions, step.relation, edges, exchanges, self._context.options, closure_stats
         )
         self._partitioned[step.relation] = closure
         if stats and self._context.stats:
-            stats.new_rows, stats.derived = course.new_rows, course.derived
+            stats.new_rows, stats.derived = closure_stats.new_rows, closure_stats.derived
             self._context.stats.notes += tcpo.describe(
-                predicates_of(step), closure, course, exchanges
+                predicates_of(step), closure, closure_stats, exchanges
             )
         return True
 
@@ -94,28 +96,32 @@ class ClusterBackend:
         places = [None if repeated else self._place(branch) for branch in branches]
         functions = functions_of(step)
         placed = [each for each in places if each]
-        if len(placed) == len(places) and len({each.relation.sites for each in placed}) == 1:
-            sites = placed[0].relation.sites
+        if len(placed) == len(places) and len({each.relation.partitions for each in placed}) == 1:
+            partitions = placed[0].relation.partitions
             owned = frozenset.intersection(*(each.owned for each in placed))
             if groups := [column for column in sorted(owned) if functions[column] is None]:
-                self._partitioned[step.relation] = self._on_sites(sites, step, groups[0], stats)
+                self._partitioned[step.relation] = self._on_partitions(
+                    partitions, step, groups[0], stats
+                )
                 return len(self._partitioned[step.relation])
             if any(functions) and (merging := merging_functions(functions, owned)):
-                part = self._gather(sites, replace(step, relation=self._part_name(step)), stats)
+                part = self._gather(
+                    partitions, replace(step, relation=self._part_name(step)), stats
+                )
                 merge = Aggregate(Union((copy_of(part, step.arity),)), merging)
-                return self._here(replace(step, source=merge), [part], stats)
+                return self._on_client(replace(step, source=merge), [part], stats)
 
         local, parts = list(branches), []
         for number, (branch, placement) in enumerate(zip(branches, places, strict=True)):
             if placement and isinstance(branch, Project):
                 remote, local[number] = partial_step(self._part_name(step), branch, functions)
-                parts.append(self._gather(placement.relation.sites, remote, stats))
+                parts.append(self._gather(placement.relation.partitions, remote, stats))
         if parts:
             union = Union(tuple(local))
             step = replace(
                 step, source=Aggregate(union, tuple(functions)) if any(functions) else union
             )
-        return self._here(step, parts, stats)
+        return self._on_client(step, parts, stats)
 
     def _place(self, branch: object) -> Placement | None:
         """A join moves whichever is smaller: the partitioned relation, or the others."""
@@ -130,47 +136,51 @@ class ClusterBackend:
     def _part_name(self, step: Define) -> str:
         return f"{step.relation}#part{next(self._parts)}"
 
-    def _here(self, step: Define, parts: Sequence[str], stats: StepStats | None) -> int:
+    def _on_client(self, step: Define, parts: Sequence[str], stats: StepStats | None) -> int:
         self._fetch(walk.scans(step))
         added = self._native.define(step, stats)
         for name in parts:
             self._native.release(name)
         return added
 
-    def _on_sites(
-        self, sites: Sites, step: Define, column: int | None, stats: StepStats | None
-    ) -> Partitioned:
-        self._store.machine.activity = f"deriving {predicates_of(step)} on the cluster"
-        self._store.machine.detail = str
-        self._copy(sites, self._local_scans(step))
-        results = sites.call(Host.define, replace(step, audits=tuple), self._store.parameters)
+    def _on_partitions(
+        self, partitions: Partitions, step: Define, column: int | None, stats: StepStats | None
+    ) -> PartitionedRelation:
+        self._store.execution.activity = f"deriving {predicates_of(step)} on the cluster"
+        self._store.execution.detail = str
+        self._copy(partitions, self._local_scans(step))
+        results = partitions.call(
+            PartitionServer.define, replace(step, audits=tuple), self._store.parameters
+        )
         sizes, derived, failures = zip(*results, strict=True)
         self._failed |= any(failures)
         if stats:
             stats.derived += sum(derived)
-        return Partitioned(sites, step.relation, step.arity, column, sizes)
+        return PartitionedRelation(partitions, step.relation, step.arity, column, sizes)
 
-    def _gather(self, sites: Sites, step: Define, stats: StepStats | None) -> str:
-        """Runs a step on the sites, and brings all their rows here under its name."""
-        self._bring(self._on_sites(sites, step, None, stats))
-        sites.call(Host.release, step.relation)
+    def _gather(self, partitions: Partitions, step: Define, stats: StepStats | None) -> str:
+        """Runs a step on the partitions, and brings all their rows here under its name."""
+        self._collect_rows(self._on_partitions(partitions, step, None, stats))
+        partitions.call(PartitionServer.release, step.relation)
         return step.relation
 
-    def _copy(self, sites: Sites, scans: Iterable[Scan]) -> None:
+    def _copy(self, partitions: Partitions, scans: Iterable[Scan]) -> None:
         for scan in scans:
-            if scan.relation not in self._copied[sites]:
-                rows = code_relation(self._store.machine, self._store.source(scan)[0])
+            if scan.relation not in self._copied[partitions]:
+                rows = code_relation(self._store.execution, self._store.source(scan)[0])
                 table = self._tables.get(scan.relation)
-                sites.call(Host.load, scan.relation, rows, table.columns if table else None)
-                self._copied[sites].add(scan.relation)
+                partitions.call(
+                    PartitionServer.load, scan.relation, rows, table.columns if table else None
+                )
+                self._copied[partitions].add(scan.relation)
 
     def _fetch(self, scans: Iterable[Scan]) -> None:
         for scan in scans:
             if scan.relation in self._partitioned and scan.relation not in self._store.derived:
-                self._bring(self._partitioned[scan.relation])
+                self._collect_rows(self._partitioned[scan.relation])
 
-    def _bring(self, relation: Partitioned) -> None:
-        rows = load_pieces(self._store.machine, relation.width, relation.pieces())
+    def _collect_rows(self, relation: PartitionedRelation) -> None:
+        rows = load_pieces(self._store.execution, relation.width, relation.pieces())
         rows.is_set = relation.column is not None
         self._store.derived[relation.name] = rows
 
@@ -183,9 +193,9 @@ class ClusterBackend:
 
     def rows(self, branch: Project, limit: int | None = None) -> Iterator[Row]:
         if limit and (placement := self._place(branch)):
-            sites = placement.relation.sites
-            self._copy(sites, self._local_scans(branch))
-            found = sites.call(Host.rows, branch, self._store.parameters, limit)
+            partitions = placement.relation.partitions
+            self._copy(partitions, self._local_scans(branch))
+            found = partitions.call(PartitionServer.rows, branch, self._store.parameters, limit)
             return iter([row for rows in found for row in rows][:limit])
         self._fetch(walk.scans(branch))
         return self._native.rows(branch, limit)
@@ -197,15 +207,15 @@ class ClusterBackend:
     def release(self, relation: str) -> None:
         self._native.release(relation)
         holder = self._partitioned.pop(relation, None)
-        for sites, copies in self._copied.items():
-            if relation in copies or (holder is not None and holder.sites is sites):
-                sites.call(Host.release, relation)
+        for partitions, copies in self._copied.items():
+            if relation in copies or (holder is not None and holder.partitions is partitions):
+                partitions.call(PartitionServer.release, relation)
 
     def answer(self, relation: str) -> Answer:
         found = self._partitioned.get(relation)
         if found is not None and relation not in self._store.derived:
             if len(found) > FEW_ROWS:
-                self._answering.add(found.sites)
+                self._answering.add(found.partitions)
                 return PartitionedAnswer(found)
-            self._bring(found)
+            self._collect_rows(found)
         return self._native.answer(relation)

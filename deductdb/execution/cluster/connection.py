@@ -17,12 +17,12 @@ from deductdb.execution.cluster.local import LocalWorkers
 
 SECONDS_TO_CONNECT = 10
 SECONDS_OF_SILENCE = 30
-_SECONDS_BETWEEN_LOOKS = 0.05
+_SECONDS_BETWEEN_POLLS = 0.05
 _SECONDS_BETWEEN_PINGS = 1
 _VERSION = "deductdb:__version__"
 
 
-class Connection:
+class ClusterConnection:
     def __init__(self, target: Any) -> None:
         self._local = LocalWorkers(target) if isinstance(target, int) else None
         self.client: Client
@@ -57,7 +57,7 @@ class Connection:
                 raise ClusterError(
                     "the cluster has no workers", hint="start some with `dask worker ADDRESS`"
                 )
-            sleep(_SECONDS_BETWEEN_LOOKS)
+            sleep(_SECONDS_BETWEEN_POLLS)
         versions = self.wait(self.send(addresses, pkgutil.resolve_name, _VERSION))
         for address in addresses:
             _check_version(address, versions[address])
@@ -85,15 +85,15 @@ class Connection:
         self,
         request: Future[Any],
         workers: Sequence[str] = (),
-        look: Callable[[], None] = lambda: None,
+        poll: Callable[[], None] = lambda: None,
     ) -> Any:
         """Waits for as long as these workers show life; with none, for a limited time."""
         heard = monotonic()
         ping: Future[Any] | None = None
         try:
-            while not wait([request], _SECONDS_BETWEEN_LOOKS).done:
+            while not wait([request], _SECONDS_BETWEEN_POLLS).done:
                 self.check_open()
-                look()
+                poll()
                 if ping and ping.done():
                     heard, ping = monotonic(), None
                 elif workers and not ping and monotonic() > heard + _SECONDS_BETWEEN_PINGS:

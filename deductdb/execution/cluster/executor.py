@@ -14,7 +14,7 @@ from deductdb.execution.steps import run_steps
 from deductdb.storage.reader import TableReader
 
 if TYPE_CHECKING:
-    from deductdb.execution.cluster.connection import Connection
+    from deductdb.execution.cluster.connection import ClusterConnection
 
 MOST_LOCAL_WORKERS = 256
 
@@ -26,7 +26,7 @@ class ClusterExecutor:
         _check_target(target)
         self._reader = reader
         self._target = target
-        self._connection: Connection | None = None
+        self._connection: ClusterConnection | None = None
         self._lock = threading.Lock()
 
     def takes(self, plan: Plan) -> bool:
@@ -34,30 +34,30 @@ class ClusterExecutor:
 
     def run(self, plan: Plan, context: Context) -> list[Answer]:
         from deductdb.execution.cluster.backend import ClusterBackend
-        from deductdb.execution.native.context import Machine
-        from deductdb.execution.native.store import Store
+        from deductdb.execution.native.context import ExecutionContext
+        from deductdb.execution.native.store import RelationStore
         from deductdb.execution.native.tables import TableCache
 
         connection = self._connect(context)
         cache = TableCache(self._reader, plan)
-        with cache.pool.lock, Machine(cache.pool, context) as machine:
+        with cache.dictionary.lock, ExecutionContext(cache.dictionary, context) as execution:
             began = perf_counter()
-            tables = cache.load(machine, plan)
+            tables = cache.load(execution, plan)
             if stats := context.stats:
                 stats.executor, stats.reason = "cluster", "the plan has a TCPO"
                 stats.load_seconds += perf_counter() - began
-            store = Store(machine, tables, context.parameters)
+            store = RelationStore(execution, tables, context.parameters)
             with ClusterBackend(plan, store, tables, connection, context) as backend:
                 return run_steps(plan, backend, context)
 
-    def _connect(self, context: Context) -> "Connection":
-        from deductdb.execution.cluster.connection import Connection
+    def _connect(self, context: Context) -> "ClusterConnection":
+        from deductdb.execution.cluster.connection import ClusterConnection
 
         with self._lock:
             if context.progress:
                 context.progress("reaching the cluster")
             if self._connection is None or not self._connection.is_open:
-                self._connection = Connection(self._target)
+                self._connection = ClusterConnection(self._target)
             return self._connection
 
     def close(self) -> None:

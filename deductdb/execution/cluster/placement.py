@@ -1,4 +1,4 @@
-"""Which work over a partitioned relation each site can do on its own part."""
+"""Which work over a partitioned relation each partition can do on its own part."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from deductdb.algebra.plan import (
     Scan,
     Union,
 )
-from deductdb.execution.cluster.sites import Partitioned
+from deductdb.execution.cluster.partitions import PartitionedRelation
 from deductdb.values import expressions
 from deductdb.values.aggregates import COUNTING_AGGREGATES
 from deductdb.values.expressions import Call, Constant, Variable
@@ -32,13 +32,13 @@ _MERGED_BY: Mapping[str | None, str | None] = {
 class Placement:
     """A branch whose matches each come from one row of a partitioned relation."""
 
-    relation: Partitioned
+    relation: PartitionedRelation
     owned: frozenset[int]
     """The outputs that hold the value by which it is partitioned."""
 
 
-def place(branch: Project, partitioned: Mapping[str, Partitioned]) -> Placement | None:
-    """None if a match may need rows of several sites, or a function of the client."""
+def place(branch: Project, partitioned: Mapping[str, PartitionedRelation]) -> Placement | None:
+    """None if a match may need rows of several partitions, or a function of the client."""
     scans = [scan for scan in walk.scans(branch) if scan.relation in partitioned]
     if len(scans) != 1 or _calls_client(branch):
         return None
@@ -68,7 +68,7 @@ def _calls_client(branch: Project) -> bool:
 def merging_functions(
     functions: Sequence[str | None], owned: frozenset[int]
 ) -> tuple[str | None, ...] | None:
-    """Those that give an aggregate's result from the sites' results, if there are any."""
+    """Those that give an aggregate's result from the partitions' results, if there are any."""
     for column, function in enumerate(functions):
         if function not in _MERGED_BY or (function == "count_distinct" and column not in owned):
             return None
@@ -83,7 +83,7 @@ def copy_of(name: str, width: int) -> Project:
 def partial_step(
     name: str, branch: Project, functions: Sequence[str | None]
 ) -> tuple[Define, Project]:
-    """A step for the sites, and a branch over its rows that stands in for the given one."""
+    """A step for the partitions, and a branch over its rows that stands in for the given one."""
     width = len(branch.outputs)
     copy = copy_of(name, width)
     if COUNTING_AGGREGATES.isdisjoint(functions):

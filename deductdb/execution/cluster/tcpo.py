@@ -6,9 +6,9 @@ from itertools import count, zip_longest
 
 import numpy
 
-from deductdb.execution.cluster.host import Host, Report
-from deductdb.execution.cluster.sites import Partitioned, Sites
-from deductdb.execution.native.site import Coded, Codes, Nodes
+from deductdb.execution.cluster.partitions import PartitionedRelation, Partitions
+from deductdb.execution.cluster.server import PartitionServer, TurnReport
+from deductdb.execution.native.partition import Codes, EncodedRows, NodeOwners
 from deductdb.options import Options
 from deductdb.values.compare import canonical
 from deductdb.values.kinds import Value
@@ -18,56 +18,68 @@ _MOST_ROUNDS_SHOWN = 40
 
 
 @dataclass(slots=True)
-class Course:
+class ClosureStats:
     """How a closure went."""
 
     new_rows: list[int] = field(default_factory=list)
     derived: int = 0
     sent: list[tuple[int, int]] = field(default_factory=list)
-    """The tuples and bytes that went from one site to another in each round."""
+    """The tuples and bytes that went from one partition to another in each round."""
 
 
 def close_over(
-    sites: Sites, name: str, edges: Coded, partitioned: bool, options: Options, course: Course
-) -> Partitioned:
-    classes = _classes(edges.values, any(edges.loose))
-    owners = (classes.astype(numpy.uint64) * _GOLDEN >> numpy.uint64(40)) % len(sites)
-    nodes = Nodes(edges.values, owners.astype(numpy.uint16), edges.loose)
-    sites.call(Host.open, name, nodes, sites.addresses, options)
+    partitions: Partitions,
+    name: str,
+    edges: EncodedRows,
+    partitioned: bool,
+    options: Options,
+    closure_stats: ClosureStats,
+) -> PartitionedRelation:
+    classes = _classes(edges.values, any(edges.may_hold_floats))
+    owners = (classes.astype(numpy.uint64) * _GOLDEN >> numpy.uint64(40)) % len(partitions)
+    nodes = NodeOwners(edges.values, owners.astype(numpy.uint16), edges.may_hold_floats)
+    partitions.call(PartitionServer.open, name, nodes, partitions.addresses, options)
     if not partitioned:
-        sizes, rounds, derived = zip(*sites.call(Host.close_alone, edges.codes), strict=True)
-        course.new_rows = list(map(sum, zip_longest(*rounds, fillvalue=0)))
-        course.derived = sum(derived)
-        return Partitioned(sites, name, 2, 0, sizes)
+        sizes, rounds, derived = zip(
+            *partitions.call(PartitionServer.close_locally, edges.codes), strict=True
+        )
+        closure_stats.new_rows = list(map(sum, zip_longest(*rounds, fillvalue=0)))
+        closure_stats.derived = sum(derived)
+        return PartitionedRelation(partitions, name, 2, 0, sizes)
 
     steps = _with_equal_ends(edges.codes, classes)
-    for site in range(len(sites)):
-        seeds = edges.codes[owners[edges.codes[:, 0]] == site]
-        sites.call(Host.take_edges, seeds, steps[owners[steps[:, 1]] == site], site=site)
+    for partition in range(len(partitions)):
+        seeds = edges.codes[owners[edges.codes[:, 0]] == partition]
+        partitions.call(
+            PartitionServer.take_edges,
+            seeds,
+            steps[owners[steps[:, 1]] == partition],
+            partition=partition,
+        )
     for number in count(1):
-        if not _run_round(lambda: sites.call(Host.turn, number), course):  # noqa: B023
+        if not _run_round(lambda: partitions.call(PartitionServer.turn, number), closure_stats):  # noqa: B023
             break
-    return Partitioned(sites, name, 2, 0, sites.call(Host.finish))
+    return PartitionedRelation(partitions, name, 2, 0, partitions.call(PartitionServer.finish))
 
 
-def _run_round(turn: Callable[[], list[Report]], course: Course) -> bool:
-    """Says whether any site had a delta. A large one is joined in turns, to bound the mail."""
+def _run_round(turn: Callable[[], list[TurnReport]], closure_stats: ClosureStats) -> bool:
+    """Says whether any partition had a delta. A large one takes turns, to keep inboxes small."""
     reports = latest = turn()
     while any(report.has_more for report in latest):
         latest = turn()
         reports = reports + latest
-    course.new_rows.append(sum(report.new for report in reports))
-    if course.new_rows[-1]:
-        course.derived += sum(report.derived for report in reports)
-        course.sent.append(
+    closure_stats.new_rows.append(sum(report.new for report in reports))
+    if closure_stats.new_rows[-1]:
+        closure_stats.derived += sum(report.derived for report in reports)
+        closure_stats.sent.append(
             (sum(r.tuples_sent for r in reports), sum(r.bytes_sent for r in reports))
         )
-    return bool(course.new_rows[-1])
+    return bool(closure_stats.new_rows[-1])
 
 
-def _classes(values: list[Value], loose: bool) -> Codes:
+def _classes(values: list[Value], may_hold_floats: bool) -> Codes:
     """For each value, the place of the first that equals it. Its hash is taken of that."""
-    if not loose:
+    if not may_hold_floats:
         return numpy.arange(len(values), dtype=numpy.uint32)
     first: dict[Value, int] = {}
     places = [first.setdefault(canonical(value), place) for place, value in enumerate(values)]
@@ -75,7 +87,7 @@ def _classes(values: list[Value], loose: bool) -> Codes:
 
 
 def _with_equal_ends(edges: Codes, classes: Codes) -> Codes:
-    """Sites join by id, so an edge to 1 is repeated as an edge to 1.0 where both occur."""
+    """Partitions join by id, so an edge to 1 is repeated as an edge to 1.0 where both occur."""
     order = numpy.argsort(classes, kind="stable").astype(numpy.uint32)
     sizes = numpy.bincount(classes)
     starts = numpy.cumsum(sizes) - sizes
@@ -87,19 +99,23 @@ def _with_equal_ends(edges: Codes, classes: Codes) -> Codes:
     return numpy.concatenate(parts)
 
 
-def describe(label: str, closure: Partitioned, course: Course, partitioned: bool) -> list[str]:
+def describe(
+    label: str, closure: PartitionedRelation, closure_stats: ClosureStats, partitioned: bool
+) -> list[str]:
     """The lines that `--stats` shows."""
     form = "edges partitioned" if partitioned else "edges copied, 0 tuples and 0 bytes sent"
-    sites = closure.sites
-    lines = [f"{label}: TCPO on {len(sites)} site{'s' * (len(sites) > 1)}, {form}"]
-    spans = [(f"round {number}", [sent]) for number, sent in enumerate(course.sent, 1)]
+    partitions = closure.partitions
+    lines = [f"{label}: TCPO on {len(partitions)} site{'s' * (len(partitions) > 1)}, {form}"]
+    spans = [(f"round {number}", [sent]) for number, sent in enumerate(closure_stats.sent, 1)]
     if len(spans) > _MOST_ROUNDS_SHOWN:
         rest = f"rounds {_MOST_ROUNDS_SHOWN} to {len(spans)}"
-        spans[_MOST_ROUNDS_SHOWN - 1 :] = [(rest, course.sent[_MOST_ROUNDS_SHOWN - 1 :])]
+        spans[_MOST_ROUNDS_SHOWN - 1 :] = [(rest, closure_stats.sent[_MOST_ROUNDS_SHOWN - 1 :])]
     for span, sent in spans:
         tuples, size = map(sum, zip(*sent, strict=True))
         lines.append(f"  {span}: {tuples:,} tuples and {size:,} bytes sent")
-    for number, (address, size) in enumerate(zip(sites.addresses, closure.sizes, strict=True), 1):
+    for number, (address, size) in enumerate(
+        zip(partitions.addresses, closure.sizes, strict=True), 1
+    ):
         share = size / max(len(closure), 1)
         lines.append(f"  site {number} ({address}): {size:,} rows, a share of {share:.0%}")
     return lines

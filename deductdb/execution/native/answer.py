@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from deductdb.execution.answer import Answer
 from deductdb.execution.context import Context
-from deductdb.execution.native.context import Machine
-from deductdb.execution.native.dictionary import ValuePool, column_at
+from deductdb.execution.native.context import ExecutionContext
+from deductdb.execution.native.dictionary import ValueDictionary, column_at
 from deductdb.execution.native.jit.memory import Ids
 from deductdb.execution.native.relations import Relation
-from deductdb.execution.native.runtime.decoding import renumber
+from deductdb.execution.native.runtime.values.encoding import renumber
 from deductdb.options import Options
 from deductdb.values.kinds import Row, Value
 
@@ -17,27 +17,29 @@ _READING = Context(Options(threads=1))
 
 
 class NativeAnswer(Answer):
-    def __init__(self, relation: Relation, pool: ValuePool) -> None:
+    def __init__(self, relation: Relation, dictionary: ValueDictionary) -> None:
         self._relation = relation
-        self._pool = pool
-        self._width = len(relation.loose)
+        self._dictionary = dictionary
+        self._width = len(relation.may_hold_floats)
 
     def __len__(self) -> int:
         return len(self._relation)
 
     def _chunks(self) -> Iterator[tuple[Ids, int]]:
-        with Machine(self._pool, _READING) as machine:
-            yield from self._relation.chunks(machine)
+        with ExecutionContext(self._dictionary, _READING) as execution:
+            yield from self._relation.chunks(execution)
 
     def batches(self) -> Iterator[Sequence[Row]]:
         width = self._width
         for ids, count in self._chunks():
-            columns = [self._pool.decode(column_at(ids + at, width, count)) for at in range(width)]
+            columns = [
+                self._dictionary.decode(column_at(ids + at, width, count)) for at in range(width)
+            ]
             yield list(zip(*columns, strict=True)) if columns else [()] * count
 
     def coded_column(self, index: int) -> tuple["array[int]", Sequence[Value]]:
         codes = array("I", [0]) * len(self)
-        id_count = self._pool.native.size
+        id_count = self._dictionary.native.size
         distinct, places = Ids.new(min(len(self), id_count)), Ids.new(id_count)
         into = Ids(codes.buffer_info()[0])
         found = 0
@@ -46,4 +48,4 @@ class NativeAnswer(Answer):
                 column_at(ids + index, self._width, count), into, distinct, places, found
             )
             into += count
-        return codes, self._pool.decode(column_at(distinct, 1, found))
+        return codes, self._dictionary.decode(column_at(distinct, 1, found))

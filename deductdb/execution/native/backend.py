@@ -22,15 +22,15 @@ from deductdb.execution.context import Context, StepStats
 from deductdb.execution.limits import endless, first_position, predicates_of
 from deductdb.execution.native import layout
 from deductdb.execution.native.answer import NativeAnswer
+from deductdb.execution.native.codegen.compiler import CompiledBranch, compile_branches
 from deductdb.execution.native.codegen.sinks import GroupSink, PairSink, RowSink, Sink
-from deductdb.execution.native.compiler import CompiledBranch, compile_branches
-from deductdb.execution.native.fixpoint import Loop
+from deductdb.execution.native.fixpoint import FixpointLoop
 from deductdb.execution.native.jit.engine import Effort
 from deductdb.execution.native.looseness import Looseness
 from deductdb.execution.native.relations import PairRelation, Relation, RowRelation, load_rows
-from deductdb.execution.native.runtime.closure import close_condensed
-from deductdb.execution.native.store import Store
-from deductdb.execution.native.tasks import Schedule, build_arrangements
+from deductdb.execution.native.runtime.evaluation.closure import close_condensed
+from deductdb.execution.native.store import RelationStore
+from deductdb.execution.native.tasks import Schedule
 from deductdb.options import DEFAULT_MAX_WORK
 from deductdb.storage.reader import Batch
 from deductdb.values.expressions import Variable
@@ -44,20 +44,20 @@ _ROWS_WORTH_EFFORT = 20_000
 
 
 @dataclass(frozen=True, slots=True)
-class _Prepared:
+class _CompiledStep:
     sink: Sink
     branches: Sequence[CompiledBranch]
     schedule: Schedule
 
 
 class NativeBackend:
-    def __init__(self, plan: Plan, store: Store, context: Context) -> None:
+    def __init__(self, plan: Plan, store: RelationStore, context: Context) -> None:
         self._store = store
-        self._machine = store.machine
+        self._execution = store.execution
         self._context = context
         self._facts = count()
         self._temporary: list[str] = []
-        self._repeated: dict[str, _Prepared | None] = {}
+        self._repeated: dict[str, _CompiledStep | None] = {}
         for step in plan.steps:
             for define in walk.defines(step) if isinstance(step, RollUp) else ():
                 self._repeated[define.relation] = None
@@ -66,15 +66,17 @@ class NativeBackend:
     def define(self, step: Define, stats: StepStats | None) -> int:
         if step.relation not in self._repeated and (counted := layout.counted_scan(step)):
             size = len(self._store.source(counted)[0])
-            self._store.derived[step.relation] = load_rows(self._machine, 1, [Batch(1, [[size]])])
+            self._store.derived[step.relation] = load_rows(self._execution, 1, [Batch(1, [[size]])])
             return 1
         prepared = self._repeated.get(step.relation) or self._prepare(step, stats)
         relation = self._store.derived[step.relation]
         self._run_seeds([prepared.sink], prepared.schedule, stats)
         if isinstance(prepared.sink, GroupSink):
-            prepared.sink.finish(self._machine, step)
+            prepared.sink.finish(self._execution, step)
         added = (
-            relation.publish(self._machine) if isinstance(relation, RowRelation) else len(relation)
+            relation.publish(self._execution)
+            if isinstance(relation, RowRelation)
+            else len(relation)
         )
         _record_times(stats, prepared.branches, prepared.schedule)
         if step.relation in self._repeated:
@@ -84,7 +86,7 @@ class NativeBackend:
             self._drop_facts()
         return added
 
-    def _prepare(self, step: Define, stats: StepStats | None) -> _Prepared:
+    def _prepare(self, step: Define, stats: StepStats | None) -> _CompiledStep:
         branches = self._branches([step])
         repeated = step.relation in self._repeated
         if not repeated:
@@ -93,7 +95,7 @@ class NativeBackend:
         self._announce(step, [relation])
         sink = _sink(step, relation, only_branch=len(branches) == 1 and not repeated)
         compiled = self._compile([(branch, sink) for _, branch in branches])
-        return _Prepared(sink, compiled, _schedule(compiled, stats))
+        return _CompiledStep(sink, compiled, _schedule(compiled, stats))
 
     def fixpoint(self, step: Fixpoint, stats: StepStats | None) -> None:
         seeds, rounds = self._branches(step.seeds), self._branches(step.rounds)
@@ -117,16 +119,16 @@ class NativeBackend:
         seeding = _schedule(first, stats)
         self._run_seeds(list(sinks.values()), seeding, stats)
         works = [each.work for each in later]
-        loop = Loop(self._machine, list(relations.values()), works, stats is not None)
+        loop = FixpointLoop(self._execution, list(relations.values()), works, stats is not None)
         self._limit_work(step, [branch for _, branch in rounds])
         new_rows = loop.run() if carried is None else loop.run_by_page()
-        self._machine.lift_limit()
+        self._execution.lift_limit()
         for relation in relations.values():
             relation.seal()
         self._drop_facts()
         if stats:
             stats.new_rows = new_rows
-            stats.derived += self._machine.take_derived()
+            stats.derived += self._execution.take_derived()
         _record_times(stats, first, seeding)
         _record_times(stats, later, loop.deriving)
 
@@ -139,26 +141,26 @@ class NativeBackend:
             # Large tables need more than any fixed limit. One that was lowered is meant as it is.
             if options.max_work >= DEFAULT_MAX_WORK:
                 steps += _STEPS_PER_INPUT_ROW * self._input_rows(rules)
-            self._machine.limit_work(steps, per_group, lambda: endless(step, options))
+            self._execution.limit_work(steps, per_group, lambda: endless(step, options))
 
     def close_over(self, step: Define, stats: StepStats | None) -> bool:
         if not isinstance(step.source, CondensedClosure):
             return False
         edges, _ = self._store.source(step.source.edges)
-        if any(edges.loose):
+        if any(edges.may_hold_floats):
             return False
         # Without nulls in between, the closure of the reversed edges is the reversed closure.
         key = (edges.arrangement[0] or 0) if isinstance(edges, PairRelation) else 0
         closure = self._store.derived[step.relation] = PairRelation(2, 1, key)
         self._announce(step, [closure])
-        sets = edges.sets(self._machine, (key, 1 - key))
-        build_arrangements(self._machine)
-        self._machine.take_derived()
-        close_condensed(self._machine.worker, sets, closure.store.native, len(edges))
-        self._machine.check()
+        sets = edges.sets(self._execution, (key, 1 - key))
+        self._execution.build_arrangements()
+        self._execution.take_derived()
+        close_condensed(self._execution.worker, sets, closure.store.native, len(edges))
+        self._execution.check()
         if stats:
             stats.new_rows = [len(closure)]
-            stats.derived += self._machine.take_derived()
+            stats.derived += self._execution.take_derived()
         return True
 
     def set_parameter(self, name: str, value: Value) -> None:
@@ -169,12 +171,12 @@ class NativeBackend:
         relation = RowRelation(looseness.outputs)
         sink = RowSink(relation, only_branch=limit is None, limit=limit)
         compiled = self._compile([(branch, sink)])
-        _schedule(compiled, None).run(self._machine)
+        self._execution.execute(_schedule(compiled, None))
         relation.seal()
-        return iter(NativeAnswer(relation, self._machine.pool))
+        return iter(NativeAnswer(relation, self._execution.dictionary))
 
     def take_failure(self) -> bool:
-        return self._machine.take_failure()
+        return self._execution.take_failure()
 
     def release(self, relation: str) -> None:
         self._store.derived.pop(relation, None)
@@ -183,12 +185,12 @@ class NativeBackend:
     def answer(self, relation: str) -> Answer:
         found = self._store.derived.get(relation, RowRelation(()))
         found.drop_arrangements()
-        return NativeAnswer(found, self._machine.pool)
+        return NativeAnswer(found, self._execution.dictionary)
 
     def _announce(self, step: Step, relations: Sequence[Relation]) -> None:
-        self._machine.activity = f"deriving {predicates_of(step)}"
-        self._machine.position = first_position(step)
-        self._machine.detail = lambda: f": {sum(map(len, relations)):,} rows"
+        self._execution.activity = f"deriving {predicates_of(step)}"
+        self._execution.position = first_position(step)
+        self._execution.detail = lambda: f": {sum(map(len, relations)):,} rows"
 
     def _branches(self, defines: Sequence[Define]) -> list[tuple[Define, Project]]:
         return [
@@ -203,7 +205,7 @@ class NativeBackend:
     def _scan_facts(self, facts: Values, arity: int) -> Project:
         name = f"#facts{next(self._facts)}"
         batches = [Batch(len(facts.rows), list(zip(*facts.rows, strict=True)))]
-        self._store.derived[name] = load_rows(self._machine, arity, batches)
+        self._store.derived[name] = load_rows(self._execution, arity, batches)
         self._temporary.append(name)
         columns = tuple(map(str, range(arity)))
         return Project(Scan(name, columns), tuple(map(Variable, columns)))
@@ -226,12 +228,12 @@ class NativeBackend:
     ) -> None:
         for sink in sinks:
             if isinstance(sink, GroupSink):
-                sink.begin(self._machine)
+                sink.begin(self._execution)
         if stats:
-            self._machine.take_derived()
-        schedule.run(self._machine)
+            self._execution.take_derived()
+        self._execution.execute(schedule)
         if stats:
-            stats.derived += self._machine.take_derived()
+            stats.derived += self._execution.take_derived()
 
 
 def _sink(define: Define, relation: Relation, only_branch: bool) -> Sink:

@@ -7,10 +7,10 @@ from typing import Any
 
 from deductdb.algebra.plan import Define, Reduce
 from deductdb.execution.limits import aggregate_error
-from deductdb.execution.native.dictionary import ValuePool
-from deductdb.execution.native.runtime.comparing import EQUAL, GREATER, LESS
-from deductdb.execution.native.runtime.dictionary import Cell
-from deductdb.execution.native.runtime.totals import Total
+from deductdb.execution.native.dictionary import ValueDictionary
+from deductdb.execution.native.runtime.rows.aggregation import Accumulator
+from deductdb.execution.native.runtime.values.comparison import EQUAL, GREATER, LESS
+from deductdb.execution.native.runtime.values.dictionary import Cell
 from deductdb.execution.native.runtime.worker import APPLY, ORDER, SPILL, Worker
 from deductdb.values import aggregates
 from deductdb.values.compare import sort_key
@@ -18,12 +18,12 @@ from deductdb.values.evaluate import UserFunctions, implementation
 from deductdb.values.kinds import Failure, Value
 
 
-class Services:
-    def __init__(self, pool: ValuePool, functions: UserFunctions) -> None:
-        self._pool = pool
+class Callbacks:
+    def __init__(self, dictionary: ValueDictionary, functions: UserFunctions) -> None:
+        self._dictionary = dictionary
         self._user_functions = functions
         self._functions: list[tuple[Callable[..., Value], Any]] = []
-        self._sites: list[tuple[str, Define | Reduce]] = []
+        self._aggregates: list[tuple[str, Define | Reduce]] = []
         self._spills: dict[int, list[Value]] = {}
         self._spill_numbers = count(1)
 
@@ -33,41 +33,46 @@ class Services:
         return len(self._functions) - 1
 
     def aggregate(self, function: str, where: Define | Reduce) -> int:
-        self._sites.append((function, where))
-        return len(self._sites) - 1
+        self._aggregates.append((function, where))
+        return len(self._aggregates) - 1
 
     def serve(self, worker: Worker, request: int) -> int:
         first, second = worker.first, worker.second
         if request == APPLY:
             self._apply(worker, first, Cell(second), worker.third)
         elif request == ORDER:
-            left, right = sort_key(self._pool.read(first)), sort_key(self._pool.read(second))
+            left, right = (
+                sort_key(self._dictionary.read(first)),
+                sort_key(self._dictionary.read(second)),
+            )
             return LESS if left < right else GREATER if left > right else EQUAL
         elif request == SPILL:
-            return self._spill(first, self._pool.read(second))
+            return self._spill(first, self._dictionary.read(second))
         else:
-            self._finish_total(worker, first, Cell(second), Total(worker.third))
+            self._finish_total(worker, first, Cell(second), Accumulator(worker.third))
         return 0
 
     def _apply(self, worker: Worker, number: int, out: Cell, operands: int) -> None:
         function, listed = self._functions[number]
         try:
-            result = function(*map(self._pool.read, listed.from_address(operands)[:]))
+            result = function(*map(self._dictionary.read, listed.from_address(operands)[:]))
         except Failure:
             return
-        self._pool.write(worker, out, result)
+        self._dictionary.write(worker, out, result)
 
     def _spill(self, number: int, value: Value) -> int:
         number = number or next(self._spill_numbers)
         self._spills.setdefault(number, []).append(value)
         return number
 
-    def _finish_total(self, worker: Worker, site: int, out: Cell, total: Total) -> None:
-        function, where = self._sites[site]
+    def _finish_total(self, worker: Worker, aggregate: int, out: Cell, total: Accumulator) -> None:
+        function, where = self._aggregates[aggregate]
         parts = [*self._spills.pop(total.spilled, ()), total.integers]
         if total.has_floats:
             parts += total.high, total.low
         try:
-            self._pool.write(worker, out, aggregates.total_of_parts(function, parts, total.count))
+            self._dictionary.write(
+                worker, out, aggregates.total_of_parts(function, parts, total.count)
+            )
         except Failure as failure:
             raise aggregate_error(where, failure) from None

@@ -7,53 +7,51 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from time import monotonic
 from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from deductdb.errors import Error, LimitError, Position
 from deductdb.execution.context import Context
-from deductdb.execution.native.callbacks import Services
-from deductdb.execution.native.dictionary import ValuePool
+from deductdb.execution.native.callbacks import Callbacks
+from deductdb.execution.native.dictionary import ValueDictionary
 from deductdb.execution.native.jit.intrinsics import POSIX
 from deductdb.execution.native.jit.memory import CACHE_LINE, Bytes, Ids
 from deductdb.execution.native.memory_guard import MemoryGuard
-from deductdb.execution.native.runtime.adding import QUEUE_SIZE
-from deductdb.execution.native.runtime.changes import HINT_BITS, Change
-from deductdb.execution.native.runtime.jobs import help_with_jobs
+from deductdb.execution.native.runtime.bitmaps.changes import HINT_BITS, Change
+from deductdb.execution.native.runtime.bitmaps.insertion import QUEUE_SIZE
+from deductdb.execution.native.runtime.evaluation.jobs import help_with_jobs, run_job
 from deductdb.execution.native.runtime.worker import (
-    AFFORD,
-    ENDLESS,
+    CHECK_MEMORY,
     FUEL,
-    HIRE,
     LOCKS,
     OUT_OF_MEMORY,
+    OVER_WORK_LIMIT,
     POLL,
     RAISED,
-    Run,
+    START_HELPERS,
+    RunState,
     Worker,
 )
+from deductdb.execution.native.tasks import Schedule, TaskSpec
 from deductdb.options import available_cores
 from deductdb.values.kinds import MAX_INT, Value
 
-if TYPE_CHECKING:
-    from deductdb.execution.native.tasks import Work
-
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _SECONDS_BETWEEN_LOOKS = 0.02
-_STEPS_ALONE = 2 * FUEL
+_SERIAL_STEPS = 2 * FUEL
 
 
-class Machine:
+class ExecutionContext:
     """Machine code runs on the calling thread. Helper threads start once a job needs them."""
 
-    def __init__(self, pool: ValuePool, context: Context) -> None:
-        self.pool = pool
-        self.services = Services(pool, context.functions)
+    def __init__(self, dictionary: ValueDictionary, context: Context) -> None:
+        self.dictionary = dictionary
+        self.callbacks = Callbacks(dictionary, context.functions)
         self.threads = (context.options.threads or available_cores()) if POSIX else 1
         self.activity = "reading the answer"
         """What is going on, for progress and for errors."""
         self.position: Position | None = None
         self.detail: Callable[[], str] = str
-        self.unbuilt: list[Work] = []
+        self.pending_builds: list[TaskSpec] = []
         """What fills the arrangements that have been asked for."""
         self._context = context
         self._raised: BaseException | None = None
@@ -65,11 +63,11 @@ class Machine:
         if context.options.max_memory:
             self._guard = MemoryGuard(context.options.max_memory)
 
-        self.run = Run.new()
-        self.run.pool = pool.native.address
+        self.run = RunState.new()
+        self.run.dictionary = dictionary.native.address
         self.run.threads = self.threads
         self.run.work_limit = MAX_INT
-        self.run.steps_alone = int(os.environ.get("DEDUCTDB_STEPS_ALONE", _STEPS_ALONE))
+        self.run.serial_steps = int(os.environ.get("DEDUCTDB_STEPS_ALONE", _SERIAL_STEPS))
         self._locks = Bytes.new(LOCKS * CACHE_LINE)
         self.run.locks = self._locks.address
         self._workers = Worker.new(self.threads)
@@ -84,7 +82,7 @@ class Machine:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self.dismiss_helpers()
+        self.stop_helpers()
         self._kept.clear()
         self.detail = str
         if isinstance(error, MemoryError):
@@ -121,15 +119,15 @@ class Machine:
                 answer = 0
 
     def _answer(self, worker: Worker, request: int) -> int:
-        if request == AFFORD:
+        if request == CHECK_MEMORY:
             return self._has_room(worker.first)
-        if request == HIRE:
-            self._hire()
+        if request == START_HELPERS:
+            self._start_helpers()
         elif request == POLL or (worker is self.worker and monotonic() >= self._next_look):
-            self.look_around()
-        return 0 if request in (HIRE, POLL) else self.services.serve(worker, request)
+            self.poll()
+        return 0 if request in (START_HELPERS, POLL) else self.callbacks.serve(worker, request)
 
-    def look_around(self) -> None:
+    def poll(self) -> None:
         if monotonic() < self._next_look:
             return
         if not self._has_room(0):
@@ -142,8 +140,8 @@ class Machine:
         self._guard = self._guard or MemoryGuard(None)
         return not self._guard.is_exhausted(size)
 
-    def _hire(self) -> None:
-        self.run.hired = 1
+    def _start_helpers(self) -> None:
+        self.run.helpers_running = 1
         # Where the system has no more threads to give, those that did start do all the work.
         with suppress(RuntimeError):
             for number in range(1, self.threads):
@@ -154,10 +152,19 @@ class Machine:
                 helper.start()
                 self._helpers.append(helper)
 
-    def dismiss_helpers(self) -> None:
-        self.run.hired = 0
+    def stop_helpers(self) -> None:
+        self.run.helpers_running = 0
         while self._helpers:
             self._helpers.pop().join()
+
+    def execute(self, schedule: Schedule) -> None:
+        if schedule.job.task_count:
+            run_job(self.worker, schedule.job, self.run.serial_steps)
+        self.check()
+
+    def build_arrangements(self) -> None:
+        builds, self.pending_builds = self.pending_builds, []
+        self.execute(Schedule(builds))
 
     def limit_work(self, steps: int, steps_per_group: int, error: Callable[[], Error]) -> None:
         self.run.work, self.run.work_limit = 0, steps
@@ -172,7 +179,7 @@ class Machine:
         reason = self.run.stop
         if reason == OUT_OF_MEMORY:
             raise MemoryError
-        if reason == ENDLESS and self._endless:
+        if reason == OVER_WORK_LIMIT and self._endless:
             raise self._endless()
         if self._raised:
             raise self._raised
@@ -184,7 +191,7 @@ class Machine:
         return LimitError(f"ran out of memory while {self.activity}", self.position, hint)
 
     def id_of(self, value: Value) -> int:
-        return self.pool.id_of(self.worker, value)
+        return self.dictionary.id_of(self.worker, value)
 
     def _all_workers(self) -> Sequence[Worker]:
         return [self._workers + number for number in range(self.threads)]

@@ -1,4 +1,4 @@
-"""Python's side of the pool: values into ids and cells, and back."""
+"""Python's side of the dictionary: values into ids and cells, and back."""
 
 import ctypes
 import json
@@ -9,9 +9,10 @@ from decimal import Decimal
 from itertools import repeat
 from typing import Any
 
+from deductdb.execution.native import runtime
+from deductdb.execution.native.jit.library import load_library
 from deductdb.execution.native.jit.memory import Bytes, Ids, Words, freed_with
-from deductdb.execution.native.runtime.decoding import SEPARATOR, decode_cells, join_texts
-from deductdb.execution.native.runtime.dictionary import (
+from deductdb.execution.native.runtime.values.dictionary import (
     BYTES,
     DECIMAL,
     FLOAT,
@@ -19,18 +20,21 @@ from deductdb.execution.native.runtime.dictionary import (
     NULL,
     TEXT,
     Cell,
-    Entry,
-    Pool,
+    Dictionary,
+    DictionaryEntry,
     add_entry,
-    free_pool,
+    free_dictionary,
     intern_cell,
     intern_string,
 )
-from deductdb.execution.native.runtime.encoding import (
-    Target,
+from deductdb.execution.native.runtime.values.encoding import (
+    SEPARATOR,
+    IdColumn,
+    decode_cells,
     encode_floats,
     encode_integers,
     encode_json,
+    join_texts,
 )
 from deductdb.execution.native.runtime.worker import Worker
 from deductdb.storage.reader import JsonColumn
@@ -38,25 +42,26 @@ from deductdb.values.compare import canonical
 from deductdb.values.kinds import Value
 
 _CELL = ctypes.c_int64 * 2
-_ENTRY_SIZE = Entry.item_size()
+_ENTRY_SIZE = DictionaryEntry.item_size()
 _SEPARATOR_AS_TEXT = bytes([SEPARATOR]).decode(errors="surrogateescape")
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
-def column_at(ids: Ids, stride: int, count: int) -> Target:
-    column = Target.new()
+def column_at(ids: Ids, stride: int, count: int) -> IdColumn:
+    column = IdColumn.new()
     column.ids, column.stride, column.count = ids, stride, count
     return column
 
 
-class ValuePool:
+class ValueDictionary:
     def __init__(self, small: int) -> None:
         """Integers from 0 to `small` - 1 take no room, and keep their order and closeness."""
-        self.native = freed_with(self, Pool.new(), free_pool)
+        load_library(runtime)  # Every use of the runtime begins with a dictionary.
+        self.native = freed_with(self, Dictionary.new(), free_dictionary)
         self.native.small = self._small = small
         self.native.size = small + 1
         self.lock = threading.RLock()
-        """Held while the pool is used, as adding to it moves it."""
+        """Held while the dictionary is used, as adding to it moves it."""
         self._decimals: list[Decimal] = []
         self._decimal_ids: dict[str, int] = {}
         self._cell = Cell.new()
@@ -111,14 +116,14 @@ class ValuePool:
         return bits if kind == INTEGER else None if kind == NULL else self._stored(bits)
 
     def _stored(self, value_id: int) -> str | bytes | Decimal:
-        entry = Entry(self._entries.data + (value_id - self._small - 1) * _ENTRY_SIZE)
+        entry = DictionaryEntry(self._entries.data + (value_id - self._small - 1) * _ENTRY_SIZE)
         kind = entry.kind
         if kind == DECIMAL:
             return self._decimals[entry.bits]
         data = ctypes.string_at(self._strings.data + entry.bits, entry.detail)
         return data.decode() if kind == TEXT else data
 
-    def encode(self, worker: Worker, values: Sequence[Value] | JsonColumn, into: Target) -> bool:
+    def encode(self, worker: Worker, values: Sequence[Value] | JsonColumn, into: IdColumn) -> bool:
         """Says whether a value is a float or a decimal, and so may equal one with another id."""
         if isinstance(values, JsonColumn):
             _encode_json(worker, values.text, [], into)
@@ -134,7 +139,7 @@ class ValuePool:
         return floats
 
     def _encode_mixed(
-        self, worker: Worker, values: Sequence[Value], kinds: set[type], into: Target
+        self, worker: Worker, values: Sequence[Value], kinds: set[type], into: IdColumn
     ) -> None:
         """JSON is the quickest way in which Python can hand over many texts."""
         floats: list[float] = []
@@ -149,7 +154,7 @@ class ValuePool:
             ]
         _encode_json(worker, _to_json(items).encode(), floats, into)
 
-    def decode(self, column: Target) -> list[Value]:
+    def decode(self, column: IdColumn) -> list[Value]:
         count = column.count
         kinds, bits = Bytes.new(count), Words.new(count)
         with self.lock:
@@ -179,7 +184,7 @@ class ValuePool:
         return numbers if kind <= FLOAT else list(map(self._stored, numbers))
 
 
-def _encode_json(worker: Worker, text: bytes, floats: list[float], into: Target) -> None:
+def _encode_json(worker: Worker, text: bytes, floats: list[float], into: IdColumn) -> None:
     numbers = array("d", floats)
     spare = Bytes.new(len(text) if b"\\" in text else 0)
     encode_json(worker, into, Bytes.inside(text), Words(numbers.buffer_info()[0]), spare)

@@ -7,8 +7,8 @@ from deductdb.algebra.plan import Plan
 from deductdb.execution.answer import Answer
 from deductdb.execution.context import Context
 from deductdb.execution.native.backend import NativeBackend
-from deductdb.execution.native.context import Machine
-from deductdb.execution.native.store import Store
+from deductdb.execution.native.context import ExecutionContext
+from deductdb.execution.native.store import RelationStore
 from deductdb.execution.native.tables import TableCache
 from deductdb.execution.steps import run_steps
 from deductdb.storage.reader import TableReader
@@ -24,12 +24,14 @@ class NativeExecutor:
 
     def run(self, plan: Plan, context: Context) -> list[Answer]:
         cache = self._take_cache(plan)
-        with cache.pool.lock, Machine(cache.pool, context) as machine:
+        with cache.dictionary.lock, ExecutionContext(cache.dictionary, context) as execution:
             began = perf_counter()
-            tables = cache.load(machine, plan)
+            tables = cache.load(execution, plan)
             if context.stats:
                 context.stats.load_seconds += perf_counter() - began
-            backend = NativeBackend(plan, Store(machine, tables, context.parameters), context)
+            backend = NativeBackend(
+                plan, RelationStore(execution, tables, context.parameters), context
+            )
             answers = run_steps(plan, backend, context)
         # After an error the cache is dropped, and with it all that the run had taken.
         with self._lock:

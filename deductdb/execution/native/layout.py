@@ -7,7 +7,7 @@ from deductdb.algebra import walk
 from deductdb.algebra.plan import Aggregate, Define, Fixpoint, Join, Project, Scan, Union
 from deductdb.execution.native.looseness import Looseness, loose_aggregate
 from deductdb.execution.native.relations import PairRelation, Relation, RowRelation
-from deductdb.execution.native.store import Store
+from deductdb.execution.native.store import RelationStore
 from deductdb.values.expressions import Constant, Variable, variable_names
 
 Branches = Sequence[tuple[Define, Project]]
@@ -18,54 +18,62 @@ def functions_of(define: Define) -> Sequence[str | None]:
     return define.source.functions if aggregated else (None,) * define.arity  # type: ignore[union-attr]
 
 
-def new_rows(define: Define, loose: Sequence[bool]) -> RowRelation:
+def new_rows(define: Define, may_hold_floats: Sequence[bool]) -> RowRelation:
     key = [column for column, function in enumerate(functions_of(define)) if function is None]
-    relation = RowRelation(loose, key)
+    relation = RowRelation(may_hold_floats, key)
     relation.growing = True
     return relation
 
 
 def new_relations(
-    defines: Sequence[Define], branches: Branches, store: Store, key: int | None
+    defines: Sequence[Define], branches: Branches, store: RelationStore, key: int | None
 ) -> dict[str, Relation]:
-    """`key` is the column to key maps of sets by, where that is not left to choice."""
-    loose = _loose_columns(defines, branches, store)
+    """`key` is the column to key bitmap maps by, where that is not left to choice."""
+    may_hold_floats = _loose_columns(defines, branches, store)
     votes = _passing_columns(branches)
     relations: dict[str, Relation] = {}
     for define in defines:
         name = define.relation
-        if define.arity in (1, 2) and not any(loose[name]) and not any(functions_of(define)):
+        if (
+            define.arity in (1, 2)
+            and not any(may_hold_floats[name])
+            and not any(functions_of(define))
+        ):
             chosen = int(votes[name, 0] > votes[name, 1]) if key is None else key
-            relations[name] = PairRelation(define.arity, store.machine.threads, chosen)
+            relations[name] = PairRelation(define.arity, store.execution.threads, chosen)
         else:
-            relations[name] = new_rows(define, loose[name])
+            relations[name] = new_rows(define, may_hold_floats[name])
     return relations
 
 
 def _loose_columns(
-    defines: Sequence[Define], branches: Branches, store: Store
+    defines: Sequence[Define], branches: Branches, store: RelationStore
 ) -> dict[str, list[bool]]:
-    loose = {
+    may_hold_floats = {
         each.relation: [function == "avg" for function in functions_of(each)] for each in defines
     }
-    readers: dict[str, list[tuple[Define, Project]]] = {name: [] for name in loose}
+    readers: dict[str, list[tuple[Define, Project]]] = {name: [] for name in may_hold_floats}
     for define, branch in branches:
-        for name in {scan.relation for scan in walk.scans(branch)}.intersection(loose):
+        for name in {scan.relation for scan in walk.scans(branch)}.intersection(may_hold_floats):
             readers[name].append((define, branch))
 
     def of_scan(scan: Scan) -> Sequence[bool]:
-        return loose[scan.relation] if scan.relation in loose else store.looseness(scan)
+        return (
+            may_hold_floats[scan.relation]
+            if scan.relation in may_hold_floats
+            else store.looseness(scan)
+        )
 
     pending = list(branches)
     while pending:
         define, branch = pending.pop()
         outputs = Looseness(branch, of_scan, store.parameters).outputs
-        known = loose[define.relation]
+        known = may_hold_floats[define.relation]
         for column, function in enumerate(functions_of(define)):
             if not known[column] and loose_aggregate(function, outputs[column]):
                 known[column] = True
                 pending += readers[define.relation]
-    return loose
+    return may_hold_floats
 
 
 def _passing_columns(branches: Branches) -> Counter[tuple[str, int]]:

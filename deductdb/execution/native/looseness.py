@@ -31,7 +31,7 @@ class Looseness:
         for operator in walk.operators(branch.input):
             if isinstance(operator, Scan):
                 pairs = zip(operator.columns, of_scan(operator), strict=True)
-                self._columns.update(name for name, loose in pairs if loose)
+                self._columns.update(name for name, may_hold_floats in pairs if may_hold_floats)
             elif isinstance(operator, Extend | Reduce) and self._computes_loose(operator):
                 self._columns.add(operator.column)
         self.outputs = tuple(map(self.of, branch.outputs))

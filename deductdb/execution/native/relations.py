@@ -6,18 +6,26 @@ An arrangement is empty until `build_arrangements` has run.
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from deductdb.execution.native.context import Machine
+from deductdb.execution.native.context import ExecutionContext
 from deductdb.execution.native.dictionary import column_at
 from deductdb.execution.native.jit.memory import Ids, Words, freed_with
-from deductdb.execution.native.runtime.adding import count_pairs, free_sets
-from deductdb.execution.native.runtime.arena import Lane
-from deductdb.execution.native.runtime.bands import Bands, free_bands
+from deductdb.execution.native.runtime.bitmaps.arena import Arena
+from deductdb.execution.native.runtime.bitmaps.insertion import count_pairs, free_sets
+from deductdb.execution.native.runtime.bitmaps.sets import PAGE_KEYS, BitmapMap
 from deductdb.execution.native.runtime.buffers import Extent
-from deductdb.execution.native.runtime.rounds import seal_sets
-from deductdb.execution.native.runtime.rows import (
-    Index,
-    Lookup,
-    Rows,
+from deductdb.execution.native.runtime.evaluation.fixpoint import seal_sets
+from deductdb.execution.native.runtime.evaluation.projection import (
+    NO_KEY,
+    Projection,
+    list_pairs,
+    view_changes,
+    view_pages,
+    view_rows,
+)
+from deductdb.execution.native.runtime.rows.arrays import (
+    HashIndex,
+    KeyTable,
+    RowArray,
     append_blank_rows,
     free_index,
     free_rows,
@@ -25,33 +33,25 @@ from deductdb.execution.native.runtime.rows import (
     publish_rows,
     seal_rows,
 )
-from deductdb.execution.native.runtime.sets import PAGE_KEYS, Sets
-from deductdb.execution.native.runtime.views import (
-    NO_KEY,
-    View,
-    list_pairs,
-    view_changes,
-    view_pages,
-    view_rows,
-)
-from deductdb.execution.native.tasks import ALONE, PAGE_GRAIN, ROW_GRAIN, Schedule, Work
+from deductdb.execution.native.runtime.rows.bands import SortedRows, free_bands
+from deductdb.execution.native.tasks import PAGE_GRAIN, ROW_GRAIN, SERIAL, Schedule, TaskSpec
 from deductdb.storage.reader import Batch
 
 Arrangement = tuple[int | None, int]
-"""The column that is the key of a map of sets, if any, and the column of its members."""
+"""The column that is the key of a bitmap map, if any, and the column of its members."""
 
 ROWS_AT_ONCE = 8192
 
 
-class SetMap:
+class OwnedBitmapMap:
     def __init__(self, threads: int) -> None:
-        lanes = Lane.new(threads)
-        self.native = freed_with(self, Sets.new().keeping(lanes), free_sets)
-        self.native.lanes, self.native.lane_count = lanes, threads
+        arenas = Arena.new(threads)
+        self.native = freed_with(self, BitmapMap.new().keeping(arenas), free_sets)
+        self.native.arenas, self.native.arena_count = arenas, threads
 
 
-def _view(target: SetMap, key: int | None, member: int) -> View:
-    view = View.new()
+def _view(target: OwnedBitmapMap, key: int | None, member: int) -> Projection:
+    view = Projection.new()
     view.sets, view.key, view.member = target.native, NO_KEY if key is None else key, member
     return view
 
@@ -60,12 +60,12 @@ class PairRelation:
     is_set = True
 
     def __init__(self, arity: int, threads: int, key: int = 0) -> None:
-        self.loose = (False,) * arity
+        self.may_hold_floats = (False,) * arity
         self.arrangement: Arrangement = (key, 1 - key) if arity == 2 else (None, 0)
-        self.store = SetMap(threads)
+        self.store = OwnedBitmapMap(threads)
         self.growing = False
         """A fixpoint is adding to `store`, so rules read a copy that changes between rounds."""
-        self._views: dict[Arrangement, SetMap] = {}
+        self._views: dict[Arrangement, OwnedBitmapMap] = {}
 
     def __len__(self) -> int:
         return count_pairs(self.store.native)
@@ -73,32 +73,32 @@ class PairRelation:
     def has_sets(self, arrangement: Arrangement) -> bool:
         return arrangement == self.arrangement or arrangement in self._views
 
-    def sets(self, machine: Machine, arrangement: Arrangement) -> Sets:
+    def sets(self, execution: ExecutionContext, arrangement: Arrangement) -> BitmapMap:
         if arrangement == self.arrangement and not self.growing:
             return self.store.native
         if arrangement not in self._views:
-            target = SetMap(machine.threads)
+            target = OwnedBitmapMap(execution.threads)
             if not self.growing:
                 view, pages = self._view(arrangement, target), self.store.native.pages
-                work = Work(view_pages.address, view, pages, PAGE_GRAIN, [target.native])
-                machine.unbuilt.append(work)
+                work = TaskSpec(view_pages.address, view, pages, PAGE_GRAIN, [target.native])
+                execution.pending_builds.append(work)
             self._views[arrangement] = target
         return self._views[arrangement].native
 
-    def _view(self, arrangement: Arrangement, target: SetMap) -> View:
+    def _view(self, arrangement: Arrangement, target: OwnedBitmapMap) -> Projection:
         key, member = arrangement
         return _view(target, key, int(member == self.arrangement[1]))
 
-    def updates(self) -> list[Work]:
+    def updates(self) -> list[TaskSpec]:
         """What brings the arrangements up to date with the delta."""
-        first = View(0)
+        first = Projection(0)
         for arrangement, target in self._views.items():
             view = self._view(arrangement, target).keeping(first)
             view.next = first.address
             first = view
         targets = [target.native for target in self._views.values()]
         delta = self.store.native.delta
-        return [Work(view_changes.address, first, delta, ROW_GRAIN, targets)] if first else []
+        return [TaskSpec(view_changes.address, first, delta, ROW_GRAIN, targets)] if first else []
 
     def seal(self) -> None:
         self.growing = False
@@ -108,103 +108,109 @@ class PairRelation:
     def drop_arrangements(self) -> None:
         self._views.clear()
 
-    def chunks(self, machine: Machine) -> Iterator[tuple[Ids, int]]:
+    def chunks(self, execution: ExecutionContext) -> Iterator[tuple[Ids, int]]:
         """Some thousands of rows at a time, each chunk valid until the next."""
-        listed = RowRelation(self.loose)
+        listed = RowRelation(self.may_hold_floats)
         key = 0
         while key < self.store.native.pages.stop * PAGE_KEYS:
             listed.native.count = listed.native.ids.size = 0
-            key = self._list(machine, key, listed, ROWS_AT_ONCE)
-            yield from listed.chunks(machine)
+            key = self._list(execution, key, listed, ROWS_AT_ONCE)
+            yield from listed.chunks(execution)
 
-    def as_rows(self, machine: Machine) -> "RowRelation":
-        listed = RowRelation(self.loose)
-        self._list(machine, 0, listed, len(self))
-        listed.publish(machine)
+    def as_rows(self, execution: ExecutionContext) -> "RowRelation":
+        listed = RowRelation(self.may_hold_floats)
+        self._list(execution, 0, listed, len(self))
+        listed.publish(execution)
         return listed
 
-    def _list(self, machine: Machine, key: int, into: "RowRelation", least: int) -> int:
+    def _list(self, execution: ExecutionContext, key: int, into: "RowRelation", least: int) -> int:
         key_column = self.arrangement[0] or 0
-        key = list_pairs(machine.worker, self.store.native, key, into.native, key_column, least)
-        machine.check()
+        key = list_pairs(execution.worker, self.store.native, key, into.native, key_column, least)
+        execution.check()
         return key
 
 
 class RowIndex:
     def __init__(self, relation: "RowRelation", columns: Sequence[int]) -> None:
-        self.native = freed_with(self, Index.new(), free_index)
+        self.native = freed_with(self, HashIndex.new(), free_index)
         self.native.rows = relation.native
         self._columns = relation.describe(self.native.lookup, columns)
 
-    def filling(self, source: Extent) -> Work:
-        return Work(index_rows.address, self.native, source, ALONE)
+    def filling(self, source: Extent) -> TaskSpec:
+        return TaskSpec(index_rows.address, self.native, source, SERIAL)
 
 
 class BandIndex:
     def __init__(self, relation: "RowRelation", floored: int, capped: int) -> None:
         self.relation = relation
-        self.native = freed_with(self, Bands.new(), free_bands)
+        self.native = freed_with(self, SortedRows.new(), free_bands)
         self.native.rows = relation.native
         self.native.floored, self.native.capped = floored, capped
 
 
 class RowRelation:
     def __init__(
-        self, loose: Sequence[bool], key: Sequence[int] | None = None, *, is_set: bool = True
+        self,
+        may_hold_floats: Sequence[bool],
+        key: Sequence[int] | None = None,
+        *,
+        is_set: bool = True,
     ) -> None:
-        self.loose = tuple(loose)
+        self.may_hold_floats = tuple(may_hold_floats)
         """The columns in which equal values may have different ids."""
-        self.key = range(len(loose)) if key is None else key
+        self.key = range(len(may_hold_floats)) if key is None else key
         self.is_set = is_set
         self.growing = False
         """Rules that read it will run again with more rows."""
-        self.native = freed_with(self, Rows.new(), free_rows)
-        self.native.width = len(loose)
+        self.native = freed_with(self, RowArray.new(), free_rows)
+        self.native.width = len(may_hold_floats)
         self._key_columns = self.describe(self.native.unique, self.key)
-        self._views: dict[Arrangement, SetMap] = {}
+        self._views: dict[Arrangement, OwnedBitmapMap] = {}
         self._indexes: dict[tuple[int, ...], RowIndex] = {}
 
     def __len__(self) -> int:
         return self.native.count
 
-    def describe(self, lookup: Lookup, columns: Sequence[int]) -> Words:
+    def describe(self, lookup: KeyTable, columns: Sequence[int]) -> Words:
         """Sets a lookup up. It is valid while the returned words live."""
         lookup.columns = listed = Words.of(list(columns))
         lookup.column_count = len(columns)
-        lookup.loose = any(self.loose[column] for column in columns)
+        lookup.may_hold_floats = any(self.may_hold_floats[column] for column in columns)
         return listed
 
     def has_sets(self, arrangement: Arrangement) -> bool:
         return arrangement in self._views
 
-    def sets(self, machine: Machine, arrangement: Arrangement) -> Sets:
+    def sets(self, execution: ExecutionContext, arrangement: Arrangement) -> BitmapMap:
         if arrangement not in self._views:
-            target = SetMap(machine.threads)
-            machine.unbuilt.append(self._filling(arrangement, target, self.native.visible))
+            target = OwnedBitmapMap(execution.threads)
+            execution.pending_builds.append(self._filling(arrangement, target, self.native.visible))
             self._views[arrangement] = target
         return self._views[arrangement].native
 
-    def _filling(self, arrangement: Arrangement, target: SetMap, source: Extent) -> Work:
+    def _filling(
+        self, arrangement: Arrangement, target: OwnedBitmapMap, source: Extent
+    ) -> TaskSpec:
         view = _view(target, *arrangement)
-        view.width = len(self.loose)
-        return Work(view_rows.address, view, source, ROW_GRAIN, [target.native])
+        view.width = len(self.may_hold_floats)
+        return TaskSpec(view_rows.address, view, source, ROW_GRAIN, [target.native])
 
-    def index(self, machine: Machine, columns: tuple[int, ...]) -> Index:
+    def index(self, execution: ExecutionContext, columns: tuple[int, ...]) -> HashIndex:
         if columns not in self._indexes:
             index = RowIndex(self, columns)
-            machine.unbuilt.append(index.filling(self.native.visible))
+            execution.pending_builds.append(index.filling(self.native.visible))
             self._indexes[columns] = index
         return self._indexes[columns].native
 
-    def updates(self) -> list[Work]:
+    def updates(self) -> list[TaskSpec]:
         """What brings the arrangements up to date with the rows that were last published."""
         added = self.native.added
         works = [self._filling(*view, added) for view in self._views.items()]
         return works + [index.filling(added) for index in self._indexes.values()]
 
-    def publish(self, machine: Machine) -> int:
-        added = publish_rows(machine.worker, self.native)
-        Schedule(self.updates()).run(machine)
+    def publish(self, execution: ExecutionContext) -> int:
+        added = publish_rows(execution.worker, self.native)
+        execution.execute(Schedule(self.updates()))
         return added
 
     def seal(self) -> None:
@@ -216,27 +222,27 @@ class RowRelation:
         self._views.clear()
         self._indexes.clear()
 
-    def chunks(self, machine: Machine) -> Iterator[tuple[Ids, int]]:
+    def chunks(self, execution: ExecutionContext) -> Iterator[tuple[Ids, int]]:
         for start in range(0, len(self), ROWS_AT_ONCE):
-            ids = Ids(self.native.ids.data) + start * len(self.loose)
+            ids = Ids(self.native.ids.data) + start * len(self.may_hold_floats)
             yield ids, min(ROWS_AT_ONCE, len(self) - start)
 
 
 Relation = PairRelation | RowRelation
 
 
-def load_rows(machine: Machine, width: int, batches: Iterable[Batch]) -> RowRelation:
+def load_rows(execution: ExecutionContext, width: int, batches: Iterable[Batch]) -> RowRelation:
     """A relation that keeps duplicates."""
     relation = RowRelation((False,) * width, is_set=False)
-    loose = [False] * width
+    may_hold_floats = [False] * width
     for batch in batches:
-        start = append_blank_rows(machine.worker, relation.native, batch.size)
-        machine.check()
+        start = append_blank_rows(execution.worker, relation.native, batch.size)
+        execution.check()
         for place, values in enumerate(batch.columns):
             into = column_at(start + place, width, batch.size)
-            loose[place] |= machine.pool.encode(machine.worker, values, into)
-        machine.check()
-        machine.look_around()
-    relation.loose = tuple(loose)
-    relation.publish(machine)
+            may_hold_floats[place] |= execution.dictionary.encode(execution.worker, values, into)
+        execution.check()
+        execution.poll()
+    relation.may_hold_floats = tuple(may_hold_floats)
+    relation.publish(execution)
     return relation

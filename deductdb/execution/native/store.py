@@ -3,18 +3,21 @@
 from collections.abc import Mapping, Sequence
 
 from deductdb.algebra.plan import Scan
-from deductdb.execution.native.context import Machine
+from deductdb.execution.native.context import ExecutionContext
 from deductdb.execution.native.jit.memory import Words
 from deductdb.execution.native.relations import Relation, RowRelation
 from deductdb.execution.native.tables import LoadedTable
 from deductdb.values.kinds import Value
 
 
-class Store:
+class RelationStore:
     def __init__(
-        self, machine: Machine, tables: Mapping[str, LoadedTable], parameters: Mapping[str, Value]
+        self,
+        execution: ExecutionContext,
+        tables: Mapping[str, LoadedTable],
+        parameters: Mapping[str, Value],
     ) -> None:
-        self.machine = machine
+        self.execution = execution
         self.parameters = dict(parameters)
         self.derived: dict[str, Relation] = {}
         self._tables = tables
@@ -31,15 +34,15 @@ class Store:
 
     def looseness(self, scan: Scan) -> Sequence[bool]:
         relation, names = self.source(scan)
-        loose = dict(zip(names, relation.loose, strict=True))
-        return [loose.get(name, False) for name in scan.columns]
+        may_hold_floats = dict(zip(names, relation.may_hold_floats, strict=True))
+        return [may_hold_floats.get(name, False) for name in scan.columns]
 
     def parameter(self, name: str) -> Words:
         """Where the id of a parameter's current value is."""
         if name not in self._parameter_ids:
-            self._parameter_ids[name] = Words.of([self.machine.id_of(self.parameters.get(name))])
+            self._parameter_ids[name] = Words.of([self.execution.id_of(self.parameters.get(name))])
         return self._parameter_ids[name]
 
     def set_parameter(self, name: str, value: Value) -> None:
         self.parameters[name] = value
-        self.parameter(name)[0] = self.machine.id_of(value)
+        self.parameter(name)[0] = self.execution.id_of(value)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from deductdb.algebra import walk
 from deductdb.algebra.plan import Plan
 from deductdb.analysis.catalog import Table
-from deductdb.execution.native.context import Machine
-from deductdb.execution.native.dictionary import ValuePool
+from deductdb.execution.native.context import ExecutionContext
+from deductdb.execution.native.dictionary import ValueDictionary
 from deductdb.execution.native.relations import RowRelation, load_rows
 from deductdb.storage.reader import TableReader
 
@@ -27,22 +27,22 @@ class LoadedTable:
 
 
 class TableCache:
-    """Tables whose ids come from one pool."""
+    """Tables whose ids come from one dictionary."""
 
     def __init__(self, reader: TableReader, plan: Plan) -> None:
         self._reader = reader
         self._small = _small_integers(plan)
-        self.pool = ValuePool(self._small)
+        self.dictionary = ValueDictionary(self._small)
         self._loaded: dict[Table, LoadedTable] = {}
 
     def suits(self, plan: Plan) -> bool:
-        """Values never leave a pool, so one that is mostly left over from past runs is dropped."""
+        """A dictionary only grows, so one that is mostly left over from past runs is dropped."""
         in_use = sum(table.new_values for table in self._loaded.values())
-        garbage = len(self.pool) - in_use
+        garbage = len(self.dictionary) - in_use
         roomy = self._small * 2 >= _small_integers(plan)
         return roomy and garbage <= max(in_use, _TOLERATED_GARBAGE)
 
-    def load(self, machine: Machine, plan: Plan) -> Mapping[str, LoadedTable]:
+    def load(self, execution: ExecutionContext, plan: Plan) -> Mapping[str, LoadedTable]:
         needed: dict[Table, set[int]] = {table: set() for table in plan.tables.values()}
         scanned = set()
         for scan in (scan for step in plan.steps for scan in walk.scans(step)):
@@ -51,10 +51,10 @@ class TableCache:
                 named = (place for place, name in enumerate(scan.columns) if name is not None)
                 needed[plan.tables[scan.relation]].update(named)
         tables = {plan.tables[name] for name in scanned}
-        loaded = {table: self._table(machine, table, needed[table]) for table in tables}
+        loaded = {table: self._table(execution, table, needed[table]) for table in tables}
         return {name: loaded[plan.tables[name]] for name in scanned}
 
-    def _table(self, machine: Machine, table: Table, needed: set[int]) -> LoadedTable:
+    def _table(self, execution: ExecutionContext, table: Table, needed: set[int]) -> LoadedTable:
         version = self._reader.version(table)
         known = self._loaded.pop(table, None)
         if known and known.version == version:
@@ -63,11 +63,11 @@ class TableCache:
                 return known
             needed = needed.union(known.columns)
         del known
-        machine.activity = f"reading {table.name}"
+        execution.activity = f"reading {table.name}"
         columns = tuple(sorted(needed))
-        before = len(self.pool)
-        relation = load_rows(machine, len(columns), self._reader.read(table, columns))
-        loaded = LoadedTable(relation, columns, version, len(self.pool) - before)
+        before = len(self.dictionary)
+        relation = load_rows(execution, len(columns), self._reader.read(table, columns))
+        loaded = LoadedTable(relation, columns, version, len(self.dictionary) - before)
         if version is not None:
             self._loaded[table] = loaded
         return loaded

@@ -3,32 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from deductdb.execution.native.context import Machine
 from deductdb.execution.native.jit.memory import Pointer, Words
+from deductdb.execution.native.runtime.bitmaps.sets import BitmapMap
 from deductdb.execution.native.runtime.buffers import Extent
-from deductdb.execution.native.runtime.jobs import Job, Task, run_job
-from deductdb.execution.native.runtime.sets import Sets
+from deductdb.execution.native.runtime.evaluation.jobs import Job, Task
 
-ALONE = 0
+SERIAL = 0
 """The grain of a task that only one thread may run."""
 ROW_GRAIN = 4096
 PAGE_GRAIN = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Work:
+class TaskSpec:
     function: int
     argument: Pointer
     extent: Extent
     grain: int
-    targets: Sequence[Sets] = ()
-    """The maps of sets that it adds to."""
+    targets: Sequence[BitmapMap] = ()
+    """The bitmap maps that it adds to."""
 
 
 class Schedule:
     """A job, with the memory that it needs kept alive."""
 
-    def __init__(self, works: Sequence[Work], *, timed: bool = False) -> None:
+    def __init__(self, works: Sequence[TaskSpec], *, timed: bool = False) -> None:
         self._works = works
         self._tasks = Task.new(len(works))
         self.job = Job.new()
@@ -41,16 +40,6 @@ class Schedule:
         self._targets = Words.of(targets)
         self.job.targets, self.job.target_count = self._targets, len(targets)
 
-    def run(self, machine: Machine) -> None:
-        if self._works:
-            run_job(machine.worker, self.job, machine.run.steps_alone)
-        machine.check()
-
     def seconds(self) -> list[float]:
         """The time that all threads together have spent on each piece."""
         return [(self._tasks + number).nanoseconds / 1e9 for number in range(len(self._works))]
-
-
-def build_arrangements(machine: Machine) -> None:
-    works, machine.unbuilt = machine.unbuilt, []
-    Schedule(works).run(machine)

@@ -87,7 +87,7 @@ class Cluster:
         workers = self.client.sync(self.client.scheduler.identity)["workers"]
         return {worker["name"] for worker in workers.values()}
 
-    def sites_held(self):
+    def partitions_held(self):
         return sum(self.client.run(lambda dask_worker: len(dask_worker.state.actors)).values())
 
 

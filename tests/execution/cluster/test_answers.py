@@ -9,7 +9,7 @@ from hypothesis import given
 
 import deductdb
 from deductdb.execution.cluster import backend
-from deductdb.execution.cluster.sites import Partitioned
+from deductdb.execution.cluster.coordinator import PartitionedRelation
 from tests.execution.cluster.conftest import CLOSURE, eventually
 from tests.reference.checking import assert_agrees, examples, sqlite_file
 from tests.reference.generator import AROUND_CLOSURES, programs
@@ -52,8 +52,10 @@ def client(cluster):
 @pytest.fixture
 def fetched(monkeypatch):
     """The size of each relation that comes to the client."""
-    sizes, pieces = [], Partitioned.pieces
-    monkeypatch.setattr(Partitioned, "pieces", lambda self: sizes.append(len(self)) or pieces(self))
+    sizes, pieces = [], PartitionedRelation.pieces
+    monkeypatch.setattr(
+        PartitionedRelation, "pieces", lambda self: sizes.append(len(self)) or pieces(self)
+    )
     return sizes
 
 
@@ -121,10 +123,10 @@ def test_a_large_answer_stays_on_the_workers_until_it_is_dropped(cluster, client
     edges = random_edges(range(330), 3000)
     result = ask(edges, cluster=client, closure="tcpo")
     assert len(result) > backend.FEW_ROWS and not fetched
-    assert next(iter(result)) and cluster.sites_held() == 2
+    assert next(iter(result)) and cluster.partitions_held() == 2
     assert Counter(result) == Counter(ask(edges, closure="itc"))
     del result
-    eventually(lambda: cluster.sites_held() == 0)
+    eventually(lambda: cluster.partitions_held() == 0)
 
 
 def test_stats_show_the_exchange_and_the_shares(client):
@@ -139,7 +141,7 @@ def test_stats_show_the_exchange_and_the_shares(client):
 
 @pytest.mark.parametrize(("closure", "form"), [("auto", "copied"), ("tcpo", "partitioned")])
 def test_explain_names_the_form_and_starts_no_worker(closure, form, monkeypatch):
-    monkeypatch.delattr("deductdb.execution.cluster.connection.Connection")
+    monkeypatch.delattr("deductdb.execution.cluster.connection.ClusterConnection")
     with deductdb.connect(cluster=2, closure=closure) as db:
         db.execute(f"edge(1, 2). {CLOSURE}")
         assert re.search(f"TCPO with .*{form}", str(db.explain("path(X, Y)")))
@@ -161,12 +163,12 @@ def test_random_programs(cluster, tmp_path_factory, program):
     assert_agrees(program, sqlite_file(program, tmp_path_factory.mktemp("db") / "t.db"), options)
 
 
-@pytest.mark.parametrize("sites", [2, 1, 4])
-def test_tcpo_equals_itc(cluster, sites):
-    cluster.resize(sites)
+@pytest.mark.parametrize("partitions", [2, 1, 4])
+def test_tcpo_equals_itc(cluster, partitions):
+    cluster.resize(partitions)
     for name, edges in GRAPHS.items():
         expected = Counter(ask(edges, closure="itc"))
-        for closure in ("tcpo", "auto") if sites > 1 else ("tcpo",):
+        for closure in ("tcpo", "auto") if partitions > 1 else ("tcpo",):
             result = ask(edges, cluster=cluster.client, closure=closure)
             assert Counter(result) == expected, (name, closure)
-            assert f"TCPO on {sites} site" in "".join(result.stats.notes)
+            assert f"TCPO on {partitions} site" in "".join(result.stats.notes)

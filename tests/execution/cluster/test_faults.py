@@ -9,7 +9,7 @@ import pytest
 from distributed import Event
 
 import deductdb
-from deductdb.execution.cluster import connection, sites
+from deductdb.execution.cluster import connection, coordinator
 from tests.execution.cluster.conftest import CLOSURE, eventually, kill
 
 LONG_CHAIN = "edge(X, Y) :- range(X, 0, 3000), Y = X + 1."
@@ -71,7 +71,7 @@ def test_a_worker_that_is_busy_with_other_tasks_is_named(cluster, monkeypatch):
         threads = lambda dask_worker: dask_worker.state.executing_count  # noqa: E731
         eventually(lambda: sum(client.run(threads).values()) == len(tasks))
         with monkeypatch.context() as patch:
-            patch.setattr(sites, "SECONDS_TO_FIND_ROOM", 0.2)
+            patch.setattr(coordinator, "SECONDS_TO_FIND_ROOM", 0.2)
             with pytest.raises(deductdb.ClusterError, match=r"(?s)worker at .* no task.*busy"):
                 closure_of(SHORT_CHAIN, cluster=client)
     finally:
@@ -91,7 +91,7 @@ def test_ctrl_c_frees_the_workers(cluster):
     with pytest.raises(KeyboardInterrupt):
         closure_of(FAR_APART, cluster=cluster.client, progress=interrupt, max_memory=2**31)
     eventually(lambda: worker.memory_info().rss < idle + 80 * 2**20)
-    assert cluster.sites_held() == 0
+    assert cluster.partitions_held() == 0
 
 
 @pytest.mark.parametrize("closure", ["auto", "tcpo"])

@@ -8,14 +8,15 @@ import textwrap
 
 import pytest
 
-from deductdb.execution.native.jit.library import runtime_library
+from deductdb.execution.native import runtime
+from deductdb.execution.native.jit.library import load_library
 from deductdb.execution.native.jit.memory import Words
 
 PARAMETERS = {"out": Words, "a": int, "b": int}
 
 
 def run(body, a, b, effort):
-    code = runtime_library().link({"tried": textwrap.dedent(body)}, PARAMETERS, effort)
+    code = load_library(runtime).link({"tried": textwrap.dedent(body)}, PARAMETERS, effort)
     out = Words.new()
     ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(code.address("tried"))(out, a, b)
     return out[0]
@@ -25,8 +26,8 @@ def run(body, a, b, effort):
 @pytest.mark.parametrize(
     ("body", "a", "b", "expected"),
     [
-        ("out[0] = a // b", -7, 2, -3),
-        ("out[0] = a % b", -7, 2, -1),
+        ("out[0] = a // b", -7, 2, -4),
+        ("out[0] = a % b", -7, 2, 1),
         ("out[0] = a + b", 2**63 - 1, 1, -(2**63)),
         ("out[0] = sum_overflows(a, b)", 2**63 - 1, 1, 1),
         ("out[0] = b and a // b", 1, 0, 0),
@@ -56,7 +57,7 @@ def test_what_a_kernel_cannot_hold_is_named():
 
 
 def test_a_damaged_cache_is_built_again(tmp_path):
-    runtime_library()
+    load_library(runtime)
     cache = os.environ["DEDUCTDB_CACHE"]
     (name,) = (name for name in os.listdir(cache) if name.endswith(".zip"))
     with open(os.path.join(cache, name), "rb") as file:

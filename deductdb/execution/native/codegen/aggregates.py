@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from deductdb.execution.native.codegen.scope import Binding, Scope
-from deductdb.execution.native.codegen.writer import Writer
+from deductdb.execution.native.codegen.scope import BoundValue, KernelScope
+from deductdb.execution.native.codegen.writer import KernelWriter
 from deductdb.execution.native.relations import RowRelation
-from deductdb.execution.native.runtime.comparing import GREATER, LESS
-from deductdb.execution.native.runtime.totals import AVERAGE, COUNT, SUM
+from deductdb.execution.native.runtime.rows.aggregation import AVERAGE, COUNT, SUM
+from deductdb.execution.native.runtime.values.comparison import GREATER, LESS
 from deductdb.values.aggregates import COUNTING_AGGREGATES
 
-BETTER = {"min": LESS, "max": GREATER}
+IMPROVING_ORDER = {"min": LESS, "max": GREATER}
 METHODS = {
     "count": COUNT,
     "count_distinct": COUNT,
@@ -17,7 +17,7 @@ METHODS = {
     "wrapping_sum": SUM,
     "avg": AVERAGE,
 }
-"""The functions that keep a `Total`, and how it is finished."""
+"""The functions that keep a `Accumulator`, and how it is finished."""
 
 
 def new_seen_values() -> RowRelation:
@@ -26,7 +26,10 @@ def new_seen_values() -> RowRelation:
 
 
 def count_matches(
-    out: Writer, scope: Scope, enumerated: Sequence[Binding], functions: Sequence[str | None]
+    out: KernelWriter,
+    scope: KernelScope,
+    enumerated: Sequence[BoundValue],
+    functions: Sequence[str | None],
 ) -> str:
     """Goes through all matches, and says how many each pass stands for: a count takes a word."""
     counting = COUNTING_AGGREGATES.intersection(functions)
@@ -37,6 +40,6 @@ def count_matches(
     return out.let("matches", f"count_bits({scope.word(whole)} & LOW_HALF)") if whole else "1"
 
 
-def count_values(scope: Scope, value: Binding, matches: str) -> str:
+def count_values(scope: KernelScope, value: BoundValue, matches: str) -> str:
     known = f"{value.cell}.kind != NULL" if value.cell else f"{scope.id(value)} != 0"
     return f"{matches} * ({known})"

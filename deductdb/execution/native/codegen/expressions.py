@@ -2,12 +2,12 @@
 
 from functools import reduce
 
-from deductdb.execution.native.codegen.scope import Binding, Scope
-from deductdb.execution.native.codegen.shortcuts import NUMERIC, SHORTCUTS
-from deductdb.execution.native.codegen.writer import Writer
+from deductdb.execution.native.codegen.fast_paths import FAST_PATHS, NUMERIC
+from deductdb.execution.native.codegen.scope import BoundValue, KernelScope
+from deductdb.execution.native.codegen.writer import KernelWriter
 from deductdb.execution.native.looseness import Looseness
-from deductdb.execution.native.runtime.comparing import EQUAL, GREATER, LESS
-from deductdb.execution.native.store import Store
+from deductdb.execution.native.runtime.values.comparison import EQUAL, GREATER, LESS
+from deductdb.execution.native.store import RelationStore
 from deductdb.values.expressions import Call, Constant, Expression, Parameter, Variable
 from deductdb.values.functions import is_fallible
 
@@ -22,14 +22,16 @@ _ACCEPTED = {
 _LOGIC = frozenset({*_ACCEPTED, "and", "or", "not", "is_null", "fails"})
 
 
-class Expressions:
-    def __init__(self, out: Writer, scope: Scope, store: Store, looseness: Looseness) -> None:
+class ExpressionEmitter:
+    def __init__(
+        self, out: KernelWriter, scope: KernelScope, store: RelationStore, looseness: Looseness
+    ) -> None:
         self._out = out
         self._scope = scope
         self._store = store
         self._looseness = looseness
 
-    def value(self, expression: Expression) -> Binding:
+    def value(self, expression: Expression) -> BoundValue:
         """Drops the row where the expression fails."""
         binding = self._evaluate(expression)
         if is_fallible(expression):
@@ -45,18 +47,18 @@ class Expressions:
     def _drop_failed(self, test: str) -> None:
         self._out.line(f"if {test}: worker.failed = 1; continue")
 
-    def _evaluate(self, expression: Expression) -> Binding:
-        loose = self._looseness.of(expression)
+    def _evaluate(self, expression: Expression) -> BoundValue:
+        may_hold_floats = self._looseness.of(expression)
         match expression:
             case Variable(name):
                 return self._scope.bindings[name]
             case Constant(value):
-                known = self._out.argument(self._store.machine.id_of(value))
+                known = self._out.argument(self._store.execution.id_of(value))
             case Parameter(name):
                 known = f"{self._out.argument(self._store.parameter(name))}[0]"
             case _:
-                return Binding(loose, cell=self._call(expression))
-        return Binding(loose, id=self._out.declare("id", known))
+                return BoundValue(may_hold_floats, cell=self._call(expression))
+        return BoundValue(may_hold_floats, id=self._out.declare("id", known))
 
     def cell(self, expression: Expression) -> str:
         """Its kind is FAILED where the expression fails."""
@@ -80,12 +82,12 @@ class Expressions:
         operands = out.declare("operands", f"on_stack(Words, {len(cells) + 1})")
         for place, cell in enumerate(cells):
             out.at_start(f"{operands}[{place}] = {cell}.address")
-        machine = self._store.machine
-        out.alone |= call.function not in NUMERIC or machine.pool.has_decimals
-        shortcut = SHORTCUTS[call.function].address if call.function in SHORTCUTS else 0
-        function = machine.services.function(call.function, len(cells))
+        execution = self._store.execution
+        out.serial |= call.function not in NUMERIC or execution.dictionary.has_decimals
+        fast_path = FAST_PATHS[call.function].address if call.function in FAST_PATHS else 0
+        function = execution.callbacks.function(call.function, len(cells))
         out.line(
-            f"apply_function(worker, {out.argument(shortcut)}, {out.argument(function)}, "
+            f"apply_function(worker, {out.argument(fast_path)}, {out.argument(function)}, "
             f"{result}, {operands}, {len(cells)})"
         )
         return result

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from deductdb.execution.native.codegen.scope import Binding, Scope
-from deductdb.execution.native.codegen.writer import Writer
-from deductdb.execution.native.context import Machine
+from deductdb.execution.native.codegen.scope import BoundValue, KernelScope
+from deductdb.execution.native.codegen.writer import KernelWriter
+from deductdb.execution.native.context import ExecutionContext
 from deductdb.execution.native.relations import (
     Arrangement,
     BandIndex,
@@ -23,12 +23,12 @@ _SLICES.stop = 64
 
 
 @dataclass(frozen=True, slots=True)
-class Access:
+class ScanAccess:
     """One scan, with the values that some of its columns must equal."""
 
     relation: Relation
     names: Sequence[str | None]
-    bound: Mapping[int, Binding]
+    bound: Mapping[int, BoundValue]
     counted: bool
     """Each matching row matters, not only each combination of the named columns."""
 
@@ -40,26 +40,26 @@ class Access:
 
     @property
     def fits_sets(self) -> bool:
-        """Whether a map of sets gives the same matches as the rows would."""
+        """Whether a bitmap map gives the same matches as the rows would."""
         relation, used = self.relation, self.used
         if isinstance(relation, PairRelation):
             return True
         if self.counted and not (relation.is_set and len(used) == len(self.names)):
             return False
-        loose = any(relation.loose[column] for column in used)
-        return len(used) in (1, 2) and not loose and not relation.native.keeps_best
+        may_hold_floats = any(relation.may_hold_floats[column] for column in used)
+        return len(used) in (1, 2) and not may_hold_floats and not relation.native.keeps_best
 
     @property
     def is_probe(self) -> bool:
         return self.fits_sets and len(self.bound) == len(self.used)
 
 
-class Scans:
-    def __init__(self, out: Writer, scope: Scope, machine: Machine) -> None:
+class ScanEmitter:
+    def __init__(self, out: KernelWriter, scope: KernelScope, execution: ExecutionContext) -> None:
         self._out = out
         self._scope = scope
-        self._machine = machine
-        self.enumerated: list[Binding] = []
+        self._execution = execution
+        self.enumerated: list[BoundValue] = []
         """The columns whose values the loops so far go through."""
         self.repeats = False
         """Those loops may give one combination of values more than once."""
@@ -72,7 +72,7 @@ class Scans:
         yield
         self.enumerated, self.repeats = outer
 
-    def drive(self, access: Access, delta: bool, prefer_sets: bool) -> tuple[Extent, int]:
+    def drive(self, access: ScanAccess, delta: bool, prefer_sets: bool) -> tuple[Extent, int]:
         """The outermost loop, over a part of the extent that it gives, with the grain for that."""
         relation, used = access.relation, access.used
         if isinstance(relation, PairRelation) and delta:
@@ -90,9 +90,9 @@ class Scans:
             return _SLICES, 1
         arrangement = self._any_arrangement(access)
         self._pages(access, arrangement, "Words(data.address)", "start", "stop")
-        return relation.sets(self._machine, arrangement).pages, PAGE_GRAIN
+        return relation.sets(self._execution, arrangement).pages, PAGE_GRAIN
 
-    def join(self, access: Access) -> None:
+    def join(self, access: ScanAccess) -> None:
         relation = access.relation
         if isinstance(relation, RowRelation) and not (access.fits_sets and access.bound):
             self._rows(access, relation)
@@ -101,7 +101,7 @@ class Scans:
         else:
             self._set(access)
 
-    def join_band(self, access: Access, index: BandIndex, floor: str, cap: str) -> None:
+    def join_band(self, access: ScanAccess, index: BandIndex, floor: str, cap: str) -> None:
         """Goes through at least the rows that lie within the bounds, which are cells or null."""
         out = self._out
         band = out.declare("band", "on_stack(Extent, 1)")
@@ -113,26 +113,30 @@ class Scans:
             access, index.relation, f"row_at({out.argument(index.relation.native)}, {number})"
         )
 
-    def exclude(self, access: Access) -> None:
+    def exclude(self, access: ScanAccess) -> None:
         """Drops what a probe would keep."""
         member, members = self._probed_set(access)
         word = self._scope.word(member)
         self._scope.narrow(member, f"{word} & LOW_HALF & ~joining_bits({members}, {word})")
 
-    def _bind(self, access: Access, column: int, binding: Binding) -> None:
+    def _bind(self, access: ScanAccess, column: int, binding: BoundValue) -> None:
         self._scope.bindings[access.names[column] or self._out.fresh("#")] = binding
         if column not in access.bound:
             self.enumerated.append(binding)
 
-    def _bind_keys(self, access: Access) -> None:
-        """A map of sets holds only canonical ids, which a loose value need not be."""
+    def _bind_keys(self, access: ScanAccess) -> None:
+        """A bitmap map holds only canonical ids, which a loose value need not be."""
         for column, value in access.bound.items():
-            self._bind(access, column, Binding(id=self._scope.key(value)) if value.loose else value)
+            self._bind(
+                access,
+                column,
+                BoundValue(id=self._scope.key(value)) if value.may_hold_floats else value,
+            )
 
-    def _sets(self, access: Access, arrangement: Arrangement) -> str:
-        return self._out.argument(access.relation.sets(self._machine, arrangement))
+    def _sets(self, access: ScanAccess, arrangement: Arrangement) -> str:
+        return self._out.argument(access.relation.sets(self._execution, arrangement))
 
-    def _any_arrangement(self, access: Access) -> Arrangement:
+    def _any_arrangement(self, access: ScanAccess) -> Arrangement:
         first, second = access.used
         flipped = access.relation.has_sets((second, first))
         return (
@@ -141,7 +145,7 @@ class Scans:
             else (first, second)
         )
 
-    def _changes(self, access: Access, arrangement: Arrangement) -> None:
+    def _changes(self, access: ScanAccess, arrangement: Arrangement) -> None:
         out = self._out
         change = out.let("change", f"Change(data.address) + {out.count('start', 'stop')}")
         word = out.let("word", f"{change}.word")
@@ -149,10 +153,10 @@ class Scans:
         out.require(f"{word} & LOW_HALF")
         key, member = arrangement
         if key is not None:
-            self._bind(access, key, Binding(id=out.let("id", f"{change}.key")))
-        self._bind(access, member, Binding(word=word))
+            self._bind(access, key, BoundValue(id=out.let("id", f"{change}.key")))
+        self._bind(access, member, BoundValue(word=word))
 
-    def _slices(self, access: Access, column: int) -> None:
+    def _slices(self, access: ScanAccess, column: int) -> None:
         out = self._out
         members = self._set_at(access, (None, column))
         span = out.let("span", f"span_of({members}) if {members} else 0")
@@ -160,22 +164,24 @@ class Scans:
         word = out.let("word", f"words_of({members})[{place}]")
         out.spend()
         out.require(word)
-        self._bind(access, column, Binding(word=word))
+        self._bind(access, column, BoundValue(word=word))
 
-    def _pages(self, access: Access, arrangement: Arrangement, pages: str, *span: str) -> None:
+    def _pages(self, access: ScanAccess, arrangement: Arrangement, pages: str, *span: str) -> None:
         out = self._out
         number = out.count(*span)
-        page = out.let("page", f"Set({pages}[{number}])")
+        page = out.let("page", f"Bitmap({pages}[{number}])")
         out.spend()
         out.require(page)
         place = out.count("0", "PAGE_KEYS")
         members = out.let("members", f"{page} + {place}")
         out.require(f"{members}.body")
         key, member = arrangement
-        self._bind(access, key or 0, Binding(id=out.let("id", f"{number} << PAGE_BITS | {place}")))
-        self._bind(access, member, Binding(members=members))
+        self._bind(
+            access, key or 0, BoundValue(id=out.let("id", f"{number} << PAGE_BITS | {place}"))
+        )
+        self._bind(access, member, BoundValue(members=members))
 
-    def _set(self, access: Access) -> None:
+    def _set(self, access: ScanAccess) -> None:
         """Binds a column to a whole set: that of a key, or the only one, or each in turn."""
         out = self._out
         *others, member = (column for column in access.used if column not in access.bound)
@@ -187,16 +193,16 @@ class Scans:
         members = self._set_at(access, (next(iter(access.bound), None), member))
         out.require(members)
         self._bind_keys(access)
-        self._bind(access, member, Binding(members=members))
+        self._bind(access, member, BoundValue(members=members))
 
-    def _set_at(self, access: Access, arrangement: Arrangement) -> str:
+    def _set_at(self, access: ScanAccess, arrangement: Arrangement) -> str:
         sets = self._sets(access, arrangement)
         if arrangement[0] is None:
             return self._out.let("members", f"set_at({sets}, 0)")
         key = self._scope.key(access.bound[arrangement[0]])
-        return self._out.let("members", f"set_at({sets}, {key}) if {key} else Set(0)")
+        return self._out.let("members", f"set_at({sets}, {key}) if {key} else Bitmap(0)")
 
-    def _probed_set(self, access: Access) -> tuple[Binding, str]:
+    def _probed_set(self, access: ScanAccess) -> tuple[BoundValue, str]:
         arrangement: Arrangement = (None, access.used[0])
         if len(access.used) == 2:
             first, second = access.used
@@ -205,7 +211,7 @@ class Scans:
             )
         return access.bound[arrangement[1]], self._set_at(access, arrangement)
 
-    def _merit(self, access: Access, arrangement: Arrangement) -> tuple[bool, ...]:
+    def _merit(self, access: ScanAccess, arrangement: Arrangement) -> tuple[bool, ...]:
         """Testing many values at once is worth an arrangement, unless one is had for nothing."""
         at_hand = access.relation.has_sets(arrangement)
         is_many = access.bound[arrangement[1]].is_many
@@ -213,7 +219,7 @@ class Scans:
             (at_hand, is_many) if isinstance(access.relation, PairRelation) else (is_many, at_hand)
         )
 
-    def _intersect(self, access: Access) -> None:
+    def _intersect(self, access: ScanAccess) -> None:
         out = self._out
         member, members = self._probed_set(access)
         out.require(members)
@@ -226,7 +232,7 @@ class Scans:
         self._scope.narrow(member, f"joining_bits({members}, {self._scope.word(member)})")
         self._bind_keys(access)
 
-    def _rows(self, access: Access, relation: RowRelation) -> None:
+    def _rows(self, access: ScanAccess, relation: RowRelation) -> None:
         out = self._out
         keys = {column: self._scope.key(value) for column, value in access.bound.items()}
         ids = f"Ids({out.argument(relation.native)}.visible.data)"
@@ -238,7 +244,7 @@ class Scans:
             for column, key in keys.items():
                 out.require(key)
                 out.line(f"{wanted}[{column}] = {key}")
-            index = out.argument(relation.index(self._machine, tuple(sorted(keys))))
+            index = out.argument(relation.index(self._execution, tuple(sorted(keys))))
             match = out.let("match", f"last_match(worker, {index}, {wanted})")
             out.open(f"while {match}")
             number = out.let("number", f"{match} - 1")
@@ -246,9 +252,9 @@ class Scans:
         out.spend()
         self._row(access, relation, f"{ids} + {number} * {width}")
 
-    def _row(self, access: Access, relation: RowRelation, address: str) -> None:
+    def _row(self, access: ScanAccess, relation: RowRelation, address: str) -> None:
         row = self._out.let("row", address)
         self.repeats |= not relation.is_set or any(not access.names[c] for c in relation.key)
         for column in access.used:
             value = self._out.let("id", f"{row}[{column}]")
-            self._bind(access, column, Binding(relation.loose[column], id=value))
+            self._bind(access, column, BoundValue(relation.may_hold_floats[column], id=value))

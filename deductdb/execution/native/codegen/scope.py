@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from deductdb.execution.native.codegen.writer import Writer
+from deductdb.execution.native.codegen.writer import KernelWriter
 
 
 @dataclass(eq=False, slots=True)
-class Binding:
+class BoundValue:
     """The names of the forms in which a value is at hand.
 
     A column that comes from a set stands for the whole set, then for one word of it, until
@@ -16,7 +16,7 @@ class Binding:
     other sets, each step deals with up to 32 values.
     """
 
-    loose: bool = False
+    may_hold_floats: bool = False
     members: str | None = None
     word: str | None = None
     id: str | None = None
@@ -27,10 +27,10 @@ class Binding:
         return not (self.id or self.cell)
 
 
-class Scope:
-    def __init__(self, writer: Writer) -> None:
+class KernelScope:
+    def __init__(self, writer: KernelWriter) -> None:
         self._out = writer
-        self.bindings: dict[str, Binding] = {}
+        self.bindings: dict[str, BoundValue] = {}
 
     @contextmanager
     def nested(self) -> Iterator[None]:
@@ -43,7 +43,7 @@ class Scope:
             yield
         self.bindings = outer
 
-    def word(self, binding: Binding) -> str:
+    def word(self, binding: BoundValue) -> str:
         if not binding.is_many:
             return f"word_of({self.key(binding)})"
         if not binding.word:
@@ -55,14 +55,14 @@ class Scope:
             out.require(binding.word)
         return binding.word
 
-    def narrow(self, binding: Binding, bits: str) -> None:
+    def narrow(self, binding: BoundValue, bits: str) -> None:
         """Keeps only these bits of a binding's word, and drops the row if none is left."""
         kept = self._out.let("bits", bits)
         self._out.require(kept)
         if binding.is_many:
             binding.word = self._out.let("word", f"{binding.word} & ~LOW_HALF | {kept}")
 
-    def single(self, binding: Binding) -> None:
+    def single(self, binding: BoundValue) -> None:
         """Goes through the values one by one from here on."""
         if binding.is_many:
             out = self._out
@@ -72,19 +72,23 @@ class Scope:
             binding.id = out.let("id", f"first_member({word}, {bits})")
             out.line(f"{bits} &= {bits} - 1")
 
-    def id(self, binding: Binding) -> str:
+    def id(self, binding: BoundValue) -> str:
         self.single(binding)
         if not binding.id:
-            self._out.alone = True
+            self._out.serial = True
             binding.id = self._out.let("id", f"intern_cell(worker, {binding.cell})")
         return binding.id
 
-    def key(self, binding: Binding) -> str:
+    def key(self, binding: BoundValue) -> str:
         """The id that all equal values share."""
         value = self.id(binding)
-        return self._out.let("id", f"canonical_id(worker, {value})") if binding.loose else value
+        return (
+            self._out.let("id", f"canonical_id(worker, {value})")
+            if binding.may_hold_floats
+            else value
+        )
 
-    def cell(self, binding: Binding) -> str:
+    def cell(self, binding: BoundValue) -> str:
         self.single(binding)
         if not binding.cell:
             binding.cell = self.new_cell()

@@ -6,40 +6,44 @@ from typing import Protocol
 from deductdb.algebra import walk
 from deductdb.algebra.plan import Define
 from deductdb.execution.native.codegen import aggregates
-from deductdb.execution.native.codegen.pipeline import Pipeline
-from deductdb.execution.native.codegen.scope import Binding
-from deductdb.execution.native.codegen.writer import Writer
-from deductdb.execution.native.context import Machine
+from deductdb.execution.native.codegen.branch import BranchEmitter
+from deductdb.execution.native.codegen.scope import BoundValue
+from deductdb.execution.native.codegen.writer import KernelWriter
+from deductdb.execution.native.context import ExecutionContext
 from deductdb.execution.native.jit.memory import Ids, Words
 from deductdb.execution.native.relations import PairRelation, RowRelation
-from deductdb.execution.native.runtime.groups import Grouping, Summary, finish_column
-from deductdb.execution.native.runtime.rows import BATCH_ROWS, find_groups
-from deductdb.execution.native.runtime.sets import Sets
-from deductdb.execution.native.runtime.totals import Total
+from deductdb.execution.native.runtime.bitmaps.sets import BitmapMap
+from deductdb.execution.native.runtime.rows.aggregation import (
+    Accumulator,
+    AggregateColumn,
+    Grouping,
+    finish_column,
+)
+from deductdb.execution.native.runtime.rows.arrays import BATCH_ROWS, find_groups
 from deductdb.values.aggregates import COUNTING_AGGREGATES
 
 _BATCH_IDS = 2048
 
 
 class Sink(Protocol):
-    targets: Sequence[Sets]
-    """The maps of sets that are added to."""
+    targets: Sequence[BitmapMap]
+    """The bitmap maps that are added to."""
 
-    def emit(self, pipeline: Pipeline) -> None: ...
+    def emit(self, pipeline: BranchEmitter) -> None: ...
 
 
 class PairSink:
     def __init__(self, relation: PairRelation) -> None:
         self._relation = relation
-        self.targets: Sequence[Sets] = [relation.store.native]
+        self.targets: Sequence[BitmapMap] = [relation.store.native]
 
-    def emit(self, pipeline: Pipeline) -> None:
+    def emit(self, pipeline: BranchEmitter) -> None:
         out, scope = pipeline.out, pipeline.scope
         outputs = pipeline.emit(counted=False, prefer_sets=False)
         key_column, member_column = self._relation.arrangement
         out.at_start(f"worker.target = {out.argument(self._relation.store.native.address)}")
         member = outputs[member_column]
-        keys = Binding(id="0") if key_column is None else outputs[key_column]
+        keys = BoundValue(id="0") if key_column is None else outputs[key_column]
         if keys.is_many and keys is not member:
             word = scope.word(member)
             if keys.word:
@@ -54,10 +58,10 @@ class PairSink:
             out.line(f"add_word(worker, {key}, {scope.word(member)})")
 
 
-class _Batch:
+class _RowBuffer:
     """Rows that a kernel gathers on its stack, to hand them to the runtime together."""
 
-    def __init__(self, out: Writer, width: int, most: int = BATCH_ROWS) -> None:
+    def __init__(self, out: KernelWriter, width: int, most: int = BATCH_ROWS) -> None:
         self._out = out
         self.capacity = min(most, max(_BATCH_IDS // max(width, 1), 1))
         self.rows = out.declare("batch", f"on_stack(Ids, {self.capacity * width})")
@@ -73,7 +77,7 @@ class _Batch:
 
 
 class RowSink:
-    targets: Sequence[Sets] = ()
+    targets: Sequence[BitmapMap] = ()
 
     def __init__(
         self, relation: RowRelation, *, only_branch: bool, limit: int | None = None
@@ -82,9 +86,11 @@ class RowSink:
         self._only_branch = only_branch
         self._limit = limit
 
-    def emit(self, pipeline: Pipeline) -> None:
+    def emit(self, pipeline: BranchEmitter) -> None:
         out, scans = pipeline.out, pipeline.scans
-        batch = _Batch(out, len(self._relation.loose), 1 if self._limit else BATCH_ROWS)
+        batch = _RowBuffer(
+            out, len(self._relation.may_hold_floats), 1 if self._limit else BATCH_ROWS
+        )
         rows = out.argument(self._relation.native)
         joins = len(list(walk.scans(pipeline.branch))) > 1
         with out.region():
@@ -95,7 +101,7 @@ class RowSink:
             flush = f"{add}(worker, {rows}, {batch.rows}, {batch.filled})"
             batch.add(ids, flush)
             if self._limit:
-                out.alone = True
+                out.serial = True
                 out.line(f"if {rows}.count >= {out.argument(self._limit)}: return")
         out.line(flush)
 
@@ -103,17 +109,17 @@ class RowSink:
 class GroupSink:
     """Keeps a minimum or maximum in its row, and a total in the row's notes until `finish`."""
 
-    targets: Sequence[Sets] = ()
+    targets: Sequence[BitmapMap] = ()
 
     def __init__(self, relation: RowRelation, functions: Sequence[str | None]) -> None:
         self._relation = relation
         self._functions = {column: each for column, each in enumerate(functions) if each}
-        self._summaries = Summary.new(len(self._functions))
+        self._summaries = AggregateColumn.new(len(self._functions))
         self._seen: list[RowRelation] = []
         totals = 0
         for number, (column, function) in enumerate(self._functions.items()):
             summary = self._summaries + number
-            summary.column, summary.better = column, aggregates.BETTER.get(function, 0)
+            summary.column, summary.better = column, aggregates.IMPROVING_ORDER.get(function, 0)
             if function in aggregates.METHODS:
                 summary.method, summary.place = aggregates.METHODS[function], totals
                 totals += 1
@@ -121,22 +127,22 @@ class GroupSink:
                 self._seen.append(aggregates.new_seen_values())
                 summary.seen = self._seen[-1].native
         rows = relation.native
-        rows.note_size = totals * Total.item_size() + 8 * rows.keeps_best
+        rows.state_size = totals * Accumulator.item_size() + 8 * rows.keeps_best
         self._grouping = Grouping.new()
         self._grouping.rows, self._grouping.summaries = rows, self._summaries
         self._grouping.summary_count = len(self._functions)
 
-    def begin(self, machine: Machine) -> None:
+    def begin(self, execution: ExecutionContext) -> None:
         if not self._relation.key:
             row = Ids.new(len(self._functions))
-            find_groups(machine.worker, self._relation.native, row, 1, Words.new())
-            machine.check()
+            find_groups(execution.worker, self._relation.native, row, 1, Words.new())
+            execution.check()
 
-    def emit(self, pipeline: Pipeline) -> None:
+    def emit(self, pipeline: BranchEmitter) -> None:
         out, scope = pipeline.out, pipeline.scope
-        out.alone = True
-        width, functions = len(self._relation.loose), list(self._functions.values())
-        batch = _Batch(out, width)
+        out.serial = True
+        width, functions = len(self._relation.may_hold_floats), list(self._functions.values())
+        batch = _RowBuffer(out, width)
         cells = out.declare("cells", f"on_stack(Cell, {batch.capacity * len(functions)})")
         grouping = out.argument(self._grouping)
         flush = f"add_to_groups(worker, {grouping}, {batch.rows}, {cells}, {batch.filled})"
@@ -159,9 +165,11 @@ class GroupSink:
             batch.add(keys, flush)
         out.line(flush)
 
-    def finish(self, machine: Machine, step: Define) -> None:
+    def finish(self, execution: ExecutionContext, step: Define) -> None:
         for number, function in enumerate(self._functions.values()):
             if function in aggregates.METHODS:
-                site = machine.services.aggregate(function, step)
-                finish_column(machine.worker, self._relation.native, self._summaries + number, site)
-        machine.check()
+                aggregate = execution.callbacks.aggregate(function, step)
+                finish_column(
+                    execution.worker, self._relation.native, self._summaries + number, aggregate
+                )
+        execution.check()

@@ -14,13 +14,13 @@ _DEEPEST = 95
 """Python's parser takes no more levels."""
 
 
-class Writer:
+class KernelWriter:
     """Addresses and constants are arguments, so branches of one shape share their machine code."""
 
     def __init__(self, position: Position | None) -> None:
         self.arguments: list[int] = []
-        self.alone = False
-        """The kernel adds to the pool or to unguarded state, so only one thread may run it."""
+        self.serial = False
+        """The kernel writes to the dictionary or other unlocked state, so one thread runs it."""
         self._position = position
         self._prologue: list[str] = []
         self._lines: list[str] = []

@@ -1,5 +1,6 @@
 """Turns LLVM IR into machine code in this process."""
 
+import threading
 from functools import cache
 from typing import Literal
 
@@ -9,6 +10,9 @@ from deductdb.execution.native.jit.function import SYMBOL_PREFIX
 
 Effort = Literal["least", "loops", "most"]
 _CODE_GENERATION_LEVEL = {"least": 0, "loops": 1, "most": 2}
+
+COMPILING = threading.RLock()
+"""Held while code is compiled or loaded, and while the caches of it are used."""
 
 
 @cache
@@ -53,7 +57,7 @@ def _few_passes(effort: Effort) -> llvm.ModulePassManager:
     return passes
 
 
-class Code:
+class MachineCode:
     """Loaded object code. Its addresses are valid while this object lives."""
 
     def __init__(self, code: bytes) -> None:

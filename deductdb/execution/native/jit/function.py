@@ -2,38 +2,52 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import cached_property
+from inspect import CO_COROUTINE, CO_VARARGS, CO_VARKEYWORDS
 from typing import Any, Generic, ParamSpec, TypeVar
+
+from deductdb.execution.native.jit.memory import Pointer
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 SYMBOL_PREFIX = "deductdb_"
+_UNSUPPORTED_FLAGS = CO_COROUTINE | CO_VARARGS | CO_VARKEYWORDS
 
 
 class Kernel(Generic[P, R]):
-    """A function of the runtime. Calling it from Python runs its machine code without the GIL."""
+    """A compiled function. Once its library is loaded, Python can call it, without the GIL."""
+
+    address: int
+    _entry: Callable[..., Any]
 
     def __init__(self, function: Callable[P, R], inlined: bool) -> None:
-        self.function = function
         self.name = function.__name__
         self.inlined = inlined
         self.parameters = dict(function.__annotations__)
+        code = function.__code__
+        annotated = list(self.parameters) == [*code.co_varnames[: code.co_argcount], "return"]
+        if (
+            not annotated
+            or function.__defaults__
+            or code.co_kwonlyargcount
+            or code.co_flags & _UNSUPPORTED_FLAGS
+        ):
+            raise SyntaxError(f"the kernel {self.name} needs plain parameters, all types annotated")
         self.result = self.parameters.pop("return")
+        for kind in (*self.parameters.values(), self.result or int):
+            if not (
+                kind in (int, bool, float) or isinstance(kind, type) and issubclass(kind, Pointer)
+            ):
+                raise SyntaxError(f"the kernel {self.name} cannot take or give {kind}")
 
-    @cached_property
-    def address(self) -> int:
-        from deductdb.execution.native.jit.library import runtime_library
+    def bind(self, address: int) -> None:
+        kinds = (self.result, *self.parameters.values())
+        types = (ctypes.c_double if kind is float else ctypes.c_int64 for kind in kinds)
+        self.address, self._entry = address, ctypes.CFUNCTYPE(*types)(address)
 
-        return runtime_library().code.address(self.name)
-
-    @cached_property
-    def _entry(self) -> Callable[..., int]:
-        return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * len(self.parameters))(
-            self.address
-        )
-
-    def __call__(self, *arguments: P.args, **_: P.kwargs) -> R:
+    def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
+        if keywords or len(arguments) != len(self.parameters):
+            raise TypeError(f"{self.name} takes {len(self.parameters)} arguments, by position")
         returned = self._entry(*arguments)
         result: Any = self.result and self.result(returned)
         return result  # type: ignore[no-any-return]

@@ -1,68 +1,106 @@
-"""Compiles the runtime once per installation, and links the code of rules against it."""
+"""Compiles a package of kernels once per installation, and links more code against it."""
 
 import ast
 import hashlib
 import importlib
 import json
-import os
 import pkgutil
-import threading
 import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import llvmlite
 
 from deductdb.cache import cache_file
 from deductdb.collector import collector_paused
-from deductdb.execution.native import runtime
 from deductdb.execution.native.jit import intrinsics
-from deductdb.execution.native.jit.engine import Code, Effort, host, object_code
+from deductdb.execution.native.jit.engine import COMPILING, Effort, MachineCode, host, object_code
 from deductdb.execution.native.jit.function import Kernel
 from deductdb.execution.native.jit.statements import FunctionTranslator, declaration
 
 Inlined = Mapping[str, tuple[str, Sequence[str]]]
 """For each inlined kernel, its IR and the kernels that it calls."""
 
-_MODULES = [
-    importlib.import_module(f"{runtime.__name__}.{module.name}")
-    for module in pkgutil.iter_modules(runtime.__path__)
-]
-_NAMESPACE = {
-    name: item for module in (intrinsics, *_MODULES) for name, item in vars(module).items()
-}
-_KERNELS = {name: item for name, item in _NAMESPACE.items() if isinstance(item, Kernel)}
-_LOADING = threading.Lock()
 
+class KernelLibrary:
+    """The loaded kernels of a package. Code that is linked to it sees the names of all modules."""
 
-@dataclass(frozen=True)
-class Library:
-    code: Code
-    inlined: Inlined
+    def __init__(self, package: ModuleType) -> None:
+        found = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
+        self._modules = [importlib.import_module(each.name) for each in found if not each.ispkg]
+        self._namespace: dict[str, Any] = {}
+        for module in (intrinsics, *self._modules):
+            for name, item in vars(module).items():
+                if not name.startswith("_") and self._namespace.setdefault(name, item) != item:
+                    raise SyntaxError(f"{name} has two meanings in {package.__name__}")
+        path = cache_file(f"runtime-{self._fingerprint()}.zip")
+        built = _read(path) if path else None
+        if built is None:
+            built = self._build()
+            if path:
+                _write(path, *built)
+        self._code, self._inlined = MachineCode(built[0]), built[1]
+        for name, item in self._namespace.items():
+            if isinstance(item, Kernel) and not item.inlined:
+                self._code.export(name)
+                item.bind(self._code.address(name))
 
     def link(
         self, bodies: Mapping[str, str], parameters: Mapping[str, Any], effort: Effort
-    ) -> Code:
-        """Compiles functions, given as the source of their bodies, that call the runtime."""
+    ) -> MachineCode:
+        """Compiles functions without results, given as the source of their bodies."""
         parts: list[str] = []
         pending: list[str] = []
         for name, body in bodies.items():
-            translator = FunctionTranslator(_NAMESPACE)
-            parts.append(translator.translate(name, parameters, None, _parse(body)))
+            translator = FunctionTranslator(self._namespace, parameters, None, _parse(body))
+            parts.append(translator.translate(name))
             pending += translator.callees
         linked: set[str] = set()
         while pending:
             name = pending.pop()
             if name not in linked:
                 linked.add(name)
-                ir, callees = self.inlined.get(name) or (declaration(_KERNELS[name]), ())
+                ir, callees = self._inlined.get(name) or (declaration(self._namespace[name]), ())
                 parts.append(ir)
                 pending += callees
-        return Code(object_code("\n".join(parts), effort))
+        return MachineCode(object_code("\n".join(parts), effort))
+
+    def _fingerprint(self) -> str:
+        """Of all that the code depends on, with the constants that it imports from elsewhere."""
+        constants = {name: item for name, item in self._namespace.items() if type(item) is int}
+        digest = hashlib.sha256(repr((llvmlite.__version__, host(), constants)).encode())
+        compiler = sorted(Path(__file__).parent.glob("*.py"))
+        for file in (*compiler, *(Path(str(module.__file__)) for module in self._modules)):
+            digest.update(file.read_bytes())
+        return digest.hexdigest()[:24]
+
+    def _build(self) -> tuple[bytes, Inlined]:
+        parts = [intrinsics.C_DECLARATIONS]
+        inlined = {}
+        for module in self._modules:
+            names = vars(module)
+            for node in _parse(Path(str(module.__file__)).read_bytes()):
+                if isinstance(node, ast.FunctionDef) and isinstance(names[node.name], Kernel):
+                    kernel = names[node.name]
+                    translator = FunctionTranslator(
+                        names, kernel.parameters, kernel.result, node.body
+                    )
+                    parts.append(translator.translate(node.name, kernel.inlined))
+                    if kernel.inlined:
+                        inlined[node.name] = (parts[-1], list(translator.callees))
+        return object_code("\n".join(parts), "most"), inlined
+
+
+_cached_library = cache(KernelLibrary)
+
+
+def load_library(package: ModuleType) -> KernelLibrary:
+    with COMPILING:
+        return _cached_library(package)
 
 
 def _parse(source: str | bytes) -> list[ast.stmt]:
@@ -71,53 +109,8 @@ def _parse(source: str | bytes) -> list[ast.stmt]:
         return ast.parse(source).body
 
 
-def runtime_library() -> Library:
-    with _LOADING:
-        return _load()
-
-
-@cache
-def _load() -> Library:
-    path = cache_file(f"runtime-{_fingerprint()}.zip")
-    built = _read(path) if path else None
-    if built is None:
-        built = _build()
-        if path:
-            _write(path, *built)
-    code = Code(built[0])
-    for name, function in _KERNELS.items():
-        if not function.inlined:
-            code.export(name)
-    return Library(code, built[1])
-
-
-def _fingerprint() -> str:
-    digest = hashlib.sha256(repr((llvmlite.__version__, host())).encode())
-    for folder in (Path(__file__).parent, *map(Path, runtime.__path__)):
-        for file in sorted(folder.glob("*.py")):
-            digest.update(file.read_bytes())
-    return digest.hexdigest()[:24]
-
-
-def _build() -> tuple[bytes, Inlined]:
-    parts = [intrinsics.C_DECLARATIONS]
-    inlined = {}
-    for module in _MODULES:
-        for node in _parse(Path(str(module.__file__)).read_bytes()):
-            if isinstance(node, ast.FunctionDef) and node.name in _KERNELS:
-                function = _KERNELS[node.name]
-                translator = FunctionTranslator(vars(module))
-                ir = translator.translate(
-                    node.name, function.parameters, function.result, node.body, function.inlined
-                )
-                parts.append(ir)
-                if function.inlined:
-                    inlined[node.name] = (ir, list(translator.callees))
-    return object_code("\n".join(parts), "most"), inlined
-
-
 def _read(path: Path) -> tuple[bytes, Inlined] | None:
-    # The archive's checksums keep a damaged file from being run.
+    # The archive's checksums keep a damaged or half-written file from being run.
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.read("runtime.o"), json.loads(archive.read("inlined.json"))
@@ -126,12 +119,6 @@ def _read(path: Path) -> tuple[bytes, Inlined] | None:
 
 
 def _write(path: Path, code: bytes, inlined: Inlined) -> None:
-    draft = path.with_suffix(f".{os.getpid()}")
-    try:
-        with zipfile.ZipFile(draft, "w") as archive:
-            archive.writestr("runtime.o", code)
-            archive.writestr("inlined.json", json.dumps(inlined))
-        draft.replace(path)
-    except OSError:
-        with suppress(OSError):
-            draft.unlink()
+    with suppress(OSError), zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("runtime.o", code)
+        archive.writestr("inlined.json", json.dumps(inlined))

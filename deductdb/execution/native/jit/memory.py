@@ -74,7 +74,7 @@ class Pointer:
         return type(self)(self.address + items * self.item_size(), self._owner)
 
 
-class Numbers(Pointer):
+class ScalarArray(Pointer):
     __slots__ = ()
     item: ClassVar[Scalar]
 
@@ -101,7 +101,7 @@ class Numbers(Pointer):
         self.item.ctype.from_address(self.address + index * self.item.size).value = value
 
 
-class Bytes(Numbers):
+class Bytes(ScalarArray):
     __slots__ = ()
     item = U8
 
@@ -110,18 +110,18 @@ class Bytes(Numbers):
         return cls(ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value or 0, data)
 
 
-class Ids(Numbers):
+class Ids(ScalarArray):
     __slots__ = ()
     item = U32
 
 
-class Words(Numbers):
+class Words(ScalarArray):
     __slots__ = ()
     item = I64
 
 
 @dataclass(frozen=True, slots=True)
-class Field:
+class StructField:
     offset: int
     type: Any
     stored: Scalar | None
@@ -146,7 +146,7 @@ class Struct(Pointer):
             setattr(cls, name, _accessor(field))
 
 
-def _accessor(field: Field) -> property:
+def _accessor(field: StructField) -> property:
     kind, offset = field.type, field.offset
     if field.stored is None:
         return property(lambda struct: kind(struct.address + offset, struct._owner))
@@ -159,7 +159,7 @@ def _accessor(field: Field) -> property:
 
 
 @cache
-def layout(struct: Any) -> tuple[dict[str, Field], int]:
+def layout(struct: Any) -> tuple[dict[str, StructField], int]:
     """The fields of a struct, and its size."""
     fields = {}
     offset = 0
@@ -171,11 +171,11 @@ def layout(struct: Any) -> tuple[dict[str, Field], int]:
             kind, stored = get_args(hint)
         if isinstance(stored, Scalar):
             offset += -offset % stored.size
-            fields[name] = Field(offset, kind, stored)
+            fields[name] = StructField(offset, kind, stored)
             offset += stored.size
         else:
             offset += -offset % 8
-            fields[name] = Field(offset, kind, None)
+            fields[name] = StructField(offset, kind, None)
             offset += kind.item_size()
     return fields, offset + -offset % struct.padding
 

@@ -11,7 +11,13 @@ from deductdb.execution.native.jit.intrinsics import (
     unsigned_shift,
 )
 from deductdb.execution.native.jit.memory import Struct, Words
-from deductdb.execution.native.runtime.worker import AFFORD, OUT_OF_MEMORY, Worker, ask, halt
+from deductdb.execution.native.runtime.worker import (
+    CHECK_MEMORY,
+    OUT_OF_MEMORY,
+    Worker,
+    call_python,
+    halt,
+)
 
 GOLDEN = 0x9E3779B97F4A7C15
 LOW_HALF = 0xFFFF_FFFF
@@ -34,7 +40,7 @@ class Extent(Struct):
     stop: int
 
 
-class Table(Struct):
+class HashTable(Struct):
     """Open addressing. A slot is 0, or the upper half of a hash over a number that is not 0."""
 
     slots: Words
@@ -44,15 +50,15 @@ class Table(Struct):
 
 
 @inlined
-def can_afford(worker: Worker, size: int) -> bool:
+def has_memory_for(worker: Worker, size: int) -> bool:
     """The system promises memory that it does not have, and a large block is filled at once."""
-    return size < LARGE_BLOCK or ask(worker, AFFORD, size, 0, 0) != 0
+    return size < LARGE_BLOCK or call_python(worker, CHECK_MEMORY, size, 0, 0) != 0
 
 
 @kernel
 def allocate(worker: Worker, size: int) -> int:
     """Zeroed memory, or 0 once the run has been stopped for the lack of it."""
-    address = c_calloc(greater(size, 1)) if can_afford(worker, size) else 0
+    address = c_calloc(greater(size, 1)) if has_memory_for(worker, size) else 0
     if not address:
         halt(worker, OUT_OF_MEMORY)
     elif LINUX:
@@ -68,7 +74,7 @@ def grow_buffer(worker: Worker, buffer: Buffer, extra: int) -> bool:
     # Moving memory stalls every thread, and what is not yet used costs nothing.
     growth = 8 if buffer.capacity < HUGE_PAGE else 2
     capacity = greater(buffer.size + extra, buffer.capacity * growth + 64)
-    data = c_realloc(buffer.data, capacity) if can_afford(worker, extra) else 0
+    data = c_realloc(buffer.data, capacity) if has_memory_for(worker, extra) else 0
     if not data:
         halt(worker, OUT_OF_MEMORY)
         return False
@@ -118,7 +124,7 @@ def mix(state: int, word: int) -> int:
 
 
 @inlined
-def table_home(table: Table, digest: int) -> int:
+def table_home(table: HashTable, digest: int) -> int:
     return unsigned_shift(digest, table.shift)
 
 
@@ -128,7 +134,7 @@ def same_digest(slot: int, digest: int) -> bool:
 
 
 @kernel
-def grow_table(worker: Worker, table: Table, extra: int) -> bool:
+def grow_table(worker: Worker, table: HashTable, extra: int) -> bool:
     bits = 4
     while (table.used + extra) * 3 > 2 << bits:
         bits += 1
@@ -155,12 +161,12 @@ def grow_table(worker: Worker, table: Table, extra: int) -> bool:
 
 
 @inlined
-def make_room(worker: Worker, table: Table, extra: int) -> bool:
+def make_room(worker: Worker, table: HashTable, extra: int) -> bool:
     return (table.used + extra) * 3 <= table.mask * 2 + 2 or grow_table(worker, table, extra)
 
 
 @kernel
-def free_table(table: Table) -> None:
+def free_table(table: HashTable) -> None:
     c_free(table.slots.address)
     table.slots = Words(0)
     table.mask = 0

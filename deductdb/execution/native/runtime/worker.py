@@ -13,10 +13,10 @@ from deductdb.execution.native.jit.intrinsics import (
 )
 from deductdb.execution.native.jit.memory import Ids, Struct
 
-RAISED, OUT_OF_MEMORY, ENDLESS = 1, 2, 3
+RAISED, OUT_OF_MEMORY, OVER_WORK_LIMIT = 1, 2, 3
 """Why a run stopped. With RAISED, Python holds the exception."""
 
-POLL, HIRE, AFFORD, APPLY, ORDER, SPILL, TOTAL = range(7)
+POLL, START_HELPERS, CHECK_MEMORY, APPLY, ORDER, SPILL, TOTAL = range(7)
 """What a worker can ask of Python."""
 
 FUEL = 4096
@@ -28,20 +28,20 @@ SPINS_BEFORE_YIELDING = 256
 LOCKS = 64
 
 
-class Run(Struct):
+class RunState(Struct):
     stop: int
-    pool: int
+    dictionary: int
     threads: int
     shared: int
     """Several threads may be adding to the same set."""
     locks: int
-    """LOCKS cache lines, for as many ranges of keys in any map of sets."""
-    steps_alone: int
+    """LOCKS cache lines, for as many ranges of keys in any bitmap map."""
+    serial_steps: int
     """The work after which a job is worth sharing."""
     work_limit: int
     steps_per_group: int
     """What each new group of a min or max adds to the limit."""
-    hired: int
+    helpers_running: int
     work: int
     job: int
     helping: int
@@ -50,7 +50,7 @@ class Run(Struct):
 class Worker(Struct):
     padding = 128
 
-    run: Run
+    run: RunState
     number: int
     fuel: int
     steps: int
@@ -75,7 +75,7 @@ def halt(worker: Worker, reason: int) -> None:
 
 
 @inlined
-def ask(worker: Worker, request: int, first: int, second: int, third: int) -> int:
+def call_python(worker: Worker, request: int, first: int, second: int, third: int) -> int:
     worker.first = first
     worker.second = second
     worker.third = third
@@ -90,10 +90,10 @@ def refuel(worker: Worker) -> bool:
     worker.fuel = FUEL
     worker.steps += steps
     if atomic_add(address_of(run.work), steps) + steps > run.work_limit:
-        halt(worker, ENDLESS)
+        halt(worker, OVER_WORK_LIMIT)
     if worker.number == 0 and worker.steps >= worker.next_poll and not run.stop:
         worker.next_poll = worker.steps + STEPS_BETWEEN_POLLS
-        ask(worker, POLL, 0, 0, 0)
+        call_python(worker, POLL, 0, 0, 0)
     if run.stop:
         worker.fuel = 0
     return not run.stop

@@ -1,10 +1,19 @@
 """The functions that treat an integer as a machine word, in the form of `arithmetic`."""
 
 from deductdb.execution.native.jit.function import kernel
-from deductdb.execution.native.jit.intrinsics import unsigned_shift
+from deductdb.execution.native.jit.intrinsics import (
+    truncated_quotient,
+    truncated_remainder,
+    unsigned_shift,
+)
 from deductdb.execution.native.jit.memory import Words
-from deductdb.execution.native.runtime.arithmetic import bits_at, both_are, can_divide, kind_at
-from deductdb.execution.native.runtime.dictionary import INTEGER, Cell, fill
+from deductdb.execution.native.runtime.values.arithmetic import (
+    bits_at,
+    both_are,
+    can_divide,
+    kind_at,
+)
+from deductdb.execution.native.runtime.values.dictionary import INTEGER, Cell, fill
 from deductdb.execution.native.runtime.worker import Worker
 
 
@@ -36,12 +45,16 @@ def wrapping_neg(worker: Worker, out: Cell, operands: Words, count: int) -> bool
 
 @kernel
 def truncating_div(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
-    return can_divide(operands) and fill(out, INTEGER, bits_at(operands, 0) // bits_at(operands, 1))
+    return can_divide(operands) and fill(
+        out, INTEGER, truncated_quotient(bits_at(operands, 0), bits_at(operands, 1))
+    )
 
 
 @kernel
 def truncating_mod(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
-    return can_divide(operands) and fill(out, INTEGER, bits_at(operands, 0) % bits_at(operands, 1))
+    return can_divide(operands) and fill(
+        out, INTEGER, truncated_remainder(bits_at(operands, 0), bits_at(operands, 1))
+    )
 
 
 @kernel

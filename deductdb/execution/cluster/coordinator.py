@@ -1,4 +1,4 @@
-"""The client's hold on the sites of one closure."""
+"""The client's hold on the partitions of one closure."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
@@ -11,9 +11,11 @@ from uuid import uuid4
 from distributed import Future
 
 from deductdb.errors import ClusterError, Error, LimitError
-from deductdb.execution.cluster import host
-from deductdb.execution.cluster.connection import Connection
-from deductdb.execution.native.site import Coded
+from deductdb.execution.answer import Answer
+from deductdb.execution.cluster import server
+from deductdb.execution.cluster.connection import ClusterConnection
+from deductdb.execution.native.partition import EncodedRows
+from deductdb.values.kinds import Row
 
 SECONDS_TO_FIND_ROOM = 30
 _AHEAD_OF_QUEUE = 10**6
@@ -21,13 +23,13 @@ _AHEAD_OF_QUEUE = 10**6
 _CURSORS = count()
 
 
-class Sites:
-    """One site on each worker. Each lives in a Dask actor, which is never moved or spilled.
+class Partitions:
+    """One partition on each worker. Each lives in a Dask actor, which is never moved or spilled.
 
     Dask drops an actor with its future, so the workers are freed even if this process is killed.
     """
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: ClusterConnection) -> None:
         self.connection = connection
         self.addresses = connection.workers()
         self.on_wait: Callable[[], None] = lambda: None
@@ -35,7 +37,7 @@ class Sites:
         self._actors: list[Future[Any]] = [
             connection.client.submit(
                 dict,
-                key=host.actor_key(self._name, address),
+                key=server.actor_key(self._name, address),
                 workers=[address],
                 actor=True,
                 priority=_AHEAD_OF_QUEUE,
@@ -63,13 +65,13 @@ class Sites:
         return len(self.addresses)
 
     def call(
-        self, method: Callable[..., Any], *arguments: Any, site: int | None = None
+        self, method: Callable[..., Any], *arguments: Any, partition: int | None = None
     ) -> list[Any]:
-        """Runs a method of `Host` on every site at once, or on one, and gives the results."""
-        workers = self.addresses if site is None else [self.addresses[site]]
-        self._look()
-        request = self.connection.send(workers, host.serve, self._name, method, arguments)
-        replies = self.connection.wait(request, workers, self._look)
+        """Runs a method of `PartitionServer` on all workers, or on one, and gives the results."""
+        workers = self.addresses if partition is None else [self.addresses[partition]]
+        self._poll()
+        request = self.connection.send(workers, server.serve, self._name, method, arguments)
+        replies = self.connection.wait(request, workers, self._poll)
         results = [replies[address] for address in workers]
         for address, result in zip(workers, results, strict=True):
             if isinstance(result, LimitError):
@@ -84,7 +86,7 @@ class Sites:
                 raise ClusterError(f"the worker at {address} failed: {result!r}") from result
         return results
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         self.connection.check_open()
         for address, actor in zip(self.addresses, self._actors, strict=True):
             if actor.status != "finished":
@@ -92,30 +94,32 @@ class Sites:
         self.on_wait()
 
     def close(self) -> None:
-        """Also stops what the sites are doing."""
+        """Also stops what the partitions are doing."""
         for actor in self._actors:
             actor.release()
 
 
 @dataclass(frozen=True, slots=True)
-class Partitioned:
-    """A relation of which each site has the rows whose value in `column` it owns."""
+class PartitionedRelation:
+    """A relation of which each partition has the rows whose value in `column` it owns."""
 
-    sites: Sites
+    partitions: Partitions
     name: str
     width: int
     column: int | None
-    """None for partial results, of which sites may have the same."""
+    """None for partial results, of which partitions may have the same."""
     sizes: Sequence[int]
 
     def __len__(self) -> int:
         return sum(self.sizes)
 
-    def pieces(self) -> Iterator[Coded]:
+    def pieces(self) -> Iterator[EncodedRows]:
         cursor = next(_CURSORS)
-        for site, left in enumerate(self.sizes):
+        for partition, left in enumerate(self.sizes):
             while left:
-                (piece,) = self.sites.call(host.Host.read, self.name, cursor, site=site)
+                (piece,) = self.partitions.call(
+                    server.PartitionServer.read, self.name, cursor, partition=partition
+                )
                 left -= len(piece)
                 yield piece
 
@@ -125,3 +129,16 @@ def _lost(address: str) -> ClusterError:
         f"the worker at {address} was lost, and with it a part of the closure",
         hint="ask again, which uses the workers that are there now",
     )
+
+
+class PartitionedAnswer(Answer):
+    def __init__(self, relation: PartitionedRelation) -> None:
+        self._relation = relation
+        relation.partitions.connection.answers.add(self)
+
+    def __len__(self) -> int:
+        return len(self._relation)
+
+    def batches(self) -> Iterator[Sequence[Row]]:
+        for piece in self._relation.pieces():
+            yield from piece.batches()

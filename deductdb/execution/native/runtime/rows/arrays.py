@@ -16,7 +16,7 @@ from deductdb.execution.native.runtime.buffers import (
     LOW_HALF,
     Buffer,
     Extent,
-    Table,
+    HashTable,
     allocate,
     extend,
     free_buffer,
@@ -27,7 +27,7 @@ from deductdb.execution.native.runtime.buffers import (
     same_digest,
     table_home,
 )
-from deductdb.execution.native.runtime.dictionary import canonical_id, claim
+from deductdb.execution.native.runtime.values.dictionary import canonical_id, claim
 from deductdb.execution.native.runtime.worker import (
     NEW_ROW_STEPS,
     OUT_OF_MEMORY,
@@ -42,29 +42,29 @@ BATCH_ROWS = 128
 CACHED_SLOTS = 1 << 13
 
 
-class Lookup(Struct):
+class KeyTable(Struct):
     """A hash table from some columns to a row's number plus one."""
 
-    table: Annotated[Table, EMBEDDED]
+    table: Annotated[HashTable, EMBEDDED]
     columns: Words
     column_count: int
-    loose: int
+    may_hold_floats: int
     """Equal values may have different ids."""
 
 
-class Rows(Struct):
+class RowArray(Struct):
     width: int
     count: int
     ids: Annotated[Buffer, EMBEDDED]
-    unique: Annotated[Lookup, EMBEDDED]
+    unique: Annotated[KeyTable, EMBEDDED]
     lock: int
     visible: Annotated[Extent, EMBEDDED]
     """What rules read. Its data stays in place until the next `publish_rows`."""
     added: Annotated[Extent, EMBEDDED]
     retired: int
-    notes: Annotated[Buffer, EMBEDDED]
+    states: Annotated[Buffer, EMBEDDED]
     """Zeroed bytes for each row, in which aggregates keep their state."""
-    note_size: int
+    state_size: int
     keeps_best: int
     improved: Annotated[Buffer, EMBEDDED]
     """The numbers of the rows that are new or better since the last `publish_rows`."""
@@ -73,27 +73,27 @@ class Rows(Struct):
     """Copies of the rows that had improved by then."""
 
 
-class Index(Struct):
+class HashIndex(Struct):
     """Finds the last row with a key; `earlier` leads from each row to the one before it."""
 
-    rows: Rows
-    lookup: Annotated[Lookup, EMBEDDED]
+    rows: RowArray
+    lookup: Annotated[KeyTable, EMBEDDED]
     earlier: Annotated[Buffer, EMBEDDED]
 
 
 @inlined
-def row_at(rows: Rows, number: int) -> Ids:
+def row_at(rows: RowArray, number: int) -> Ids:
     return Ids(rows.ids.data) + number * rows.width
 
 
 @inlined
-def key_part(worker: Worker, lookup: Lookup, row: Ids, at: int) -> int:
+def key_part(worker: Worker, lookup: KeyTable, row: Ids, at: int) -> int:
     value = row[lookup.columns[at]]
-    return canonical_id(worker, value) if lookup.loose else value
+    return canonical_id(worker, value) if lookup.may_hold_floats else value
 
 
 @inlined
-def digest_of_key(worker: Worker, lookup: Lookup, row: Ids) -> int:
+def digest_of_key(worker: Worker, lookup: KeyTable, row: Ids) -> int:
     digest = 0
     for at in range(lookup.column_count):
         digest = mix(digest, key_part(worker, lookup, row, at))
@@ -101,7 +101,7 @@ def digest_of_key(worker: Worker, lookup: Lookup, row: Ids) -> int:
 
 
 @inlined
-def same_key(worker: Worker, lookup: Lookup, one: Ids, other: Ids) -> bool:
+def same_key(worker: Worker, lookup: KeyTable, one: Ids, other: Ids) -> bool:
     for at in range(lookup.column_count):
         if key_part(worker, lookup, one, at) != key_part(worker, lookup, other, at):
             return False
@@ -109,7 +109,7 @@ def same_key(worker: Worker, lookup: Lookup, one: Ids, other: Ids) -> bool:
 
 
 @inlined
-def find_slot(worker: Worker, lookup: Lookup, ids: Ids, width: int, row: Ids, digest: int) -> int:
+def find_slot(worker: Worker, lookup: KeyTable, ids: Ids, width: int, row: Ids, digest: int) -> int:
     """The slot of a row with this one's key, or the empty slot where it belongs."""
     table = lookup.table
     at = table_home(table, digest)
@@ -123,7 +123,7 @@ def find_slot(worker: Worker, lookup: Lookup, ids: Ids, width: int, row: Ids, di
 
 
 @kernel
-def reserve_rows(worker: Worker, rows: Rows, extra: int) -> bool:
+def reserve_rows(worker: Worker, rows: RowArray, extra: int) -> bool:
     ids = rows.ids
     size = extra * rows.width * 4
     if rows.count + extra >= LOW_HALF:
@@ -142,7 +142,7 @@ def reserve_rows(worker: Worker, rows: Rows, extra: int) -> bool:
 
 
 @kernel
-def append_blank_rows(worker: Worker, rows: Rows, count: int) -> Ids:
+def append_blank_rows(worker: Worker, rows: RowArray, count: int) -> Ids:
     """Rows that the caller fills in, unless the run has stopped."""
     if not reserve_rows(worker, rows, count):
         return Ids(0)
@@ -152,13 +152,13 @@ def append_blank_rows(worker: Worker, rows: Rows, count: int) -> Ids:
 
 
 @inlined
-def lock_rows(worker: Worker, rows: Rows) -> None:
+def lock_rows(worker: Worker, rows: RowArray) -> None:
     if worker.run.shared:
         acquire(address_of(rows.lock))
 
 
 @kernel
-def append_rows(worker: Worker, rows: Rows, batch: Ids, count: int) -> None:
+def append_rows(worker: Worker, rows: RowArray, batch: Ids, count: int) -> None:
     """For rows that are known to be new, or whose duplicates do no harm."""
     worker.derived += count
     lock_rows(worker, rows)
@@ -169,7 +169,7 @@ def append_rows(worker: Worker, rows: Rows, batch: Ids, count: int) -> None:
 
 
 @inlined
-def find_or_add(worker: Worker, rows: Rows, row: Ids, digest: int) -> int:
+def find_or_add(worker: Worker, rows: RowArray, row: Ids, digest: int) -> int:
     """The number of the row with this key. There is room for one more."""
     table = rows.unique.table
     at = find_slot(worker, rows.unique, Ids(rows.ids.data), rows.width, row, digest)
@@ -186,14 +186,14 @@ def find_or_add(worker: Worker, rows: Rows, row: Ids, digest: int) -> int:
 
 @inlined
 def digest_rows(
-    worker: Worker, lookup: Lookup, batch: Ids, width: int, count: int, out: Words
+    worker: Worker, lookup: KeyTable, batch: Ids, width: int, count: int, out: Words
 ) -> None:
     for number in range(count):
         out[number] = digest_of_key(worker, lookup, batch + number * width)
 
 
 @kernel
-def prefetch_rows(lookup: Lookup, ids: Ids, width: int, digests: Words, count: int) -> None:
+def prefetch_rows(lookup: KeyTable, ids: Ids, width: int, digests: Words, count: int) -> None:
     """The slots, and then the rows that they seem to lead to, so that the cache misses overlap."""
     table = lookup.table
     if table.mask < CACHED_SLOTS:
@@ -207,7 +207,7 @@ def prefetch_rows(lookup: Lookup, ids: Ids, width: int, digests: Words, count: i
 
 
 @kernel
-def add_rows(worker: Worker, rows: Rows, batch: Ids, count: int) -> None:
+def add_rows(worker: Worker, rows: RowArray, batch: Ids, count: int) -> None:
     """Takes up to BATCH_ROWS."""
     if not count:
         return
@@ -223,32 +223,32 @@ def add_rows(worker: Worker, rows: Rows, batch: Ids, count: int) -> None:
 
 
 @inlined
-def notes_of(rows: Rows, number: int) -> Words:
-    return Words(rows.notes.data + number * rows.note_size)
+def state_of(rows: RowArray, number: int) -> Words:
+    return Words(rows.states.data + number * rows.state_size)
 
 
 @kernel
-def mark_improved(worker: Worker, rows: Rows, number: int) -> None:
-    if rows.keeps_best and not notes_of(rows, number)[0]:
+def mark_improved(worker: Worker, rows: RowArray, number: int) -> None:
+    if rows.keeps_best and not state_of(rows, number)[0]:
         entry = Ids(extend(worker, rows.improved, 4))
         if entry:
             entry[0] = number
-            notes_of(rows, number)[0] = 1
+            state_of(rows, number)[0] = 1
 
 
 @kernel
-def find_groups(worker: Worker, rows: Rows, batch: Ids, count: int, groups: Words) -> bool:
+def find_groups(worker: Worker, rows: RowArray, batch: Ids, count: int, groups: Words) -> bool:
     """Gives the numbers of the rows with these rows' keys, which are added if need be."""
     has_room = make_room(worker, rows.unique.table, count) and reserve_rows(worker, rows, count)
-    if not has_room or not reserve(worker, rows.notes, count * rows.note_size):
+    if not has_room or not reserve(worker, rows.states, count * rows.state_size):
         return False
     before = rows.count
     digest_rows(worker, rows.unique, batch, rows.width, count, groups)
     prefetch_rows(rows.unique, Ids(rows.ids.data), rows.width, groups, count)
     for number in range(count):
         groups[number] = find_or_add(worker, rows, batch + number * rows.width, groups[number])
-    size = (rows.count - before) * rows.note_size
-    zero_bytes(extend(worker, rows.notes, size), size)
+    size = (rows.count - before) * rows.state_size
+    zero_bytes(extend(worker, rows.states, size), size)
     for number in range(before, rows.count):
         mark_improved(worker, rows, number)
         worker.run.work_limit += worker.run.steps_per_group
@@ -256,7 +256,7 @@ def find_groups(worker: Worker, rows: Rows, batch: Ids, count: int, groups: Word
 
 
 @kernel
-def publish_rows(worker: Worker, rows: Rows) -> int:
+def publish_rows(worker: Worker, rows: RowArray) -> int:
     """Lets rules see what has been added, and says how many rows are new or better."""
     c_free(rows.retired)
     rows.retired = 0
@@ -274,7 +274,7 @@ def publish_rows(worker: Worker, rows: Rows) -> int:
         return 0
     for at in range(count):
         number = Ids(rows.improved.data)[at]
-        notes_of(rows, number)[0] = 0
+        state_of(rows, number)[0] = 0
         copy_bytes(
             rows.best.data + at * rows.width * 4, row_at(rows, number).address, rows.width * 4
         )
@@ -284,7 +284,7 @@ def publish_rows(worker: Worker, rows: Rows) -> int:
 
 
 @kernel
-def index_rows(worker: Worker, index: Index, ids: Ids, start: int, stop: int) -> None:
+def index_rows(worker: Worker, index: HashIndex, ids: Ids, start: int, stop: int) -> None:
     """A task for one thread, given the rows in order."""
     width = index.rows.width
     lookup = index.lookup
@@ -307,7 +307,7 @@ def index_rows(worker: Worker, index: Index, ids: Ids, start: int, stop: int) ->
 
 
 @kernel
-def last_match(worker: Worker, index: Index, row: Ids) -> int:
+def last_match(worker: Worker, index: HashIndex, row: Ids) -> int:
     """One more than the number of the last row that has this one's key, or 0."""
     lookup = index.lookup
     if not lookup.table.used:
@@ -318,22 +318,22 @@ def last_match(worker: Worker, index: Index, row: Ids) -> int:
 
 
 @kernel
-def seal_rows(rows: Rows) -> None:
+def seal_rows(rows: RowArray) -> None:
     """Frees what only adding needs."""
     free_table(rows.unique.table)
-    free_buffer(rows.notes)
+    free_buffer(rows.states)
     free_buffer(rows.improved)
     free_buffer(rows.best)
 
 
 @kernel
-def free_rows(rows: Rows) -> None:
+def free_rows(rows: RowArray) -> None:
     seal_rows(rows)
     free_buffer(rows.ids)
     c_free(rows.retired)
 
 
 @kernel
-def free_index(index: Index) -> None:
+def free_index(index: HashIndex) -> None:
     free_table(index.lookup.table)
     free_buffer(index.earlier)

@@ -1,32 +1,36 @@
-"""Tasks that copy a relation into a map of sets, arranged as a join needs it."""
+"""Tasks that copy a relation into a bitmap map, arranged as a join needs it."""
 
 from deductdb.execution.native.jit.function import kernel
 from deductdb.execution.native.jit.intrinsics import count_bits
 from deductdb.execution.native.jit.memory import Ids, Struct, Words
-from deductdb.execution.native.runtime.buffers import LOW_HALF
-from deductdb.execution.native.runtime.changes import Change, merge_changes
-from deductdb.execution.native.runtime.queue import empty_queue, queue_for_each, queue_word
-from deductdb.execution.native.runtime.rows import Rows, append_blank_rows
-from deductdb.execution.native.runtime.sets import (
+from deductdb.execution.native.runtime.bitmaps.changes import Change, merge_changes
+from deductdb.execution.native.runtime.bitmaps.insertion import (
+    empty_queue,
+    queue_for_each,
+    queue_word,
+)
+from deductdb.execution.native.runtime.bitmaps.sets import (
     PAGE_BITS,
     PAGE_KEYS,
-    Set,
-    Sets,
+    Bitmap,
+    BitmapMap,
     first_member,
     set_at,
     span_of,
     word_of,
     words_of,
 )
+from deductdb.execution.native.runtime.buffers import LOW_HALF
+from deductdb.execution.native.runtime.rows.arrays import RowArray, append_blank_rows
 from deductdb.execution.native.runtime.worker import Worker, spend
 
 NO_KEY = -1
 
 
-class View(Struct):
-    """Of a map of sets, column 0 is the key and column 1 the member."""
+class Projection(Struct):
+    """Of a bitmap map, column 0 is the key and column 1 the member."""
 
-    sets: Sets
+    sets: BitmapMap
     key: int
     """A column of the source, or NO_KEY for one set at key 0."""
     member: int
@@ -36,7 +40,7 @@ class View(Struct):
 
 
 @kernel
-def view_rows(worker: Worker, view: View, ids: Ids, start: int, stop: int) -> None:
+def view_rows(worker: Worker, view: Projection, ids: Ids, start: int, stop: int) -> None:
     worker.target = view.sets.address
     for number in range(start, stop):
         if not spend(worker, 1):
@@ -47,7 +51,7 @@ def view_rows(worker: Worker, view: View, ids: Ids, start: int, stop: int) -> No
 
 
 @kernel
-def view_word(worker: Worker, view: View, key: int, word: int) -> None:
+def view_word(worker: Worker, view: Projection, key: int, word: int) -> None:
     if view.member or view.key == NO_KEY:
         queue_word(worker, 0 if view.key == NO_KEY else key, word if view.member else word_of(key))
     else:
@@ -55,7 +59,7 @@ def view_word(worker: Worker, view: View, key: int, word: int) -> None:
 
 
 @kernel
-def view_changes(worker: Worker, view: View, changes: Change, start: int, stop: int) -> None:
+def view_changes(worker: Worker, view: Projection, changes: Change, start: int, stop: int) -> None:
     """Brings a list of views up to date, and leaves fewer changes for the rules to go through."""
     merge_changes(worker, changes + start, stop - start)
     while view:
@@ -66,15 +70,15 @@ def view_changes(worker: Worker, view: View, changes: Change, start: int, stop: 
             if (changes + number).word & LOW_HALF:
                 view_word(worker, view, (changes + number).key, (changes + number).word)
         empty_queue(worker)
-        view = View(view.next)
+        view = Projection(view.next)
 
 
 @kernel
-def view_pages(worker: Worker, view: View, pages: Words, start: int, stop: int) -> None:
+def view_pages(worker: Worker, view: Projection, pages: Words, start: int, stop: int) -> None:
     worker.target = view.sets.address
     for page in range(start, stop):
         for place in range(PAGE_KEYS if pages[page] else 0):
-            members = Set(pages[page]) + place
+            members = Bitmap(pages[page]) + place
             if not spend(worker, span_of(members)):
                 return
             for at in range(span_of(members)):
@@ -84,7 +88,7 @@ def view_pages(worker: Worker, view: View, pages: Words, start: int, stop: int) 
 
 @kernel
 def list_pairs(
-    worker: Worker, sets: Sets, key: int, rows: Rows, key_column: int, least: int
+    worker: Worker, sets: BitmapMap, key: int, rows: RowArray, key_column: int, least: int
 ) -> int:
     """Appends whole sets from `key` on until there are enough rows, and gives the next key."""
     while key >> PAGE_BITS < sets.pages.stop and rows.count < least:

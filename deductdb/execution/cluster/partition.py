@@ -1,4 +1,4 @@
-"""One site of a cluster: its part of a closure, and rows in the forms in which they travel."""
+"""One partition of a cluster: its part of a closure, and rows in the forms in which they travel."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,18 +13,18 @@ from deductdb.algebra.plan import Define, Fixpoint, Join, Plan, Project, Scan, U
 from deductdb.analysis.variables import user_name
 from deductdb.execution.context import Context, StepStats
 from deductdb.execution.native.backend import NativeBackend
+from deductdb.execution.native.codegen.compiler import compile_branches
 from deductdb.execution.native.codegen.sinks import PairSink
-from deductdb.execution.native.compiler import compile_branches
-from deductdb.execution.native.context import Machine
-from deductdb.execution.native.dictionary import ValuePool, column_at
+from deductdb.execution.native.context import ExecutionContext
+from deductdb.execution.native.dictionary import ValueDictionary, column_at
 from deductdb.execution.native.jit.memory import Ids, Words
 from deductdb.execution.native.memory_guard import MemoryGuard
 from deductdb.execution.native.relations import ROWS_AT_ONCE, PairRelation, Relation, RowRelation
 from deductdb.execution.native.runtime.buffers import LOW_HALF, free_buffer
-from deductdb.execution.native.runtime.rows import append_blank_rows
-from deductdb.execution.native.store import Store
+from deductdb.execution.native.runtime.rows.arrays import append_blank_rows
+from deductdb.execution.native.store import RelationStore
 from deductdb.execution.native.tables import LoadedTable
-from deductdb.execution.native.tasks import Schedule, build_arrangements
+from deductdb.execution.native.tasks import Schedule
 from deductdb.values.expressions import Variable
 from deductdb.values.kinds import Row, Value
 
@@ -41,12 +41,12 @@ _ENDS = (Variable("X"), Variable("Y"))
 
 
 @dataclass(frozen=True, slots=True)
-class Coded:
+class EncodedRows:
     """Rows as places in a list of values, which mean the same in every process."""
 
     values: list[Value]
     codes: Codes
-    loose: tuple[bool, ...]
+    may_hold_floats: tuple[bool, ...]
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -59,17 +59,17 @@ class Coded:
 
 
 @dataclass(frozen=True, slots=True)
-class Nodes:
-    """Every site numbers these first and in this order, so that their ids agree."""
+class NodeOwners:
+    """Every partition numbers these first and in this order, so that their ids agree."""
 
     values: list[Value]
     owners: NDArray[numpy.uint16]
-    loose: tuple[bool, ...]
+    may_hold_floats: tuple[bool, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Parcel:
-    """Tuples for another site: first columns, each with a word of up to 32 second columns."""
+class ExchangeBatch:
+    """Tuples for another partition: first columns, each with a word of up to 32 second columns."""
 
     keys: Codes
     words: NDArray[numpy.int64]
@@ -83,53 +83,63 @@ class Parcel:
         return self.keys.nbytes + self.words.nbytes
 
 
-def _id_arrays(machine: Machine, relation: Relation) -> Iterator[Codes]:
-    width = len(relation.loose)
-    for ids, count in relation.chunks(machine):
+def _id_arrays(execution: ExecutionContext, relation: Relation) -> Iterator[Codes]:
+    width = len(relation.may_hold_floats)
+    for ids, count in relation.chunks(execution):
         yield numpy.array(ids.view(count * width)).view(numpy.uint32).reshape(count, width)
 
 
-def _coded(pool: ValuePool, arrays: list[Codes], loose: tuple[bool, ...]) -> Coded:
-    ids = numpy.concatenate([numpy.empty((0, len(loose)), numpy.uint32), *arrays])
+def _coded(
+    dictionary: ValueDictionary, arrays: list[Codes], may_hold_floats: tuple[bool, ...]
+) -> EncodedRows:
+    ids = numpy.concatenate([numpy.empty((0, len(may_hold_floats)), numpy.uint32), *arrays])
     distinct, codes = numpy.unique(ids, return_inverse=True)
-    values = pool.decode(column_at(Ids(distinct.ctypes.data), 1, len(distinct)))
-    return Coded(values, codes.astype(numpy.uint32).reshape(ids.shape), loose)
+    values = dictionary.decode(column_at(Ids(distinct.ctypes.data), 1, len(distinct)))
+    return EncodedRows(values, codes.astype(numpy.uint32).reshape(ids.shape), may_hold_floats)
 
 
-def code_relation(machine: Machine, relation: Relation) -> Coded:
-    return _coded(machine.pool, list(_id_arrays(machine, relation)), relation.loose)
+def code_relation(execution: ExecutionContext, relation: Relation) -> EncodedRows:
+    return _coded(
+        execution.dictionary, list(_id_arrays(execution, relation)), relation.may_hold_floats
+    )
 
 
-def _ids_of(machine: Machine, values: list[Value]) -> Codes:
+def _ids_of(execution: ExecutionContext, values: list[Value]) -> Codes:
     ids = numpy.zeros(len(values), numpy.uint32)
-    machine.pool.encode(machine.worker, values, column_at(Ids(ids.ctypes.data), 1, len(ids)))
-    machine.check()
+    execution.dictionary.encode(
+        execution.worker, values, column_at(Ids(ids.ctypes.data), 1, len(ids))
+    )
+    execution.check()
     return ids
 
 
-def _load_ids(machine: Machine, loose: Sequence[bool], arrays: Iterable[Codes]) -> RowRelation:
+def _load_ids(
+    execution: ExecutionContext, may_hold_floats: Sequence[bool], arrays: Iterable[Codes]
+) -> RowRelation:
     """A relation that keeps duplicates."""
-    relation = RowRelation(loose, is_set=False)
+    relation = RowRelation(may_hold_floats, is_set=False)
     for ids in arrays:
-        start = append_blank_rows(machine.worker, relation.native, len(ids))
-        machine.check()
+        start = append_blank_rows(execution.worker, relation.native, len(ids))
+        execution.check()
         if ids.size:
             start.view(ids.size)[:] = ids.tobytes()
-        machine.look_around()
-    relation.publish(machine)
+        execution.poll()
+    relation.publish(execution)
     return relation
 
 
-def load_pieces(machine: Machine, width: int, pieces: Iterable[Coded]) -> RowRelation:
-    loose = [False] * width
+def load_pieces(
+    execution: ExecutionContext, width: int, pieces: Iterable[EncodedRows]
+) -> RowRelation:
+    may_hold_floats = [False] * width
 
     def arrays() -> Iterator[Codes]:
         for piece in pieces:
-            loose[:] = map(max, loose, piece.loose)
-            yield _ids_of(machine, piece.values)[piece.codes]
+            may_hold_floats[:] = map(max, may_hold_floats, piece.may_hold_floats)
+            yield _ids_of(execution, piece.values)[piece.codes]
 
-    relation = _load_ids(machine, loose, arrays())
-    relation.loose = tuple(loose)
+    relation = _load_ids(execution, may_hold_floats, arrays())
+    relation.may_hold_floats = tuple(may_hold_floats)
     return relation
 
 
@@ -141,32 +151,32 @@ def _define(name: str, branch: Project) -> Define:
     return Define(name, 2, Union((branch,)))
 
 
-class Site:
+class Partition:
     """Holds the rows of a closure whose first column it owns, and what is derived from those."""
 
-    def __init__(self, name: str, nodes: Nodes, number: int, context: Context) -> None:
+    def __init__(self, name: str, nodes: NodeOwners, number: int, context: Context) -> None:
         self.number = number
         self._name = name
-        self._loose = nodes.loose
+        self._may_hold_floats = nodes.may_hold_floats
         self._look = partial(_look, MemoryGuard(context.options.max_memory), context)
         self._context = replace(context, progress=self._look)
-        self._pool = ValuePool(max(_FEWEST_SMALL, 4 * len(nodes.values)))
+        self._dictionary = ValueDictionary(max(_FEWEST_SMALL, 4 * len(nodes.values)))
         self._relations: dict[str, Relation] = {}
         self._tables: dict[str, LoadedTable] = {}
         with self._working() as store:
-            self._ids = _ids_of(store.machine, nodes.values)
+            self._ids = _ids_of(store.execution, nodes.values)
         self._owners = numpy.zeros(int(self._ids.max(initial=0)) + 1, numpy.uint16)
         self._owners[self._ids] = nodes.owners
 
     @contextmanager
-    def _working(self, parameters: Mapping[str, Value] | None = None) -> Iterator[Store]:
-        with Machine(self._pool, self._context) as machine:
-            machine.activity = f"deriving {user_name(self._name)}"
-            store = Store(machine, self._tables, parameters or {})
+    def _working(self, parameters: Mapping[str, Value] | None = None) -> Iterator[RelationStore]:
+        with ExecutionContext(self._dictionary, self._context) as execution:
+            execution.activity = f"deriving {user_name(self._name)}"
+            store = RelationStore(execution, self._tables, parameters or {})
             store.derived = self._relations
             yield store
 
-    def _backend(self, store: Store) -> NativeBackend:
+    def _backend(self, store: RelationStore) -> NativeBackend:
         return NativeBackend(_NO_STEPS, store, self._context)
 
     def close_alone(self, edges: Codes) -> tuple[int, list[int], int]:
@@ -179,8 +189,8 @@ class Site:
         seed = _define(self._name, _copy(Scan("#seeds", ("X", "Y"))))
         with self._working() as store:
             own = ids[self._owners[ids[:, 0]] == self.number]
-            store.derived["#seeds"] = _load_ids(store.machine, self._loose, [own])
-            store.derived["#edges"] = _load_ids(store.machine, self._loose, [ids])
+            store.derived["#seeds"] = _load_ids(store.execution, self._may_hold_floats, [own])
+            store.derived["#edges"] = _load_ids(store.execution, self._may_hold_floats, [ids])
             del ids, own
             rounds = (_define(self._name, Project(step, _ENDS)),)
             self._backend(store).fixpoint(Fixpoint((seed,), rounds), stats)
@@ -188,22 +198,22 @@ class Site:
         return len(self._relations[self._name]), stats.new_rows, stats.derived
 
     def take_edges(self, seeds: Codes, steps: Codes) -> None:
-        """T and D start as the edges from this site's values, and it joins the edges to them."""
+        """Starts the closure as `seeds`, and keeps `steps` to join each delta with."""
         with self._working() as store:
-            machine, tight = store.machine, (False, False)
-            self._closure = _logged_pairs(machine)
+            execution, tight = store.execution, (False, False)
+            self._closure = _logged_pairs(execution)
             self._counted = 0
-            store.derived["#seeds"] = _load_ids(machine, tight, [self._ids[seeds]])
+            store.derived["#seeds"] = _load_ids(execution, tight, [self._ids[seeds]])
             _add(store, _copy(Scan("#seeds", ("X", "Y"))), self._closure)
             del store.derived["#seeds"]
-            edges = _load_ids(machine, tight, [self._ranked(self._ids[steps])])
-            edges.sets(machine, (1, 0))
-            build_arrangements(machine)
+            edges = _load_ids(execution, tight, [self._ranked(self._ids[steps])])
+            edges.sets(execution, (1, 0))
+            execution.build_arrangements()
             store.derived["#edges"] = edges
         del self._ids, self._owners
 
     def _ranked(self, edges: Codes) -> Codes:
-        """Renumbers each column from 1: a map by id would take as much room as all sites' maps."""
+        """Renumbers each column from 1, as a map by id would be as large as that of all edges."""
         edges = edges[edges[:, 1] != _NULL]
         sources, source_ranks = numpy.unique(edges[:, 0], return_inverse=True)
         ends, end_ranks, counts = numpy.unique(edges[:, 1], return_inverse=True, return_counts=True)
@@ -224,7 +234,7 @@ class Site:
         before, self._counted = self._counted, len(self._closure)
         return self._counted - before
 
-    def derive(self, site_count: int) -> tuple[dict[int, Parcel], int, bool]:
+    def derive(self, site_count: int) -> tuple[dict[int, ExchangeBatch], int, bool]:
         """Joins a piece of D. Gives the tuples by owner, the matches, and whether D has more."""
         if not self._delta:
             return {}, 0, False
@@ -232,22 +242,28 @@ class Site:
             Scan("#changes", ("M", "Y"), "delta"), Scan("#edges", ("X", "N")), (("M", "N"),)
         )
         with self._working() as store:
-            found = _logged_pairs(store.machine)
+            found = _logged_pairs(store.execution)
             _add_from_changes(store, self._delta.pop(), Project(step, _ENDS), found)
-            derived = store.machine.take_derived()
+            derived = store.execution.take_derived()
         changes = _take_log(found)
         del found
         places = changes[:, 0] - 1
         keys, owners = self._sources[places], self._source_owners[places]
-        shares = ((site, numpy.flatnonzero(owners == site)) for site in range(site_count))
-        parcels = {site: Parcel(keys[own], changes[own, 1]) for site, own in shares if len(own)}
+        shares = (
+            (aggregate, numpy.flatnonzero(owners == aggregate)) for aggregate in range(site_count)
+        )
+        parcels = {
+            aggregate: ExchangeBatch(keys[own], changes[own, 1])
+            for aggregate, own in shares
+            if len(own)
+        }
         return parcels, derived, bool(self._delta)
 
-    def accept(self, parcel: Parcel) -> None:
+    def accept(self, parcel: ExchangeBatch) -> None:
         """Drops what T already holds."""
         changes: Any = numpy.column_stack((parcel.keys, parcel.words))
         with self._working() as store:
-            self._look(store.machine.activity)
+            self._look(store.execution.activity)
             branch = _copy(Scan("#changes", ("X", "Y"), "delta"))
             _add_from_changes(store, changes, branch, self._closure)
 
@@ -257,20 +273,20 @@ class Site:
         del self._sources, self._source_owners, self._fan_in, self._end_ranks
         closure.seal()
         self._relations[self._name] = closure
-        if any(self._loose):
+        if any(self._may_hold_floats):
             # Until now, 1 and 1.0 were two values.
             with self._working() as store:
-                ids = _id_arrays(store.machine, self._relations.pop(self._name))
-                store.derived["#pairs"] = _load_ids(store.machine, self._loose, ids)
+                ids = _id_arrays(store.execution, self._relations.pop(self._name))
+                store.derived["#pairs"] = _load_ids(store.execution, self._may_hold_floats, ids)
                 step = _define(self._name, _copy(Scan("#pairs", ("X", "Y"))))
                 self._backend(store).define(step, None)
                 del store.derived["#pairs"]
         return len(self._relations[self._name])
 
-    def load(self, name: str, rows: Coded, columns: tuple[int, ...] | None) -> None:
+    def load(self, name: str, rows: EncodedRows, columns: tuple[int, ...] | None) -> None:
         """Takes a copy of a derived relation, or of some columns of a table."""
         with self._working() as store:
-            relation = load_pieces(store.machine, len(rows.loose), [rows])
+            relation = load_pieces(store.execution, len(rows.may_hold_floats), [rows])
         if columns is None:
             relation.is_set = True
             self._relations[name] = relation
@@ -291,32 +307,32 @@ class Site:
     def release(self, name: str) -> None:
         self._relations.pop(name, None)
 
-    def pieces(self, name: str) -> Iterator[Coded]:
-        return _pieces(self._pool, self._relations[name])
+    def pieces(self, name: str) -> Iterator[EncodedRows]:
+        return _pieces(self._dictionary, self._relations[name])
 
 
 def _look(guard: MemoryGuard, context: Context, activity: str) -> None:
-    """A site outlasts each of its machines, so it has a guard of its own."""
+    """A partition outlasts each of its machines, so it has a guard of its own."""
     if guard.is_exhausted():
         raise MemoryError
     if context.progress:
         context.progress(activity)
 
 
-def _pieces(pool: ValuePool, relation: Relation) -> Iterator[Coded]:
-    """Not a method, so that a reader who stops early does not keep the site alive."""
-    with Machine(pool, Context()) as machine:
+def _pieces(dictionary: ValueDictionary, relation: Relation) -> Iterator[EncodedRows]:
+    """Not a method, so that a reader who stops early does not keep the partition alive."""
+    with ExecutionContext(dictionary, Context()) as execution:
         arrays: list[Codes] = []
-        for ids in _id_arrays(machine, relation):
+        for ids in _id_arrays(execution, relation):
             arrays.append(ids)
             if sum(map(len, arrays)) >= _ROWS_PER_PIECE:
-                yield _coded(pool, arrays, relation.loose)
+                yield _coded(dictionary, arrays, relation.may_hold_floats)
                 arrays = []
-        yield _coded(pool, arrays, relation.loose)
+        yield _coded(dictionary, arrays, relation.may_hold_floats)
 
 
-def _logged_pairs(machine: Machine) -> PairRelation:
-    relation = PairRelation(2, machine.threads)
+def _logged_pairs(execution: ExecutionContext) -> PairRelation:
+    relation = PairRelation(2, execution.threads)
     relation.store.native.logged = 1
     return relation
 
@@ -324,7 +340,7 @@ def _logged_pairs(machine: Machine) -> PairRelation:
 def _take_log(relation: PairRelation) -> Changes:
     sets = relation.store.native
     parts = [numpy.empty(0, numpy.int64)]
-    logs = [(sets.lanes + number).fresh for number in range(sets.lane_count)]
+    logs = [(sets.arenas + number).fresh for number in range(sets.arena_count)]
     parts += (
         numpy.frombuffer(Words(log.data).view(log.size // 8), numpy.int64)
         for log in logs
@@ -336,13 +352,13 @@ def _take_log(relation: PairRelation) -> Changes:
     return changes
 
 
-def _add(store: Store, branch: Project, target: PairRelation) -> None:
+def _add(store: RelationStore, branch: Project, target: PairRelation) -> None:
     (compiled,) = compile_branches([(branch, PairSink(target))], store, "loops", None)
-    Schedule([compiled.work]).run(store.machine)
+    store.execution.execute(Schedule([compiled.work]))
 
 
 def _add_from_changes(
-    store: Store, changes: Changes, branch: Project, target: PairRelation
+    store: RelationStore, changes: Changes, branch: Project, target: PairRelation
 ) -> None:
     """Runs a branch that reads the changes as the delta of `#changes`."""
     source = store.derived["#changes"] = PairRelation(2, 1)

@@ -1,4 +1,4 @@
-"""What one thread holds of a map of sets: its memory, and its log of what it added."""
+"""What one thread holds of a bitmap map: its memory, and its log of what it added."""
 
 from typing import Annotated
 
@@ -24,7 +24,7 @@ SIZE_CLASSES = 32
 MADV_POPULATE_WRITE = 23
 
 
-class Lane(Struct):
+class Arena(Struct):
     padding = 128
 
     added: int
@@ -40,7 +40,7 @@ class Lane(Struct):
     has_gaps: int
 
 
-class Gap(Struct):
+class FreeBlock(Struct):
     """Memory that was given back."""
 
     mark: int
@@ -50,9 +50,9 @@ class Gap(Struct):
 
 
 @kernel
-def add_chunk(worker: Worker, lane: Lane, size: int) -> bool:
-    lane.chunk_size = greater(FIRST_CHUNK, lesser(lane.chunk_size * 2, LARGEST_CHUNK))
-    length = greater(lane.chunk_size, size + 8 * SIZE_CLASSES) + 3 * CACHE_LINE
+def add_chunk(worker: Worker, arena: Arena, size: int) -> bool:
+    arena.chunk_size = greater(FIRST_CHUNK, lesser(arena.chunk_size * 2, LARGEST_CHUNK))
+    length = greater(arena.chunk_size, size + 8 * SIZE_CLASSES) + 3 * CACHE_LINE
     chunk = Words(allocate(worker, length))
     if not chunk:
         return False
@@ -60,19 +60,19 @@ def add_chunk(worker: Worker, lane: Lane, size: int) -> bool:
         # One call is cheaper than a fault for each small page. Old kernels ignore it.
         if length > 16 * FIRST_CHUNK and length < 2 * HUGE_PAGE:
             c_madvise(chunk.address & -FIRST_CHUNK, length, MADV_POPULATE_WRITE)
-    chunk[0] = lane.chunk.address
-    lane.chunk = chunk
-    lane.next = (chunk.address + 8 + CACHE_LINE - 1) & -CACHE_LINE
-    lane.end = chunk.address + length - CACHE_LINE
-    if not lane.gaps:
-        lane.gaps = Words(lane.next)
-        lane.next += 8 * SIZE_CLASSES
+    chunk[0] = arena.chunk.address
+    arena.chunk = chunk
+    arena.next = (chunk.address + 8 + CACHE_LINE - 1) & -CACHE_LINE
+    arena.end = chunk.address + length - CACHE_LINE
+    if not arena.gaps:
+        arena.gaps = Words(arena.next)
+        arena.next += 8 * SIZE_CLASSES
     return True
 
 
 @inlined
 def mark_of(worker: Worker, size: int) -> int:
-    """What a gap begins and ends with. Nothing else in a lane's memory is negative."""
+    """What a gap begins and ends with. Nothing else in an arena's memory is negative."""
     return ~(size * MAX_THREADS + worker.number)
 
 
@@ -83,62 +83,62 @@ def gap_size(worker: Worker, mark: int) -> int:
 
 
 @inlined
-def list_gap(worker: Worker, lane: Lane, gap: Gap, size: int) -> None:
-    first = lane.gaps + highest_bit(size // CACHE_LINE)
+def list_gap(worker: Worker, arena: Arena, gap: FreeBlock, size: int) -> None:
+    first = arena.gaps + highest_bit(size // CACHE_LINE)
     gap.mark = mark_of(worker, size)
     Words(gap.address + size)[-1] = gap.mark
     gap.next = first[0]
     gap.link = first
     if gap.next:
-        Gap(gap.next).link = Words(address_of(gap.next))
+        FreeBlock(gap.next).link = Words(address_of(gap.next))
     first[0] = gap.address
 
 
 @inlined
-def unlist_gap(gap: Gap) -> None:
+def unlist_gap(gap: FreeBlock) -> None:
     gap.link[0] = gap.next
     if gap.next:
-        Gap(gap.next).link = gap.link
+        FreeBlock(gap.next).link = gap.link
 
 
 @kernel
-def take_block(worker: Worker, lane: Lane, size_class: int) -> Words:
+def take_block(worker: Worker, arena: Arena, size_class: int) -> Words:
     """2 ** size_class zeroed cache lines, or null."""
     size = CACHE_LINE << size_class
-    for larger in range(size_class, SIZE_CLASSES if lane.has_gaps else 0):
-        gap = Gap(lane.gaps[larger])
+    for larger in range(size_class, SIZE_CLASSES if arena.has_gaps else 0):
+        gap = FreeBlock(arena.gaps[larger])
         if gap:
             unlist_gap(gap)
             rest = gap_size(worker, gap.mark) - size
             if rest:
-                list_gap(worker, lane, Gap(gap.address + size), rest)
+                list_gap(worker, arena, FreeBlock(gap.address + size), rest)
             zero_bytes(gap.address, size)
             return Words(gap.address)
-    if lane.next + size > lane.end and not add_chunk(worker, lane, size):
+    if arena.next + size > arena.end and not add_chunk(worker, arena, size):
         return Words(0)
-    lane.next += size
-    return Words(lane.next - size)
+    arena.next += size
+    return Words(arena.next - size)
 
 
 @inlined
-def return_block(worker: Worker, lane: Lane, block: Words, size_class: int) -> None:
+def return_block(worker: Worker, arena: Arena, block: Words, size_class: int) -> None:
     """Joins it to its free neighbours: sets tend to grow together, and leave a size for good."""
     size = CACHE_LINE << size_class
     before = gap_size(worker, block[-1])
-    after = gap_size(worker, Gap(block.address + size).mark)
+    after = gap_size(worker, FreeBlock(block.address + size).mark)
     if before:
-        unlist_gap(Gap(block.address - before))
+        unlist_gap(FreeBlock(block.address - before))
     if after:
-        unlist_gap(Gap(block.address + size))
-    list_gap(worker, lane, Gap(block.address - before), before + size + after)
-    lane.has_gaps = 1
+        unlist_gap(FreeBlock(block.address + size))
+    list_gap(worker, arena, FreeBlock(block.address - before), before + size + after)
+    arena.has_gaps = 1
 
 
 @inlined
-def free_lane(lane: Lane) -> None:
-    free_buffer(lane.fresh)
-    free_buffer(lane.recent)
-    while lane.chunk:
-        earlier = lane.chunk[0]
-        c_free(lane.chunk.address)
-        lane.chunk = Words(earlier)
+def free_arena(arena: Arena) -> None:
+    free_buffer(arena.fresh)
+    free_buffer(arena.recent)
+    while arena.chunk:
+        earlier = arena.chunk[0]
+        c_free(arena.chunk.address)
+        arena.chunk = Words(earlier)

@@ -24,16 +24,21 @@ from deductdb.execution.native.jit.intrinsics import (
     on_stack,
 )
 from deductdb.execution.native.jit.memory import Struct, Words
-from deductdb.execution.native.runtime.adding import prepare_for_sharing
+from deductdb.execution.native.runtime.bitmaps.insertion import empty_queue, prepare_for_sharing
+from deductdb.execution.native.runtime.bitmaps.sets import BitmapMap
 from deductdb.execution.native.runtime.buffers import LOW_HALF, Extent
-from deductdb.execution.native.runtime.dictionary import pool_of
-from deductdb.execution.native.runtime.queue import empty_queue
-from deductdb.execution.native.runtime.sets import Sets
-from deductdb.execution.native.runtime.worker import HIRE, POLL, Worker, ask, back_off
+from deductdb.execution.native.runtime.values.dictionary import dictionary_of
+from deductdb.execution.native.runtime.worker import (
+    POLL,
+    START_HELPERS,
+    Worker,
+    back_off,
+    call_python,
+)
 
 SLICES_PER_THREAD = 16
 MOST_SLICES = 1 << 20
-HIRING_COST = 32
+HELPER_START_COST = 32
 """Starting the helpers costs about as much as so many jobs that are just worth sharing."""
 ATTEMPTS_BEFORE_SLEEPING = 4096
 SLEEP_MICROSECONDS = 100
@@ -59,7 +64,7 @@ class Job(Struct):
     tasks: Task
     task_count: int
     targets: Words
-    """The maps of sets that the tasks add to."""
+    """The bitmap maps that the tasks add to."""
     target_count: int
     first_sliced: Task
     slices: int
@@ -127,7 +132,9 @@ def pause(attempts: int) -> None:
 def share_job(worker: Worker, job: Job, done: int) -> None:
     run = worker.run
     for number in range(job.target_count):
-        if not prepare_for_sharing(worker, Sets(job.targets[number]), pool_of(worker).size):
+        if not prepare_for_sharing(
+            worker, BitmapMap(job.targets[number]), dictionary_of(worker).size
+        ):
             return
     for number in range(run.threads):
         start = done + (job.slices - done) * number // run.threads
@@ -135,8 +142,8 @@ def share_job(worker: Worker, job: Job, done: int) -> None:
         (worker + number).share = stop << 32 | start
     run.shared = not job.disjoint
     atomic_replace(address_of(run.job), 0, job.address)
-    if not run.hired:
-        ask(worker, HIRE, 0, 0, 0)
+    if not run.helpers_running:
+        call_python(worker, START_HELPERS, 0, 0, 0)
     take_slices(worker, job)
     atomic_replace(address_of(run.job), job.address, 0)
     attempts = 0
@@ -144,12 +151,12 @@ def share_job(worker: Worker, job: Job, done: int) -> None:
         attempts += 1
         pause(attempts)
         if attempts > ATTEMPTS_BEFORE_SLEEPING:
-            ask(worker, POLL, 0, 0, 0)
+            call_python(worker, POLL, 0, 0, 0)
     run.shared = 0
 
 
 @kernel
-def run_job(worker: Worker, job: Job, steps_alone: int) -> None:
+def run_job(worker: Worker, job: Job, serial_steps: int) -> None:
     run = worker.run
     job.first_sliced = Task(0)
     slices = 0
@@ -169,9 +176,11 @@ def run_job(worker: Worker, job: Job, steps_alone: int) -> None:
             run_task(worker, task, extent.data, extent.start, extent.stop)
     fewest = SLICES_PER_THREAD * run.threads if run.threads > 1 else 1
     job.slices = lesser(lesser(greater(slices, fewest), longest), MOST_SLICES)
-    alone_until = greater(worker.steps + steps_alone, HIRING_COST * run.steps_alone) - items
+    serial_until = (
+        greater(worker.steps + serial_steps, HELPER_START_COST * run.serial_steps) - items
+    )
     for number in range(job.slices):
-        if run.threads > 1 and worker.steps >= alone_until:
+        if run.threads > 1 and worker.steps >= serial_until:
             share_job(worker, job, number)
             return
         run_slice(worker, job, number)
@@ -182,7 +191,7 @@ def help_with_jobs(worker: Worker) -> None:
     """What a helper thread runs until it is dismissed."""
     run = worker.run
     attempts = 0
-    while atomic_read(address_of(run.hired)):
+    while atomic_read(address_of(run.helpers_running)):
         attempts += 1
         if atomic_read(address_of(run.job)):
             # The job may close at any time before this helper is counted in.

@@ -10,7 +10,7 @@ from deductdb.execution.native.jit.intrinsics import (
     to_float,
     to_int,
 )
-from deductdb.execution.native.runtime.dictionary import (
+from deductdb.execution.native.runtime.values.dictionary import (
     DECIMAL,
     FAILED,
     FLOAT,
@@ -19,14 +19,14 @@ from deductdb.execution.native.runtime.dictionary import (
     NULL,
     TEXT,
     Cell,
-    Pool,
+    Dictionary,
+    dictionary_of,
     entry_of,
     fill,
-    pool_of,
     string_of,
     unpack,
 )
-from deductdb.execution.native.runtime.worker import ORDER, Worker, ask
+from deductdb.execution.native.runtime.worker import ORDER, Worker, call_python
 
 LESS, EQUAL, GREATER = 1, 2, 4
 NO, UNKNOWN, YES = 0, 1, 2
@@ -54,12 +54,14 @@ def order_mixed(whole: int, number: float) -> int:
 
 
 @inlined
-def order_strings(pool: Pool, left: int, right: int) -> int:
+def order_strings(dictionary: Dictionary, left: int, right: int) -> int:
     """UTF-8 sorts by byte as it does by code point."""
-    one = entry_of(pool, left)
-    other = entry_of(pool, right)
+    one = entry_of(dictionary, left)
+    other = entry_of(dictionary, right)
     common = lesser(one.detail, other.detail)
-    sign = compare_bytes(string_of(pool, one).address, string_of(pool, other).address, common)
+    sign = compare_bytes(
+        string_of(dictionary, one).address, string_of(dictionary, other).address, common
+    )
     return order_integers(sign, 0) if sign else order_integers(one.detail, other.detail)
 
 
@@ -69,9 +71,9 @@ def order_cells(worker: Worker, left: Cell, right: Cell) -> int:
     if left.kind >= TEXT or right.kind >= TEXT:
         if left.kind != right.kind:
             return order_integers(left.kind, right.kind)
-        return order_strings(pool_of(worker), left.bits, right.bits)
+        return order_strings(dictionary_of(worker), left.bits, right.bits)
     if left.kind == DECIMAL or right.kind == DECIMAL:
-        return ask(worker, ORDER, left.address, right.address, 0)
+        return call_python(worker, ORDER, left.address, right.address, 0)
     if left.kind == FLOAT and right.kind == FLOAT:
         return order_floats(as_float(left.bits), as_float(right.bits))
     if left.kind == FLOAT:
@@ -93,17 +95,17 @@ def compare_cells(worker: Worker, left: Cell, right: Cell, accepted: int) -> int
 
 
 @kernel
-def compare_pooled(worker: Worker, left: int, right: int, accepted: int) -> int:
+def compare_interned(worker: Worker, left: int, right: int, accepted: int) -> int:
     cells = on_stack(Cell, 2)
-    unpack(pool_of(worker), cells, left)
-    unpack(pool_of(worker), cells + 1, right)
+    unpack(dictionary_of(worker), cells, left)
+    unpack(dictionary_of(worker), cells + 1, right)
     return compare_cells(worker, cells, cells + 1, accepted)
 
 
 @inlined
 def compare_ids(worker: Worker, left: int, right: int, accepted: int) -> int:
-    if greater(left, right) > pool_of(worker).small or not lesser(left, right):
-        return compare_pooled(worker, left, right, accepted)
+    if greater(left, right) > dictionary_of(worker).small or not lesser(left, right):
+        return compare_interned(worker, left, right, accepted)
     return YES * (order_integers(left, right) & accepted != 0)
 
 

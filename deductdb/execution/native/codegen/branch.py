@@ -19,15 +19,15 @@ from deductdb.algebra.plan import (
 )
 from deductdb.execution.native.codegen import aggregates
 from deductdb.execution.native.codegen.bounds import floor_and_cap
-from deductdb.execution.native.codegen.expressions import Expressions
-from deductdb.execution.native.codegen.scans import Access, Scans
-from deductdb.execution.native.codegen.scope import Binding, Scope
-from deductdb.execution.native.codegen.writer import Writer
+from deductdb.execution.native.codegen.expressions import ExpressionEmitter
+from deductdb.execution.native.codegen.scans import ScanAccess, ScanEmitter
+from deductdb.execution.native.codegen.scope import BoundValue, KernelScope
+from deductdb.execution.native.codegen.writer import KernelWriter
 from deductdb.execution.native.looseness import Looseness
 from deductdb.execution.native.relations import BandIndex, PairRelation
 from deductdb.execution.native.runtime.buffers import Extent
-from deductdb.execution.native.store import Store
-from deductdb.execution.native.tasks import ALONE
+from deductdb.execution.native.store import RelationStore
+from deductdb.execution.native.tasks import SERIAL
 from deductdb.values.aggregates import COUNTING_AGGREGATES
 from deductdb.values.expressions import (
     Call,
@@ -43,20 +43,20 @@ _ONCE = Extent.new()
 _ONCE.stop = 1
 
 
-class Pipeline:
-    def __init__(self, branch: Project, store: Store) -> None:
+class BranchEmitter:
+    def __init__(self, branch: Project, store: RelationStore) -> None:
         self.branch = branch
-        self.out = Writer(branch.position)
-        self.scope = Scope(self.out)
-        self.scans = Scans(self.out, self.scope, store.machine)
+        self.out = KernelWriter(branch.position)
+        self.scope = KernelScope(self.out)
+        self.scans = ScanEmitter(self.out, self.scope, store.execution)
         self._looseness = Looseness(branch, store.looseness, store.parameters)
-        self.expressions = Expressions(self.out, self.scope, store, self._looseness)
+        self.expressions = ExpressionEmitter(self.out, self.scope, store, self._looseness)
         self._store = store
-        self.extent, self.grain = _ONCE, ALONE
+        self.extent, self.grain = _ONCE, SERIAL
         self.kept: list[object] = []
         """What the kernel's arguments point to."""
 
-    def emit(self, counted: bool, prefer_sets: bool) -> list[Binding]:
+    def emit(self, counted: bool, prefer_sets: bool) -> list[BoundValue]:
         """Opens all the loops, and gives the outputs."""
         stages = _stages(self.branch.input)
         if stages and self._drive(stages[0], counted, prefer_sets, len(stages) > 1):
@@ -73,7 +73,7 @@ class Pipeline:
         delta = scan.part == "delta"
         if not delta and any(map(_constant_key, tests)):
             return False
-        access = Access(*self._store.source(scan), {}, counted)
+        access = ScanAccess(*self._store.source(scan), {}, counted)
         projects = more and None in scan.columns
         self.extent, self.grain = self.scans.drive(access, delta, prefer_sets or projects)
         self._require(tests)
@@ -102,7 +102,7 @@ class Pipeline:
             case Reduce():
                 self._reduce(stage)
 
-    def _join_band(self, access: Access, later: Sequence[Operator]) -> bool:
+    def _join_band(self, access: ScanAccess, later: Sequence[Operator]) -> bool:
         """A join with no equality need not try every row, if later tests bound its columns."""
         relation, names = access.relation, access.names
         if access.bound or relation.growing or len(relation) < _FEW_ROWS:
@@ -112,7 +112,7 @@ class Pipeline:
         if not columns:
             return False
         if isinstance(relation, PairRelation):
-            relation = relation.as_rows(self._store.machine)
+            relation = relation.as_rows(self._store.execution)
         index = BandIndex(relation, columns[0], columns[-1])
         self.kept.append(index)
         cells = (self.expressions.cell(each.value) if each else "Cell(0)" for each in (floor, cap))
@@ -123,20 +123,20 @@ class Pipeline:
         for test in tests:
             self.expressions.require(test)
 
-    def _access(self, join: Join, counted: bool) -> tuple[Access, list[Expression]]:
+    def _access(self, join: Join, counted: bool) -> tuple[ScanAccess, list[Expression]]:
         """The scan of a join with all the equalities that can be looked up, and the other tests."""
         scan, tests = _scan_and_tests(join.right)
         relation, names = self._store.source(scan)
         keys: list[tuple[str, Expression]] = [(right, Variable(left)) for left, right in join.keys]
         keys += filter(None, map(_constant_key, tests))
         others = [test for test in tests if not _constant_key(test)]
-        bound: dict[int, Binding] = {}
+        bound: dict[int, BoundValue] = {}
         for name, value in keys:
             if names.index(name) in bound:
                 others.append(Call("=", (Variable(name), value)))
             else:
                 bound[names.index(name)] = self.expressions.value(value)
-        return Access(relation, names, bound, counted), others
+        return ScanAccess(relation, names, bound, counted), others
 
     def _expand(self, stage: Expand) -> None:
         out = self.out
@@ -147,7 +147,7 @@ class Pipeline:
         upcoming = out.let("number", start)
         out.open(f"while {upcoming} < {stop} if {step} > 0 else {step} and {upcoming} > {stop}")
         out.spend()
-        binding = self.scope.bindings[stage.column] = Binding(cell=self.scope.new_cell())
+        binding = self.scope.bindings[stage.column] = BoundValue(cell=self.scope.new_cell())
         out.line(f"fill({binding.cell}, INTEGER, {upcoming})")
         out.line(
             f"{upcoming} = {stop} if sum_overflows({upcoming}, {step}) else {upcoming} + {step}"
@@ -175,7 +175,7 @@ class Pipeline:
         out, scope = self.out, self.scope
         self._single_inputs(stage.right, stage.argument)
         function = stage.function
-        total = out.declare("total", "on_stack(Total, 1)")
+        total = out.declare("total", "on_stack(Accumulator, 1)")
         out.line(f"clear_total({total})")
         seen = aggregates.new_seen_values() if function == "count_distinct" else None
         # Any number that no earlier row has left values under will do as the group.
@@ -185,8 +185,8 @@ class Pipeline:
             value = scope.bindings[stage.argument]
             scope.single(value)
             matches = aggregates.count_matches(out, scope, self.scans.enumerated, [function])
-            if function in aggregates.BETTER:
-                better = aggregates.BETTER[function]
+            if function in aggregates.IMPROVING_ORDER:
+                better = aggregates.IMPROVING_ORDER[function]
                 out.line(f"improve(worker, Ids({total}.address), {scope.cell(value)}, {better})")
             elif seen is not None:
                 self.kept.append(seen)
@@ -196,15 +196,17 @@ class Pipeline:
                 out.line(f"{total}.count += {aggregates.count_values(scope, value, matches)}")
             else:
                 out.line(f"add_to_sum(worker, {total}, {scope.cell(value)})")
-        result = scope.bindings[stage.column] = Binding(self._looseness.of(Variable(stage.column)))
-        out.alone |= function != "count"
-        if function in aggregates.BETTER:
+        result = scope.bindings[stage.column] = BoundValue(
+            self._looseness.of(Variable(stage.column))
+        )
+        out.serial |= function != "count"
+        if function in aggregates.IMPROVING_ORDER:
             result.id = out.let("id", f"Ids({total}.address)[0]")
             return
         result.cell = scope.new_cell()
-        site = out.argument(self._store.machine.services.aggregate(function, stage))
+        aggregate = out.argument(self._store.execution.callbacks.aggregate(function, stage))
         method = aggregates.METHODS[function]
-        out.line(f"finish_total(worker, {total}, {method}, {site}, {result.cell})")
+        out.line(f"finish_total(worker, {total}, {method}, {aggregate}, {result.cell})")
 
     def _single_inputs(self, plan: Operator, *also: str) -> None:
         """A nested plan decides about one row, so what it reads must be single values."""

@@ -1,4 +1,4 @@
-"""Adding to maps of sets, from any number of threads."""
+"""Adding to bitmap maps, from any number of threads."""
 
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import (
@@ -14,21 +14,42 @@ from deductdb.execution.native.jit.intrinsics import (
     size_of,
 )
 from deductdb.execution.native.jit.memory import CACHE_LINE, Words
-from deductdb.execution.native.runtime.arena import Lane, free_lane, return_block, take_block
-from deductdb.execution.native.runtime.buffers import LOW_HALF, allocate, extend
-from deductdb.execution.native.runtime.changes import Change, copy_into_bins, count_into_bins
-from deductdb.execution.native.runtime.sets import (
+from deductdb.execution.native.runtime.bitmaps.arena import (
+    Arena,
+    free_arena,
+    return_block,
+    take_block,
+)
+from deductdb.execution.native.runtime.bitmaps.changes import (
+    Change,
+    copy_into_bins,
+    count_into_bins,
+    hint_for,
+    same_word,
+)
+from deductdb.execution.native.runtime.bitmaps.sets import (
     BUCKET,
     PAGE_BITS,
     PAGE_KEYS,
-    Set,
-    Sets,
+    Bitmap,
+    BitmapMap,
+    first_member,
     home_of,
     place_of,
     size_class_of,
+    span_of,
     table_of,
+    words_of,
 )
-from deductdb.execution.native.runtime.worker import LOCKS, NEW_ROW_STEPS, Worker, acquire, release
+from deductdb.execution.native.runtime.buffers import LOW_HALF, allocate, extend
+from deductdb.execution.native.runtime.worker import (
+    LOCKS,
+    NEW_ROW_STEPS,
+    Worker,
+    acquire,
+    release,
+    spend,
+)
 
 QUEUE_SIZE = 1024
 PREFETCH_DISTANCE = 16
@@ -38,7 +59,7 @@ FULL_BUCKET = 6
 
 
 @kernel
-def cover_keys(worker: Worker, sets: Sets, key_count: int) -> bool:
+def cover_keys(worker: Worker, sets: BitmapMap, key_count: int) -> bool:
     """Makes room in the list of pages. No other thread may be using it."""
     pages = sets.pages
     needed = (key_count + PAGE_KEYS - 1) >> PAGE_BITS
@@ -56,7 +77,7 @@ def cover_keys(worker: Worker, sets: Sets, key_count: int) -> bool:
 
 
 @inlined
-def shift_for(sets: Sets, ranges: int) -> int:
+def shift_for(sets: BitmapMap, ranges: int) -> int:
     """What to shift keys by, so that they fall into so many ranges."""
     shift = 0
     while sets.key_end > ranges << shift:
@@ -65,40 +86,40 @@ def shift_for(sets: Sets, ranges: int) -> int:
 
 
 @kernel
-def prepare_for_sharing(worker: Worker, sets: Sets, key_count: int) -> bool:
+def prepare_for_sharing(worker: Worker, sets: BitmapMap, key_count: int) -> bool:
     sets.lock_shift = greater(shift_for(sets, LOCKS), 2) if sets.key_end else PAGE_BITS
     return cover_keys(worker, sets, key_count)
 
 
 @kernel
-def add_page(worker: Worker, sets: Sets, key: int) -> Set:
+def add_page(worker: Worker, sets: BitmapMap, key: int) -> Bitmap:
     if not cover_keys(worker, sets, key + 1):
-        return Set(0)
-    page = take_block(worker, sets.lanes + worker.number, PAGE_SIZE_CLASS)
+        return Bitmap(0)
+    page = take_block(worker, sets.arenas + worker.number, PAGE_SIZE_CLASS)
     if not page:
-        return Set(0)
+        return Bitmap(0)
     sets.key_end = greater(sets.key_end, (key | PAGE_KEYS - 1) + 1)
     link = Words(sets.pages.data) + (key >> PAGE_BITS)
     atomic_replace(link.address, 0, page.address)
-    return Set(atomic_read(link.address)) + (key & PAGE_KEYS - 1)
+    return Bitmap(atomic_read(link.address)) + (key & PAGE_KEYS - 1)
 
 
 @inlined
-def set_for(worker: Worker, sets: Sets, key: int) -> Set:
+def set_for(worker: Worker, sets: BitmapMap, key: int) -> Bitmap:
     """Null only when out of memory."""
     if key >> PAGE_BITS < sets.pages.stop:
-        page = Set(atomic_read(sets.pages.data + (key >> PAGE_BITS) * 8))
+        page = Bitmap(atomic_read(sets.pages.data + (key >> PAGE_BITS) * 8))
         if page:
             return page + (key & PAGE_KEYS - 1)
     return add_page(worker, sets, key)
 
 
 @kernel
-def grow_set(worker: Worker, lane: Lane, members: Set) -> bool:
+def grow_set(worker: Worker, arena: Arena, members: Bitmap) -> bool:
     head = members.head
     old = table_of(head)
     size_class = size_class_of(head) + 1 if old else 0
-    table = take_block(worker, lane, size_class)
+    table = take_block(worker, arena, size_class)
     if not table:
         return False
     if old:
@@ -109,14 +130,14 @@ def grow_set(worker: Worker, lane: Lane, members: Set) -> bool:
         table[0] = members.body
     members.head = table.address | size_class
     if old:
-        return_block(worker, lane, old, size_class - 1)
+        return_block(worker, arena, old, size_class - 1)
     else:
         members.body = 1
     return True
 
 
 @inlined
-def merge_word(worker: Worker, lane: Lane, members: Set, word: int, spare: Words) -> int:
+def merge_word(worker: Worker, arena: Arena, members: Bitmap, word: int, spare: Words) -> int:
     """Puts a word in a set that this thread has to itself, and gives the bits that were new."""
     while True:
         table = table_of(members.head)
@@ -136,12 +157,12 @@ def merge_word(worker: Worker, lane: Lane, members: Set, word: int, spare: Words
             # Writing what is already there would take the line from the other cores' caches.
             (place if new else spare)[0] = place[0] | word
             return new
-        if not grow_set(worker, lane, members):
+        if not grow_set(worker, arena, members):
             return 0
 
 
 @inlined
-def prefetch_place(members: Set, word: int) -> None:
+def prefetch_place(members: Bitmap, word: int) -> None:
     head = members.head
     table = table_of(head) + home_of(word >> 32, size_class_of(head)) * BUCKET
     prefetch(table.address if head else members.address)
@@ -168,7 +189,7 @@ def sort_by_lock(changes: Change, count: int, shift: int, out: Change) -> None:
 
 
 @kernel
-def add_changes(worker: Worker, sets: Sets, changes: Change, count: int) -> None:
+def add_changes(worker: Worker, sets: BitmapMap, changes: Change, count: int) -> None:
     """Takes up to QUEUE_SIZE, so that their cache misses overlap and they share their locks."""
     shared = worker.run.shared
     shift = sets.lock_shift
@@ -182,7 +203,7 @@ def add_changes(worker: Worker, sets: Sets, changes: Change, count: int) -> None
         if not found[at]:
             return
         prefetch(found[at])
-    lane = sets.lanes + worker.number
+    arena = sets.arenas + worker.number
     spare = on_stack(Words, 1)
     held = 0
     kept = 0
@@ -190,7 +211,7 @@ def add_changes(worker: Worker, sets: Sets, changes: Change, count: int) -> None
     for at in range(count):
         if at + PREFETCH_DISTANCE < count:
             ahead = at + PREFETCH_DISTANCE
-            prefetch_place(Set(found[ahead]), (changes + ahead).word)
+            prefetch_place(Bitmap(found[ahead]), (changes + ahead).word)
         key = (changes + at).key
         word = (changes + at).word
         lock = worker.run.locks + (key >> shift & LOCKS - 1) * CACHE_LINE if shared else 0
@@ -199,31 +220,103 @@ def add_changes(worker: Worker, sets: Sets, changes: Change, count: int) -> None
                 release(held)
             acquire(lock)
             held = lock
-        new = merge_word(worker, lane, Set(found[at]), word, spare)
+        new = merge_word(worker, arena, Bitmap(found[at]), word, spare)
         (changes + kept).key = key
         (changes + kept).word = word & ~LOW_HALF | new
         kept += new != 0
         added += count_bits(new)
     if held:
         release(held)
-    lane.added += added
+    arena.added += added
     worker.fuel -= kept * NEW_ROW_STEPS
     size = kept * size_of(Change)
-    if sets.logged and extend(worker, lane.fresh, size):
-        copy_bytes(lane.fresh.data + lane.fresh.size - size, changes.address, size)
+    if sets.logged and extend(worker, arena.fresh, size):
+        copy_bytes(arena.fresh.data + arena.fresh.size - size, changes.address, size)
 
 
 @kernel
-def count_pairs(sets: Sets) -> int:
+def count_pairs(sets: BitmapMap) -> int:
     count = 0
-    for number in range(sets.lane_count):
-        count += (sets.lanes + number).added
+    for number in range(sets.arena_count):
+        count += (sets.arenas + number).added
     return count
 
 
 @kernel
-def free_sets(sets: Sets) -> None:
+def free_sets(sets: BitmapMap) -> None:
     c_free(sets.pages.data)
     c_free(sets.bins.data)
-    for number in range(sets.lane_count):
-        free_lane(sets.lanes + number)
+    for number in range(sets.arena_count):
+        free_arena(sets.arenas + number)
+
+
+@inlined
+def empty_queue(worker: Worker) -> None:
+    if worker.queued:
+        add_changes(worker, BitmapMap(worker.target), Change(worker.queue), worker.queued)
+        worker.queued = 0
+
+
+@inlined
+def queue_word(worker: Worker, key: int, word: int) -> None:
+    hint = hint_for(worker, key, word)
+    queue = Change(worker.queue)
+    earlier = hint[0] & QUEUE_SIZE - 1
+    count = worker.queued
+    if same_word(queue + earlier, key, word) & (earlier < count):
+        (queue + earlier).word |= word
+        return
+    hint[0] = count
+    (queue + count).key = key
+    (queue + count).word = word
+    worker.queued = count + 1
+    if count + 1 == QUEUE_SIZE:
+        empty_queue(worker)
+
+
+@inlined
+def queue_for_each(worker: Worker, keys: int, word: int) -> None:
+    """`keys` is a word too."""
+    bits = keys & LOW_HALF
+    worker.fuel -= count_bits(bits)
+    while bits:
+        queue_word(worker, first_member(keys, bits), word)
+        bits &= bits - 1
+
+
+@kernel
+def add_word(worker: Worker, key: int, word: int) -> None:
+    worker.derived += count_bits(word & LOW_HALF)
+    queue_word(worker, key, word)
+
+
+@kernel
+def add_set(worker: Worker, key: int, members: Bitmap) -> bool:
+    """Says whether to go on."""
+    words = words_of(members)
+    span = span_of(members)
+    derived = 0
+    for at in range(span):
+        if words[at]:
+            derived += count_bits(words[at] & LOW_HALF)
+            queue_word(worker, key, words[at])
+    worker.derived += derived
+    return spend(worker, span)
+
+
+@kernel
+def add_for_word(worker: Worker, keys: int, word: int) -> None:
+    worker.derived += count_bits(keys & LOW_HALF) * count_bits(word & LOW_HALF)
+    queue_for_each(worker, keys, word)
+
+
+@kernel
+def add_for_set(worker: Worker, keys: Bitmap, word: int) -> bool:
+    """Says whether to go on."""
+    words = words_of(keys)
+    count = 0
+    for at in range(span_of(keys)):
+        count += count_bits(words[at] & LOW_HALF)
+        queue_for_each(worker, words[at], word)
+    worker.derived += count * count_bits(word & LOW_HALF)
+    return spend(worker, 1)

@@ -14,7 +14,7 @@ from deductdb.execution.native.jit.intrinsics import (
     unsigned_shift,
 )
 from deductdb.execution.native.jit.memory import CACHE_LINE, EMBEDDED, Struct, Words
-from deductdb.execution.native.runtime.arena import Lane
+from deductdb.execution.native.runtime.bitmaps.arena import Arena
 from deductdb.execution.native.runtime.buffers import GOLDEN, LOW_HALF, Buffer, Extent
 
 BUCKET = 8
@@ -22,26 +22,26 @@ PAGE_BITS = 6
 PAGE_KEYS = 1 << PAGE_BITS
 
 
-class Set(Struct):
+class Bitmap(Struct):
     head: int
     """The table's address plus log2 of its buckets, or 0 for no table."""
     body: int
     """The number of words in the table, or the only word."""
 
 
-class Sets(Struct):
+class BitmapMap(Struct):
     pages: Annotated[Extent, EMBEDDED]
     """For each 64 keys, the address of their sets or 0."""
     key_end: int
     """About one more than the greatest key. Threads may race to raise it."""
     lock_shift: int
-    lanes: Lane
-    lane_count: int
+    arenas: Arena
+    arena_count: int
     logged: int
-    """Additions go to the lanes' logs, which become `delta` between rounds."""
+    """Additions go to the arenas' logs, which become `delta` between rounds."""
     delta: Annotated[Extent, EMBEDDED]
     unsorted: Annotated[Extent, EMBEDDED]
-    """The lanes whose logs are yet to be sorted into `delta`."""
+    """The arenas whose logs are yet to be sorted into `delta`."""
     bins: Annotated[Buffer, EMBEDDED]
     bin_count: int
     bin_shift: int
@@ -58,13 +58,13 @@ def first_member(word: int, bits: int) -> int:
 
 
 @inlined
-def set_at(sets: Sets, key: int) -> Set:
+def set_at(sets: BitmapMap, key: int) -> Bitmap:
     """Null, or a set that has members."""
     if key >> PAGE_BITS >= sets.pages.stop:
-        return Set(0)
-    page = Set(Words(sets.pages.data)[key >> PAGE_BITS])
+        return Bitmap(0)
+    page = Bitmap(Words(sets.pages.data)[key >> PAGE_BITS])
     if not page or not (page + (key & PAGE_KEYS - 1)).body:
-        return Set(0)
+        return Bitmap(0)
     return page + (key & PAGE_KEYS - 1)
 
 
@@ -79,12 +79,12 @@ def size_class_of(head: int) -> int:
 
 
 @inlined
-def words_of(members: Set) -> Words:
+def words_of(members: Bitmap) -> Words:
     return table_of(members.head) if members.head else Words(address_of(members.body))
 
 
 @inlined
-def span_of(members: Set) -> int:
+def span_of(members: Bitmap) -> int:
     """How many of `words_of` to look at. Some may be 0."""
     if size_class_of(members.head):
         return BUCKET << size_class_of(members.head)
@@ -119,7 +119,7 @@ def place_of(table: Words, size_class: int, block: int) -> Words:
 
 
 @inlined
-def bits_in(members: Set, block: int) -> int:
+def bits_in(members: Bitmap, block: int) -> int:
     head = members.head
     if not head:
         return members.body & LOW_HALF if members.body >> 32 == block else 0
@@ -136,7 +136,7 @@ def bits_in(members: Set, block: int) -> int:
 
 
 @kernel
-def joining_bits(members: Set, word: int) -> int:
+def joining_bits(members: Bitmap, word: int) -> int:
     """Those of a word that a set, which may be null, holds. The null value joins nothing."""
     if not members:
         return 0

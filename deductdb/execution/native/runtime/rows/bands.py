@@ -17,7 +17,8 @@ from deductdb.execution.native.jit.intrinsics import (
 )
 from deductdb.execution.native.jit.memory import Ids, Struct
 from deductdb.execution.native.runtime.buffers import Extent, allocate
-from deductdb.execution.native.runtime.comparing import (
+from deductdb.execution.native.runtime.rows.arrays import RowArray, row_at
+from deductdb.execution.native.runtime.values.comparison import (
     EQUAL,
     GREATER,
     LESS,
@@ -25,16 +26,15 @@ from deductdb.execution.native.runtime.comparing import (
     compare_cells,
     compare_ids,
 )
-from deductdb.execution.native.runtime.dictionary import FAILED, Cell, load_cell
-from deductdb.execution.native.runtime.rows import Rows, row_at
+from deductdb.execution.native.runtime.values.dictionary import FAILED, Cell, load_cell
 from deductdb.execution.native.runtime.worker import Worker, spend
 
 SCANS_BEFORE_SORTING = 32
 """Sorting costs about as much, and a join with a few rows never needs it."""
 
 
-class Bands(Struct):
-    rows: Rows
+class SortedRows(Struct):
+    rows: RowArray
     capped: int
     floored: int
     scans: int
@@ -46,7 +46,7 @@ class Bands(Struct):
 
 
 @inlined
-def merge_runs(worker: Worker, bands: Bands, start: int, middle: int, stop: int) -> None:
+def merge_runs(worker: Worker, bands: SortedRows, start: int, middle: int, stop: int) -> None:
     """`greatest` serves as spare room until the rows are in order."""
     order = bands.order
     left = start
@@ -66,7 +66,7 @@ def merge_runs(worker: Worker, bands: Bands, start: int, middle: int, stop: int)
 
 
 @kernel
-def sort_bands(worker: Worker, bands: Bands) -> None:
+def sort_bands(worker: Worker, bands: SortedRows) -> None:
     rows = bands.rows
     bands.order = Ids(allocate(worker, rows.count * 8))
     if not bands.order:
@@ -75,7 +75,8 @@ def sort_bands(worker: Worker, bands: Bands) -> None:
     count = 0
     for number in range(rows.count):
         bands.order[count] = number
-        count += row_at(rows, number)[bands.capped] and row_at(rows, number)[bands.floored]
+        row = row_at(rows, number)
+        count += row[bands.capped] != 0 and row[bands.floored] != 0
     run = 1
     while run < count:
         start = 0
@@ -94,7 +95,7 @@ def sort_bands(worker: Worker, bands: Bands) -> None:
 
 
 @kernel
-def first_beyond(worker: Worker, bands: Bands, bound: Cell, is_floor: bool) -> int:
+def first_beyond(worker: Worker, bands: SortedRows, bound: Cell, is_floor: bool) -> int:
     """The first place that is past the cap, or that reaches the floor."""
     value = on_stack(Cell, 1)
     start = 0
@@ -113,7 +114,7 @@ def first_beyond(worker: Worker, bands: Bands, bound: Cell, is_floor: bool) -> i
 
 
 @kernel
-def find_band(worker: Worker, bands: Bands, floor: Cell, cap: Cell, out: Extent) -> None:
+def find_band(worker: Worker, bands: SortedRows, floor: Cell, cap: Cell, out: Extent) -> None:
     """Places in an order of the rows, or with no data, their numbers. A bound may be absent."""
     out.data = 0
     out.start = 0
@@ -131,5 +132,5 @@ def find_band(worker: Worker, bands: Bands, floor: Cell, cap: Cell, out: Extent)
 
 
 @kernel
-def free_bands(bands: Bands) -> None:
+def free_bands(bands: SortedRows) -> None:
     c_free(bands.order.address)

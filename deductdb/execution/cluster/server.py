@@ -1,4 +1,4 @@
-"""What runs on a worker: a site, the thread that works on it, and its mail from other sites."""
+"""What runs on a Dask worker: one partition, and its exchange of tuples with the others."""
 
 import asyncio
 import ctypes
@@ -19,7 +19,13 @@ from distributed.protocol.serialize import to_serialize
 from deductdb.algebra.plan import Define, Project
 from deductdb.errors import ClusterError, Error
 from deductdb.execution.context import Context
-from deductdb.execution.native.site import Coded, Codes, Nodes, Parcel, Site
+from deductdb.execution.native.partition import (
+    Codes,
+    EncodedRows,
+    ExchangeBatch,
+    NodeOwners,
+    Partition,
+)
 from deductdb.options import Options
 from deductdb.values.kinds import Row, Value
 
@@ -30,8 +36,8 @@ _SHARE_OF_LIMIT = 0.9
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
-    """What a site tells the coordinator after a turn of a round."""
+class TurnReport:
+    """What a partition tells the coordinator after a turn of a round."""
 
     new: int
     """The size of its delta, in a round's first turn."""
@@ -51,26 +57,28 @@ async def serve(
     """Errors are returned, since Dask would log those that are raised."""
     dask_worker.handlers[_DELIVER] = MethodType(_deliver, dask_worker)
     try:
-        host = _host(dask_worker, name)
+        server = _server_of(dask_worker, name)
         thread = dask_worker.executors["actor"]
-        return await host.loop.run_in_executor(thread, method, host, *arguments)
+        return await server.loop.run_in_executor(thread, method, server, *arguments)
     except Error as error:
-        # Its traceback holds the site's relations in a cycle, and an idle worker rarely collects.
+        # Its traceback holds the partition's relations in a cycle, and an idle worker rarely collects.
         asyncio.get_running_loop().call_later(_SECONDS_TO_LET_GO, _collect)
         return type(error)(error.message, error.position, error.hint)
 
 
-def _host(worker: Worker, name: str) -> "Host":
+def _server_of(worker: Worker, name: str) -> "PartitionServer":
     actor: Any = worker.state.actors.get(actor_key(name, worker.address))
     if actor is None:
         raise ClusterError(f"the worker at {worker.address} has dropped its part of the closure")
-    host: Host = actor.get("host") or actor.setdefault("host", Host(worker, name))
-    return host
+    server: PartitionServer = actor.get("server") or actor.setdefault(
+        "server", PartitionServer(worker, name)
+    )
+    return server
 
 
 def _deliver(worker: Worker, name: str, number: int, keys: Any, words: Any) -> bool:
     with suppress(ClusterError):
-        _host(worker, name).mail[number].append(Parcel(keys, words))
+        _server_of(worker, name).inbox[number].append(ExchangeBatch(keys, words))
         return True
     return False
 
@@ -97,23 +105,25 @@ def _trim_soon(loop: asyncio.AbstractEventLoop) -> None:
         loop.call_soon_threadsafe(loop.call_later, _SECONDS_TO_LET_GO, _trim)
 
 
-class Host:
+class PartitionServer:
     def __init__(self, worker: Worker, name: str) -> None:
         self.loop = asyncio.get_running_loop()
-        self.mail: defaultdict[int, deque[Parcel]] = defaultdict(deque)
-        """By the round in which it was sent, since another site may be a round ahead."""
+        self.inbox: defaultdict[int, deque[ExchangeBatch]] = defaultdict(deque)
+        """By the round in which it was sent, since another partition may be a round ahead."""
         self._worker = worker
         self._name = name
         self._round = 0
-        self._cursors: dict[int, Iterator[Coded]] = {}
+        self._cursors: dict[int, Iterator[EncodedRows]] = {}
         weakref.finalize(self, _trim_soon, self.loop).atexit = False
 
-    def open(self, relation: str, nodes: Nodes, peers: Sequence[str], options: Options) -> None:
+    def open(
+        self, relation: str, nodes: NodeOwners, peers: Sequence[str], options: Options
+    ) -> None:
         self._peers = peers
         threads = options.threads or self._worker.state.nthreads
         options = replace(options, threads=threads, max_memory=self._allowance(options))
         context = Context(options, progress=partial(_check_wanted, self._worker, self._name))
-        self._site = Site(relation, nodes, peers.index(self._worker.address), context)
+        self._partition = Partition(relation, nodes, peers.index(self._worker.address), context)
 
     def _allowance(self, options: Options) -> int | None:
         limits = [options.max_memory] if options.max_memory else []
@@ -122,47 +132,49 @@ class Host:
             limits.append(max(int(limit * _SHARE_OF_LIMIT) - held, 1))
         return min(limits, default=None)
 
-    def close_alone(self, edges: Codes) -> tuple[int, list[int], int]:
-        return self._site.close_alone(edges)
+    def close_locally(self, edges: Codes) -> tuple[int, list[int], int]:
+        return self._partition.close_locally(edges)
 
     def take_edges(self, seeds: Codes, steps: Codes) -> None:
-        self._site.take_edges(seeds, steps)
+        self._partition.take_edges(seeds, steps)
         _trim()
 
-    def turn(self, number: int) -> Report:
+    def turn(self, number: int) -> TurnReport:
         """Joins a piece of the delta, and sends the tuples to their owners."""
         new = 0
         if number > self._round:
-            self._take_mail()
-            del self.mail[self._round]
-            self._round, new = number, self._site.next_delta()
-        self._take_mail()
-        parcels, derived, has_more = self._site.derive(len(self._peers))
-        own = parcels.pop(self._site.number, None)
-        sending = asyncio.run_coroutine_threadsafe(self._send(parcels), self.loop)
+            self._drain_inbox()
+            del self.inbox[self._round]
+            self._round, new = number, self._partition.next_delta()
+        self._drain_inbox()
+        batches, derived, has_more = self._partition.derive(len(self._peers))
+        own = batches.pop(self._partition.number, None)
+        sending = asyncio.run_coroutine_threadsafe(self._send(batches), self.loop)
         if own:
-            self._site.accept(own)
+            self._partition.accept(own)
         while not sending.done():
             _check_wanted(self._worker, self._name, "sending tuples")
             with suppress(TimeoutError):
                 sending.exception(0.1)
         sending.result()
-        sent = parcels.values()
-        return Report(
+        sent = batches.values()
+        return TurnReport(
             new, has_more, derived, sum(p.tuples for p in sent), sum(p.size for p in sent)
         )
 
-    def _take_mail(self) -> None:
-        mail = self.mail[self._round]
-        while mail:
-            self._site.accept(mail.popleft())
+    def _drain_inbox(self) -> None:
+        inbox = self.inbox[self._round]
+        while inbox:
+            self._partition.accept(inbox.popleft())
 
-    async def _send(self, parcels: Mapping[int, Parcel]) -> None:
-        await asyncio.gather(*(self._post(self._peers[to], each) for to, each in parcels.items()))
+    async def _send(self, batches: Mapping[int, ExchangeBatch]) -> None:
+        await asyncio.gather(
+            *(self._send_batch(self._peers[to], each) for to, each in batches.items())
+        )
 
-    async def _post(self, address: str, parcel: Parcel) -> None:
+    async def _send_batch(self, address: str, batch: ExchangeBatch) -> None:
         deliver = getattr(self._worker.rpc(address), _DELIVER)
-        columns = {"keys": to_serialize(parcel.keys), "words": to_serialize(parcel.words)}
+        columns = {"keys": to_serialize(batch.keys), "words": to_serialize(batch.words)}
         with suppress(OSError):
             if await deliver(name=self._name, number=self._round, **columns):
                 return
@@ -171,22 +183,22 @@ class Host:
         )
 
     def finish(self) -> int:
-        return self._site.finish()
+        return self._partition.finish()
 
-    def load(self, name: str, rows: Coded, columns: tuple[int, ...] | None) -> None:
-        self._site.load(name, rows, columns)
+    def load(self, name: str, rows: EncodedRows, columns: tuple[int, ...] | None) -> None:
+        self._partition.load(name, rows, columns)
 
     def define(self, step: Define, parameters: Mapping[str, Value]) -> tuple[int, int, bool]:
-        return self._site.define(step, parameters)
+        return self._partition.define(step, parameters)
 
     def rows(self, branch: Project, parameters: Mapping[str, Value], limit: int) -> list[Row]:
-        return self._site.rows(branch, parameters, limit)
+        return self._partition.rows(branch, parameters, limit)
 
     def release(self, name: str) -> None:
-        self._site.release(name)
+        self._partition.release(name)
 
-    def read(self, name: str, cursor: int) -> Coded:
+    def read(self, name: str, cursor: int) -> EncodedRows:
         """The next piece of a relation for this reader."""
         if cursor not in self._cursors:
-            self._cursors[cursor] = self._site.pieces(name)
+            self._cursors[cursor] = self._partition.pieces(name)
         return next(self._cursors[cursor])

@@ -16,9 +16,16 @@ from deductdb.execution.native.jit.intrinsics import (
     to_float,
 )
 from deductdb.execution.native.jit.memory import Words
-from deductdb.execution.native.runtime.comparing import GREATER, LESS, order_cells
-from deductdb.execution.native.runtime.dictionary import FAILED, FLOAT, INTEGER, NULL, Cell, fill
-from deductdb.execution.native.runtime.worker import APPLY, Worker, ask, spend
+from deductdb.execution.native.runtime.values.comparison import GREATER, LESS, order_cells
+from deductdb.execution.native.runtime.values.dictionary import (
+    FAILED,
+    FLOAT,
+    INTEGER,
+    NULL,
+    Cell,
+    fill,
+)
+from deductdb.execution.native.runtime.worker import APPLY, Worker, call_python, spend
 from deductdb.values.kinds import MIN_INT
 
 INFINITY = float("inf")
@@ -27,14 +34,16 @@ EXACT_AS_FLOAT = 2**53
 
 @kernel
 def apply_function(
-    worker: Worker, shortcut: int, function: int, out: Cell, operands: Words, count: int
+    worker: Worker, fast_path: int, function: int, out: Cell, operands: Words, count: int
 ) -> None:
     fill(out, FAILED, 0)
     for at in range(count):
         if Cell(operands[at]).kind == FAILED:
             return
-    if spend(worker, 1) and not (shortcut and call_address(shortcut, worker, out, operands, count)):
-        ask(worker, APPLY, function, out.address, operands.address)
+    if spend(worker, 1) and not (
+        fast_path and call_address(fast_path, worker, out, operands, count)
+    ):
+        call_python(worker, APPLY, function, out.address, operands.address)
 
 
 @inlined
@@ -113,28 +122,18 @@ def can_divide(operands: Words) -> bool:
     return both_are(operands, INTEGER) and bits_at(operands, 1) != 0 and bits_at(operands, 1) != -1
 
 
-@inlined
-def rounds_the_other_way(left: int, right: int) -> bool:
-    """Whether flooring and truncating the quotient differ."""
-    return left % right != 0 and left ^ right < 0
-
-
 @kernel
 def floored_quotient(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
     left = bits_at(operands, 0)
     right = bits_at(operands, 1)
-    return can_divide(operands) and fill(
-        out, INTEGER, left // right - rounds_the_other_way(left, right)
-    )
+    return can_divide(operands) and fill(out, INTEGER, left // right)
 
 
 @kernel
 def floored_remainder(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
     left = bits_at(operands, 0)
     right = bits_at(operands, 1)
-    return can_divide(operands) and fill(
-        out, INTEGER, left % right + right * rounds_the_other_way(left, right)
-    )
+    return can_divide(operands) and fill(out, INTEGER, left % right)
 
 
 @kernel

@@ -13,15 +13,13 @@ from deductdb.execution.native.jit.intrinsics import (
     size_of,
 )
 from deductdb.execution.native.jit.memory import Ids, Struct, Words
-from deductdb.execution.native.runtime.adding import FULL_BUCKET, set_for
-from deductdb.execution.native.runtime.arena import take_block
-from deductdb.execution.native.runtime.buffers import LOW_HALF, allocate
-from deductdb.execution.native.runtime.dictionary import pool_of
-from deductdb.execution.native.runtime.sets import (
+from deductdb.execution.native.runtime.bitmaps.arena import take_block
+from deductdb.execution.native.runtime.bitmaps.insertion import FULL_BUCKET, set_for
+from deductdb.execution.native.runtime.bitmaps.sets import (
     BUCKET,
     PAGE_BITS,
-    Set,
-    Sets,
+    Bitmap,
+    BitmapMap,
     first_member,
     place_of,
     set_at,
@@ -29,6 +27,8 @@ from deductdb.execution.native.runtime.sets import (
     word_of,
     words_of,
 )
+from deductdb.execution.native.runtime.buffers import LOW_HALF, allocate
+from deductdb.execution.native.runtime.values.dictionary import dictionary_of
 from deductdb.execution.native.runtime.worker import Worker, spend
 
 FINISHED = LOW_HALF
@@ -43,9 +43,9 @@ class Visit(Struct):
     """What is left of the word before it."""
 
 
-class Search(Struct):
-    edges: Sets
-    closure: Sets
+class ComponentSearch(Struct):
+    edges: BitmapMap
+    closure: BitmapMap
     lowest: Ids
     """For each node, 0 before its visit, then the least number that it reaches, then FINISHED."""
     open: Ids
@@ -59,7 +59,7 @@ class Search(Struct):
 
 
 @inlined
-def gather(search: Search, word: int) -> None:
+def gather(search: ComponentSearch, word: int) -> None:
     block = word >> 32
     before = search.bitmap[block]
     search.bitmap[block] = before | word
@@ -68,7 +68,7 @@ def gather(search: Search, word: int) -> None:
 
 
 @inlined
-def gather_from(worker: Worker, search: Search, node: int) -> None:
+def gather_from(worker: Worker, search: ComponentSearch, node: int) -> None:
     successors = set_at(search.edges, node)
     for at in range(span_of(successors)):
         word = words_of(successors)[at]
@@ -90,14 +90,14 @@ def gather_from(worker: Worker, search: Search, node: int) -> None:
 
 
 @inlined
-def store_gathered(worker: Worker, search: Search, members: Set) -> int:
+def store_gathered(worker: Worker, search: ComponentSearch, members: Bitmap) -> int:
     """Empties the bitmap into a set, and counts the members."""
     count = search.block_count
     search.block_count = 0
     size_class = 0
     while count > BUCKET and count > FULL_BUCKET << size_class:
         size_class += 1
-    table = take_block(worker, search.closure.lanes, size_class) if count > 1 else Words(0)
+    table = take_block(worker, search.closure.arenas, size_class) if count > 1 else Words(0)
     members.head = table.address | size_class if table else 0
     members.body = count
     size = 0
@@ -116,10 +116,10 @@ def store_gathered(worker: Worker, search: Search, members: Set) -> int:
 
 
 @kernel
-def finish_component(worker: Worker, search: Search, first: int) -> None:
+def finish_component(worker: Worker, search: ComponentSearch, first: int) -> None:
     for number in range(first, search.open_count + 1):
         gather_from(worker, search, search.open[number])
-    reached = on_stack(Set, 1)
+    reached = on_stack(Bitmap, 1)
     size = store_gathered(worker, search, reached)
     for number in range(first, search.open_count + 1):
         search.lowest[search.open[number]] = FINISHED
@@ -127,12 +127,12 @@ def finish_component(worker: Worker, search: Search, first: int) -> None:
         if members:
             members.head = reached.head
             members.body = reached.body
-            search.closure.lanes.added += size
+            search.closure.arenas.added += size
     search.open_count = first - 1
 
 
 @inlined
-def begin_visit(search: Search, visit: Visit, node: int) -> None:
+def begin_visit(search: ComponentSearch, visit: Visit, node: int) -> None:
     search.open_count += 1
     search.open[search.open_count] = node
     search.lowest[node] = search.open_count
@@ -143,7 +143,7 @@ def begin_visit(search: Search, visit: Visit, node: int) -> None:
 
 
 @inlined
-def next_successor(search: Search, visit: Visit) -> int:
+def next_successor(search: ComponentSearch, visit: Visit) -> int:
     """The next one that has successors itself, or 0. No path leads on from null."""
     successors = set_at(search.edges, visit.node)
     while visit.word & LOW_HALF or visit.at < span_of(successors):
@@ -159,7 +159,7 @@ def next_successor(search: Search, visit: Visit) -> int:
 
 
 @kernel
-def search_from(worker: Worker, search: Search, root: int) -> None:
+def search_from(worker: Worker, search: ComponentSearch, root: int) -> None:
     lowest = search.lowest
     visit = search.visits
     begin_visit(search, visit, root)
@@ -180,10 +180,10 @@ def search_from(worker: Worker, search: Search, root: int) -> None:
 
 
 @kernel
-def close_condensed(worker: Worker, edges: Sets, closure: Sets, edge_count: int) -> None:
-    ids = pool_of(worker).size
+def close_condensed(worker: Worker, edges: BitmapMap, closure: BitmapMap, edge_count: int) -> None:
+    ids = dictionary_of(worker).size
     nodes = lesser(ids, edge_count) + 1
-    search = on_stack(Search, 1)
+    search = on_stack(ComponentSearch, 1)
     search.edges = edges
     search.closure = closure
     search.open_count = 0

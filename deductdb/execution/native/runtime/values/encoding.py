@@ -1,12 +1,18 @@
 """Columns of values into ids."""
 
 from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import copy_bytes, on_stack
 from deductdb.execution.native.jit.memory import Bytes, Ids, Struct, Words
-from deductdb.execution.native.runtime.dictionary import (
+from deductdb.execution.native.runtime.values.dictionary import (
     TEXT,
+    Cell,
+    Dictionary,
+    entry_of,
     intern_float,
     intern_integer,
     intern_string,
+    string_of,
+    unpack,
 )
 from deductdb.execution.native.runtime.worker import Worker
 
@@ -14,7 +20,7 @@ QUOTE, BACKSLASH, MINUS, OPEN, ZERO, NINE = b'"\\-[09'
 LETTER_B, LETTER_F, LETTER_N, LETTER_R, LETTER_T, LETTER_U = b"bfnrtu"
 
 
-class Target(Struct):
+class IdColumn(Struct):
     """One column of rows that lie one after another."""
 
     ids: Ids
@@ -23,13 +29,13 @@ class Target(Struct):
 
 
 @kernel
-def encode_integers(worker: Worker, target: Target, numbers: Words) -> None:
+def encode_integers(worker: Worker, target: IdColumn, numbers: Words) -> None:
     for row in range(target.count):
         target.ids[row * target.stride] = intern_integer(worker, numbers[row])
 
 
 @kernel
-def encode_floats(worker: Worker, target: Target, bits: Words) -> None:
+def encode_floats(worker: Worker, target: IdColumn, bits: Words) -> None:
     for row in range(target.count):
         target.ids[row * target.stride] = intern_float(worker, bits[row])
 
@@ -89,7 +95,7 @@ def unescape(text: Bytes, end: int, out: Bytes) -> int:
 
 
 @kernel
-def encode_json(worker: Worker, target: Target, text: Bytes, floats: Words, spare: Bytes) -> None:
+def encode_json(worker: Worker, target: IdColumn, text: Bytes, floats: Words, spare: Bytes) -> None:
     """Reads a well-formed array of integers, strings and nulls.
 
     `true` stands for the next of `floats`, and `[n]` for the id n. `spare` is as long as the text.
@@ -132,3 +138,44 @@ def encode_json(worker: Worker, target: Target, text: Bytes, floats: Words, spar
                 value = intern_integer(worker, -value if first == MINUS else value)
         target.ids[row * target.stride] = value
         at += 1
+
+
+SEPARATOR = 0xFF
+"""UTF-8 never holds this byte."""
+
+
+@kernel
+def decode_cells(dictionary: Dictionary, column: IdColumn, kinds: Bytes, bits: Words) -> int:
+    """Fills in each value's kind and bits, and gives the room that `join_texts` needs."""
+    cell = on_stack(Cell, 1)
+    room = 0
+    for row in range(column.count):
+        unpack(dictionary, cell, column.ids[row * column.stride])
+        kinds[row] = cell.kind
+        bits[row] = cell.bits
+        if cell.kind == TEXT:
+            room += entry_of(dictionary, cell.bits).detail + 1
+    return room
+
+
+@kernel
+def join_texts(dictionary: Dictionary, count: int, kinds: Bytes, bits: Words, out: Bytes) -> None:
+    for row in range(count):
+        if kinds[row] == TEXT:
+            entry = entry_of(dictionary, bits[row])
+            copy_bytes(out.address, string_of(dictionary, entry).address, entry.detail)
+            out[entry.detail] = SEPARATOR
+            out += entry.detail + 1
+
+
+@kernel
+def renumber(column: IdColumn, codes: Ids, distinct: Ids, places: Ids, found: int) -> int:
+    """Numbers new ids from `found` on, and lists them. `places` begins as a zero for each id."""
+    for row in range(column.count):
+        value = column.ids[row * column.stride]
+        if not places[value]:
+            distinct[found] = value
+            found += 1
+            places[value] = found
+        codes[row] = places[value] - 1
+    return found

@@ -1,6 +1,6 @@
 """Values as 32-bit ids.
 
-Null is 0, the integer n is n + 1 while it is below `Pool.small`, and every other value is
+Null is 0, the integer n is n + 1 while it is below `Dictionary.small`, and every other value is
 numbered after those as it first appears. Equal numbers of different kinds have different ids, of
 which one is canonical.
 """
@@ -21,7 +21,7 @@ from deductdb.execution.native.jit.memory import EMBEDDED, U8, U32, Bytes, Struc
 from deductdb.execution.native.runtime.buffers import (
     LOW_HALF,
     Buffer,
-    Table,
+    HashTable,
     extend,
     free_buffer,
     free_table,
@@ -37,7 +37,7 @@ NULL, INTEGER, FLOAT, DECIMAL, TEXT, BYTES, FAILED = range(7)
 INTEGER_END = float(2**63)
 
 
-class Entry(Struct):
+class DictionaryEntry(Struct):
     bits: int
     """A number itself, the place of a decimal in Python's list, or where a string starts."""
     detail: Annotated[int, U32]
@@ -45,13 +45,13 @@ class Entry(Struct):
     kind: Annotated[int, U8]
 
 
-class Pool(Struct):
+class Dictionary(Struct):
     small: int
     size: int
     """One more than the greatest id."""
     entries: Annotated[Buffer, EMBEDDED]
     strings: Annotated[Buffer, EMBEDDED]
-    table: Annotated[Table, EMBEDDED]
+    table: Annotated[HashTable, EMBEDDED]
 
 
 class Cell(Struct):
@@ -62,26 +62,26 @@ class Cell(Struct):
 
 
 @inlined
-def pool_of(worker: Worker) -> Pool:
-    return Pool(worker.run.pool)
+def dictionary_of(worker: Worker) -> Dictionary:
+    return Dictionary(worker.run.dictionary)
 
 
 @inlined
-def entry_of(pool: Pool, value: int) -> Entry:
-    return Entry(pool.entries.data) + (value - pool.small - 1)
+def entry_of(dictionary: Dictionary, value: int) -> DictionaryEntry:
+    return DictionaryEntry(dictionary.entries.data) + (value - dictionary.small - 1)
 
 
 @inlined
-def string_of(pool: Pool, entry: Entry) -> Bytes:
-    return Bytes(pool.strings.data + entry.bits)
+def string_of(dictionary: Dictionary, entry: DictionaryEntry) -> Bytes:
+    return Bytes(dictionary.strings.data + entry.bits)
 
 
 @kernel
 def canonical_id(worker: Worker, value: int) -> int:
-    pool = pool_of(worker)
-    if value <= pool.small:
+    dictionary = dictionary_of(worker)
+    if value <= dictionary.small:
         return value
-    entry = entry_of(pool, value)
+    entry = entry_of(dictionary, value)
     return entry.detail if entry.kind == FLOAT or entry.kind == DECIMAL else value
 
 
@@ -93,38 +93,38 @@ def fill(cell: Cell, kind: int, bits: int) -> bool:
 
 
 @inlined
-def unpack(pool: Pool, cell: Cell, value: int) -> None:
-    if value <= pool.small:
+def unpack(dictionary: Dictionary, cell: Cell, value: int) -> None:
+    if value <= dictionary.small:
         fill(cell, INTEGER if value else NULL, value - 1)
     else:
-        entry = entry_of(pool, value)
+        entry = entry_of(dictionary, value)
         fill(cell, entry.kind, entry.bits if entry.kind <= FLOAT else value)
 
 
 @kernel
 def load_cell(worker: Worker, cell: Cell, value: int) -> None:
-    unpack(pool_of(worker), cell, value)
+    unpack(dictionary_of(worker), cell, value)
 
 
 @kernel
 def add_entry(worker: Worker, kind: int, bits: int, detail: int) -> int:
-    pool = pool_of(worker)
-    if pool.size >= LOW_HALF:
+    dictionary = dictionary_of(worker)
+    if dictionary.size >= LOW_HALF:
         halt(worker, OUT_OF_MEMORY)
         return 0
-    entry = Entry(extend(worker, pool.entries, size_of(Entry)))
+    entry = DictionaryEntry(extend(worker, dictionary.entries, size_of(DictionaryEntry)))
     if not entry:
         return 0
     entry.kind = kind
     entry.bits = bits
-    entry.detail = detail if detail or kind >= TEXT else pool.size
+    entry.detail = detail if detail or kind >= TEXT else dictionary.size
     worker.fuel -= NEW_VALUE_STEPS
-    pool.size += 1
-    return pool.size - 1
+    dictionary.size += 1
+    return dictionary.size - 1
 
 
 @inlined
-def claim(table: Table, at: int, digest: int, number: int) -> int:
+def claim(table: HashTable, at: int, digest: int, number: int) -> int:
     if number:
         table.slots[at] = digest & ~LOW_HALF | number
         table.used += 1
@@ -133,8 +133,8 @@ def claim(table: Table, at: int, digest: int, number: int) -> int:
 
 @kernel
 def intern_number(worker: Worker, kind: int, bits: int, canonical: int) -> int:
-    pool = pool_of(worker)
-    table = pool.table
+    dictionary = dictionary_of(worker)
+    table = dictionary.table
     if not make_room(worker, table, 1):
         return 0
     digest = mix(mix(kind, bits), 0)
@@ -142,7 +142,10 @@ def intern_number(worker: Worker, kind: int, bits: int, canonical: int) -> int:
     while table.slots[at]:
         if same_digest(table.slots[at], digest):
             known = table.slots[at] & LOW_HALF
-            if entry_of(pool, known).bits == bits and entry_of(pool, known).kind == kind:
+            if (
+                entry_of(dictionary, known).bits == bits
+                and entry_of(dictionary, known).kind == kind
+            ):
                 return known
         at = (at + 1) & table.mask
     return claim(table, at, digest, add_entry(worker, kind, bits, canonical))
@@ -150,7 +153,7 @@ def intern_number(worker: Worker, kind: int, bits: int, canonical: int) -> int:
 
 @inlined
 def intern_integer(worker: Worker, number: int) -> int:
-    if number >= 0 and number < pool_of(worker).small:
+    if number >= 0 and number < dictionary_of(worker).small:
         return number + 1
     return intern_number(worker, INTEGER, number, 0)
 
@@ -179,9 +182,9 @@ def digest_of_string(start: Bytes, size: int) -> int:
 
 @kernel
 def intern_string(worker: Worker, kind: int, start: Bytes, size: int) -> int:
-    """`start` must not point into the pool, which may move."""
-    pool = pool_of(worker)
-    table = pool.table
+    """`start` must not point into the dictionary, which may move."""
+    dictionary = dictionary_of(worker)
+    table = dictionary.table
     if not make_room(worker, table, 1):
         return 0
     digest = digest_of_string(start, size)
@@ -189,12 +192,14 @@ def intern_string(worker: Worker, kind: int, start: Bytes, size: int) -> int:
     while table.slots[at]:
         if same_digest(table.slots[at], digest):
             known = table.slots[at] & LOW_HALF
-            entry = entry_of(pool, known)
+            entry = entry_of(dictionary, known)
             alike = entry.kind == kind and entry.detail == size
-            if alike and not compare_bytes(string_of(pool, entry).address, start.address, size):
+            if alike and not compare_bytes(
+                string_of(dictionary, entry).address, start.address, size
+            ):
                 return known
         at = (at + 1) & table.mask
-    strings = pool.strings
+    strings = dictionary.strings
     if size > LOW_HALF or not reserve(worker, strings, size + 1):
         halt(worker, OUT_OF_MEMORY)
         return 0
@@ -215,7 +220,7 @@ def intern_cell(worker: Worker, cell: Cell) -> int:
 
 
 @kernel
-def free_pool(pool: Pool) -> None:
-    free_buffer(pool.entries)
-    free_buffer(pool.strings)
-    free_table(pool.table)
+def free_dictionary(dictionary: Dictionary) -> None:
+    free_buffer(dictionary.entries)
+    free_buffer(dictionary.strings)
+    free_table(dictionary.table)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from deductdb.execution.native.jit.function import Kernel
-from deductdb.execution.native.runtime import arithmetic, text, wrapping
+from deductdb.execution.native.runtime.values import arithmetic, text, wrapping
 
 NUMERIC: Mapping[str, Kernel[..., Any]] = {
     "+": arithmetic.add_numbers,
@@ -37,9 +37,9 @@ NUMERIC: Mapping[str, Kernel[..., Any]] = {
     "shift_right": wrapping.shift_right,
     "shift_right_unsigned": wrapping.shift_right_unsigned,
 }
-"""Unless they meet a decimal, these add nothing to the pool, even where Python steps in."""
+"""Unless they meet a decimal, these add nothing to the dictionary, even where Python steps in."""
 
-SHORTCUTS: Mapping[str, Kernel[..., Any]] = {
+FAST_PATHS: Mapping[str, Kernel[..., Any]] = {
     **NUMERIC,
     "least": arithmetic.pick_least,
     "greatest": arithmetic.pick_greatest,

@@ -1,20 +1,27 @@
 """The common cases of the text functions, in the form of `arithmetic`."""
 
 from deductdb.execution.native.jit.function import inlined, kernel
-from deductdb.execution.native.jit.intrinsics import compare_bytes, copy_bytes, lesser, on_stack
+from deductdb.execution.native.jit.intrinsics import (
+    compare_bytes,
+    copy_bytes,
+    lesser,
+    on_stack,
+    truncated_quotient,
+    truncated_remainder,
+)
 from deductdb.execution.native.jit.memory import Bytes, Words
-from deductdb.execution.native.runtime.arithmetic import bits_at, both_are, kind_at
-from deductdb.execution.native.runtime.dictionary import (
+from deductdb.execution.native.runtime.values.arithmetic import bits_at, both_are, kind_at
+from deductdb.execution.native.runtime.values.dictionary import (
     INTEGER,
     TEXT,
     Cell,
+    dictionary_of,
     entry_of,
     fill,
     intern_string,
-    pool_of,
     string_of,
 )
-from deductdb.execution.native.runtime.encoding import MINUS, ZERO
+from deductdb.execution.native.runtime.values.encoding import MINUS, ZERO
 from deductdb.execution.native.runtime.worker import Worker
 from deductdb.values.kinds import MIN_INT
 
@@ -26,12 +33,12 @@ CAPITAL_A, SMALL_A = b"Aa"
 
 @inlined
 def text_at(worker: Worker, operands: Words, at: int) -> Bytes:
-    return string_of(pool_of(worker), entry_of(pool_of(worker), bits_at(operands, at)))
+    return string_of(dictionary_of(worker), entry_of(dictionary_of(worker), bits_at(operands, at)))
 
 
 @inlined
 def size_at(worker: Worker, operands: Words, at: int) -> int:
-    return entry_of(pool_of(worker), bits_at(operands, at)).detail
+    return entry_of(dictionary_of(worker), bits_at(operands, at)).detail
 
 
 @inlined
@@ -99,13 +106,13 @@ def write_integer(out: Bytes, number: int) -> int:
     out[0] = MINUS
     rest = -number if sign else number
     size = sign + 1
-    remaining = rest // 10
+    remaining = truncated_quotient(rest, 10)
     while remaining:
-        remaining //= 10
+        remaining = truncated_quotient(remaining, 10)
         size += 1
     for digit in range(size - sign):
-        out[size - 1 - digit] = ZERO + rest % 10
-        rest //= 10
+        out[size - 1 - digit] = ZERO + truncated_remainder(rest, 10)
+        rest = truncated_quotient(rest, 10)
     return size
 
 

@@ -1,67 +1,71 @@
 """Compiles branches, and keeps their machine code for any later branch of the same shape."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter
 
 from deductdb.algebra.plan import Project
 from deductdb.execution.context import Stats
-from deductdb.execution.native.codegen.pipeline import Pipeline
+from deductdb.execution.native import runtime
+from deductdb.execution.native.codegen.branch import BranchEmitter
 from deductdb.execution.native.codegen.sinks import Sink
 from deductdb.execution.native.codegen.writer import PARAMETERS
-from deductdb.execution.native.jit.engine import Code, Effort
-from deductdb.execution.native.jit.library import runtime_library
+from deductdb.execution.native.jit.engine import COMPILING, Effort, MachineCode
+from deductdb.execution.native.jit.library import load_library
 from deductdb.execution.native.jit.memory import Words
-from deductdb.execution.native.store import Store
-from deductdb.execution.native.tasks import ALONE, Work, build_arrangements
+from deductdb.execution.native.store import RelationStore
+from deductdb.execution.native.tasks import SERIAL, TaskSpec
 
 _MOST_KEPT = 4096
 _LONGEST_OPTIMISED = 20_000
-_KERNELS: dict[tuple[str, Effort], tuple[Code, int]] = {}
-_COMPILING = threading.Lock()
+_KERNELS: dict[tuple[str, Effort], tuple[MachineCode, int]] = {}
 
 
 @dataclass(frozen=True, slots=True)
 class CompiledBranch:
     branch: Project
-    work: Work
+    work: TaskSpec
     kept: object
     """What the work points to."""
 
 
 def compile_branches(
-    branches: Sequence[tuple[Project, Sink]], store: Store, effort: Effort, stats: Stats | None
+    branches: Sequence[tuple[Project, Sink]],
+    store: RelationStore,
+    effort: Effort,
+    stats: Stats | None,
 ) -> list[CompiledBranch]:
     """Also builds the arrangements that the branches read."""
     began = perf_counter()
     pipelines = []
     for branch, sink in branches:
-        pipelines.append(Pipeline(branch, store))
+        pipelines.append(BranchEmitter(branch, store))
         sink.emit(pipelines[-1])
-    store.machine.check()
+    store.execution.check()
     texts = [pipeline.out.text() for pipeline in pipelines]
     too_long = any(len(text) > _LONGEST_OPTIMISED for text in texts)
     kernels = _machine_code(texts, "least" if too_long else effort)
     if stats:
         stats.compile_seconds += perf_counter() - began
-    build_arrangements(store.machine)
+    store.execution.build_arrangements()
     compiled = []
     for (branch, sink), pipeline, (code, address) in zip(branches, pipelines, kernels, strict=True):
-        grain = ALONE if pipeline.out.alone else pipeline.grain
-        work = Work(address, Words.of(pipeline.out.arguments), pipeline.extent, grain, sink.targets)
+        grain = SERIAL if pipeline.out.serial else pipeline.grain
+        work = TaskSpec(
+            address, Words.of(pipeline.out.arguments), pipeline.extent, grain, sink.targets
+        )
         compiled.append(CompiledBranch(branch, work, (code, sink, pipeline.kept)))
     return compiled
 
 
-def _machine_code(texts: Sequence[str], effort: Effort) -> list[tuple[Code, int]]:
-    with _COMPILING:
+def _machine_code(texts: Sequence[str], effort: Effort) -> list[tuple[MachineCode, int]]:
+    with COMPILING:
         if len(_KERNELS) > _MOST_KEPT:
             _KERNELS.clear()
         missing = dict.fromkeys(text for text in texts if (text, effort) not in _KERNELS)
         bodies = {f"branch{number}": text for number, text in enumerate(missing)}
         if bodies:
-            code = runtime_library().link(bodies, PARAMETERS, effort)
+            code = load_library(runtime).link(bodies, PARAMETERS, effort)
             _KERNELS.update(
                 {(text, effort): (code, code.address(name)) for name, text in bodies.items()}
             )

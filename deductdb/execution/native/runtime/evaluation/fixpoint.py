@@ -1,0 +1,128 @@
+"""The fixpoint loop."""
+
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import size_of
+from deductdb.execution.native.jit.memory import Struct, Words
+from deductdb.execution.native.runtime.bitmaps.changes import Change
+from deductdb.execution.native.runtime.bitmaps.deltas import begin_delta, lay_out_delta
+from deductdb.execution.native.runtime.bitmaps.insertion import count_pairs
+from deductdb.execution.native.runtime.bitmaps.sets import (
+    PAGE_BITS,
+    PAGE_KEYS,
+    Bitmap,
+    BitmapMap,
+    span_of,
+    words_of,
+)
+from deductdb.execution.native.runtime.buffers import Buffer, extend, free_buffer, swap_buffers
+from deductdb.execution.native.runtime.evaluation.jobs import Job, run_job, run_task
+from deductdb.execution.native.runtime.rows.arrays import RowArray, publish_rows
+from deductdb.execution.native.runtime.worker import Worker, spend
+from deductdb.values.kinds import MAX_INT
+
+ROUND_STEPS = 12
+
+
+class FixpointState(Struct):
+    sets: Words
+    sets_count: int
+    rows: Words
+    rows_count: int
+    counting: Job
+    sorting: Job
+    viewing: Job
+    deriving: Job
+    round_sizes: Buffer
+    """For each worker, the new rows of each round. Null where they are not wanted."""
+
+
+@inlined
+def count_new_rows(worker: Worker, rounds: FixpointState, number: int, count: int) -> None:
+    if rounds.round_sizes:
+        counts = rounds.round_sizes + worker.number
+        if counts.size > number * 8:
+            Words(counts.data)[number] += count
+        elif extend(worker, counts, 8):
+            Words(counts.data)[number] = count
+
+
+@inlined
+def publish_sets(worker: Worker, rounds: FixpointState) -> None:
+    unsorted = 0
+    for at in range(rounds.sets_count):
+        unsorted += begin_delta(worker, BitmapMap(rounds.sets[at]))
+    if unsorted:
+        serial_steps = 0 if unsorted > worker.run.serial_steps else MAX_INT >> 1
+        run_job(worker, rounds.counting, serial_steps)
+        for at in range(rounds.sets_count):
+            lay_out_delta(BitmapMap(rounds.sets[at]))
+        run_job(worker, rounds.sorting, serial_steps)
+
+
+@kernel
+def run_rounds(worker: Worker, rounds: FixpointState) -> None:
+    """Goes on from the seeds until a round adds nothing."""
+    number = 0
+    pairs_before = 0
+    while (
+        spend(worker, ROUND_STEPS + rounds.sets_count + rounds.rows_count) and not worker.run.stop
+    ):
+        publish_sets(worker, rounds)
+        pairs = 0
+        for at in range(rounds.sets_count):
+            pairs += count_pairs(BitmapMap(rounds.sets[at]))
+        new = pairs - pairs_before
+        pairs_before = pairs
+        for at in range(rounds.rows_count):
+            new += publish_rows(worker, RowArray(rounds.rows[at]))
+        count_new_rows(worker, rounds, number, new)
+        if not new:
+            return
+        number += 1
+        run_job(worker, rounds.viewing, worker.run.serial_steps)
+        run_job(worker, rounds.deriving, worker.run.serial_steps)
+
+
+@inlined
+def log_page(worker: Worker, log: Buffer, page: int, first: Bitmap) -> None:
+    for place in range(PAGE_KEYS):
+        words = words_of(first + place)
+        for at in range(span_of(first + place)):
+            change = Change(extend(worker, log, size_of(Change)) if words[at] else 0)
+            if change:
+                change.key = page << PAGE_BITS | place
+                change.word = words[at]
+
+
+@kernel
+def close_pages(worker: Worker, rounds: FixpointState, pages: Words, start: int, stop: int) -> None:
+    """A task for linear rules that carry the key unchanged: each page has a fixpoint of its own.
+
+    Its few sets stay in the cache throughout, and no other thread touches them.
+    """
+    arena = BitmapMap(rounds.sets[0]).arenas + worker.number
+    job = rounds.deriving
+    for page in range(start, stop):
+        if not pages[page]:
+            continue
+        log_page(worker, arena.fresh, page, Bitmap(pages[page]))
+        number = 0
+        while arena.fresh.size and spend(worker, ROUND_STEPS) and not worker.run.stop:
+            arena.recent.size = 0
+            swap_buffers(arena.recent, arena.fresh)
+            before = arena.added
+            count = arena.recent.size // size_of(Change)
+            for at in range(job.task_count):
+                run_task(worker, job.tasks + at, arena.recent.data, 0, count)
+            count_new_rows(worker, rounds, number, arena.added - before)
+            number += 1
+
+
+@kernel
+def seal_sets(sets: BitmapMap) -> None:
+    """Frees what only a fixpoint needs."""
+    sets.logged = 0
+    sets.delta.stop = 0
+    for number in range(sets.arena_count):
+        free_buffer((sets.arenas + number).fresh)
+        free_buffer((sets.arenas + number).recent)
