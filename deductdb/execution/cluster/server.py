@@ -61,7 +61,7 @@ async def serve(
         thread = dask_worker.executors["actor"]
         return await server.loop.run_in_executor(thread, method, server, *arguments)
     except Error as error:
-        # Its traceback holds the partition's relations in a cycle, and an idle worker rarely collects.
+        # Its traceback holds the relations in a cycle, and an idle worker rarely collects.
         asyncio.get_running_loop().call_later(_SECONDS_TO_LET_GO, _collect)
         return type(error)(error.message, error.position, error.hint)
 
