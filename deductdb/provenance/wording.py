@@ -13,18 +13,17 @@ from deductdb.analysis.variables import (
     substitute_body,
     user_name,
 )
-from deductdb.souffle.translation.program import GIVEN
 from deductdb.syntax.show import show_literal
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Range, Reduction
 from deductdb.values.expressions import Call, Constant, Expression, Variable
+from deductdb.values.functions import function_named
 from deductdb.values.kinds import Row, Value
 from deductdb.values.names import is_generated
 from deductdb.values.show import show_value
-from deductdb.values.souffle import WRITTEN_NAMES
 
 Binding = Mapping[str, Value]
 
-_PARTS = (GIVEN, "#totals")
+_PARTS = ("#given", "#totals")
 """The suffixes of helpers that hold some of the rows of the predicate that they are named for."""
 _CHECKS = ("range_bound", "non_negative", "attempt")
 
@@ -109,5 +108,5 @@ def _written(expression: Expression, binding: Binding) -> Expression:
             return _written(checked, binding)
         case Call(function, arguments):
             parts = tuple(_written(part, binding) for part in arguments)
-            return Call(WRITTEN_NAMES.get(function, function), parts)
+            return Call(function_named(function).written or function, parts)
     return expression

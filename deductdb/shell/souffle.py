@@ -14,18 +14,11 @@ def main(argv: Sequence[str]) -> int:
     arguments = _parser().parse_args(argv)
 
     from deductdb.library.database import connect
-    from deductdb.souffle import run_program
-    from deductdb.souffle.io.channels import ignored_parameters
-    from deductdb.souffle.parser.reader import read_program
-    from deductdb.souffle.translation.functors import malformed_patterns
+    from deductdb.souffle import find_warnings, read_program, run_program
 
-    program = read_program(arguments.program, arguments.include_dir)
-    if arguments.legacy:
-        program.pragmas["legacy"] = ""
-    for pattern in () if arguments.no_warn else malformed_patterns(program):
-        terminal.note(f"warning: {pattern}: this pattern is malformed, so its test never holds")
-    for key, place in () if arguments.no_warn else ignored_parameters(program.directives):
-        terminal.note(f"warning: {place}: there is no parameter {key}, so it has no effect")
+    program = read_program(arguments.program, arguments.include_dir, arguments.legacy)
+    for warning in () if arguments.no_warn else find_warnings(program):
+        terminal.warn(warning)
     progress = Progress()
     with connect(progress=progress, **connect_options(arguments)) as db, progress.working():
         printed = run_program(db, program, arguments.fact_dir, arguments.output_dir)

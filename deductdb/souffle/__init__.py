@@ -1,5 +1,11 @@
-"""Runs Soufflé programs, with their input and output directives."""
+"""Soufflé's dialect of Datalog.
 
-from deductdb.souffle.running import load_program, run_program
+`parser` reads a program, `translation` checks it and turns it into deductdb's syntax tree, and
+`io` carries out its input and output directives. `functions` holds the functors whose meaning
+differs from that of deductdb's own functions.
+"""
 
-__all__ = ["load_program", "run_program"]
+from deductdb.souffle.parser.reader import read_program
+from deductdb.souffle.running import find_warnings, load_program, run_program
+
+__all__ = ["find_warnings", "load_program", "read_program", "run_program"]

@@ -1,55 +1,86 @@
-"""Gives a database a Soufflé program and its inputs, and asks for its outputs."""
+"""Loads a Soufflé program and its inputs into a database, and evaluates its outputs."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from deductdb.analysis.catalog import ColumnType, Table
+from deductdb.analysis.strata import reachable
 from deductdb.analysis.variables import signed_atoms
 from deductdb.errors import ProgramError
-from deductdb.souffle.io.channels import Channel, channel_of
-from deductdb.souffle.io.columns import Column
+from deductdb.execution.answer import Answer
+from deductdb.souffle.io.channels import Channel, channel_of, ignored_parameters
+from deductdb.souffle.io.columns import ColumnBuilder
 from deductdb.souffle.io.facts import read_facts
 from deductdb.souffle.io.outputs import check_targets, printed, write_files
 from deductdb.souffle.io.sqlite import read_view
 from deductdb.souffle.parser.reader import read_program
-from deductdb.souffle.parser.statements import Rule, SouffleProgram
+from deductdb.souffle.parser.statements import SouffleProgram, SouffleRule
+from deductdb.souffle.translation.functors import malformed_patterns
 from deductdb.souffle.translation.program import translate
 from deductdb.souffle.translation.schema import FLOAT, NUMBER, SYMBOL, Schema
 from deductdb.storage.memory import MemoryTable
-from deductdb.syntax.tree import Atom, Query
+from deductdb.syntax.tree import Atom, Program, Query
 from deductdb.values.expressions import Variable
+from deductdb.values.names import generated
 
-if TYPE_CHECKING:
-    from deductdb.library.database import Database
-
-_FITTING: Mapping[str, Sequence[ColumnType]] = {
+_COLUMN_TYPES: Mapping[str, Sequence[ColumnType]] = {
     NUMBER: ("integer", "number", "boolean", "decimal"),
     FLOAT: ("float", "number", "integer", "decimal"),
     SYMBOL: ("text", "date", "time", "timestamp", "timestamptz", "uuid"),
 }
-"""The types of column that each kind of attribute can read. The first is its own."""
+"""The SQL column types that each primitive type accepts. The first is its exact equivalent."""
 
 
-def load_program(db: "Database", path: Path) -> None:
-    """An input reads the table of its name if there is one, else its file. Nothing is written."""
+class _Answered(Protocol):
+    @property
+    def answer(self) -> Answer: ...
+
+
+class Host(Protocol):
+    """The methods of a database that running a program needs."""
+
+    def table(self, name: str) -> Table | None: ...
+
+    def add(self, program: Program, replace: bool, origin: str | None) -> None: ...
+
+    def register(self, name: str, source: MemoryTable, /) -> object: ...
+
+    def ask(self, queries: Sequence[Query]) -> Sequence[_Answered]: ...
+
+
+def find_warnings(program: SouffleProgram) -> Iterator[str]:
+    for place in malformed_patterns(program):
+        yield f"{place}: this pattern is malformed, so its test never holds"
+    for key, place in ignored_parameters(program.directives):
+        yield f"{place}: there is no parameter {key}, so it has no effect"
+
+
+def load_program(db: Host, path: Path) -> None:
+    """Adds the rules for later queries, and writes no outputs.
+
+    An input reads the table of its name if there is one, and otherwise its file.
+    """
     program = read_program(path)
     schema = Schema(program)
     inputs = _inputs(program, schema, Path(program.pragmas.get("fact-dir", ".")))
     tables = {name: table for name in inputs if (table := db.table(name))}
     for name, table in tables.items():
-        _check_fit(table, inputs.pop(name)[0])
+        _check_table(table, inputs.pop(name)[0])
     inputs = {name: [_beside(path, each) for each in inputs[name]] for name in inputs}
     stored = {name: table.name for name, table in tables.items()}
     _add(db, program, schema, inputs, stored, str(path.resolve()))
 
 
 def run_program(
-    db: "Database", program: SouffleProgram, facts: Path | None, folder: Path | None
+    db: Host, program: SouffleProgram, facts: Path | None, folder: Path | None
 ) -> Iterator[str]:
-    """Writes the output files, and gives the text for standard output: all, if `folder` is -."""
+    """Writes the output files, and returns the text for standard output.
+
+    `facts` and `folder` are the values of `-F` and `-D`. With `-D-`, every output is printed.
+    """
     schema = Schema(program)
     folder = folder or Path(program.pragmas.get("output-dir", "."))
     directives = (each for each in program.directives if each.operation != "input")
@@ -67,7 +98,7 @@ def run_program(
 
 
 def _beside(program: Path, channel: Channel) -> Channel:
-    """A file that is not in the current folder may lie beside the program."""
+    """Looks for an input beside the program if it is not in the current folder."""
     return (
         channel if channel.path.exists() else replace(channel, path=program.parent / channel.path)
     )
@@ -78,18 +109,13 @@ def _all_rows(relation: str, arity: int) -> Query:
 
 
 def _needed(program: SouffleProgram, roots: Iterable[str]) -> set[str]:
-    """Soufflé does not open the file of an input that no output depends on."""
+    """The relations that the roots depend on. Soufflé does not open the file of any other input."""
     reads: defaultdict[str, set[str]] = defaultdict(set)
     for rule in program.rules:
         for atom, _ in signed_atoms((*rule.body, *rule.aggregates.values())):
             for head in rule.heads:
                 reads[head.predicate].add(atom.predicate)
-    needed, pending = set(roots), list(roots)
-    while pending:
-        found = reads[pending.pop()] - needed
-        needed |= found
-        pending += found
-    return needed
+    return reachable(reads, roots)
 
 
 def _inputs(program: SouffleProgram, schema: Schema, folder: Path) -> dict[str, list[Channel]]:
@@ -101,7 +127,7 @@ def _inputs(program: SouffleProgram, schema: Schema, folder: Path) -> dict[str, 
 
 
 def _add(
-    db: "Database",
+    db: Host,
     program: SouffleProgram,
     schema: Schema,
     inputs: Mapping[str, list[Channel]],
@@ -111,12 +137,12 @@ def _add(
     # A table cannot be without columns, so a nullary input becomes a fact.
     nullary = [channels for name, channels in inputs.items() if not schema.kinds(name)]
     facts = [
-        Rule((Atom(channel.relation, ()),), (), {}, channel.position)
+        SouffleRule((Atom(channel.relation, ()),), (), {}, channel.position)
         for channels in nullary
         for channel in channels
         if _read(channel, [])
     ]
-    files = {name: f"{name}#facts" for name in inputs if schema.kinds(name)}
+    files = {name: generated(name, "facts") for name in inputs if schema.kinds(name)}
     program = replace(program, rules=program.rules + facts)
     translated = translate(program, schema, {**tables, **files})
     loaded = {table: _load(inputs[name]) for name, table in files.items()}
@@ -125,27 +151,27 @@ def _add(
         db.register(name, table)
 
 
-def _read(channel: Channel, columns: Sequence[Column]) -> int:
+def _read(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
     return (read_view if channel.medium == "sqlite" else read_facts)(channel, columns)
 
 
 def _load(channels: list[Channel]) -> MemoryTable:
     kinds = channels[0].kinds
-    columns = list(map(Column, kinds))
+    columns = list(map(ColumnBuilder, kinds))
     for channel in channels:
         _read(channel, columns)
     values = [column.values() for column in columns]
-    return MemoryTable(channels[0].attributes, values, [_FITTING[kind][0] for kind in kinds])
+    return MemoryTable(channels[0].attributes, values, [_COLUMN_TYPES[kind][0] for kind in kinds])
 
 
-def _check_fit(table: Table, channel: Channel) -> None:
+def _check_table(table: Table, channel: Channel) -> None:
     if len(table.columns) != len(channel.kinds):
         counts = f"{len(channel.kinds)} attributes, but its table has {len(table.columns)} columns"
         raise ProgramError(f"{channel.relation} has {counts}", channel.position)
     for column, attribute, kind in zip(
         table.columns, channel.attributes, channel.kinds, strict=True
     ):
-        if column.type not in ("any", *_FITTING[kind]):
+        if column.type not in ("any", *_COLUMN_TYPES[kind]):
             raise ProgramError(
                 f"{attribute} is a {kind}, but {table.name}.{column.name} is {column.type}",
                 channel.position,

@@ -6,7 +6,7 @@ from operator import itemgetter
 from deductdb.errors import DataError
 from deductdb.values.convert import to_value
 from deductdb.values.expressions import Constant, Expression, Parameter, Variable
-from deductdb.values.functions import FUNCTIONS, USER_PREFIX
+from deductdb.values.functions import USER_PREFIX, function_named
 from deductdb.values.kinds import Failure, Value
 from deductdb.values.show import failure
 
@@ -17,7 +17,7 @@ UserFunctions = Mapping[str, Callable[..., object]]
 def implementation(name: str, functions: UserFunctions) -> Callable[..., Value]:
     """The code of a built-in or a user's function. Either gives a value or raises `Failure`."""
     if not name.startswith(USER_PREFIX):
-        return FUNCTIONS[name].apply
+        return function_named(name).apply
     function = functions[name.removeprefix(USER_PREFIX)]
 
     def apply(*values: Value) -> Value:

@@ -22,3 +22,5 @@ class Function:
     """Applied again and again to its own results, it can go on giving new values."""
     gives_float: bool = False
     """It may give a float or a decimal even where no argument is one."""
+    written: str | None = None
+    """The name that proofs show, where a dialect spells it differently from the registry."""

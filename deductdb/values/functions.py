@@ -1,12 +1,13 @@
 """Every operator and function by name: the one definition that all executors follow."""
 
 from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
 
 from deductdb.values import arithmetic, casts, compare, text
 from deductdb.values.expressions import Call, Expression
 from deductdb.values.function import Function
 from deductdb.values.kinds import Failure, Value
-from deductdb.values.souffle import SOUFFLE_FUNCTIONS
 
 USER_PREFIX = "user:"
 
@@ -76,8 +77,18 @@ FUNCTIONS: Mapping[str, Function] = {
     **NAMED_TESTS,
     **OPERATORS,
     **_INTERNAL,
-    **SOUFFLE_FUNCTIONS,
 }
+
+
+@cache
+def dialect_functions() -> Mapping[str, Function]:
+    """The functions that only translated Soufflé programs call.
+
+    Their module is a plug-in, loaded by name on first use. So any process that is sent a plan
+    finds them, and no other pays for the import.
+    """
+    functions: Mapping[str, Function] = import_module("deductdb.souffle.functions").FUNCTIONS
+    return functions
 
 
 def _unregistered(*values: Value) -> Value:
@@ -89,7 +100,9 @@ _USER_FUNCTION = Function(_unregistered, (0, None), "any", invents=True, gives_f
 
 def function_named(name: str) -> Function:
     """For a `user:` name only the properties hold; `evaluate.implementation` finds its code."""
-    return _USER_FUNCTION if name.startswith(USER_PREFIX) else FUNCTIONS[name]
+    if name.startswith(USER_PREFIX):
+        return _USER_FUNCTION
+    return FUNCTIONS.get(name) or dialect_functions()[name]
 
 
 def is_fallible(expression: Expression) -> bool:

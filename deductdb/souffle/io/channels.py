@@ -14,7 +14,7 @@ STDOUT = Path("-")
 
 _PARAMETERS = ("IO", "filename", "dbname", "delimiter", "headers", "rfc4180", "columns", "compress")
 _INTERNAL_PARAMETERS = ("name", "attributeNames", "operation", "types", "params", "auxArity")
-"""Soufflé sets these itself, and heeds a program that sets them."""
+"""Soufflé sets these itself. A program may override them there, but not here."""
 _MEDIA = {
     "input": ("file", "stdin", "sqlite"),
     "output": ("file", "stdout", "sqlite", "stdoutprintsize"),
@@ -24,6 +24,8 @@ _MEDIA = {
 
 @dataclass(frozen=True, slots=True)
 class Channel:
+    """An input or output directive, with its defaults filled in."""
+
     relation: str
     attributes: tuple[str, ...]
     kinds: tuple[str, ...]
@@ -65,7 +67,7 @@ def channel_of(directive: Directive, schema: Schema, folder: Path) -> Channel:
 
 
 def ignored_parameters(directives: Iterable[Directive]) -> Iterator[tuple[str, Position]]:
-    """Those that mean nothing to Soufflé either, and may be misspelt."""
+    """The parameters that Soufflé ignores too, and that may be misspelt."""
     for directive in directives:
         for key in sorted(directive.parameters.keys() - {*_PARAMETERS, *_INTERNAL_PARAMETERS}):
             yield key, directive.relation.position

@@ -1,4 +1,4 @@
-"""Input values in the forms that the native executor reads without Python objects."""
+"""Builds input columns as JSON text or arrays, which the native executor loads directly."""
 
 import json
 import math
@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
+from deductdb.souffle.functions import parse_float
 from deductdb.souffle.translation.schema import FLOAT, SYMBOL
 from deductdb.storage.reader import JsonColumn
 from deductdb.values.kinds import MAX_INT, MIN_INT, Value
-from deductdb.values.souffle import parse_float
 
 _Number = TypeVar("_Number", int, float)
 
@@ -29,8 +29,8 @@ class BadCell(Exception):
 
 
 @dataclass(frozen=True)
-class _Packed(JsonColumn, Sequence[Value]):
-    """It is unpacked only for a reader that wants its values one by one."""
+class _LazyJsonColumn(JsonColumn, Sequence[Value]):
+    """A column as JSON text, decoded only if its values are read from Python."""
 
     size: int
 
@@ -48,8 +48,8 @@ class _Packed(JsonColumn, Sequence[Value]):
         return iter(self._values)
 
 
-class Column:
-    """Gathers the values of one attribute from their text."""
+class ColumnBuilder:
+    """Collects the values of one attribute from their text."""
 
     def __init__(self, kind: str) -> None:
         self._kind = kind
@@ -58,7 +58,7 @@ class Column:
         self._size = 0
 
     def extend(self, cells: Sequence[str]) -> None:
-        """Takes at least one cell. Raises BadCell."""
+        """Appends one or more cells. Raises BadCell for one that is not of the type."""
         self._size += len(cells)
         if self._kind == SYMBOL:
             self._pieces.append(_symbols(cells).encode())
@@ -71,7 +71,7 @@ class Column:
     def values(self) -> Sequence[Value]:
         if self._kind == FLOAT:
             return self._floats
-        return _Packed(b"[%b]" % b",".join(self._pieces), self._size)
+        return _LazyJsonColumn(b"[%b]" % b",".join(self._pieces), self._size)
 
 
 def _symbols(cells: Sequence[str]) -> str:
@@ -93,7 +93,7 @@ def _plain_integers(cells: Sequence[str]) -> bytes | None:
 
 
 def _plain_floats(cells: Sequence[str]) -> "array[float] | None":
-    """Converts at once where there are only digits and signs, which Python reads as C does."""
+    """The fast path for cells of digits, signs and points, which Python parses as C does."""
     if not "".join(cells).encode().translate(None, b"0123456789+-."):
         with suppress(ValueError):
             values = array("d", map(float, cells))

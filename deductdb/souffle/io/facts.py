@@ -10,7 +10,7 @@ from itertools import islice
 
 from deductdb.errors import DataError
 from deductdb.souffle.io.channels import Channel
-from deductdb.souffle.io.columns import BadCell, Column
+from deductdb.souffle.io.columns import BadCell, ColumnBuilder
 from deductdb.values.kinds import MAX_VALUE_BYTES
 from deductdb.values.show import show_briefly
 
@@ -21,7 +21,7 @@ _PIECE = 2**18
 _ROWS_IN_BLOCK = 20_000
 
 
-def read_facts(channel: Channel, columns: Sequence[Column]) -> int:
+def read_facts(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
     """Adds the rows of a file to these columns, and says how many there were."""
     text = _read_text(channel)
     total = 0
@@ -127,7 +127,7 @@ def _chosen(
     return [[row[column] for row in rows] for column in channel.columns]
 
 
-def add_block(channel: Channel, columns: Sequence[Column], block: Block) -> None:
+def add_block(channel: Channel, columns: Sequence[ColumnBuilder], block: Block) -> None:
     lines, cells = block
     for index, column in enumerate(columns):
         try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from deductdb.errors import DataError
 from deductdb.souffle.io.channels import Channel
-from deductdb.souffle.io.columns import Column
+from deductdb.souffle.io.columns import ColumnBuilder
 from deductdb.souffle.io.facts import add_block
 from deductdb.souffle.translation.schema import FLOAT, NUMBER, SYMBOL
 from deductdb.values.kinds import Row
@@ -15,7 +15,7 @@ from deductdb.values.kinds import Row
 _SQL_TYPES = {NUMBER: "INTEGER", FLOAT: "REAL", SYMBOL: "INTEGER"}
 
 
-def read_view(channel: Channel, columns: Sequence[Column]) -> int:
+def read_view(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
     """Adds the rows of a view or a table to these columns, and says how many there were."""
     try:
         address = f"{channel.path.resolve().as_uri()}?mode=ro"

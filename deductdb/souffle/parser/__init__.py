@@ -1,1 +1,1 @@
-"""Reads programs in the dialect of Soufflé. `analysis.souffle` puts them on the common tree."""
+"""Parses Soufflé programs into the statements of `statements`."""

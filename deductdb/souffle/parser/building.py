@@ -16,20 +16,21 @@ from deductdb.souffle.parser.statements import (
     Once,
     Pragma,
     Relation,
-    Rule,
+    SouffleRule,
     Statement,
     TypeDefinition,
 )
 from deductdb.syntax.building import MAX_NESTING, too_deep
 from deductdb.syntax.tree import Atom, Condition, Disjunction, Literal, Negation, Reduction
 from deductdb.values.expressions import Call, Constant, Expression, Variable
+from deductdb.values.names import generated, wildcard
 
 _ESCAPES = dict(zip("abfnrtv\"'\\", "\a\b\f\n\r\t\v\"'\\", strict=True)) | {"\n": ""}
 _OPERATIONS = ("input", "output", "printsize")
 _LONGEST_NUMBER = 300
 
 
-class Builder:
+class StatementBuilder:
     """Builds the statements of one source."""
 
     def __init__(self, source: Source) -> None:
@@ -75,13 +76,13 @@ class Builder:
     def _parameter(self, key: Any, _: Any, value: Any) -> tuple[str, str]:
         return key.value, self._string(value) if value.type == "STRING" else value.value
 
-    def _rule(self, node: Any) -> Rule:
+    def _rule(self, node: Any) -> SouffleRule:
         self._aggregates = {}
         is_fact = node.type == "fact"
         heads = node.parts[:1] if is_fact else node.parts[0].parts[::2]
         body = () if is_fact else self._body(node.parts[2], 0)
         atoms = tuple([self._atom(head, 0) for head in heads])
-        return Rule(atoms, body, self._aggregates, self._place(node))
+        return SouffleRule(atoms, body, self._aggregates, self._place(node))
 
     def _body(self, node: Any, depth: int) -> tuple[Literal, ...]:
         position, parts = self._place(node), node.parts
@@ -113,7 +114,7 @@ class Builder:
         match node.type:
             case "variable":
                 name = self._name(parts[0]).text
-                return Variable(f"_#{next(self._numbers)}" if name == "_" else name, position)
+                return Variable(wildcard(next(self._numbers)) if name == "_" else name, position)
             case "string":
                 return Constant(self._string(parts[0]), position)
             case "integer" | "fraction" | "address":
@@ -143,7 +144,7 @@ class Builder:
         function = parts[0].value
         value = Constant(1) if function == "count" else self._expression(parts[1], depth)
         body = self._body(parts[-1] if parts[-1].type == "atom" else parts[-2], depth)
-        variable = Variable(f"{function}#{next(self._numbers)}", position)
+        variable = Variable(generated(function, next(self._numbers)), position)
         self._aggregates[variable.name] = Reduction(variable, function, value, body, position)
         return variable
 
@@ -187,7 +188,7 @@ def _number(kind: str, position: Position) -> int | float:
 
 
 def _signed(call: Call) -> Expression:
-    """A minus sign is part of a number, or the least integer could not be written."""
+    """Folds a minus sign into a numeric constant, so that the least integer can be written."""
     match call:
         case Call("-", (Constant(int() | float() as number),)):
             return Constant(-number, call.position)

@@ -9,7 +9,7 @@ from pathlib import Path
 from lark import Lark, UnexpectedInput
 
 from deductdb.errors import Position, ProgramError, Source
-from deductdb.souffle.parser.building import Builder
+from deductdb.souffle.parser.building import StatementBuilder
 from deductdb.souffle.parser.refusals import refusal_at
 from deductdb.souffle.parser.statements import (
     Directive,
@@ -18,8 +18,8 @@ from deductdb.souffle.parser.statements import (
     Once,
     Pragma,
     Relation,
-    Rule,
     SouffleProgram,
+    SouffleRule,
     Statement,
     TypeDefinition,
 )
@@ -31,12 +31,13 @@ MAX_INCLUDES = 10_000
 
 
 def read_program(
-    path: str | os.PathLike[str], include_folders: Sequence[Path] = ()
+    path: str | os.PathLike[str], include_folders: Sequence[Path] = (), legacy: bool = False
 ) -> SouffleProgram:
-    program = SouffleProgram()
+    """`legacy` has the effect of the pragma of that name: subtypes are not checked."""
+    program = SouffleProgram(pragmas={"legacy": ""} if legacy else {})
     for statement in _statements(Path(path), include_folders):
         match statement:
-            case Rule():
+            case SouffleRule():
                 program.rules.append(statement)
             case TypeDefinition():
                 program.types.append(statement)
@@ -50,7 +51,7 @@ def read_program(
 
 
 def _statements(path: Path, folders: Sequence[Path]) -> Iterator[Statement]:
-    """Those of a file, with each include replaced by what it names."""
+    """The statements of a file, with each include replaced by those of the included file."""
     reading = [(path, _parse(read_source(path)))]
     only_once: set[Path] = set()
     includes = 0
@@ -94,7 +95,7 @@ def _parse(source: Source) -> Iterator[Statement]:
         nodes = _parser().parse(source.text)
     except UnexpectedInput as error:
         raise _syntax_error(source, error) from None
-    builder = Builder(source)
+    builder = StatementBuilder(source)
     return (statement for node in nodes for statement in builder.statements(node))  # type: ignore[attr-defined]
 
 

@@ -1,7 +1,7 @@
-"""The statements of a Soufflé program, as they were written.
+"""The abstract syntax tree of a Soufflé program.
 
-Bodies are made of the common tree's literals, but their calls have Soufflé's names: `as(x, T)`
-has the type's name as a constant, and `true` and `false` are calls with no arguments.
+Bodies use the literals of `syntax.tree`, but calls keep Soufflé's names: `as(x, T)` has the type's
+name as a constant, and `true` and `false` are calls with no arguments.
 """
 
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from deductdb.errors import Position
 from deductdb.syntax.tree import Atom, Literal, Reduction
 
 RECORD = "[]"
-"""The function of a call that stands for a record."""
+"""The function name of the call that represents a record."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +22,7 @@ class Name:
 
 @dataclass(frozen=True, slots=True)
 class TypeDefinition:
-    """A subtype of its one member, or else a union. An alias is a union of one."""
+    """A subtype of its only member, or a union of its members. An alias is a union of one."""
 
     name: Name
     members: tuple[Name, ...]
@@ -50,11 +50,11 @@ class Directive:
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
+class SouffleRule:
     heads: tuple[Atom, ...]
     body: tuple[Literal, ...]
     aggregates: Mapping[str, Reduction]
-    """An aggregate is an expression. A variable stands in its place, and finds it here."""
+    """Each aggregate expression is replaced by a fresh variable, whose name is its key here."""
     position: Position
 
 
@@ -74,7 +74,7 @@ class Once:
     """The file is not to be included again."""
 
 
-Statement = TypeDefinition | Relation | Directive | Rule | Pragma | Include | Once
+Statement = TypeDefinition | Relation | Directive | SouffleRule | Pragma | Include | Once
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,5 +84,5 @@ class SouffleProgram:
     types: list[TypeDefinition] = field(default_factory=list)
     relations: list[Relation] = field(default_factory=list)
     directives: list[Directive] = field(default_factory=list)
-    rules: list[Rule] = field(default_factory=list)
+    rules: list[SouffleRule] = field(default_factory=list)
     pragmas: dict[str, str] = field(default_factory=dict)

@@ -1,1 +1,1 @@
-"""Checks a Soufflé program, and translates it where its meaning differs from the usual."""
+"""Checks a Soufflé program, and translates it to deductdb's syntax tree."""

@@ -1,30 +1,31 @@
-"""Soufflé's functors, tests and aggregates: the types that they take, and what each becomes."""
+"""The signatures of Soufflé's functors, constraints and aggregates, and their translations."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from deductdb.analysis.variables import FreshNames, walk_literals
 from deductdb.errors import Position
+from deductdb.souffle.ecmascript import compile_pattern
 from deductdb.souffle.parser.statements import SouffleProgram
 from deductdb.souffle.translation.schema import FLOAT, KINDS, NUMBER, SYMBOL
 from deductdb.syntax.tree import Assignment, Condition, Literal, Range
-from deductdb.values.ecmascript import compile_pattern
+from deductdb.values.aggregates import AVG, COUNT, MAX, MIN, SUM, WRAPPING_SUM
 from deductdb.values.expressions import Call, Constant, Expression, Variable
 
-OWN = "T"
-"""In a signature, the one kind for which an overloaded functor is used."""
+GENERIC = "T"
+"""The type parameter in the signature of an overloaded functor."""
 
-Form = str | Callable[..., Expression]
-"""The name of a function of the same arguments, or what builds the expression from them."""
+Overload = str | Callable[..., Expression]
+"""The function to call with the same arguments, or a builder of the translated expression."""
 
 
 @dataclass(frozen=True, slots=True)
 class Functor:
-    forms: Mapping[str, Form]
-    """By the kind that `OWN` stands for."""
-    takes: tuple[str, ...] | None = (OWN, OWN)
-    """None is any number of `OWN`."""
-    gives: str = OWN
+    overloads: Mapping[str, Overload]
+    """By the primitive type that `GENERIC` stands for."""
+    parameters: tuple[str, ...] | None = (GENERIC, GENERIC)
+    """None means any number of `GENERIC`."""
+    result: str = GENERIC
 
 
 def _call(function: str, *arguments: Expression | int | float) -> Call:
@@ -34,10 +35,10 @@ def _call(function: str, *arguments: Expression | int | float) -> Call:
 
 
 def _logical(function: str) -> Functor:
-    def form(left: Expression, right: Expression) -> Expression:
+    def overload(left: Expression, right: Expression) -> Expression:
         return _call(function, _call("!=", left, 0), _call("!=", right, 0))
 
-    return Functor({NUMBER: form})
+    return Functor({NUMBER: overload})
 
 
 def _same(value: Expression) -> Expression:
@@ -52,7 +53,7 @@ def _contains(part: Expression, text: Expression) -> Expression:
     return _call("contains", text, part)
 
 
-_ONE = (OWN,)
+_ONE = (GENERIC,)
 
 FUNCTORS: Mapping[str, Functor] = {
     "+": Functor({NUMBER: "wrapping_add", FLOAT: "+", SYMBOL: "concat"}),
@@ -77,7 +78,7 @@ FUNCTORS: Mapping[str, Functor] = {
     "max": Functor(dict.fromkeys(KINDS, "greatest"), None),
     "cat": Functor({SYMBOL: _cat}, None),
     "strlen": Functor({SYMBOL: "byte_length"}, _ONE, NUMBER),
-    "substr": Functor({SYMBOL: "byte_substr"}, (OWN, NUMBER, NUMBER)),
+    "substr": Functor({SYMBOL: "byte_substr"}, (GENERIC, NUMBER, NUMBER)),
     "to_number": Functor(
         {NUMBER: _same, FLOAT: "float_to_number", SYMBOL: "symbol_to_number"}, _ONE, NUMBER
     ),
@@ -86,7 +87,7 @@ FUNCTORS: Mapping[str, Functor] = {
         {NUMBER: "to_text", FLOAT: "float_to_symbol", SYMBOL: _same}, _ONE, SYMBOL
     ),
     **{
-        symbol: Functor(dict.fromkeys(KINDS, symbol), gives=NUMBER)
+        symbol: Functor(dict.fromkeys(KINDS, symbol), result=NUMBER)
         for symbol in ("=", "!=", "<", "<=", ">", ">=")
     },
     "match": Functor({SYMBOL: "full_match"}),
@@ -97,14 +98,14 @@ FUNCTORS: Mapping[str, Functor] = {
     "false": Functor({NUMBER: lambda: _call("=", 0, 1)}, ()),
 }
 
-AGGREGATES: Mapping[str, Mapping[str, str]] = {
-    "count": {NUMBER: "count"},
-    "sum": {NUMBER: "wrapping_sum", FLOAT: "sum"},
-    "min": {NUMBER: "min", FLOAT: "min"},
-    "max": {NUMBER: "max", FLOAT: "max"},
-    "mean": {FLOAT: "avg"},
+AGGREGATE_OVERLOADS: Mapping[str, Mapping[str, str]] = {
+    "count": {NUMBER: COUNT.name},
+    "sum": {NUMBER: WRAPPING_SUM.name, FLOAT: SUM.name},
+    "min": {NUMBER: MIN.name, FLOAT: MIN.name},
+    "max": {NUMBER: MAX.name, FLOAT: MAX.name},
+    "mean": {FLOAT: AVG.name},
 }
-"""The function for each kind of value. The result has the same kind."""
+"""deductdb's aggregate for each primitive type of input. The result has the same type."""
 
 
 def malformed_patterns(program: SouffleProgram) -> Iterator[Position | None]:
@@ -119,7 +120,7 @@ def malformed_patterns(program: SouffleProgram) -> Iterator[Position | None]:
 def range_literals(
     variable: Variable, kind: str, bounds: tuple[Expression, ...], fresh: FreshNames
 ) -> list[Literal]:
-    """What binds a variable to each value of `range(start, stop)` or `range(start, stop, step)`."""
+    """The literals that bind a variable to each value of `range(start, stop[, step])`."""
     start, stop = bounds[:2]
     step = bounds[2] if bounds[2:] else _direction(start, stop)
     at = variable.position
@@ -130,10 +131,10 @@ def range_literals(
         return [Range(index, Constant(0), size, Constant(1), at), Assignment(variable, item, at)]
     if bounds[2:] and not (isinstance(step, Constant) and step.value):
         # A step of 0 gives the start alone, unless that is also the stop.
-        still = _call("=", step, 0)
+        is_zero = _call("=", step, 0)
         after_start = _call("wrapping_add", start, _call("!=", start, stop))
-        correction = _call("wrapping_mul", still, _call("wrapping_sub", after_start, stop))
-        stop, step = _call("wrapping_add", stop, correction), _call("wrapping_add", step, still)
+        correction = _call("wrapping_mul", is_zero, _call("wrapping_sub", after_start, stop))
+        stop, step = _call("wrapping_add", stop, correction), _call("wrapping_add", step, is_zero)
     return [Range(variable, start, stop, step, at)]
 
 

@@ -1,6 +1,7 @@
-"""Puts the bodies of `inline` relations in place of their atoms.
+"""Replaces the atoms of `inline` relations by the bodies of their rules.
 
-Such a relation may be too large to compute, or be open: its rules need not bind its arguments.
+Such a relation may be too large to materialize. It may also be *open*: its rules are not
+range-restricted, and rely on the caller to bind their head variables.
 """
 
 from collections import defaultdict
@@ -29,31 +30,32 @@ from deductdb.syntax.tree import (
     Reduction,
 )
 from deductdb.values.expressions import Call, Expression, Variable, substitute, variable_names
+from deductdb.values.names import is_generated
 
 MAX_INLINED_LITERALS = 2000
 _WORTH_INLINING = 50
-"""A relation with more literals, or only facts, is computed instead, unless it is open."""
+"""A relation with more literals, or with only facts, is materialized unless it is open."""
 
 
-def with_callers(open_relations: Set[str], clauses: list[Clause], marked: Set[str]) -> set[str]:
-    """An inline relation that uses an open one may leave its own arguments unbound too."""
+def with_callers(open_relations: Set[str], clauses: list[Clause], inline: Set[str]) -> set[str]:
+    """The open relations and the inline relations that call them, which may be open too."""
     callers = defaultdict(list)
     for clause in clauses:
-        if _predicate(clause) in marked:
+        if _predicate(clause) in inline:
             for atom, _ in signed_atoms(clause.body):
                 callers[atom.predicate].append(_predicate(clause))
     return reachable(callers, open_relations)
 
 
-def inlined(clauses: list[Clause], marked: Set[str], open_relations: Set[str]) -> list[Clause]:
-    """The clauses, without those of the open relations."""
+def inlined(clauses: list[Clause], inline: Set[str], open_relations: Set[str]) -> list[Clause]:
+    """The clauses after inlining, without those of the open relations."""
     groups: defaultdict[str, list[Clause]] = defaultdict(list)
     for clause in clauses:
         groups[_predicate(clause)].append(clause)
     reads = {
         name: {atom.predicate for clause in group for atom, _ in signed_atoms(clause.body)}
         for name, group in groups.items()
-        if name in marked
+        if name in inline
     }
     inliner = _Inliner(open_relations)
     for stratum in stratify(reads):
@@ -93,7 +95,7 @@ class _Inliner:
         return replace(clause, body=tuple(self._body(clause.body, FreshNames(_variables(clause)))))
 
     def _body(self, body: Body, fresh: FreshNames, counted: bool = False) -> Iterator[Literal]:
-        """Where matches are `counted`, an atom stays: its body could match more than once."""
+        """Inside an aggregate (`counted`) an atom stays, as its body could match a row twice."""
         for literal in body:
             match literal:
                 case Atom(name) if counted and name in self._open:
@@ -110,13 +112,13 @@ class _Inliner:
 
 
 def _called(rule: Clause, atom: Atom, fresh: FreshNames) -> Body:
-    """The rule's body, for the atom's arguments."""
+    """The rule's body with fresh variables, and with its head unified with the atom."""
     renaming = {name: fresh.variable(name) for name in _variables(rule)}
     pairs = list(zip(_results(rule), atom.arguments, strict=True))
     for parameter, argument in pairs:
-        # A variable that the translation made may be bound in a way that allows no second binding.
+        # A generated variable may be the target of a range or an aggregate, so it stays fresh.
         match parameter, argument:
-            case Variable(name), Variable() as given if "#" not in name:
+            case Variable(name), Variable() as given if not is_generated(name):
                 renaming[name] = given
     sides = [(substitute(parameter, renaming), argument) for parameter, argument in pairs]
     equations = [Condition(Call("=", pair), atom.position) for pair in sides if pair[0] != pair[1]]

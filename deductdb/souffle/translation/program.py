@@ -1,32 +1,34 @@
-"""From a Soufflé program to the common tree."""
+"""Translates a Soufflé program to deductdb's syntax tree.
+
+Each rule goes through disjunctive normal form, record elimination, scope resolution, type
+inference, the subtype check and the rewriting of aggregates. Inlining comes last.
+"""
 
 from collections.abc import Iterator, Mapping, Set
 
 from deductdb.analysis.variables import Body, FreshNames, all_expressions
 from deductdb.errors import ProgramError
-from deductdb.souffle.parser.statements import Relation, Rule, SouffleProgram
-from deductdb.souffle.translation.aggregates import Aggregates
-from deductdb.souffle.translation.alternatives import alternatives, with_aggregates
+from deductdb.souffle.parser.statements import Relation, SouffleProgram, SouffleRule
+from deductdb.souffle.translation.aggregates import AggregateRewriter
 from deductdb.souffle.translation.inlining import inlined, with_callers
-from deductdb.souffle.translation.kinds import typed_constant, typed_rule
+from deductdb.souffle.translation.normal_form import alternatives, with_aggregates
 from deductdb.souffle.translation.records import without_records
 from deductdb.souffle.translation.schema import Schema
 from deductdb.souffle.translation.scopes import resolve_scopes
 from deductdb.souffle.translation.subtypes import check_subtypes
+from deductdb.souffle.translation.type_inference import typed_constant, typed_rule
 from deductdb.syntax.tree import Atom, Clause, Declaration, Head, Program
 from deductdb.values.expressions import Constant, Expression, Variable, variable_names
-
-GIVEN = "#given"
-"""The suffix of the predicate that holds an eqrel's pairs before they are closed."""
+from deductdb.values.names import generated
 
 
 def translate(program: SouffleProgram, schema: Schema, tables: Mapping[str, str]) -> Program:
     """`tables` names the stored relation that each input reads."""
     stored = {directive.relation.text for directive in program.directives}
-    marked = {name for name, each in schema.relations.items() if "inline" in each.qualifiers}
-    translator = _Translator(schema, marked - stored, strict="legacy" not in program.pragmas)
+    inline = {name for name, each in schema.relations.items() if "inline" in each.qualifiers}
+    translator = _RuleTranslator(schema, inline - stored, strict="legacy" not in program.pragmas)
     clauses = [clause for rule in program.rules for clause in translator.clauses(rule)]
-    open_relations = with_callers(translator.open_relations, clauses, marked - stored)
+    open_relations = with_callers(translator.open_relations, clauses, inline - stored)
     declarations = []
     for name, relation in schema.relations.items():
         if "eqrel" in relation.qualifiers:
@@ -34,8 +36,10 @@ def translate(program: SouffleProgram, schema: Schema, tables: Mapping[str, str]
             declarations.append(_declaration(name, relation, None))
         if name not in open_relations:
             declarations.append(_declaration(_target(relation), relation, tables.get(name)))
-    if closed := {name for name in marked - set(tables) if _target(schema.relations[name]) == name}:
-        clauses = inlined(clauses, closed, open_relations)
+    if inlinable := {
+        name for name in inline - set(tables) if _target(schema.relations[name]) == name
+    }:
+        clauses = inlined(clauses, inlinable, open_relations)
     return Program(tuple(clauses), (), tuple(declarations))
 
 
@@ -44,14 +48,15 @@ def _declaration(predicate: str, relation: Relation, table: str | None) -> Decla
 
 
 def _target(relation: Relation) -> str:
-    """The predicate that gets a relation's facts, rules and input."""
-    return relation.name.text + GIVEN * ("eqrel" in relation.qualifiers)
+    """The predicate for a relation's facts, rules and input. An eqrel is the closure of it."""
+    name = relation.name.text
+    return generated(name, "given", "part") if "eqrel" in relation.qualifiers else name
 
 
 def _equivalence(relation: Relation) -> list[Clause]:
-    """The transitive closure of links in both directions, which is also reflexive."""
+    """The rules of an eqrel: the transitive closure of its pairs, taken in both directions."""
     name, at = relation.name.text, relation.name.position
-    link, given = f"{name}#link", _target(relation)
+    link, given = generated(name, "link"), _target(relation)
     x, y, z = map(Variable, "xyz")
 
     def rule(head: str, first: Variable, second: Variable, *body: Atom) -> Clause:
@@ -65,16 +70,16 @@ def _equivalence(relation: Relation) -> list[Clause]:
     ]
 
 
-class _Translator:
+class _RuleTranslator:
     def __init__(self, schema: Schema, may_be_open: Set[str], strict: bool) -> None:
         self._schema = schema
         self._may_be_open = may_be_open
         self._strict = strict
         self._helper_names = FreshNames()
         self.open_relations: set[str] = set()
-        """The inline relations with a rule that leaves its arguments to the caller."""
+        """The inline relations with a rule whose head variables only a caller can bind."""
 
-    def clauses(self, rule: Rule) -> Iterator[Clause]:
+    def clauses(self, rule: SouffleRule) -> Iterator[Clause]:
         for head in rule.heads:
             if not rule.body and all(isinstance(each, Constant) for each in head.arguments):
                 yield self._fact(head, rule)
@@ -84,20 +89,20 @@ class _Translator:
                 for each in without_records(head, complete, rule.position):
                     yield from self._rule(head, each, rule)
 
-    def _fact(self, head: Atom, rule: Rule) -> Clause:
+    def _fact(self, head: Atom, rule: SouffleRule) -> Clause:
         values = [each for each in head.arguments if isinstance(each, Constant)]
         kinds = [column.kind for column in self._schema.types_of(head)]
         return Clause(
             self._head(head, tuple(map(typed_constant, values, kinds))), (), rule.position
         )
 
-    def _rule(self, head: Atom, body: Body, rule: Rule) -> list[Clause]:
+    def _rule(self, head: Atom, body: Body, rule: SouffleRule) -> list[Clause]:
         fresh = FreshNames(variable_names(*head.arguments, *all_expressions(body)))
         scoped = self._scoped(head, body, fresh)
         typed_head, body = typed_rule(head, scoped, self._schema, fresh)
         if self._strict:
             check_subtypes(head, scoped, self._schema)
-        aggregates = Aggregates(head.predicate, self._helper_names)
+        aggregates = AggregateRewriter(head.predicate, self._helper_names)
         body = aggregates.rewrite(body, typed_head.arguments, frozenset())
         return [
             Clause(self._head(head, typed_head.arguments), body, rule.position),

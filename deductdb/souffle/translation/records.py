@@ -1,4 +1,4 @@
-"""Takes apart records that are only compared, as in `[x, y] = [1, 2]`. Others are refused."""
+"""Eliminates records that are only compared, as in `[x, y] = [1, 2]`, and refuses others."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,7 +8,7 @@ from deductdb.analysis.variables import Body, all_expressions, substitute_body
 from deductdb.errors import Position, ProgramError
 from deductdb.souffle.parser.refusals import RECORDS, refusal
 from deductdb.souffle.parser.statements import RECORD
-from deductdb.souffle.translation.alternatives import alternatives
+from deductdb.souffle.translation.normal_form import alternatives
 from deductdb.syntax.tree import Atom, Condition, Disjunction, Literal, Reduction
 from deductdb.values.expressions import Call, Expression, Variable, variable_names, walk
 
@@ -16,7 +16,7 @@ MAX_FIELDS = 10_000
 
 
 def without_records(head: Atom, body: Body, position: Position) -> list[Body]:
-    """The conjunctions that a conjunction becomes, since two records may differ in any field."""
+    """The body, compared field by field. `!=` is a disjunction, so several bodies may result."""
     if not any(_records((head, *body))):
         return [body]
     folded = alternatives(_folded(body, variable_names(*head.arguments)), position)

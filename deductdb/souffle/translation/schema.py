@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from typing import TypeVar
 
+from deductdb.analysis.hints import did_you_mean
 from deductdb.errors import Position, ProgramError
 from deductdb.souffle.parser.statements import Name, Relation, SouffleProgram, TypeDefinition
 from deductdb.syntax.tree import Atom
@@ -20,8 +20,9 @@ _Found = TypeVar("_Found")
 class Type:
     name: str
     kind: str
+    """Its primitive type."""
     covers: frozenset[str]
-    """The primitive types and subtypes whose values it holds. A subtype covers less."""
+    """The primitive types and subtypes that it includes. Subtyping is inclusion of these sets."""
 
 
 class Schema:
@@ -59,9 +60,7 @@ class Schema:
 
 def _look_up(what: str, name: str, known: Mapping[str, _Found], at: Position | None) -> _Found:
     if name not in known:
-        nearest = get_close_matches(name, known, 1)
-        hint = f"did you mean {nearest[0]}?" if nearest else None
-        raise ProgramError(f"the {what} {name} is not declared", at, hint)
+        raise ProgramError(f"the {what} {name} is not declared", at, did_you_mean(name, known))
     return known[name]
 
 

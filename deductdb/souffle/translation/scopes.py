@@ -1,11 +1,11 @@
-"""Settles which variables an aggregate shares with its rule, and that all of them are bound.
+"""Resolves the scopes of variables in aggregates, and checks that rules are range-restricted.
 
 A variable of an aggregate is one of three things:
 
-- shared, if the rule binds it without the aggregate. One in the value that the aggregate's own
-  body binds, as `x` in `max x : p(x)`, is never shared.
+- shared (correlated), if the rule binds it without the aggregate. The exception is a variable of
+  the aggregated value that the aggregate's own body binds, as `x` in `max x : p(x)`.
 - a witness, if the rule uses it and does not bind it. It takes the values at the `min` or `max`.
-- local. Those get names of their own here.
+- local. It is renamed apart here.
 """
 
 from collections.abc import Iterable, Sequence, Set
@@ -16,19 +16,19 @@ from deductdb.analysis.variables import (
     FreshNames,
     all_expressions,
     substitute_body,
-    user_name,
     variables_of,
 )
 from deductdb.errors import ProgramError
 from deductdb.souffle.parser.refusals import refusal
 from deductdb.syntax.tree import Atom, Condition, Literal, Negation, Reduction
 from deductdb.values.expressions import Call, Expression, Variable, substitute, variable_names, walk
+from deductdb.values.names import is_wildcard, user_name
 
 
 def resolve_scopes(
     body: Body, results: Sequence[Expression], given: Set[str], fresh: FreshNames
 ) -> Body:
-    """`results` are what the body is for, and `given` the variables that are bound outside it."""
+    """`results` are the head's arguments or the aggregated value; `given` are bound outside."""
     while (grounded := _with_witnesses(body, results, given, fresh)) != body:
         body = grounded
     _check_bound(body, results, _bound(body, given))
@@ -45,7 +45,7 @@ def uncast(expression: Expression) -> Expression:
 
 
 def outer_variables(body: Body, results: Iterable[Expression]) -> set[str]:
-    """Those that occur outside the body's aggregates, and the aggregates' results."""
+    """The variables that occur in the results, or in the body outside its aggregates."""
     plain = [each for each in body if not isinstance(each, Reduction)]
     return set(variable_names(*all_expressions(plain), *results))
 
@@ -94,7 +94,7 @@ def _localised(aggregate: Reduction, shared: Set[str], fresh: FreshNames) -> Red
 def _with_witnesses(
     body: Body, results: Sequence[Expression], given: Set[str], fresh: FreshNames
 ) -> Body:
-    """Adds, for each aggregate with witnesses, a copy of its body that attains its value."""
+    """Binds witnesses: adds a copy of the aggregate's body, restricted to the min or max."""
     unbound = outer_variables(body, results) - _bound(body, given)
     literals: list[Literal] = []
     for literal in body:
@@ -138,7 +138,7 @@ def _check_bound(body: Body, results: Sequence[Expression], bound: Set[str]) -> 
     expressions = list(results)
     for literal in body:
         if isinstance(literal, Negation):
-            expressions += (each for each in all_expressions([literal]) if not is_wildcard(each))
+            expressions += (each for each in all_expressions([literal]) if not is_anonymous(each))
         elif not isinstance(literal, Reduction):
             expressions += all_expressions([literal])
     for part in (part for expression in expressions for part in walk(expression)):
@@ -153,5 +153,5 @@ def _check_bound(body: Body, results: Sequence[Expression], bound: Set[str]) -> 
             raise ProgramError(message, part.position, hint)
 
 
-def is_wildcard(expression: Expression) -> bool:
-    return isinstance(expression, Variable) and expression.name.startswith("_#")
+def is_anonymous(expression: Expression) -> bool:
+    return isinstance(expression, Variable) and is_wildcard(expression.name)

@@ -1,21 +1,23 @@
-"""Checks a rule against the declared subtypes and unions. They change no answer."""
+"""Checks a rule against the declared subtypes and unions, which have no effect at run time."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
-from deductdb.analysis.variables import Body, user_name, walk_literals
+from deductdb.analysis.strata import reachable
+from deductdb.analysis.variables import Body, walk_literals
 from deductdb.errors import ProgramError
 from deductdb.souffle.translation.schema import Schema, Type
 from deductdb.syntax.tree import Atom, Condition, Reduction
 from deductdb.values.expressions import Call, Constant, Expression, Variable
+from deductdb.values.names import user_name
 
 
 def check_subtypes(head: Atom, body: Body, schema: Schema) -> None:
-    """Constants and the results of functors fit every type of their kind."""
-    leaders = _leaders(body)
+    """Constants and the results of functors fit every subtype of their primitive type."""
+    representatives = _representatives(body)
     types: defaultdict[str, list[Type]] = defaultdict(list)
     for variable, given in _constraints(body, schema):
-        earlier = types[leaders.get(variable.name, variable.name)]
+        earlier = types[representatives.get(variable.name, variable.name)]
         if earlier and not _common([*earlier, given]):
             name = user_name(variable.name)
             message = f"type error: {name} cannot be both {_named(earlier)} and {given.name}"
@@ -25,7 +27,7 @@ def check_subtypes(head: Atom, body: Body, schema: Schema) -> None:
     for argument, needed in zip(head.arguments, schema.types_of(head), strict=True):
         found = _cast(argument, schema)
         if isinstance(argument, Variable):
-            found = types[leaders.get(argument.name, argument.name)]
+            found = types[representatives.get(argument.name, argument.name)]
         if found and not _fits(found, needed):
             raise ProgramError(
                 f"type error: {_named(found)} is not a subtype of {needed.name}",
@@ -34,9 +36,9 @@ def check_subtypes(head: Atom, body: Body, schema: Schema) -> None:
             )
 
 
-def _leaders(body: Body) -> dict[str, str]:
-    """Variables that are compared have one type. Each maps to one member of its group."""
-    groups: dict[str, list[str]] = {}
+def _representatives(body: Body) -> dict[str, str]:
+    """Variables that are compared have one type. Maps each to one member of its class."""
+    compared = defaultdict(list)
     for literal in walk_literals(body):
         match literal:
             case Condition(Call("match" | "!match" | "contains" | "!contains")):
@@ -44,11 +46,13 @@ def _leaders(body: Body) -> dict[str, str]:
             case Condition(Call(_, (Variable(first), Variable(second)))) | Reduction(
                 Variable(first), _, Variable(second)
             ):
-                group = list(
-                    dict.fromkeys(groups.get(first, [first]) + groups.get(second, [second]))
-                )
-                groups.update(dict.fromkeys(group, group))
-    return {name: group[0] for name, group in groups.items()}
+                compared[first].append(second)
+                compared[second].append(first)
+    found: dict[str, str] = {}
+    for name in compared:
+        if name not in found:
+            found |= dict.fromkeys(reachable(compared, [name]), name)
+    return found
 
 
 def _constraints(body: Body, schema: Schema) -> Iterator[tuple[Variable, Type]]:

@@ -1,4 +1,4 @@
-"""Multiplies out disjunctions. Soufflé types and scopes each alternative as a rule of its own."""
+"""Disjunctive normal form. Soufflé types and scopes each disjunct as a rule of its own."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -20,7 +20,7 @@ _OPPOSITES = dict(_PAIRS) | {second: first for first, second in _PAIRS}
 
 
 def alternatives(body: Body, position: Position | None, negated: bool = False) -> list[Body]:
-    """Conjunctions of atoms, negated atoms and conditions."""
+    """The disjuncts of a body: conjunctions of atoms, negated atoms and conditions."""
     return _combined([_options(each, position, negated) for each in body], not negated, position)
 
 

@@ -1,15 +1,17 @@
-"""The functions of Soufflé whose meaning differs from that of the ordinary ones."""
+"""The functors of Soufflé whose meaning differs from that of deductdb's own functions.
+
+`values.functions` loads `FUNCTIONS` the first time that one of them is looked up.
+"""
 
 import math
 import operator
 import re
 from array import array
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 
+from deductdb.souffle.ecmascript import compile_pattern
 from deductdb.values.compare import canonical
-from deductdb.values.ecmascript import compile_pattern
 from deductdb.values.function import Function, Result
 from deductdb.values.kinds import MAX_INT, MIN_INT, Value
 from deductdb.values.show import failure
@@ -24,14 +26,8 @@ _FLOAT_PREFIX = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class _Functor(Function):
-    written: str = ""
-    """The name that messages and proofs give."""
-
-
 def parse_float(text: str, whole: bool = True) -> float:
-    """As C reads a float from all of a text, or from its start. Raises ValueError."""
+    """Parses all of a text, or its prefix, as C's `strtod` does. Raises ValueError."""
     number = _FLOAT_PREFIX.fullmatch(text) if whole else _FLOAT_PREFIX.match(text)
     if not number:
         raise ValueError("not a number")
@@ -62,7 +58,7 @@ def _quotient(left: int, right: int) -> int:
 
 
 def _truncated(number: float) -> int:
-    """As x86 converts, which gives the least integer for what does not fit."""
+    """Converts as x86 does, which gives the least integer for a float that is out of range."""
     return int(number) if MIN_INT <= number <= MAX_INT else MIN_INT
 
 
@@ -119,8 +115,8 @@ def _function(
     takes: tuple[type, ...],
     result: Result,
     invents: bool = False,
-) -> _Functor:
-    """Adds nulls and the kinds of arguments."""
+) -> Function:
+    """Wraps `compute` with null propagation, argument coercion and error messages."""
 
     def apply(*values: Value) -> Value:
         if None in values:
@@ -137,11 +133,13 @@ def _function(
         return value
 
     arity = (len(takes), len(takes))
-    return _Functor(apply, arity, result, True, invents, result == "float", written)
+    return Function(
+        apply, arity, result, invents=invents, gives_float=result == "float", written=written
+    )
 
 
 def _as_kind(value: Value, kind: type) -> Value:
-    """Equal numbers are one value, so an integer may stand for a float, and the reverse."""
+    """Coerces an argument. Equal numbers are one value, so 2 may arrive for 2.0."""
     if kind is float and not isinstance(value, str | bytes | None):
         return float(value)
     if not isinstance(value := canonical(value), kind):
@@ -149,7 +147,7 @@ def _as_kind(value: Value, kind: type) -> Value:
     return value
 
 
-def _integral(written: str, compute: Callable[..., int], arity: int = 2) -> _Functor:
+def _integral(written: str, compute: Callable[..., int], arity: int = 2) -> Function:
     def wrapping(*operands: int) -> int:
         return _wrapped(compute(*operands))
 
@@ -158,7 +156,7 @@ def _integral(written: str, compute: Callable[..., int], arity: int = 2) -> _Fun
 
 _FLOATS = (float, float)
 
-SOUFFLE_FUNCTIONS: Mapping[str, _Functor] = {
+FUNCTIONS: Mapping[str, Function] = {
     "wrapping_add": _integral("+", operator.add),
     "wrapping_sub": _integral("-", operator.sub),
     "wrapping_mul": _integral("*", operator.mul),
@@ -194,5 +192,3 @@ SOUFFLE_FUNCTIONS: Mapping[str, _Functor] = {
         invents=True,
     ),
 }
-
-WRITTEN_NAMES = {name: function.written for name, function in SOUFFLE_FUNCTIONS.items()}
