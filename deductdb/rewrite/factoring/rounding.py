@@ -27,6 +27,7 @@ from deductdb.rewrite.factoring.linear_recursion import Factoring as Search
 from deductdb.rewrite.magic.adornment import Demand, Mode, bound_columns
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation
 from deductdb.values.expressions import Constant, Expression
+from deductdb.values.names import generated
 
 _GRAIN = 2.0**-10
 _LARGEST_EXACT_SUM = 2.0**42
@@ -145,7 +146,7 @@ class Rounding:
         return Atom(self._name(suffix), arguments)
 
     def _name(self, suffix: str) -> str:
-        return f"{self._demand.name}#{suffix}"
+        return generated(self._demand.name, suffix)
 
 
 def _to_null(rule: Rule, column: int) -> Rule:
