@@ -11,10 +11,10 @@ from deductdb.execution.answer import Answer
 from deductdb.execution.cluster import tcpo
 from deductdb.execution.cluster.connection import ClusterConnection
 from deductdb.execution.cluster.coordinator import PartitionedAnswer
+from deductdb.execution.cluster.partition import code_relation, load_pieces
 from deductdb.execution.cluster.partitions import PartitionedRelation, Partitions
 from deductdb.execution.cluster.placement import (
     Placement,
-    copy_of,
     merging_functions,
     partial_step,
     place,
@@ -23,11 +23,11 @@ from deductdb.execution.cluster.server import PartitionServer
 from deductdb.execution.context import Context, StepStats
 from deductdb.execution.limits import predicates_of
 from deductdb.execution.native.backend import NativeBackend
-from deductdb.execution.native.layout import functions_of
-from deductdb.execution.native.partition import code_relation, load_pieces
+from deductdb.execution.native.layout import copy_of
 from deductdb.execution.native.store import RelationStore
 from deductdb.execution.native.tables import LoadedTable
 from deductdb.values.kinds import Row, Value
+from deductdb.values.names import generated
 
 MOST_ROWS_TO_COPY = 5_000_000
 FEW_ROWS = 100_000
@@ -94,7 +94,7 @@ class ClusterBackend:
         branches = walk.branches(step)
         repeated = step.relation in self._rolled_up
         places = [None if repeated else self._place(branch) for branch in branches]
-        functions = functions_of(step)
+        functions = step.functions
         placed = [each for each in places if each]
         if len(placed) == len(places) and len({each.relation.partitions for each in placed}) == 1:
             partitions = placed[0].relation.partitions
@@ -134,7 +134,7 @@ class ClusterBackend:
         return [scan for scan in walk.scans(part) if scan.relation not in self._partitioned]
 
     def _part_name(self, step: Define) -> str:
-        return f"{step.relation}#part{next(self._parts)}"
+        return generated(step.relation, f"part{next(self._parts)}")
 
     def _on_client(self, step: Define, parts: Sequence[str], stats: StepStats | None) -> int:
         self._fetch(walk.scans(step))

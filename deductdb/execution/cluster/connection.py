@@ -5,15 +5,17 @@ import os
 import pkgutil
 import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from time import monotonic, sleep
 from typing import Any
 
-from distributed import Client
+import distributed.utils
+from distributed import Client, Security
 
 from deductdb.errors import ClusterError
 from deductdb.execution.answer import Answer
 from deductdb.execution.cluster.local import LocalWorkers
+from deductdb.forking import ForkAware
 
 SECONDS_TO_CONNECT = 10
 SECONDS_OF_SILENCE = 30
@@ -22,8 +24,9 @@ _SECONDS_BETWEEN_PINGS = 1
 _VERSION = "deductdb:__version__"
 
 
-class ClusterConnection:
-    def __init__(self, target: Any) -> None:
+class ClusterConnection(ForkAware):
+    def __init__(self, target: Any, forked: bool) -> None:
+        """A `Client` that came through a fork has lost its thread, so another is made like it."""
         self._local = LocalWorkers(target) if isinstance(target, int) else None
         self.client: Client
         if self._local:
@@ -31,11 +34,26 @@ class ClusterConnection:
         elif isinstance(target, str):
             self.client = _reach(target)
             close = self.client.close
+        elif forked:
+            self.client = _reach(target.scheduler.address, target.security)
+            close = self.client.close
         else:
             self.client, close = target, lambda: None
+        self._closed_because = "is closed, or was lost"
         self._close = weakref.finalize(self, close)
         self.answers: weakref.WeakSet[Answer] = weakref.WeakSet()
         """Those whose rows are still on the workers."""
+        super().__init__()
+
+    def after_fork(self) -> None:
+        """The sockets and workers stay the parent's, and the threads that served them are gone."""
+        self._close.detach()
+        self.client.status = "closed"
+        self._closed_because = "belongs to the process that this one was forked from"
+        if self._local:
+            self._local.disown()
+        # Dask serialises large messages on a thread that it never starts again.
+        distributed.utils._offload_executor = ThreadPoolExecutor(1)
 
     @property
     def is_open(self) -> bool:
@@ -65,7 +83,7 @@ class ClusterConnection:
 
     def check_open(self) -> None:
         if not self.is_open:
-            raise ClusterError("the connection to the Dask scheduler is closed, or was lost")
+            raise ClusterError(f"the connection to the Dask scheduler {self._closed_because}")
 
     def start(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Future[Any]:
         """Begins a call of the client, whose methods give coroutines on its own loop."""
@@ -112,9 +130,9 @@ class ClusterConnection:
                 ping.cancel()
 
 
-def _reach(address: str) -> Client:
+def _reach(address: str, security: Security | None = None) -> Client:
     try:
-        return Client(address, timeout=SECONDS_TO_CONNECT, set_as_default=False)
+        return Client(address, timeout=SECONDS_TO_CONNECT, set_as_default=False, security=security)
     except Exception as error:  # Dask has no common class for a bad address, TLS and the network.
         raise ClusterError(
             f"cannot reach a Dask scheduler at {address}: {error}",

@@ -14,7 +14,7 @@ from deductdb.errors import ClusterError, Error, LimitError
 from deductdb.execution.answer import Answer
 from deductdb.execution.cluster import server
 from deductdb.execution.cluster.connection import ClusterConnection
-from deductdb.execution.native.partition import EncodedRows
+from deductdb.execution.cluster.partition import EncodedRows
 from deductdb.values.kinds import Row
 
 SECONDS_TO_FIND_ROOM = 30
@@ -118,7 +118,7 @@ class PartitionedRelation:
         for partition, left in enumerate(self.sizes):
             while left:
                 (piece,) = self.partitions.call(
-                    server.PartitionServer.read, self.name, cursor, partition=partition
+                    server.PartitionServer.read, self.name, cursor, left, partition=partition
                 )
                 left -= len(piece)
                 yield piece

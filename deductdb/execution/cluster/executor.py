@@ -11,6 +11,7 @@ from deductdb.errors import ClusterError, UsageError, install_hint
 from deductdb.execution.answer import Answer
 from deductdb.execution.context import Context
 from deductdb.execution.steps import run_steps
+from deductdb.forking import ForkAware
 from deductdb.storage.reader import TableReader
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 MOST_LOCAL_WORKERS = 256
 
 
-class ClusterExecutor:
+class ClusterExecutor(ForkAware):
     """`target` is a number of local workers, a scheduler's address or a `distributed.Client`."""
 
     def __init__(self, reader: TableReader, target: object) -> None:
@@ -28,6 +29,11 @@ class ClusterExecutor:
         self._target = target
         self._connection: ClusterConnection | None = None
         self._lock = threading.Lock()
+        self._forked = False
+        super().__init__()
+
+    def after_fork(self) -> None:
+        self._lock, self._connection, self._forked = threading.Lock(), None, True
 
     def takes(self, plan: Plan) -> bool:
         return any(isinstance(s, Define) and isinstance(s.source, TCPO) for s in plan.steps)
@@ -57,7 +63,7 @@ class ClusterExecutor:
             if context.progress:
                 context.progress("reaching the cluster")
             if self._connection is None or not self._connection.is_open:
-                self._connection = ClusterConnection(self._target)
+                self._connection = ClusterConnection(self._target, self._forked)
             return self._connection
 
     def close(self) -> None:

@@ -1,43 +1,44 @@
 """A cluster on this machine, which only this process can use."""
 
+import json
 import logging
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile, gettempdir
 from time import sleep
+from uuid import uuid4
 
 import dask
-from distributed import Client, LocalCluster, Security
+from distributed import Client, LocalCluster, Security, Status
 
 from deductdb.errors import ClusterError
-
-_LOOPBACK = "127.0.0.1"
-_SECONDS_TO_REACH_SCHEDULER = 60
+from deductdb.execution.cluster import local_worker
+from deductdb.execution.cluster.local_worker import LOOPBACK
 
 
 class LocalWorkers:
-    """Dask's own way to start workers runs the caller's script again, and passes Ctrl-C on.
+    """A scheduler in this process, and workers that run `local_worker`.
 
-    So these are started by Dask's command. A worker runs any code that it is sent, and other users
-    can reach loopback, so each connection needs a certificate that is made for this cluster.
+    Dask's own way to start workers would run the caller's script again, and pass Ctrl-C on.
+    A worker runs any code that it is sent, and other users can reach loopback, so each connection
+    needs a certificate that is made for this cluster.
     """
 
     def __init__(self, count: int) -> None:
         self._count = count
-        self._processes: list[subprocess.Popen[bytes]] = []
-        self._folder = TemporaryDirectory(prefix="deductdb-cluster-", ignore_cleanup_errors=True)
-        self._files = Path(self._folder.name)
-        security = Security.temporary()
-        (self._files / "cert.pem").write_text(security.tls_worker_cert)
-        (self._files / "key.pem").write_text(security.tls_worker_key)
+        self._folders: dict[subprocess.Popen[bytes], Path] = {}
+        """Each worker's process, and the scratch folder that Dask requires of it."""
+        self._log = TemporaryFile("a+b")  # noqa: SIM115
+        self._security = Security.temporary()
         with dask.config.set({"distributed.scheduler.http.routes": []}):
             self._cluster = LocalCluster(
                 n_workers=0,
-                host=_LOOPBACK,
-                security=security,
-                dashboard_address=f"{_LOOPBACK}:0",
+                host=LOOPBACK,
+                security=self._security,
+                dashboard_address=f"{LOOPBACK}:0",
                 scheduler_kwargs={"dashboard": False},
                 silence_logs=logging.CRITICAL,
             )
@@ -45,52 +46,62 @@ class LocalWorkers:
 
     def fill(self) -> None:
         """Starts the workers that are missing, and waits for them."""
-        self._processes = [each for each in self._processes if each.poll() is None]
-        while len(self._processes) < self._count:
-            self._processes.append(self._start_worker())
+        for process in [each for each in self._folders if each.poll() is not None]:
+            self._remove_worker(process)
+        while len(self._folders) < self._count:
+            self._start_worker()
         while len(self.client.nthreads()) != self._count:
-            if any(each.poll() is not None for each in self._processes):
-                log = (self._files / "log").read_text(errors="replace").strip()
+            if any(each.poll() is not None for each in self._folders):
+                self._log.seek(0)
+                log = self._log.read().decode(errors="replace").strip()
                 raise ClusterError(f"a local worker did not start: {log.rpartition(chr(10))[2]}")
             sleep(0.02)
 
-    def _start_worker(self) -> "subprocess.Popen[bytes]":
-        options = {
-            "host": _LOOPBACK,
-            "nthreads": 1,
-            "memory-limit": 0,
-            "death-timeout": _SECONDS_TO_REACH_SCHEDULER,
-            "dashboard-address": f"{_LOOPBACK}:0",
-            "local-directory": self._files,
-            "tls-ca-file": self._files / "cert.pem",
-            "tls-cert": self._files / "cert.pem",
-            "tls-key": self._files / "key.pem",
-        }
-        command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker"]
-        command += (self._cluster.scheduler_address, "--no-nanny", "--no-dashboard")
-        command += (f"--{name}={value}" for name, value in options.items())
-        settings = {
+    def _start_worker(self) -> None:
+        folder = Path(gettempdir(), f"deductdb-cluster-{uuid4().hex}")
+        environment = {
             "PYTHONPATH": os.pathsep.join(sys.path),
             "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
             "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
             "OPENBLAS_NUM_THREADS": "1",
         }
-        with open(self._files / "log", "ab") as log:
-            return subprocess.Popen(
-                command,
-                env=os.environ | settings,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", local_worker.__name__],
+            env=os.environ | environment,
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=self._log,
+            stderr=self._log,
+            start_new_session=True,
+        )
+        self._folders[process] = folder
+        settings = {
+            "scheduler": self._cluster.scheduler_address,
+            "folder": str(folder),
+            "certificate": self._security.tls_worker_cert,
+            "key": self._security.tls_worker_key,
+        }
+        assert process.stdin
+        process.stdin.write(json.dumps(settings).encode() + b"\n")
+
+    def _remove_worker(self, process: "subprocess.Popen[bytes]") -> None:
+        with process:
+            process.kill()
+        shutil.rmtree(self._folders.pop(process), ignore_errors=True)
 
     def close(self) -> None:
         try:
             self.client.close()
         finally:
-            for process in self._processes:
-                process.kill()
-                process.wait()
+            for process in list(self._folders):
+                self._remove_worker(process)
             self._cluster.close()
-            self._folder.cleanup()
+            self._log.close()
+
+    def disown(self) -> None:
+        """In a forked child, which must neither stop its parent's workers nor keep them alive."""
+        self._cluster.shutdown_on_close = False
+        self._cluster.status = Status.closed
+        for process in self._folders:
+            assert process.stdin
+            process.stdin.close()

@@ -10,15 +10,14 @@ import numpy
 from numpy.typing import NDArray
 
 from deductdb.algebra.plan import Define, Fixpoint, Join, Plan, Project, Scan, Union
-from deductdb.analysis.variables import user_name
 from deductdb.execution.context import Context, StepStats
+from deductdb.execution.memory import MemoryGuard
 from deductdb.execution.native.backend import NativeBackend
 from deductdb.execution.native.codegen.compiler import compile_branches
 from deductdb.execution.native.codegen.sinks import PairSink
 from deductdb.execution.native.context import ExecutionContext
 from deductdb.execution.native.dictionary import ValueDictionary, column_at
 from deductdb.execution.native.jit.memory import Ids, Words
-from deductdb.execution.native.memory_guard import MemoryGuard
 from deductdb.execution.native.relations import ROWS_AT_ONCE, PairRelation, Relation, RowRelation
 from deductdb.execution.native.runtime.buffers import LOW_HALF, free_buffer
 from deductdb.execution.native.runtime.rows.arrays import append_blank_rows
@@ -27,6 +26,7 @@ from deductdb.execution.native.tables import LoadedTable
 from deductdb.execution.native.tasks import Schedule
 from deductdb.values.expressions import Variable
 from deductdb.values.kinds import Row, Value
+from deductdb.values.names import user_name
 
 Codes = NDArray[numpy.uint32]
 Changes = NDArray[numpy.int64]
@@ -313,7 +313,7 @@ class Partition:
 
 def _look(guard: MemoryGuard, context: Context, activity: str) -> None:
     """A partition outlasts each of its machines, so it has a guard of its own."""
-    if guard.is_exhausted():
+    if guard.room() < 0:
         raise MemoryError
     if context.progress:
         context.progress(activity)

@@ -11,21 +11,14 @@ from deductdb.algebra.plan import (
     Join,
     Operator,
     Project,
-    Scan,
     Union,
 )
 from deductdb.execution.cluster.partitions import PartitionedRelation
+from deductdb.execution.native.layout import copy_of
 from deductdb.values import expressions
-from deductdb.values.aggregates import COUNTING_AGGREGATES
+from deductdb.values.aggregates import AGGREGATES, COUNT, aggregates_in
 from deductdb.values.expressions import Call, Constant, Variable
-
-_MERGED_BY: Mapping[str | None, str | None] = {
-    None: None,
-    "count": "sum",
-    "count_distinct": "sum",
-    "min": "min",
-    "max": "max",
-}
+from deductdb.values.functions import USER_PREFIX
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,22 +55,18 @@ def place(branch: Project, partitioned: Mapping[str, PartitionedRelation]) -> Pl
 def _calls_client(branch: Project) -> bool:
     own = (each for part in walk.operators(branch.input) for each in walk.expressions(part))
     parts = (part for each in (*own, *branch.outputs) for part in expressions.walk(each))
-    return any(isinstance(part, Call) and part.function.startswith("user:") for part in parts)
+    return any(isinstance(part, Call) and part.function.startswith(USER_PREFIX) for part in parts)
 
 
 def merging_functions(
     functions: Sequence[str | None], owned: frozenset[int]
 ) -> tuple[str | None, ...] | None:
     """Those that give an aggregate's result from the partitions' results, if there are any."""
-    for column, function in enumerate(functions):
-        if function not in _MERGED_BY or (function == "count_distinct" and column not in owned):
+    for column, name in enumerate(functions):
+        function = AGGREGATES[name] if name else None
+        if function and (not function.merge or (function.distinct and column not in owned)):
             return None
-    return tuple(_MERGED_BY[function] for function in functions)
-
-
-def copy_of(name: str, width: int) -> Project:
-    columns = tuple(map(str, range(width)))
-    return Project(Scan(name, columns), tuple(map(Variable, columns)))
+    return tuple(name and AGGREGATES[name].merge for name in functions)
 
 
 def partial_step(
@@ -86,13 +75,13 @@ def partial_step(
     """A step for the partitions, and a branch over its rows that stands in for the given one."""
     width = len(branch.outputs)
     copy = copy_of(name, width)
-    if COUNTING_AGGREGATES.isdisjoint(functions):
+    if not any(function.counts_duplicates for function in aggregates_in(functions)):
         return Define(name, width, Union((branch,))), Project(
             copy.input, copy.outputs, branch.position
         )
     # Each row travels once, with the number of its matches.
     counted = Project(branch.input, (*branch.outputs, Constant(1)), branch.position)
-    step = Define(name, width + 1, Aggregate(Union((counted,)), (*[None] * width, "count")))
+    step = Define(name, width + 1, Aggregate(Union((counted,)), (*[None] * width, COUNT.name)))
     rows: Operator = copy_of(name, width + 1).input
     rows = Expand(rows, "match", Constant(0), Variable(str(width)), Constant(1))
     return step, Project(rows, copy.outputs, branch.position)

@@ -12,20 +12,20 @@ from functools import partial
 from types import MethodType
 from typing import Any
 
-import psutil
 from distributed import Worker
 from distributed.protocol.serialize import to_serialize
 
 from deductdb.algebra.plan import Define, Project
 from deductdb.errors import ClusterError, Error
-from deductdb.execution.context import Context
-from deductdb.execution.native.partition import (
+from deductdb.execution.cluster.partition import (
     Codes,
     EncodedRows,
     ExchangeBatch,
     NodeOwners,
     Partition,
 )
+from deductdb.execution.context import Context
+from deductdb.execution.memory import MemoryGuard
 from deductdb.options import Options
 from deductdb.values.kinds import Row, Value
 
@@ -128,7 +128,7 @@ class PartitionServer:
     def _allowance(self, options: Options) -> int | None:
         limits = [options.max_memory] if options.max_memory else []
         if limit := self._worker.memory_manager.memory_limit:
-            held = psutil.Process().memory_info().rss
+            held = MemoryGuard().resident()
             limits.append(max(int(limit * _SHARE_OF_LIMIT) - held, 1))
         return min(limits, default=None)
 
@@ -197,8 +197,11 @@ class PartitionServer:
     def release(self, name: str) -> None:
         self._partition.release(name)
 
-    def read(self, name: str, cursor: int) -> EncodedRows:
+    def read(self, name: str, cursor: int, rows_left: int) -> EncodedRows:
         """The next piece of a relation for this reader."""
         if cursor not in self._cursors:
             self._cursors[cursor] = self._partition.pieces(name)
-        return next(self._cursors[cursor])
+        piece = next(self._cursors[cursor])
+        if len(piece) == rows_left:
+            del self._cursors[cursor]
+        return piece

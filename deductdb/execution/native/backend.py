@@ -13,10 +13,10 @@ from deductdb.algebra.plan import (
     Plan,
     Project,
     RollUp,
-    Scan,
     Step,
     Values,
 )
+from deductdb.analysis.column_types import types_of
 from deductdb.execution.answer import Answer
 from deductdb.execution.context import Context, StepStats
 from deductdb.execution.limits import endless, first_position, predicates_of
@@ -26,14 +26,12 @@ from deductdb.execution.native.codegen.compiler import CompiledBranch, compile_b
 from deductdb.execution.native.codegen.sinks import GroupSink, PairSink, RowSink, Sink
 from deductdb.execution.native.fixpoint import FixpointLoop
 from deductdb.execution.native.jit.engine import Effort
-from deductdb.execution.native.looseness import Looseness
 from deductdb.execution.native.relations import PairRelation, Relation, RowRelation, load_rows
 from deductdb.execution.native.runtime.evaluation.closure import close_condensed
 from deductdb.execution.native.store import RelationStore
 from deductdb.execution.native.tasks import Schedule
 from deductdb.options import DEFAULT_MAX_WORK
 from deductdb.storage.reader import Batch
-from deductdb.values.expressions import Variable
 from deductdb.values.kinds import Row, Value
 
 _STEPS_PER_GROUP = 1000
@@ -167,8 +165,10 @@ class NativeBackend:
         self._store.set_parameter(name, value)
 
     def rows(self, branch: Project, limit: int | None = None) -> Iterator[Row]:
-        looseness = Looseness(branch, self._store.looseness, self._store.parameters)
-        relation = RowRelation(looseness.outputs)
+        scope = self._store.branch_types(branch)
+        relation = RowRelation(
+            [types_of(each, scope).may_hold_fractions for each in branch.outputs]
+        )
         sink = RowSink(relation, only_branch=limit is None, limit=limit)
         compiled = self._compile([(branch, sink)])
         self._execution.execute(_schedule(compiled, None))
@@ -207,8 +207,7 @@ class NativeBackend:
         batches = [Batch(len(facts.rows), list(zip(*facts.rows, strict=True)))]
         self._store.derived[name] = load_rows(self._execution, arity, batches)
         self._temporary.append(name)
-        columns = tuple(map(str, range(arity)))
-        return Project(Scan(name, columns), tuple(map(Variable, columns)))
+        return layout.copy_of(name, arity)
 
     def _drop_facts(self) -> None:
         while self._temporary:

@@ -8,7 +8,7 @@ from typing import Any
 from deductdb.algebra.plan import Define, Reduce
 from deductdb.execution.limits import aggregate_error
 from deductdb.execution.native.dictionary import ValueDictionary
-from deductdb.execution.native.runtime.rows.aggregation import Accumulator
+from deductdb.execution.native.runtime.rows.aggregation import RunningTotal
 from deductdb.execution.native.runtime.values.comparison import EQUAL, GREATER, LESS
 from deductdb.execution.native.runtime.values.dictionary import Cell
 from deductdb.execution.native.runtime.worker import APPLY, ORDER, SPILL, Worker
@@ -49,7 +49,7 @@ class Callbacks:
         elif request == SPILL:
             return self._spill(first, self._dictionary.read(second))
         else:
-            self._finish_total(worker, first, Cell(second), Accumulator(worker.third))
+            self._finish_total(worker, first, Cell(second), RunningTotal(worker.third))
         return 0
 
     def _apply(self, worker: Worker, number: int, out: Cell, operands: int) -> None:
@@ -65,7 +65,7 @@ class Callbacks:
         self._spills.setdefault(number, []).append(value)
         return number
 
-    def _finish_total(self, worker: Worker, aggregate: int, out: Cell, total: Accumulator) -> None:
+    def _finish_total(self, worker: Worker, aggregate: int, out: Cell, total: RunningTotal) -> None:
         function, where = self._aggregates[aggregate]
         parts = [*self._spills.pop(total.spilled, ()), total.integers]
         if total.has_floats:

@@ -3,19 +3,19 @@
 import ctypes
 import os
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from time import monotonic
+from functools import partial
 from types import TracebackType
 from typing import Self
 
-from deductdb.errors import Error, LimitError, Position
+from deductdb.errors import Error, LimitError, Position, UsageError
 from deductdb.execution.context import Context
+from deductdb.execution.memory import MemoryGuard
 from deductdb.execution.native.callbacks import Callbacks
 from deductdb.execution.native.dictionary import ValueDictionary
 from deductdb.execution.native.jit.intrinsics import POSIX
 from deductdb.execution.native.jit.memory import CACHE_LINE, Bytes, Ids
-from deductdb.execution.native.memory_guard import MemoryGuard
 from deductdb.execution.native.runtime.bitmaps.changes import HINT_BITS, Change
 from deductdb.execution.native.runtime.bitmaps.insertion import QUEUE_SIZE
 from deductdb.execution.native.runtime.evaluation.jobs import help_with_jobs, run_job
@@ -32,11 +32,11 @@ from deductdb.execution.native.runtime.worker import (
     Worker,
 )
 from deductdb.execution.native.tasks import Schedule, TaskSpec
+from deductdb.execution.polling import Poller, catching
 from deductdb.options import available_cores
 from deductdb.values.kinds import MAX_INT, Value
 
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
-_SECONDS_BETWEEN_LOOKS = 0.02
 _SERIAL_STEPS = 2 * FUEL
 
 
@@ -58,7 +58,8 @@ class ExecutionContext:
         self._endless: Callable[[], Error] | None = None
         self._helpers: list[threading.Thread] = []
         self._kept: list[object] = []
-        self._next_look = monotonic() + _SECONDS_BETWEEN_LOOKS
+        self._process = os.getpid()
+        self._poller = Poller(due_at_once=False)
         self._guard: MemoryGuard | None = None
         if context.options.max_memory:
             self._guard = MemoryGuard(context.options.max_memory)
@@ -91,54 +92,51 @@ class ExecutionContext:
     def _prepare_worker(self, number: int) -> Worker:
         worker = self._workers + number
         worker.run, worker.number, worker.fuel = self.run, number, FUEL
-        answers = self._answer_requests(worker)
-        next(answers)
-        callback = _CALLBACK(answers.send)
+        callback = _CALLBACK(catching(partial(self._answer, worker), self._stop_with))
         queue, hints = Change.new(QUEUE_SIZE), Ids.new(1 << HINT_BITS)
         worker.queue, worker.hints = queue.address, hints
         self._kept += callback, queue, hints
         worker.callback = ctypes.cast(callback, ctypes.c_void_p).value or 0
         return worker
 
-    def _answer_requests(self, worker: Worker) -> Generator[int, int, None]:
-        """A generator resumes inside its `try`, where a function would first run signal handlers.
-
-        So Ctrl-C cannot get lost in ctypes, which drops what a callback raises.
-        """
-        answer = 0
-        while True:
-            try:
-                while True:
-                    request = yield answer
-                    answer = self._answer(worker, request)
-            except GeneratorExit:
-                raise
-            except BaseException as error:
-                self._raised = self._raised or error
-                self.run.stop = RAISED
-                answer = 0
+    def _stop_with(self, error: BaseException) -> int:
+        self._raised = self._raised or error
+        self.run.stop = RAISED
+        return 0
 
     def _answer(self, worker: Worker, request: int) -> int:
-        if request == CHECK_MEMORY:
-            return self._has_room(worker.first)
-        if request == START_HELPERS:
-            self._start_helpers()
-        elif request == POLL or (worker is self.worker and monotonic() >= self._next_look):
-            self.poll()
-        return 0 if request in (START_HELPERS, POLL) else self.callbacks.serve(worker, request)
+        try:
+            if request == CHECK_MEMORY:
+                return self._has_room(worker.first)
+            if request == START_HELPERS:
+                self._start_helpers()
+            elif worker is self.worker:
+                self.poll()
+            return 0 if request in (START_HELPERS, POLL) else self.callbacks.serve(worker, request)
+        finally:
+            if self._helpers and self._process != os.getpid():
+                self._abandon_helpers()
 
     def poll(self) -> None:
-        if monotonic() < self._next_look:
-            return
+        """Checks memory and reports progress, unless that was done a moment ago."""
+        self._poller.poll(self._check_and_report)
+
+    def _check_and_report(self) -> None:
         if not self._has_room(0):
             raise MemoryError
         if self._context.progress:
             self._context.progress(self.activity + self.detail())
-        self._next_look = monotonic() + _SECONDS_BETWEEN_LOOKS
 
     def _has_room(self, size: int) -> bool:
-        self._guard = self._guard or MemoryGuard(None)
-        return not self._guard.is_exhausted(size)
+        self._guard = self._guard or MemoryGuard()
+        return size <= self._guard.room()
+
+    def _abandon_helpers(self) -> None:
+        """A callback has forked. This child has no helpers, so it must not wait for them."""
+        self._helpers.clear()
+        self.run.helping = self.run.shared = self.worker.fuel = 0
+        ctypes.memset(self._locks.address, 0, LOCKS * CACHE_LINE)
+        raise UsageError("a query that runs on several threads cannot go on in a forked child")
 
     def _start_helpers(self) -> None:
         self.run.helpers_running = 1

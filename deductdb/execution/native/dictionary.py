@@ -37,11 +37,14 @@ from deductdb.execution.native.runtime.values.encoding import (
     join_texts,
 )
 from deductdb.execution.native.runtime.worker import Worker
+from deductdb.forking import ForkAware
 from deductdb.storage.reader import JsonColumn
 from deductdb.values.compare import canonical
 from deductdb.values.kinds import Value
 
 _CELL = ctypes.c_int64 * 2
+_TAKE_GIL = ctypes.cast(ctypes.pythonapi.PyGILState_Ensure, ctypes.c_void_p).value or 0
+_DROP_GIL = ctypes.cast(ctypes.pythonapi.PyGILState_Release, ctypes.c_void_p).value or 0
 _ENTRY_SIZE = DictionaryEntry.item_size()
 _SEPARATOR_AS_TEXT = bytes([SEPARATOR]).decode(errors="surrogateescape")
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
@@ -53,19 +56,25 @@ def column_at(ids: Ids, stride: int, count: int) -> IdColumn:
     return column
 
 
-class ValueDictionary:
+class ValueDictionary(ForkAware):
     def __init__(self, small: int) -> None:
         """Integers from 0 to `small` - 1 take no room, and keep their order and closeness."""
         load_library(runtime)  # Every use of the runtime begins with a dictionary.
         self.native = freed_with(self, Dictionary.new(), free_dictionary)
         self.native.small = self._small = small
         self.native.size = small + 1
+        self.native.take_gil, self.native.drop_gil = _TAKE_GIL, _DROP_GIL
         self.lock = threading.RLock()
         """Held while the dictionary is used, as adding to it moves it."""
         self._decimals: list[Decimal] = []
         self._decimal_ids: dict[str, int] = {}
         self._cell = Cell.new()
         self._entries, self._strings = self.native.entries, self.native.strings
+        super().__init__()
+
+    def after_fork(self) -> None:
+        """A run that held the lock is gone, and earlier answers can still be decoded."""
+        self.lock = threading.RLock()
 
     def __len__(self) -> int:
         return self.native.size - self._small - 1

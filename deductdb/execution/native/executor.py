@@ -1,6 +1,7 @@
 """The native executor."""
 
-import threading
+from collections import deque
+from contextlib import suppress
 from time import perf_counter
 
 from deductdb.algebra.plan import Plan
@@ -19,8 +20,8 @@ class NativeExecutor:
 
     def __init__(self, reader: TableReader) -> None:
         self._reader = reader
-        self._idle: list[TableCache] = []
-        self._lock = threading.Lock()
+        self._idle: deque[TableCache] = deque(maxlen=1)
+        """Its operations are atomic, which leaves no lock for a fork to catch held."""
 
     def run(self, plan: Plan, context: Context) -> list[Answer]:
         cache = self._take_cache(plan)
@@ -34,12 +35,12 @@ class NativeExecutor:
             )
             answers = run_steps(plan, backend, context)
         # After an error the cache is dropped, and with it all that the run had taken.
-        with self._lock:
-            self._idle = [cache]
+        self._idle.append(cache)
         return answers
 
     def _take_cache(self, plan: Plan) -> TableCache:
         """A query that overlaps another gets a cache of its own, and waits for nothing."""
-        with self._lock:
-            idle, self._idle = self._idle, []
-        return idle[0] if idle and idle[0].suits(plan) else TableCache(self._reader, plan)
+        with suppress(IndexError):
+            if (cache := self._idle.pop()).suits(plan):
+                return cache
+        return TableCache(self._reader, plan)

@@ -4,22 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 
 from deductdb.algebra import walk
+from deductdb.algebra.column_types import infer_types
 from deductdb.algebra.plan import Aggregate, Define, Fixpoint, Join, Project, Scan, Union
-from deductdb.execution.native.looseness import Looseness, loose_aggregate
 from deductdb.execution.native.relations import PairRelation, Relation, RowRelation
 from deductdb.execution.native.store import RelationStore
+from deductdb.values.aggregates import COUNT
 from deductdb.values.expressions import Constant, Variable, variable_names
 
 Branches = Sequence[tuple[Define, Project]]
 
 
-def functions_of(define: Define) -> Sequence[str | None]:
-    aggregated = isinstance(define.source, Aggregate)
-    return define.source.functions if aggregated else (None,) * define.arity  # type: ignore[union-attr]
-
-
 def new_rows(define: Define, may_hold_floats: Sequence[bool]) -> RowRelation:
-    key = [column for column, function in enumerate(functions_of(define)) if function is None]
+    key = [column for column, function in enumerate(define.functions) if function is None]
     relation = RowRelation(may_hold_floats, key)
     relation.growing = True
     return relation
@@ -29,51 +25,18 @@ def new_relations(
     defines: Sequence[Define], branches: Branches, store: RelationStore, key: int | None
 ) -> dict[str, Relation]:
     """`key` is the column to key bitmap maps by, where that is not left to choice."""
-    may_hold_floats = _loose_columns(defines, branches, store)
+    types = infer_types(defines, branches, store.scan_types, store.parameter_types())
     votes = _passing_columns(branches)
     relations: dict[str, Relation] = {}
     for define in defines:
         name = define.relation
-        if (
-            define.arity in (1, 2)
-            and not any(may_hold_floats[name])
-            and not any(functions_of(define))
-        ):
+        may_hold_floats = [column.may_hold_fractions for column in types[name]]
+        if define.arity in (1, 2) and not any(may_hold_floats) and not any(define.functions):
             chosen = int(votes[name, 0] > votes[name, 1]) if key is None else key
             relations[name] = PairRelation(define.arity, store.execution.threads, chosen)
         else:
-            relations[name] = new_rows(define, may_hold_floats[name])
+            relations[name] = new_rows(define, may_hold_floats)
     return relations
-
-
-def _loose_columns(
-    defines: Sequence[Define], branches: Branches, store: RelationStore
-) -> dict[str, list[bool]]:
-    may_hold_floats = {
-        each.relation: [function == "avg" for function in functions_of(each)] for each in defines
-    }
-    readers: dict[str, list[tuple[Define, Project]]] = {name: [] for name in may_hold_floats}
-    for define, branch in branches:
-        for name in {scan.relation for scan in walk.scans(branch)}.intersection(may_hold_floats):
-            readers[name].append((define, branch))
-
-    def of_scan(scan: Scan) -> Sequence[bool]:
-        return (
-            may_hold_floats[scan.relation]
-            if scan.relation in may_hold_floats
-            else store.looseness(scan)
-        )
-
-    pending = list(branches)
-    while pending:
-        define, branch = pending.pop()
-        outputs = Looseness(branch, of_scan, store.parameters).outputs
-        known = may_hold_floats[define.relation]
-        for column, function in enumerate(functions_of(define)):
-            if not known[column] and loose_aggregate(function, outputs[column]):
-                known[column] = True
-                pending += readers[define.relation]
-    return may_hold_floats
 
 
 def _passing_columns(branches: Branches) -> Counter[tuple[str, int]]:
@@ -107,9 +70,15 @@ def carried_column(step: Fixpoint) -> int | None:
     return min(carried, default=None)
 
 
+def copy_of(name: str, width: int) -> Project:
+    """A branch that gives the rows of a relation as they are."""
+    columns = tuple(map(str, range(width)))
+    return Project(Scan(name, columns), tuple(map(Variable, columns)))
+
+
 def counted_scan(define: Define) -> Scan | None:
     """The scan of a step that only counts all rows of a relation, whose size is known."""
     match define.source:
-        case Aggregate(Union((Project(Scan() as scan, (Constant(value),)),)), ("count",)):
+        case Aggregate(Union((Project(Scan() as scan, (Constant(value),)),)), (COUNT.name,)):
             return None if value is None else scan
     return None

@@ -1,13 +1,19 @@
 """The relations and parameters of one run."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 
-from deductdb.algebra.plan import Scan
+from deductdb.algebra.column_types import branch_scope
+from deductdb.algebra.plan import Project, Scan
+from deductdb.analysis.column_types import Scope, Types, only
 from deductdb.execution.native.context import ExecutionContext
 from deductdb.execution.native.jit.memory import Words
 from deductdb.execution.native.relations import Relation, RowRelation
 from deductdb.execution.native.tables import LoadedTable
+from deductdb.values.expressions import Parameter
 from deductdb.values.kinds import Value
+
+_WITH_FLOATS, _WITHOUT_FLOATS = only("any"), only("integer")
 
 
 class RelationStore:
@@ -32,10 +38,20 @@ class RelationStore:
             self.derived[scan.relation] = RowRelation((False,) * len(scan.columns))
         return self.derived[scan.relation], scan.columns
 
-    def looseness(self, scan: Scan) -> Sequence[bool]:
+    def scan_types(self, scan: Scan) -> Sequence[Types]:
+        """Only whether each column may hold floats is known, and that is from its rows."""
         relation, names = self.source(scan)
-        may_hold_floats = dict(zip(names, relation.may_hold_floats, strict=True))
-        return [may_hold_floats.get(name, False) for name in scan.columns]
+        floats = dict(zip(names, relation.may_hold_floats, strict=True))
+        return [_WITH_FLOATS if floats.get(name) else _WITHOUT_FLOATS for name in scan.columns]
+
+    def parameter_types(self) -> Scope:
+        return {
+            Parameter(name): _WITH_FLOATS if isinstance(value, float | Decimal) else _WITHOUT_FLOATS
+            for name, value in self.parameters.items()
+        }
+
+    def branch_types(self, branch: Project) -> Scope:
+        return branch_scope(branch, self.scan_types, self.parameter_types())
 
     def parameter(self, name: str) -> Words:
         """Where the id of a parameter's current value is."""

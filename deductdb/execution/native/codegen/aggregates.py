@@ -7,17 +7,15 @@ from deductdb.execution.native.codegen.writer import KernelWriter
 from deductdb.execution.native.relations import RowRelation
 from deductdb.execution.native.runtime.rows.aggregation import AVERAGE, COUNT, SUM
 from deductdb.execution.native.runtime.values.comparison import GREATER, LESS
-from deductdb.values.aggregates import COUNTING_AGGREGATES
+from deductdb.values.aggregates import AggregateFunction
 
-IMPROVING_ORDER = {"min": LESS, "max": GREATER}
-METHODS = {
-    "count": COUNT,
-    "count_distinct": COUNT,
-    "sum": SUM,
-    "wrapping_sum": SUM,
-    "avg": AVERAGE,
-}
-"""The functions that keep a `Accumulator`, and how it is finished."""
+IMPROVING_ORDER = {"<": LESS, ">": GREATER, None: 0}
+"""By `AggregateFunction.better`: how a new input must compare with the best one to replace it."""
+
+
+def finishing_method(function: AggregateFunction) -> int:
+    """How the result of a function that keeps a `RunningTotal` is made from that."""
+    return COUNT if function.counts else AVERAGE if function.divides else SUM
 
 
 def new_seen_values() -> RowRelation:
@@ -29,12 +27,12 @@ def count_matches(
     out: KernelWriter,
     scope: KernelScope,
     enumerated: Sequence[BoundValue],
-    functions: Sequence[str | None],
+    functions: Sequence[AggregateFunction],
 ) -> str:
     """Goes through all matches, and says how many each pass stands for: a count takes a word."""
-    counting = COUNTING_AGGREGATES.intersection(functions)
+    counting = [function for function in functions if function.counts_duplicates]
     many = [binding for binding in enumerated if counting and binding.is_many]
-    whole = many.pop() if many and counting == {"count"} else None
+    whole = many.pop() if many and all(function.counts for function in counting) else None
     for binding in many:
         scope.single(binding)
     return out.let("matches", f"count_bits({scope.word(whole)} & LOW_HALF)") if whole else "1"

@@ -23,12 +23,11 @@ from deductdb.execution.native.codegen.expressions import ExpressionEmitter
 from deductdb.execution.native.codegen.scans import ScanAccess, ScanEmitter
 from deductdb.execution.native.codegen.scope import BoundValue, KernelScope
 from deductdb.execution.native.codegen.writer import KernelWriter
-from deductdb.execution.native.looseness import Looseness
 from deductdb.execution.native.relations import BandIndex, PairRelation
 from deductdb.execution.native.runtime.buffers import Extent
 from deductdb.execution.native.store import RelationStore
 from deductdb.execution.native.tasks import SERIAL
-from deductdb.values.aggregates import COUNTING_AGGREGATES
+from deductdb.values.aggregates import AGGREGATES
 from deductdb.values.expressions import (
     Call,
     Constant,
@@ -49,8 +48,9 @@ class BranchEmitter:
         self.out = KernelWriter(branch.position)
         self.scope = KernelScope(self.out)
         self.scans = ScanEmitter(self.out, self.scope, store.execution)
-        self._looseness = Looseness(branch, store.looseness, store.parameters)
-        self.expressions = ExpressionEmitter(self.out, self.scope, store, self._looseness)
+        self.expressions = ExpressionEmitter(
+            self.out, self.scope, store, store.branch_types(branch)
+        )
         self._store = store
         self.extent, self.grain = _ONCE, SERIAL
         self.kept: list[object] = []
@@ -174,38 +174,38 @@ class BranchEmitter:
     def _reduce(self, stage: Reduce) -> None:
         out, scope = self.out, self.scope
         self._single_inputs(stage.right, stage.argument)
-        function = stage.function
-        total = out.declare("total", "on_stack(Accumulator, 1)")
+        function = AGGREGATES[stage.function]
+        total = out.declare("total", "on_stack(RunningTotal, 1)")
         out.line(f"clear_total({total})")
-        seen = aggregates.new_seen_values() if function == "count_distinct" else None
+        seen = aggregates.new_seen_values() if function.distinct else None
         # Any number that no earlier row has left values under will do as the group.
         group = out.let("group", f"{out.argument(seen.native)}.count") if seen is not None else ""
         with scope.nested(), self.scans.aside():
-            self._emit_stages(_stages(stage.right), counted=function in COUNTING_AGGREGATES)
+            self._emit_stages(_stages(stage.right), counted=function.counts_duplicates)
             value = scope.bindings[stage.argument]
             scope.single(value)
             matches = aggregates.count_matches(out, scope, self.scans.enumerated, [function])
-            if function in aggregates.IMPROVING_ORDER:
-                better = aggregates.IMPROVING_ORDER[function]
+            if function.better:
+                better = aggregates.IMPROVING_ORDER[function.better]
                 out.line(f"improve(worker, Ids({total}.address), {scope.cell(value)}, {better})")
             elif seen is not None:
                 self.kept.append(seen)
                 rows, key = out.argument(seen.native), scope.key(value)
                 out.line(f"count_if_new(worker, {total}, {rows}, {group}, {key})")
-            elif function == "count":
+            elif function.counts:
                 out.line(f"{total}.count += {aggregates.count_values(scope, value, matches)}")
             else:
                 out.line(f"add_to_sum(worker, {total}, {scope.cell(value)})")
         result = scope.bindings[stage.column] = BoundValue(
-            self._looseness.of(Variable(stage.column))
+            self.expressions.may_be_float(Variable(stage.column))
         )
-        out.serial |= function != "count"
-        if function in aggregates.IMPROVING_ORDER:
+        out.serial |= function.distinct or not function.counts
+        if function.better:
             result.id = out.let("id", f"Ids({total}.address)[0]")
             return
         result.cell = scope.new_cell()
-        aggregate = out.argument(self._store.execution.callbacks.aggregate(function, stage))
-        method = aggregates.METHODS[function]
+        aggregate = out.argument(self._store.execution.callbacks.aggregate(function.name, stage))
+        method = aggregates.finishing_method(function)
         out.line(f"finish_total(worker, {total}, {method}, {aggregate}, {result.cell})")
 
     def _single_inputs(self, plan: Operator, *also: str) -> None:

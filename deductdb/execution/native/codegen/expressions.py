@@ -2,10 +2,10 @@
 
 from functools import reduce
 
+from deductdb.analysis.column_types import Scope, types_of
 from deductdb.execution.native.codegen.fast_paths import FAST_PATHS, NUMERIC
 from deductdb.execution.native.codegen.scope import BoundValue, KernelScope
 from deductdb.execution.native.codegen.writer import KernelWriter
-from deductdb.execution.native.looseness import Looseness
 from deductdb.execution.native.runtime.values.comparison import EQUAL, GREATER, LESS
 from deductdb.execution.native.store import RelationStore
 from deductdb.values.expressions import Call, Constant, Expression, Parameter, Variable
@@ -24,12 +24,15 @@ _LOGIC = frozenset({*_ACCEPTED, "and", "or", "not", "is_null", "fails"})
 
 class ExpressionEmitter:
     def __init__(
-        self, out: KernelWriter, scope: KernelScope, store: RelationStore, looseness: Looseness
+        self, out: KernelWriter, scope: KernelScope, store: RelationStore, types: Scope
     ) -> None:
         self._out = out
         self._scope = scope
         self._store = store
-        self._looseness = looseness
+        self._types = types
+
+    def may_be_float(self, expression: Expression) -> bool:
+        return types_of(expression, self._types).may_hold_fractions
 
     def value(self, expression: Expression) -> BoundValue:
         """Drops the row where the expression fails."""
@@ -48,7 +51,7 @@ class ExpressionEmitter:
         self._out.line(f"if {test}: worker.failed = 1; continue")
 
     def _evaluate(self, expression: Expression) -> BoundValue:
-        may_hold_floats = self._looseness.of(expression)
+        may_hold_floats = self.may_be_float(expression)
         match expression:
             case Variable(name):
                 return self._scope.bindings[name]

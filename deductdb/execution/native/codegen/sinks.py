@@ -14,13 +14,13 @@ from deductdb.execution.native.jit.memory import Ids, Words
 from deductdb.execution.native.relations import PairRelation, RowRelation
 from deductdb.execution.native.runtime.bitmaps.sets import BitmapMap
 from deductdb.execution.native.runtime.rows.aggregation import (
-    Accumulator,
     AggregateColumn,
     Grouping,
+    RunningTotal,
     finish_column,
 )
 from deductdb.execution.native.runtime.rows.arrays import BATCH_ROWS, find_groups
-from deductdb.values.aggregates import COUNTING_AGGREGATES
+from deductdb.values.aggregates import AGGREGATES
 
 _BATCH_IDS = 2048
 
@@ -113,21 +113,23 @@ class GroupSink:
 
     def __init__(self, relation: RowRelation, functions: Sequence[str | None]) -> None:
         self._relation = relation
-        self._functions = {column: each for column, each in enumerate(functions) if each}
+        self._functions = {
+            column: AGGREGATES[each] for column, each in enumerate(functions) if each
+        }
         self._summaries = AggregateColumn.new(len(self._functions))
         self._seen: list[RowRelation] = []
         totals = 0
         for number, (column, function) in enumerate(self._functions.items()):
             summary = self._summaries + number
-            summary.column, summary.better = column, aggregates.IMPROVING_ORDER.get(function, 0)
-            if function in aggregates.METHODS:
-                summary.method, summary.place = aggregates.METHODS[function], totals
+            summary.column, summary.better = column, aggregates.IMPROVING_ORDER[function.better]
+            if not function.better:
+                summary.method, summary.place = aggregates.finishing_method(function), totals
                 totals += 1
-            if function == "count_distinct":
+            if function.distinct:
                 self._seen.append(aggregates.new_seen_values())
                 summary.seen = self._seen[-1].native
         rows = relation.native
-        rows.state_size = totals * Accumulator.item_size() + 8 * rows.keeps_best
+        rows.state_size = totals * RunningTotal.item_size() + 8 * rows.keeps_best
         self._grouping = Grouping.new()
         self._grouping.rows, self._grouping.summaries = rows, self._summaries
         self._grouping.summary_count = len(self._functions)
@@ -147,7 +149,7 @@ class GroupSink:
         grouping = out.argument(self._grouping)
         flush = f"add_to_groups(worker, {grouping}, {batch.rows}, {cells}, {batch.filled})"
         with out.region():
-            counted = not COUNTING_AGGREGATES.isdisjoint(functions)
+            counted = any(function.counts_duplicates for function in functions)
             outputs = pipeline.emit(counted, prefer_sets=False)
             for output in outputs:
                 scope.single(output)
@@ -156,7 +158,7 @@ class GroupSink:
             out.line(f"worker.derived += {matches}")
             for number, (column, function) in enumerate(self._functions.items()):
                 cell = f"{cells} + ({batch.filled} * {len(functions)} + {number})"
-                if function == "count":
+                if function.counts and not function.distinct:
                     count = aggregates.count_values(scope, outputs[column], matches)
                     out.line(f"fill({cell}, INTEGER, {count})")
                 else:
@@ -167,8 +169,8 @@ class GroupSink:
 
     def finish(self, execution: ExecutionContext, step: Define) -> None:
         for number, function in enumerate(self._functions.values()):
-            if function in aggregates.METHODS:
-                aggregate = execution.callbacks.aggregate(function, step)
+            if not function.better:
+                aggregate = execution.callbacks.aggregate(function.name, step)
                 finish_column(
                     execution.worker, self._relation.native, self._summaries + number, aggregate
                 )

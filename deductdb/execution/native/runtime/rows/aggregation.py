@@ -41,7 +41,7 @@ COUNT, SUM, AVERAGE = range(3)
 FAR_FROM_OVERFLOW = 1e280
 
 
-class Accumulator(Struct):
+class RunningTotal(Struct):
     count: int
     integers: int
     high: float
@@ -53,8 +53,8 @@ class Accumulator(Struct):
 
 
 @kernel
-def clear_total(total: Accumulator) -> None:
-    zero_bytes(total.address, size_of(Accumulator))
+def clear_total(total: RunningTotal) -> None:
+    zero_bytes(total.address, size_of(RunningTotal))
 
 
 @inlined
@@ -66,14 +66,14 @@ def rounding_error(left: float, right: float) -> float:
 
 
 @kernel
-def spill(worker: Worker, total: Accumulator, kind: int, bits: int) -> None:
+def spill(worker: Worker, total: RunningTotal, kind: int, bits: int) -> None:
     cell = on_stack(Cell, 1)
     fill(cell, kind, bits)
     total.spilled = call_python(worker, SPILL, total.spilled, cell.address, 0)
 
 
 @kernel
-def add_to_sum(worker: Worker, total: Accumulator, cell: Cell) -> None:
+def add_to_sum(worker: Worker, total: RunningTotal, cell: Cell) -> None:
     if cell.kind == NULL:
         return
     total.count += 1
@@ -96,7 +96,7 @@ def add_to_sum(worker: Worker, total: Accumulator, cell: Cell) -> None:
 
 @kernel
 def count_if_new(
-    worker: Worker, total: Accumulator, seen: RowArray, group: int, value: int
+    worker: Worker, total: RunningTotal, seen: RowArray, group: int, value: int
 ) -> None:
     pair = on_stack(Ids, 2)
     pair[0] = group
@@ -121,7 +121,7 @@ def improve(worker: Worker, best: Ids, cell: Cell, better: int) -> bool:
 
 @kernel
 def finish_total(
-    worker: Worker, total: Accumulator, method: int, aggregate: int, out: Cell
+    worker: Worker, total: RunningTotal, method: int, aggregate: int, out: Cell
 ) -> None:
     """`aggregate` tells Python which aggregate this is."""
     fill(out, NULL, 0)
@@ -160,8 +160,8 @@ class Grouping(Struct):
 
 
 @inlined
-def total_of(rows: RowArray, group: int, summary: AggregateColumn) -> Accumulator:
-    return Accumulator(state_of(rows, group).address + summary.place * size_of(Accumulator))
+def total_of(rows: RowArray, group: int, summary: AggregateColumn) -> RunningTotal:
+    return RunningTotal(state_of(rows, group).address + summary.place * size_of(RunningTotal))
 
 
 @inlined

@@ -10,6 +10,7 @@ from typing import Annotated
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import (
     as_float,
+    call_address,
     compare_bytes,
     copy_bytes,
     read_unaligned,
@@ -22,12 +23,11 @@ from deductdb.execution.native.runtime.buffers import (
     LOW_HALF,
     Buffer,
     HashTable,
-    extend,
     free_buffer,
     free_table,
+    grow_buffer,
     make_room,
     mix,
-    reserve,
     same_digest,
     table_home,
 )
@@ -52,6 +52,8 @@ class Dictionary(Struct):
     entries: Annotated[Buffer, EMBEDDED]
     strings: Annotated[Buffer, EMBEDDED]
     table: Annotated[HashTable, EMBEDDED]
+    take_gil: int
+    drop_gil: int
 
 
 class Cell(Struct):
@@ -107,14 +109,29 @@ def load_cell(worker: Worker, cell: Cell, value: int) -> None:
 
 
 @kernel
+def grow_dictionary(worker: Worker, buffer: Buffer, extra: int) -> bool:
+    """Holds the GIL, so that no thread forks while a buffer that its answers need is moving."""
+    state = call_address(dictionary_of(worker).take_gil)
+    grown = grow_buffer(worker, buffer, extra)
+    call_address(dictionary_of(worker).drop_gil, state)
+    return grown
+
+
+@inlined
+def reserve_in_dictionary(worker: Worker, buffer: Buffer, extra: int) -> bool:
+    return buffer.size + extra <= buffer.capacity or grow_dictionary(worker, buffer, extra)
+
+
+@kernel
 def add_entry(worker: Worker, kind: int, bits: int, detail: int) -> int:
     dictionary = dictionary_of(worker)
     if dictionary.size >= LOW_HALF:
         halt(worker, OUT_OF_MEMORY)
         return 0
-    entry = DictionaryEntry(extend(worker, dictionary.entries, size_of(DictionaryEntry)))
-    if not entry:
+    if not reserve_in_dictionary(worker, dictionary.entries, size_of(DictionaryEntry)):
         return 0
+    entry = entry_of(dictionary, dictionary.size)
+    dictionary.entries.size += size_of(DictionaryEntry)
     entry.kind = kind
     entry.bits = bits
     entry.detail = detail if detail or kind >= TEXT else dictionary.size
@@ -200,7 +217,7 @@ def intern_string(worker: Worker, kind: int, start: Bytes, size: int) -> int:
                 return known
         at = (at + 1) & table.mask
     strings = dictionary.strings
-    if size > LOW_HALF or not reserve(worker, strings, size + 1):
+    if size > LOW_HALF or not reserve_in_dictionary(worker, strings, size + 1):
         halt(worker, OUT_OF_MEMORY)
         return 0
     copy_bytes(strings.data + strings.size, start.address, size)

@@ -1,4 +1,4 @@
-"""Notices that memory is running out before the system kills the process for it."""
+"""How much more memory this process may take before the system might kill it."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -10,23 +10,31 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 
 class MemoryGuard:
-    def __init__(self, allowance: int | None) -> None:
-        """With an allowance, the process may grow by that many bytes from now on."""
+    def __init__(self, allowance: int | None = None) -> None:
+        """With an allowance, the process may grow by at most that many bytes from now on."""
         import psutil  # Takes longer to import than many a query takes to run.
 
         self._process = psutil.Process()
         self._system_memory = psutil.virtual_memory
-        self._ceiling = self._process.memory_info().rss + allowance if allowance else None
+        self._ceiling = self.resident() + allowance if allowance else None
         self._container = _container_limit()
 
-    def is_exhausted(self, upcoming: int = 0) -> bool:
-        resident: int = self._process.memory_info().rss + upcoming
-        if self._ceiling and resident > self._ceiling:
-            return True
-        system = self._system_memory()
+    def resident(self) -> int:
+        size: int = self._process.memory_info().rss
+        return size
+
+    def room(self) -> int:
+        """The bytes that can still be taken, which is negative once too many have been.
+
+        A tenth of the machine's or container's memory is left free, from 64 MiB to 1 GiB. A small
+        process is not the cause of a shortage, so it need leave only as much as it holds.
+        """
+        resident, system = self.resident(), self._system_memory()
         total = min(system.total, self._container or system.total)
-        free: int = min(system.available - upcoming, total - resident)
-        return free < min(max(total // 10, _LEAST_RESERVE), _MOST_RESERVE, resident)
+        free = min(system.available, total - resident)
+        reserve = min(max(total // 10, _LEAST_RESERVE), _MOST_RESERVE)
+        room: int = max(free - reserve, (free - resident) // 2)
+        return min(room, self._ceiling - resident) if self._ceiling else room
 
 
 def _container_limit() -> int | None:
