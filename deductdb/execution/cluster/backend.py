@@ -10,9 +10,12 @@ from deductdb.algebra.plan import TCPO, Aggregate, Define, Fixpoint, Plan, Proje
 from deductdb.execution.answer import Answer
 from deductdb.execution.cluster import tcpo
 from deductdb.execution.cluster.connection import ClusterConnection
-from deductdb.execution.cluster.coordinator import PartitionedAnswer
+from deductdb.execution.cluster.coordinator import (
+    PartitionedAnswer,
+    PartitionedRelation,
+    Partitions,
+)
 from deductdb.execution.cluster.partition import code_relation, load_pieces
-from deductdb.execution.cluster.partitions import PartitionedRelation, Partitions
 from deductdb.execution.cluster.placement import (
     Placement,
     merging_functions,

@@ -13,7 +13,7 @@ from deductdb.algebra.plan import (
     Project,
     Union,
 )
-from deductdb.execution.cluster.partitions import PartitionedRelation
+from deductdb.execution.cluster.coordinator import PartitionedRelation
 from deductdb.execution.native.layout import copy_of
 from deductdb.values import expressions
 from deductdb.values.aggregates import AGGREGATES, COUNT, aggregates_in

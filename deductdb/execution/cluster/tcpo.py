@@ -6,8 +6,8 @@ from itertools import count, zip_longest
 
 import numpy
 
+from deductdb.execution.cluster.coordinator import PartitionedRelation, Partitions
 from deductdb.execution.cluster.partition import Codes, EncodedRows, NodeOwners
-from deductdb.execution.cluster.partitions import PartitionedRelation, Partitions
 from deductdb.execution.cluster.server import PartitionServer, TurnReport
 from deductdb.options import Options
 from deductdb.values.compare import canonical
