@@ -158,8 +158,8 @@ class Partition:
         self.number = number
         self._name = name
         self._may_hold_floats = nodes.may_hold_floats
-        self._look = partial(_look, MemoryGuard(context.options.max_memory), context)
-        self._context = replace(context, progress=self._look)
+        self._poll = partial(_poll, MemoryGuard(context.options.max_memory), context)
+        self._context = replace(context, progress=self._poll)
         self._dictionary = ValueDictionary(max(_FEWEST_SMALL, 4 * len(nodes.values)))
         self._relations: dict[str, Relation] = {}
         self._tables: dict[str, LoadedTable] = {}
@@ -179,7 +179,7 @@ class Partition:
     def _backend(self, store: RelationStore) -> NativeBackend:
         return NativeBackend(_NO_STEPS, store, self._context)
 
-    def close_alone(self, edges: Codes) -> tuple[int, list[int], int]:
+    def close_locally(self, edges: Codes) -> tuple[int, list[int], int]:
         """From a copy of all edges. Gives the rows, those of each round, and those derived."""
         ids = self._ids[edges]
         stats = StepStats((self._name,))
@@ -200,13 +200,13 @@ class Partition:
     def take_edges(self, seeds: Codes, steps: Codes) -> None:
         """Starts the closure as `seeds`, and keeps `steps` to join each delta with."""
         with self._working() as store:
-            execution, tight = store.execution, (False, False)
+            execution, no_floats = store.execution, (False, False)
             self._closure = _logged_pairs(execution)
             self._counted = 0
-            store.derived["#seeds"] = _load_ids(execution, tight, [self._ids[seeds]])
+            store.derived["#seeds"] = _load_ids(execution, no_floats, [self._ids[seeds]])
             _add(store, _copy(Scan("#seeds", ("X", "Y"))), self._closure)
             del store.derived["#seeds"]
-            edges = _load_ids(execution, tight, [self._ranked(self._ids[steps])])
+            edges = _load_ids(execution, no_floats, [self._ranked(self._ids[steps])])
             edges.sets(execution, (1, 0))
             execution.build_arrangements()
             store.derived["#edges"] = edges
@@ -234,7 +234,7 @@ class Partition:
         before, self._counted = self._counted, len(self._closure)
         return self._counted - before
 
-    def derive(self, site_count: int) -> tuple[dict[int, ExchangeBatch], int, bool]:
+    def derive(self, partition_count: int) -> tuple[dict[int, ExchangeBatch], int, bool]:
         """Joins a piece of D. Gives the tuples by owner, the matches, and whether D has more."""
         if not self._delta:
             return {}, 0, False
@@ -250,20 +250,21 @@ class Partition:
         places = changes[:, 0] - 1
         keys, owners = self._sources[places], self._source_owners[places]
         shares = (
-            (aggregate, numpy.flatnonzero(owners == aggregate)) for aggregate in range(site_count)
+            (partition, numpy.flatnonzero(owners == partition))
+            for partition in range(partition_count)
         )
-        parcels = {
-            aggregate: ExchangeBatch(keys[own], changes[own, 1])
-            for aggregate, own in shares
+        batches = {
+            partition: ExchangeBatch(keys[own], changes[own, 1])
+            for partition, own in shares
             if len(own)
         }
-        return parcels, derived, bool(self._delta)
+        return batches, derived, bool(self._delta)
 
-    def accept(self, parcel: ExchangeBatch) -> None:
+    def accept(self, batch: ExchangeBatch) -> None:
         """Drops what T already holds."""
-        changes: Any = numpy.column_stack((parcel.keys, parcel.words))
+        changes: Any = numpy.column_stack((batch.keys, batch.words))
         with self._working() as store:
-            self._look(store.execution.activity)
+            self._poll(store.execution.activity)
             branch = _copy(Scan("#changes", ("X", "Y"), "delta"))
             _add_from_changes(store, changes, branch, self._closure)
 
@@ -311,8 +312,8 @@ class Partition:
         return _pieces(self._dictionary, self._relations[name])
 
 
-def _look(guard: MemoryGuard, context: Context, activity: str) -> None:
-    """A partition outlasts each of its machines, so it has a guard of its own."""
+def _poll(guard: MemoryGuard, context: Context, activity: str) -> None:
+    """A partition outlasts each of its execution contexts, so it has a guard of its own."""
     if guard.room() < 0:
         raise MemoryError
     if context.progress:
