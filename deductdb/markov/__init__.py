@@ -1,4 +1,9 @@
-"""Markov logic networks: weighted formulas, probabilities and learning."""
+"""Markov logic networks (Richardson and Domingos, 2006), in Alchemy's syntax.
+
+`language` parses formulas and converts them to clauses. `grounding` builds the ground Markov
+network with Datalog queries. `inference` computes marginals and MAP states on it, and `learning`
+fits weights.
+"""
 
 from deductdb.errors import UsageError, install_hint
 
@@ -17,7 +22,7 @@ from deductdb.markov.inference.solve import infer, most_probable
 from deductdb.markov.language.evidence import Evidence
 from deductdb.markov.language.model import Model
 from deductdb.markov.language.reader import parse_evidence, parse_model, read_evidence, read_model
-from deductdb.markov.learning import learn
+from deductdb.markov.learning.weights import learn
 from deductdb.markov.tables import database_evidence
 
 __all__ = [

@@ -17,17 +17,17 @@ def joined(parts: Iterable[Array]) -> Array:
 
 
 def starts(lengths: Array) -> Array:
-    """Where each of several runs starts, and then where the last one ends."""
+    """The offsets of consecutive segments of these lengths, and their total: a CSR `indptr`."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
 def owners(boundaries: Array) -> Array:
-    """The run that each element is in, given what `starts` gave."""
+    """The segment that each element is in, given the offsets from `starts`."""
     return np.repeat(np.arange(len(boundaries) - 1), np.diff(boundaries))
 
 
 def matrix(rows: Array, columns: Array, shape: tuple[int, int], values: Any = 1) -> Matrix:
-    """Values that fall in one cell add up."""
+    """A CSR matrix from coordinates. Values with the same coordinates are summed."""
     data = np.broadcast_to(values, rows.shape)
     return sparse.csr_array((data, (rows, columns)), shape=shape)
 
@@ -45,7 +45,7 @@ def ranks(values: Array) -> tuple[Array, Array]:
 
 
 def row_ids(columns: Sequence[Array], count: int) -> Array:
-    """Numbers the distinct rows of columns of natural numbers, from 0 and in order."""
+    """A dense id for each row of these non-negative columns, in lexicographic order."""
     ids, size = np.zeros(count, np.int64), 1
     for column in columns:
         radix = int(column.max(initial=0)) + 1
@@ -57,7 +57,10 @@ def row_ids(columns: Sequence[Array], count: int) -> Array:
 
 
 def distinct_rows(rows: Matrix) -> tuple[Array, Array]:
-    """One row of each kind, in an order that only their contents decide, and each row's kind."""
+    """Like `np.unique` on rows: the index of one of each distinct row, and the inverse.
+
+    The order depends only on the contents of the rows.
+    """
     rows.sum_duplicates()
     cells = rows.indices
     if not (rows.data == 1).all():
@@ -77,7 +80,7 @@ def distinct_rows(rows: Matrix) -> tuple[Array, Array]:
 
 
 def components(boundaries: Array, members: Array, count: int) -> Array:
-    """The connected component of each of `count` things, where each run of members is linked."""
+    """The connected component of each of `count` nodes. Each segment of `members` is an edge."""
     links = matrix(members[boundaries[owners(boundaries)]], members, (count, count), True)
     labels: Array = connected_components(links, directed=False)[1]
     return labels

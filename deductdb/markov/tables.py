@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from deductdb.analysis.hints import counted
 from deductdb.errors import DataError, UsageError
 from deductdb.library.arguments import as_name, wrong_type
 from deductdb.library.database import Database
@@ -21,8 +22,8 @@ _STAGING = "markov answer"
 def database_evidence(db: Database, model: Model) -> Evidence:
     """The rows of each table or Datalog predicate that is named like a predicate of the model.
 
-    `P` holds true atoms, `not_P` false ones and `unknown_P` unknown ones. That of a function has
-    the result in its last column. Rows with a null say nothing.
+    `P` holds true atoms, `not_P` false ones and `unknown_P` unknown ones. The table of a function
+    has the result in its last column. Rows with a null are skipped.
     """
     model, db = as_model(model), _as_database(db)
     found = [
@@ -48,7 +49,7 @@ def database_evidence(db: Database, model: Model) -> Evidence:
 
 
 def _query(db: Database, name: str, signature: Signature, model: Model) -> tree.Query | None:
-    """For the relation of this name or, failing that, of this name in any letter case."""
+    """Selects all rows of the relation of this name or, failing that, in another letter case."""
     arities = db.predicates()
     if table := db.table(name):
         arities.setdefault(table.name, len(table.columns))
@@ -57,9 +58,8 @@ def _query(db: Database, name: str, signature: Signature, model: Model) -> tree.
         return None
     if arities[found] != len(signature.types):
         raise DataError(
-            f"{found} has {arities[found]} column{'s' * (arities[found] != 1)} in the database, "
-            f"but the model declares "
-            f"{signature}",
+            f"{found} has {counted(arities[found], 'column')} in the database, "
+            f"but the model declares {signature}",
             hint=f"pick its columns with a rule, whose head spells {name} in another letter case "
             "than the table",
         )
@@ -68,7 +68,7 @@ def _query(db: Database, name: str, signature: Signature, model: Model) -> tree.
 
 
 def column_names(types: Sequence[str]) -> list[str]:
-    """Each type's name, with its place if it is there twice."""
+    """Names each column after its type, with its position added if the type is repeated."""
     folded = [name.casefold() for name in types]
     return [
         f"{name}{place}" if folded.count(name.casefold()) > 1 else name

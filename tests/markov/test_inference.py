@@ -99,7 +99,7 @@ def test_grounding_follows_the_query(infer, monkeypatch):
     model = "1 Link(x, y) ^ P(x) => P(y)\n-0.5 P(x)"
     evidence = "P(0)\n" + "\n".join(f"Link({i}, {i + 1})" for i in range(40) if i % 5 != 4)
     whole = dict(infer(model, evidence, "P(2),P(12)"))
-    monkeypatch.setattr(grounder, "CHEAP", 0)
+    monkeypatch.setattr(grounder, "MAX_EAGER", 0)
     assert dict(infer(model, evidence, "P(2),P(12)")) == pytest.approx(whole)
 
 

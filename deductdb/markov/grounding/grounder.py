@@ -1,4 +1,4 @@
-"""Runs the rules of templates, and makes a network of their answers."""
+"""Builds the ground network by running one Datalog query for each clause template."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from deductdb.errors import ConstraintError
+from deductdb.markov.arguments import Settings
 from deductdb.markov.arrays import Array, contains, joined, matrix, row_ids, starts
 from deductdb.markov.grounding.network import Network, merged
-from deductdb.markov.grounding.relations import Relations
-from deductdb.markov.grounding.rules import Rule, Undecided
-from deductdb.markov.grounding.sizing import check_fit, excess, room, rough_size
+from deductdb.markov.grounding.relations import COUNT_ROWS, Relations
+from deductdb.markov.grounding.rules import GroundingRule, UnknownLiteral
+from deductdb.markov.grounding.size_estimates import check_fit, excess, room, rough_size
 from deductdb.markov.grounding.templates import templates_of
 from deductdb.markov.grounding.world import UNKNOWN, World
-from deductdb.markov.language.clauses import Clause, clauses_of, exactly_one
+from deductdb.markov.language.clauses import CnfClause, clauses_of, exactly_one
 from deductdb.markov.language.formulas import (
     Const,
     Term,
@@ -22,35 +23,35 @@ from deductdb.markov.language.formulas import (
     show_formula,
     substitute,
 )
-from deductdb.markov.settings import Settings
 from deductdb.syntax import tree
 from deductdb.values.expressions import Call, Constant, Expression, Variable, variable_names
 
-CHEAP = 1_000_000
-"""A clause with no more groundings is grounded whole, sooner than followed from the query."""
+MAX_EAGER = 1_000_000
+"""A clause with at most this many groundings is grounded in full, and not lazily."""
 _SMALL = 20_000
 _MAX_ROUNDS = 20
 
 
 @dataclass(frozen=True, slots=True)
 class Groundings:
-    """The answer of one rule."""
+    """The groundings that one rule found, with identical ones counted together."""
 
-    rule: Rule
+    rule: GroundingRule
     key: dict[str, Array]
     sources: Array
     counts: Array
     clauses: Array
     literals: Array
-    """As `merged` takes them."""
+    """`literals[i]` belongs to the ground clause `clauses[i]`, in the encoding of `merged`."""
 
 
 class Grounder:
     def __init__(self, world: World, settings: Settings) -> None:
         model = world.model
         self.world = world
-        self.sources: list[Clause] = []
+        self.sources: list[CnfClause] = []
         statements = []
+        """The formula of each clause in `sources`. Clauses made by `!` come last, and have none."""
         for index, statement in enumerate(model.statements):
             self.sources += (clauses := clauses_of(statement, world.domains))
             statements += [index] * len(clauses)
@@ -67,39 +68,40 @@ class Grounder:
     def __exit__(self, *exception: object) -> None:
         self.relations.close()
 
-    def rules_hiding(self, hidden: Collection[str]) -> list[Rule]:
-        """Those that mention a hidden predicate, for a world in which the rest is known."""
+    def rules_hiding(self, hidden: Collection[str]) -> list[GroundingRule]:
+        """The rules that mention a hidden predicate, treating all its atoms as unknown."""
         templates = (t for t in self.templates if any(name in hidden for name in t.predicates))
-        return [Rule(template, self.relations, hidden) for template in templates]
+        return [GroundingRule(template, self.relations, hidden) for template in templates]
 
     def check_hard(self) -> None:
         """Raises ConstraintError if the evidence alone breaks a hard formula."""
-        self.ground([Rule(t, self.relations, ()) for t in self.templates if t.hard])
+        self.ground([GroundingRule(t, self.relations, ()) for t in self.templates if t.hard])
 
     def blanket(self, query: Array, whole: Collection[str]) -> Network:
-        """At least the hard clauses and all that the query's atoms reach.
+        """The part of the network needed for the query atoms, and the hard clauses.
 
+        Large clauses are grounded lazily, by growing the Markov blanket of the query to a fixpoint.
         `whole` names the predicates of which every atom is queried.
         """
-        rules = [Rule(template, self.relations, ()) for template in self.templates]
+        rules = [GroundingRule(template, self.relations, ()) for template in self.templates]
         rules = [rule for rule in rules if rule.undecided or rule.template.hard]
-        followed = [rule for rule in rules if self._worth_following(rule, whole)]
-        fixed = self.ground([rule for rule in rules if rule not in followed])
+        lazy = [rule for rule in rules if self._grounds_lazily(rule, whole)]
+        fixed = self.ground([rule for rule in rules if rule not in lazy])
         network = self.network(fixed)
-        if not followed:
+        if not lazy:
             return network
         reached = query[:0]
         for _ in range(_MAX_ROUNDS):
             further = network.atoms[network.reached_from(contains(query, network.atoms))]
             if len(reached) == len(reached := np.union1d(query, further)):
                 return network
-            self._restrict(followed, reached)
-            network = self.network([*fixed, *self.ground(followed)])
-        for rule in followed:
+            self._restrict(lazy, reached)
+            network = self.network([*fixed, *self.ground(lazy)])
+        for rule in lazy:
             rule.restrict([[]])
-        return self.network([*fixed, *self.ground(followed)])
+        return self.network([*fixed, *self.ground(lazy)])
 
-    def ground(self, rules: Sequence[Rule]) -> list[Groundings]:
+    def ground(self, rules: Sequence[GroundingRule]) -> list[Groundings]:
         sizes = {rule: rough_size(rule).groundings for rule in rules}
         rules = [rule for rule in rules if sizes[rule]]
         check_fit(rules, self.relations, self._room)
@@ -128,14 +130,14 @@ class Grounder:
         clauses = joined(part.clauses + offset for part, offset in zip(parts, first, strict=False))
         return merged(clauses, joined(part.literals for part in parts), counts, self.sources)
 
-    def _worth_following(self, rule: Rule, whole: Collection[str]) -> bool:
-        if not rule.undecided or rough_size(rule).groundings <= CHEAP:
+    def _grounds_lazily(self, rule: GroundingRule, whole: Collection[str]) -> bool:
+        if not rule.undecided or rough_size(rule).groundings <= MAX_EAGER:
             return False
         if any(x.listing is not None or x.predicate in whole for x in rule.undecided):
             return False
         return not rule.template.hard or excess([rule], self.relations, self._room) is not None
 
-    def _restrict(self, rules: Sequence[Rule], reached: Array) -> None:
+    def _restrict(self, rules: Sequence[GroundingRule], reached: Array) -> None:
         world, relations = self.world, self.relations
         tables = {
             name: relations.register(world.rows(name, reached[part]))
@@ -145,11 +147,10 @@ class Grounder:
             touched = (x for x in rule.undecided if x.predicate in tables)
             rule.restrict([[relations.atom(tables[x.predicate], x.arguments)] for x in touched])
 
-    def _goals(self, rule: Rule) -> list[tree.Atom]:
-        """The merged groundings, and then the atoms of each existential."""
+    def _goals(self, rule: GroundingRule) -> list[tree.Atom]:
+        """A goal that counts the groundings, and then one for the atoms of each existential."""
         key = [Variable(name) for name in rule.key]
-        count = tree.Aggregate("count", Constant(1))
-        goals = [self.relations.define([*key, count], rule.bodies())]
+        goals = [self.relations.define([*key, COUNT_ROWS], rule.bodies())]
         live = tree.Atom(goals[0].predicate, (*key, Variable("Count")))
         matched = tree.Condition(Call(">", (Variable("Count"), Constant(0))))
         for literal in rule.undecided:
@@ -158,7 +159,7 @@ class Grounder:
                 goals.append(self.relations.define(head, [[live, matched, *literal.listing]]))
         return goals
 
-    def _groundings(self, rule: Rule, answers: Iterator[list[Array]]) -> Groundings:
+    def _groundings(self, rule: GroundingRule, answers: Iterator[list[Array]]) -> Groundings:
         *columns, counts = next(answers)
         # A count with no group has a row even where nothing matches.
         counts = counts if columns else counts[counts > 0]
@@ -207,7 +208,7 @@ class Grounder:
         )
 
 
-def _listed_variables(rule: Rule, literal: Undecided) -> list[str]:
+def _listed_variables(rule: GroundingRule, literal: UnknownLiteral) -> list[str]:
     return list(dict.fromkeys([*rule.key, *variable_names(*literal.arguments)]))
 
 

@@ -8,20 +8,21 @@ from scipy import sparse
 
 from deductdb.markov.arrays import Array, Matrix, components, distinct_rows, matrix, owners, ranks
 from deductdb.markov.grounding.world import UNKNOWN
-from deductdb.markov.language.clauses import Clause
+from deductdb.markov.language.clauses import CnfClause
 
 
 @dataclass(frozen=True, slots=True)
 class Network:
-    """Its order depends only on its contents, and so neither on the engine nor on its threads."""
+    """Atoms and clauses are in a canonical order, whatever the executor or its threads."""
 
     atoms: Array
-    """The keys, ascending."""
+    """The keys of the unknown atoms (see `world`), ascending."""
     literals: Matrix
     """A row for each ground clause. Column 2a is the negation of atom a, and 2a + 1 the atom."""
     counts: Matrix
-    """A row for each ground clause: how many groundings of each source it stands for."""
-    sources: Sequence[Clause]
+    """A row for each ground clause: how many groundings of each first-order clause it merges."""
+    sources: Sequence[CnfClause]
+    """The first-order clauses."""
 
     @property
     def hard(self) -> Array:
@@ -46,7 +47,7 @@ class Network:
         return replace(self, literals=self.literals[chosen], counts=self.counts[chosen])
 
     def components(self) -> Array:
-        """Of each atom."""
+        """The connected component of each atom."""
         return components(self.literals.indptr, self.literals.indices >> 1, len(self.atoms))
 
     def reached_from(self, marked: Array) -> Array:
@@ -55,7 +56,7 @@ class Network:
         return np.isin(labels, labels[marked])
 
     def over(self, chosen: Array) -> "Network":
-        """The clauses of some whole components, which a mask of their atoms chooses."""
+        """The subnetwork of the atoms in a mask, which must select whole components."""
         if chosen.all():
             return self
         first_atoms = self.literals.indices[self.literals.indptr[:-1]] >> 1
@@ -64,7 +65,7 @@ class Network:
         return replace(part, atoms=self.atoms[chosen], literals=literals)
 
     def given(self, values: Array) -> "Network":
-        """What is left once each atom has its value, unless that is unknown."""
+        """The network conditioned on a value for each atom, or UNKNOWN to keep it."""
         if (values == UNKNOWN).all():
             return self
         clauses, literals = owners(self.literals.indptr), self.literals.indices
@@ -75,7 +76,9 @@ class Network:
         return merged(clauses[left], keys, self.counts, self.sources)
 
 
-def merged(clauses: Array, literals: Array, counts: Matrix, sources: Sequence[Clause]) -> Network:
+def merged(
+    clauses: Array, literals: Array, counts: Matrix, sources: Sequence[CnfClause]
+) -> Network:
     """Drops clauses that are empty or always true, and merges those that are equal.
 
     Each literal is twice its atom's key, plus 1 if it is positive. Its clause is a row of `counts`.

@@ -1,4 +1,4 @@
-"""A world's tables in the engine, and Datalog about them."""
+"""The evidence as tables of an in-memory database, in which grounding rules run."""
 
 from array import array
 from collections.abc import Callable, Sequence
@@ -8,14 +8,17 @@ import numpy as np
 
 from deductdb.library.database import connect
 from deductdb.library.result import Result
+from deductdb.markov.arguments import Settings
 from deductdb.markov.arrays import Array
 from deductdb.markov.grounding.world import World
-from deductdb.markov.settings import Settings
 from deductdb.options import Engine
 from deductdb.storage.memory import MemoryTable
 from deductdb.syntax import tree
+from deductdb.values.aggregates import COUNT
 from deductdb.values.expressions import Constant, Expression, Variable
 from deductdb.values.kinds import Value
+
+COUNT_ROWS = tree.Aggregate(COUNT.name, Constant(1))
 
 
 class Relations:
@@ -45,7 +48,7 @@ class Relations:
         return self._use("domain", kind, [code], lambda: self.register(np.arange(size)[:, None]))
 
     def same(self, kind: str, one: Expression, other: Expression) -> tree.Atom:
-        """An equality as a table, so that it counts as a guard."""
+        """Equality as a table, so that it can bind variables as a guard does."""
         pairs = np.arange(len(self.world.domains[kind]))[:, None].repeat(2, axis=1)
         return self._use("same", kind, [one, other], lambda: self.register(pairs))
 
@@ -58,12 +61,12 @@ class Relations:
         return self._use("true", name, arguments, lambda: self.register(self.world.true[name]))
 
     def false(self, name: str, arguments: Sequence[Expression]) -> tree.Atom:
-        """For an open predicate."""
+        """Matches the atoms of an open-world predicate that are known to be false."""
         rows = self.world.exceptions[name]
         return self._use("false", name, arguments, lambda: self.register(rows))
 
     def possible(self, name: str, arguments: Sequence[Expression]) -> tree.Atom:
-        """True or unknown, for a closed predicate."""
+        """Matches the atoms of a closed-world predicate that are true or unknown."""
         parts = (self.world.true[name], self.world.exceptions[name])
         if not len(parts[1]):
             return self.true(name, arguments)

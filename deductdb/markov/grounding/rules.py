@@ -1,4 +1,8 @@
-"""The Datalog that finds the groundings of a template which the evidence does not satisfy."""
+"""Translates a clause template to the Datalog rule that grounds it.
+
+The rule finds the groundings that the evidence does not already satisfy. Its positive atoms are
+called *guards*: a variable that no guard binds ranges over its whole type.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,11 +13,11 @@ import numpy as np
 from deductdb.errors import DataError
 from deductdb.markov.grounding.relations import Relations
 from deductdb.markov.grounding.templates import Template
-from deductdb.markov.language.clauses import Literal
+from deductdb.markov.language.clauses import CnfLiteral
 from deductdb.markov.language.formulas import (
     ARITHMETIC,
     Apply,
-    Atom,
+    AtomicFormula,
     Comparison,
     Const,
     Term,
@@ -28,14 +32,14 @@ _OPPOSITES = {"=": "!=", "!=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 
 @dataclass(frozen=True, slots=True)
-class Undecided:
+class UnknownLiteral:
     """A literal whose atom may be unknown."""
 
     predicate: str
     positive: bool
     arguments: tuple[Expression, ...]
     listing: Body | None = None
-    """For an existential: binds its own variables, given the others."""
+    """For an existential literal: a body that enumerates its quantified variables."""
 
 
 def negated(literal: tree.Literal) -> tree.Literal:
@@ -55,22 +59,22 @@ def bound_by(body: Iterable[tree.Literal]) -> set[str]:
     return set(variable_names(*(term for atom in atoms_in(body) for term in atom.arguments)))
 
 
-class Rule:
-    """Every atom of the `hidden` predicates is taken as unknown."""
+class GroundingRule:
+    """The rule for one template. Every atom of the `hidden` predicates counts as unknown."""
 
     def __init__(self, template: Template, relations: Relations, hidden: Collection[str]) -> None:
         self.template = template
         self.relations = relations
         self.hidden = hidden
         self.types: dict[str, str] = {}
-        """Of the Datalog variables that hold codes."""
-        self.undecided: list[Undecided] = []
+        """The type of each Datalog variable that holds the code of a constant."""
+        self.undecided: list[UnknownLiteral] = []
         self.alternatives: list[Body] = [[]]
-        """Disjoint restrictions. The groundings wanted are those that meet one of them."""
+        """Disjoint extra conditions. Only the groundings that meet one of them are wanted."""
         self._world = relations.world
         self._serials = count()
         self.equations: list[tree.Condition] = []
-        """Those of the conditions that compute an argument."""
+        """The conditions that compute an arithmetic argument."""
         self._conditions: Body = []
         self.terms: dict[Term, Expression] = {}
         self.instance = self._bind_instances()
@@ -123,7 +127,7 @@ class Rule:
         self.terms.update(zip(map(Var, template.parameters), columns[1:], strict=True))
         return columns[0]
 
-    def _add_universal(self, literal: Literal) -> None:
+    def _add_universal(self, literal: CnfLiteral) -> None:
         atom = literal.atom
         if isinstance(atom, Comparison):
             test = self._compare(atom, self.terms, self._conditions)
@@ -133,10 +137,10 @@ class Rule:
         if satisfied := self._satisfied(atom.name, literal.positive, arguments):
             self._conditions.append(negated(satisfied))
         if self._may_be_unknown(atom.name):
-            self.undecided.append(Undecided(atom.name, literal.positive, arguments))
+            self.undecided.append(UnknownLiteral(atom.name, literal.positive, arguments))
             self.key += variable_names(*arguments)
 
-    def _add_existential(self, literal: Literal) -> None:
+    def _add_existential(self, literal: CnfLiteral) -> None:
         atom = literal.atom
         own = {Var(name): self._variable(self.template.types[name]) for name in literal.existential}
         terms: dict[Term, Expression] = dict([*self.terms.items(), *own.items()])
@@ -161,7 +165,7 @@ class Rule:
         if self._may_be_unknown(atom.name):
             few = literal.positive and atom.name not in (*self.hidden, *self._world.open)
             listing = search(self.relations.possible(atom.name, arguments)) if few else search()
-            self.undecided.append(Undecided(atom.name, literal.positive, arguments, listing))
+            self.undecided.append(UnknownLiteral(atom.name, literal.positive, arguments, listing))
             mentioned = bound_by(listing) | set(variable_names(*arguments))
             self.key += [name for name in variable_names(*self.terms.values()) if name in mentioned]
 
@@ -171,7 +175,7 @@ class Rule:
     def _satisfied(
         self, name: str, positive: bool, arguments: Sequence[Expression]
     ) -> tree.Literal | None:
-        """Holds where the evidence makes the literal true. None is never."""
+        """A test that the evidence makes the literal true, or None if it never does."""
         world, relations = self._world, self.relations
         if name in self.hidden:
             return None
@@ -182,7 +186,7 @@ class Rule:
         return relations.false(name, arguments) if len(world.exceptions[name]) else None
 
     def _arguments(
-        self, call: Atom | Apply, terms: dict[Term, Expression], lookups: Body
+        self, call: AtomicFormula | Apply, terms: dict[Term, Expression], lookups: Body
     ) -> tuple[Expression, ...]:
         typed = zip(call.arguments, self._world.model.signatures[call.name].types, strict=False)
         return tuple(self._code(term, kind, terms, lookups) for term, kind in typed)

@@ -6,21 +6,21 @@ A model with a weight for each word has a formula for each word, but only one te
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from deductdb.markov.language.clauses import Clause, Literal, universal_variables
-from deductdb.markov.language.formulas import Atom, Const, Term, Var, variables
+from deductdb.markov.language.clauses import CnfClause, CnfLiteral, universal_variables
+from deductdb.markov.language.formulas import AtomicFormula, Const, Term, Var, variables
 from deductdb.markov.language.model import Model
 from deductdb.values.kinds import Row, Value
 
 
 @dataclass(slots=True)
 class Template:
-    literals: tuple[Literal, ...]
+    literals: tuple[CnfLiteral, ...]
     types: dict[str, str]
     parameters: tuple[str, ...]
     """The variables that stand for the constants."""
-    example: Clause
+    example: CnfClause
     instances: list[tuple[int, Row]] = field(default_factory=list)
-    """The place of each clause among all clauses, and its constants."""
+    """For each clause of this shape: its index among all clauses, and its constants."""
 
     @property
     def hard(self) -> bool:
@@ -28,15 +28,17 @@ class Template:
 
     @property
     def variables(self) -> list[str]:
-        """The universal ones."""
+        """The universally quantified variables."""
         return [name for name in universal_variables(self.literals) if name not in self.parameters]
 
     @property
     def predicates(self) -> list[str]:
-        return list(dict.fromkeys(x.atom.name for x in self.literals if isinstance(x.atom, Atom)))
+        return list(
+            dict.fromkeys(x.atom.name for x in self.literals if isinstance(x.atom, AtomicFormula))
+        )
 
 
-def templates_of(clauses: Sequence[Clause], model: Model) -> list[Template]:
+def templates_of(clauses: Sequence[CnfClause], model: Model) -> list[Template]:
     templates: dict[object, Template] = {}
     for index, clause in enumerate(clauses):
         constants: dict[tuple[Value, str], str] = {}
@@ -50,8 +52,10 @@ def templates_of(clauses: Sequence[Clause], model: Model) -> list[Template]:
     return list(templates.values())
 
 
-def _abstracted(literal: Literal, model: Model, constants: dict[tuple[Value, str], str]) -> Literal:
-    if not isinstance(literal.atom, Atom):
+def _abstracted(
+    literal: CnfLiteral, model: Model, constants: dict[tuple[Value, str], str]
+) -> CnfLiteral:
+    if not isinstance(literal.atom, AtomicFormula):
         return literal
 
     def abstracted(term: Term, kind: str) -> Term:

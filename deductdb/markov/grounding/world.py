@@ -1,7 +1,7 @@
-"""The constants and the evidence of one run, as integers.
+"""The constants and the evidence of one run, encoded as integers.
 
-A constant's code is its place in its type. A ground atom's key is its predicate's offset plus its
-codes read as the digits of one number.
+A constant's *code* is its index in its type. A ground atom's *key* is its predicate's offset plus
+its codes read as a mixed-radix number.
 """
 
 import math
@@ -13,33 +13,14 @@ from deductdb.errors import ConstraintError, LimitError
 from deductdb.markov.arrays import Array, contains, row_ids
 from deductdb.markov.language.evidence import Evidence, Truth
 from deductdb.markov.language.formulas import show_call, show_constant, show_ground
-from deductdb.markov.language.model import Model, Signature
-from deductdb.values.compare import sort_key
-from deductdb.values.kinds import Row, Value
+from deductdb.markov.language.model import Model, Signature, domains_of
+from deductdb.values.kinds import Row
 
 FALSE, TRUE, UNKNOWN = 0, 1, -1
 
 
-def domains_of(model: Model, databases: Iterable[Evidence]) -> dict[str, list[Value]]:
-    """The constants of each type, in order: all that the model or the evidence mentions."""
-    found: dict[str, set[Value]] = {name: set(values) for name, values in model.constants.items()}
-    for signature in model.signatures.values():
-        for name in signature.types:
-            found.setdefault(name, set())
-    for statement in model.statements:
-        for value, name in model.typed_constants(statement.formula):
-            found[name].add(value)
-    for evidence in (model.function_values, *databases):
-        for (name, arity, is_function), position in evidence.first_uses.items():
-            model.checked_signature(name, arity, is_function, position)
-        for name, rows in (*evidence.atoms.items(), *evidence.functions.items()):
-            for place, kind in enumerate(model.signatures[name].types):
-                found[kind].update(row[place] for row in rows)
-    return {name: sorted(values, key=sort_key) for name, values in found.items()}
-
-
 class World:
-    """Each table of rows has a row of codes for each atom."""
+    """The evidence. `true` and `exceptions` have, by predicate, a row of codes for each atom."""
 
     def __init__(self, model: Model, evidence: Evidence, open: Collection[str]) -> None:
         self.model = model
@@ -64,7 +45,7 @@ class World:
             self.true[name] = self._coded(signature, rows, True)
             self.exceptions[name] = self._coded(signature, rows, False if name in open else None)
             if signature.exclusive:
-                self._exclude_rivals(signature)
+                self._close_blocks(signature)
 
     def shape(self, name: str) -> tuple[int, ...]:
         return tuple(len(self.domains[kind]) for kind in self.model.signatures[name].types)
@@ -93,7 +74,7 @@ class World:
         return np.where(contains(true, keys), TRUE, np.where(unknown, UNKNOWN, FALSE))
 
     def split(self, keys: Array) -> Iterator[tuple[str, slice]]:
-        """The part of ascending keys that each predicate has."""
+        """The slice of an ascending array of keys that belongs to each predicate."""
         for name, offset in self._offsets.items():
             first, end = np.searchsorted(keys, [offset, offset + math.prod(self.shape(name))])
             if first < end:
@@ -130,7 +111,7 @@ class World:
             table[:, place] = [codes[row[place]] for row in chosen]
         return table
 
-    def _exclude_rivals(self, signature: Signature) -> None:
+    def _close_blocks(self, signature: Signature) -> None:
         """Makes false the other atoms of each `!` block that has a true one."""
         name = signature.name
         true, exceptions = self.true[name], self.exceptions[name]
@@ -139,7 +120,7 @@ class World:
         blocks = row_ids(list(both.T[fixed]), len(both))
         taken = np.bincount(blocks[: len(true)], minlength=len(both))
         if (taken > 1).any():
-            raise self._rivalry(signature, true[blocks[: len(true)] == taken.argmax()])
+            raise self._block_conflict(signature, true[blocks[: len(true)] == taken.argmax()])
         elsewhere = exceptions[taken[blocks[len(true) :]] == 0]
         if name not in self.open:
             self.exceptions[name] = elsewhere
@@ -150,7 +131,7 @@ class World:
         rivals[:, signature.exclusive] = np.tile(fillings, (len(true), 1))
         self.exceptions[name] = np.concatenate([elsewhere, rivals[(rivals != chosen).any(axis=1)]])
 
-    def _rivalry(self, signature: Signature, rows: Array) -> ConstraintError:
+    def _block_conflict(self, signature: Signature, rows: Array) -> ConstraintError:
         one, other = self.values(signature.name, rows[:2])
         block = ["_" if i in signature.exclusive else show_constant(v) for i, v in enumerate(one)]
         return ConstraintError(

@@ -1,4 +1,4 @@
-"""What inference gives."""
+"""The results of marginal and MAP inference."""
 
 from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
@@ -6,21 +6,21 @@ from functools import cached_property
 from deductdb.errors import Error, UsageError
 from deductdb.library.database import Database
 from deductdb.markov.arrays import Array
-from deductdb.markov.grounding.problem import Problem
+from deductdb.markov.inference.problem import Problem
 from deductdb.markov.language.formulas import show_formula, show_ground
 from deductdb.markov.language.reader import parse_formula
 from deductdb.markov.tables import column_names, write_table
 from deductdb.values.kinds import Row
 
 
-class _Answer:
+class _QueriedAtoms:
     _extra_columns: tuple[str, ...] = ()
 
     def __init__(self, problem: Problem, atoms: Array, methods: dict[str, int]) -> None:
         world = self._world = problem.world
         self._atoms = atoms
         self.predicates = problem.predicates
-        """Those of the query."""
+        """The query predicates."""
         self.open = [name for name in world.model.predicates if name in world.open]
         self.methods = methods
         """How many connected components each method took."""
@@ -62,7 +62,7 @@ class _Answer:
         return {atom: place for place, atom in enumerate(self)}
 
     def _place(self, atom: object) -> int | None:
-        """However the atom is spaced or quoted."""
+        """The index of an atom given as text, however it is spaced or quoted."""
         if not isinstance(atom, str):
             return None
         if atom in self._places:
@@ -73,7 +73,7 @@ class _Answer:
             return None
 
 
-class Marginals(_Answer, Mapping[str, float]):
+class Marginals(_QueriedAtoms, Mapping[str, float]):
     """The probability of each atom, by its text: `marginals["Smokes(John)"]`."""
 
     _extra_columns = ("probability",)
@@ -90,7 +90,7 @@ class Marginals(_Answer, Mapping[str, float]):
         self.probabilities = probabilities
         """In the order of the atoms."""
         self.error = error
-        """The widest half of a 95% confidence interval. It is 0 if nothing was sampled."""
+        """The largest half-width of a 95% confidence interval. It is 0 if nothing was sampled."""
         self.converged = converged
         """Whether that is within the error that was asked for."""
 
@@ -107,7 +107,7 @@ class Marginals(_Answer, Mapping[str, float]):
         return [(*row, probability) for row, probability in pairs]
 
 
-class MostProbable(_Answer, Set[str]):
+class MostProbable(_QueriedAtoms, Set[str]):
     """The set of the true atoms, by their text."""
 
     def __init__(self, problem: Problem, true: Array, methods: dict[str, int]) -> None:

@@ -10,13 +10,13 @@ from typing import Any
 
 from deductdb.errors import ConstraintError, ProgramError
 from deductdb.library.arguments import as_text
-from deductdb.markov.arguments import Names, as_evidence, as_model
-from deductdb.markov.grounding.problem import open_predicates, pose, with_constants_of
+from deductdb.markov.arguments import MARGINAL_METHODS, Names, Settings, as_evidence, as_model
+from deductdb.markov.inference.problem import build_problem, open_predicates, with_constants_of
 from deductdb.markov.inference.solve import marginals
 from deductdb.markov.inference.workers import Workers
 from deductdb.markov.language.evidence import Evidence
 from deductdb.markov.language.formulas import (
-    Atom,
+    AtomicFormula,
     Connective,
     Formula,
     Not,
@@ -25,9 +25,8 @@ from deductdb.markov.language.formulas import (
     free_variables,
     walk,
 )
-from deductdb.markov.language.model import Model, Signature, Statement
+from deductdb.markov.language.model import Model, Signature, WeightedFormula
 from deductdb.markov.language.reader import parse_formula
-from deductdb.markov.settings import MARGINAL_METHODS, Settings
 
 
 def probability(
@@ -48,20 +47,24 @@ def probability(
     model, evidence = as_model(model), as_evidence(evidence)
     texts = {"formula": formula} | ({} if given is None else {"condition": given})
     statements = [_ground_statement(what, text, model) for what, text in texts.items()]
-    atoms = [node for s in statements for node in walk(s.formula) if isinstance(node, Atom)]
+    atoms = [
+        node for s in statements for node in walk(s.formula) if isinstance(node, AtomicFormula)
+    ]
     opened = open_predicates(model, evidence, [atom.name for atom in atoms], open, closed)
     model, notes = with_constants_of(atoms, model, evidence)
-    definer = _Definer(model)
-    asked, *conditions = (definer.atom_for(s.formula, s) for s in statements)
-    opened += [name for name in definer.signatures if name not in model.signatures]
-    model = replace(model, signatures=definer.signatures, statements=definer.statements)
-    assumed = [Statement(atom, {}, hard=True) for atom in conditions]
+    encoder = _TseitinEncoder(model)
+    asked, *conditions = (encoder.atom_for(s.formula, s) for s in statements)
+    opened += [name for name in encoder.signatures if name not in model.signatures]
+    model = replace(model, signatures=encoder.signatures, statements=encoder.statements)
+    assumed = [WeightedFormula(atom, {}, hard=True) for atom in conditions]
     try:
         conditioned = replace(model, statements=[*model.statements, *assumed])
-        answer = marginals(pose(conditioned, evidence, [asked], opened, True, workers), workers)
+        answer = marginals(
+            build_problem(conditioned, evidence, [asked], opened, True, workers), workers
+        )
     except ConstraintError:
         # This raises the contradiction if it is there without the condition.
-        pose(model, evidence, [asked], opened, True, workers)
+        build_problem(model, evidence, [asked], opened, True, workers)
         message = "the condition has probability 0: the evidence and the hard formulas exclude it"
         raise ConstraintError(message, statements[-1].position) from None
     for note in (*notes, *answer.notes):
@@ -69,35 +72,35 @@ def probability(
     return float(answer.probabilities[0])
 
 
-def _ground_statement(what: str, text: str, model: Model) -> Statement:
+def _ground_statement(what: str, text: str, model: Model) -> WeightedFormula:
     formula, position = parse_formula(as_text(f"the {what}", text), f"<{what}>")
     if free := free_variables(formula):
         hint = "give a constant, which starts with a capital, or use EXIST or FORALL"
         raise ProgramError(f"the variable {free[0]} is free", position, hint)
-    if any(isinstance(node, Atom) and node.either_sign for node in walk(formula)):
+    if any(isinstance(node, AtomicFormula) and node.either_sign for node in walk(formula)):
         raise ProgramError("* stands for two formulas, and this must be one", position)
-    return Statement(formula, model.variable_types(formula), hard=True, position=position)
+    return WeightedFormula(formula, model.variable_types(formula), hard=True, position=position)
 
 
-class _Definer:
-    """Names nested parts too, so that the clauses stay as few as the operators."""
+class _TseitinEncoder:
+    """Defines an atom for each subformula, so that the CNF is linear in the size of a formula."""
 
     def __init__(self, model: Model) -> None:
         self.signatures = dict(model.signatures)
         self.statements = list(model.statements)
 
-    def atom_for(self, formula: Formula, whole: Statement) -> Atom:
+    def atom_for(self, formula: Formula, whole: WeightedFormula) -> AtomicFormula:
         if isinstance(formula, Connective):
             formula = replace(formula, parts=tuple(self._literal(p, whole) for p in formula.parts))
         elif isinstance(formula, Quantified | Not):
             formula = replace(formula, body=self._literal(formula.body, whole))
         names = free_variables(formula)
-        atom = Atom(f"formula#{len(self.signatures)}", tuple(map(Var, names)))
+        atom = AtomicFormula(f"formula#{len(self.signatures)}", tuple(map(Var, names)))
         self.signatures[atom.name] = Signature(atom.name, tuple(whole.types[n] for n in names))
         self.statements.append(replace(whole, formula=Connective("<=>", (atom, formula))))
         return atom
 
-    def _literal(self, formula: Formula, whole: Statement) -> Formula:
+    def _literal(self, formula: Formula, whole: WeightedFormula) -> Formula:
         if isinstance(formula, Not):
             return Not(self._literal(formula.body, whole))
         compound = isinstance(formula, Connective | Quantified)

@@ -1,4 +1,4 @@
-"""Finds the components that can be solved exactly, and solves them."""
+"""Plans variable elimination for the components of low treewidth, and runs it."""
 
 import heapq
 import math
@@ -7,20 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from deductdb.markov.arrays import Array, Matrix, matrix, owners, starts
-from deductdb.markov.inference.graph import Graph
+from deductdb.markov.inference.graph import FactorGraph
 from deductdb.markov.inference.kernels.elimination import Buckets, eliminate
 from deductdb.markov.inference.workers import Workers
 
 QUICK = 2**21
 LARGEST = 2**26
-"""Budgets: the entries of all of one component's tables."""
+"""Budgets for one component, in table entries."""
 _PER_VARIABLE = 256
 """Added to a budget, so that a long chain or tree still fits."""
 
 
 @dataclass(frozen=True, slots=True)
-class Solution:
-    """See `eliminate`."""
+class ExactSolution:
+    """The results of `kernels.elimination.eliminate`, which describes them."""
 
     log_totals: Array
     slots: Array
@@ -29,11 +29,11 @@ class Solution:
 
 
 class Elimination:
-    def __init__(self, graph: Graph, budget: int) -> None:
+    def __init__(self, graph: FactorGraph, budget: int) -> None:
         sizes = np.diff(graph.first_slot).tolist()
         first = graph.first_variable.tolist()
         self.possible = _may_fit(graph, budget)
-        """For each component."""
+        """Whether each component fits the budget."""
         neighbours = _neighbours(graph, self.possible)
         scopes = [[variable] for variable in range(len(sizes))]
         for component in np.flatnonzero(self.possible & (np.diff(first) > 1)).tolist():
@@ -49,8 +49,8 @@ class Elimination:
             starts(np.array([math.prod([sizes[v] for v in scope]) for scope in scopes], np.int64)),
         )
 
-    def solve(self, graph: Graph, workers: Workers, maximise: bool = False) -> Solution:
-        """The components that are not possible get zeros."""
+    def solve(self, graph: FactorGraph, workers: Workers, maximise: bool = False) -> ExactSolution:
+        """The results are zero for the components that do not fit the budget."""
         results = (
             np.zeros(len(self.possible)),
             np.zeros(len(graph.variable)),
@@ -62,10 +62,10 @@ class Elimination:
             lambda share: eliminate(graph, self._buckets, share, maximise, results, workers.stop),
             np.array_split(components, min(len(components), 4 * workers.threads) or 1),
         )
-        return Solution(*results)
+        return ExactSolution(*results)
 
 
-def _may_fit(graph: Graph, budget: int) -> Array:
+def _may_fit(graph: FactorGraph, budget: int) -> Array:
     """Rules out the components in which one clause alone needs too large a table."""
     pairs = _incidence(graph)
     bits = pairs @ np.log2(np.diff(graph.first_slot))
@@ -74,19 +74,19 @@ def _may_fit(graph: Graph, budget: int) -> Array:
     return ~np.isin(np.arange(len(allowed)), component[bits > allowed[component]])
 
 
-def _incidence(graph: Graph) -> Matrix:
+def _incidence(graph: FactorGraph) -> Matrix:
     shape = (len(graph.weight), len(graph.first_slot) - 1)
     return matrix(owners(graph.first_literal), graph.variable[graph.literals >> 1], shape, True)
 
 
-def _neighbours(graph: Graph, wanted: Array) -> Matrix:
-    """Each variable of the wanted components is among its own."""
+def _neighbours(graph: FactorGraph, wanted: Array) -> Matrix:
+    """The adjacency matrix of the variables in the wanted components, with self-loops."""
     pairs = _incidence(graph)[wanted[owners(graph.first_clause)]]
     return (pairs.T @ pairs).tocsr()
 
 
 def _order(neighbours: Matrix, variables: range, sizes: list[int], budget: int) -> list[list[int]]:
-    """The scopes of an elimination by least degree, or none if it goes over the budget."""
+    """The scope of each step of a min-degree elimination, or none if it exceeds the budget."""
     bounds = neighbours.indptr[variables.start : variables.stop + 1].tolist()
     # Some separator has at least half the mean degree.
     if (bounds[-1] - bounds[0]) / len(variables) / 2 > math.log2(budget):

@@ -1,9 +1,9 @@
-"""A network as the kernels take it: variables with several values, component by component.
+"""The ground network as a factor graph in flat arrays, which is what the kernels take.
 
-An atom is a variable with two values, and a `!` block is one with a value for each of its atoms,
-so no state can break a block. A *slot* is one value of one variable, and a state is the slot that
-each variable is at. Literal 2s + 1 says that slot s is taken, and 2s that it is not. At most one
-literal of a clause is true for any one variable.
+An atom is a binary variable. A `!` block of mutually exclusive atoms is one variable with a value
+for each atom, so no state can violate it. A *slot* is one value of one variable, and a *state*
+gives the slot of each variable. Literal 2s + 1 says that slot s is taken, and 2s that it is not. At
+most one literal of a clause is true for any one variable.
 """
 
 from dataclasses import dataclass
@@ -24,17 +24,19 @@ from deductdb.markov.arrays import (
 from deductdb.markov.grounding.network import Network
 
 
-class Graph(NamedTuple):
+class FactorGraph(NamedTuple):
+    """Sorted by component. Each `first_` array holds CSR offsets, so it ends with the total."""
+
     first_variable: Array
-    """Of each component. Each array that is named `first` ends with the total."""
+    """Indexed by component, as is `first_clause`."""
     first_clause: Array
     first_slot: Array
     variable: Array
-    """Of each slot."""
+    """The variable of each slot."""
     first_literal: Array
     literals: Array
     first_use: Array
-    """Of each literal, in `uses`."""
+    """Indexed by literal: offsets into `uses`, which lists the clauses that contain it."""
     uses: Array
     weight: Array
     """1 for a hard clause."""
@@ -42,11 +44,13 @@ class Graph(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
-    graph: Graph
+class GraphLayout:
+    """A factor graph, and where the atoms and clauses of its ground network are in it."""
+
+    graph: FactorGraph
     network: Network
     slots: Array
-    """Where each atom of the network is true."""
+    """For each atom of the network, the slot in which it is true."""
     clauses: Array
     """The network's row for each clause of the graph."""
 
@@ -59,7 +63,7 @@ class Layout:
         return labels
 
     def state(self, values: Array) -> Array:
-        """Of the truth of each atom."""
+        """The state for a truth value of each atom."""
         state = self.graph.first_slot[:-1].copy()
         taken = self.slots[values]
         state[self.graph.variable[taken]] = taken
@@ -69,24 +73,24 @@ class Layout:
         values: Array = state[self.graph.variable[self.slots]] == self.slots
         return values
 
-    def weighted(self, weights: Array) -> Graph:
+    def weighted(self, weights: Array) -> FactorGraph:
         """The graph with another weight for each of its soft clauses."""
         return self.graph._replace(weight=np.where(self.graph.hard, 1.0, weights))
 
 
-def true_literals(graph: Graph, state: Array) -> Array:
+def true_literals(graph: FactorGraph, state: Array) -> Array:
     slots = graph.literals >> 1
     true: Array = (state[graph.variable[slots]] == slots) == (graph.literals & 1)
     return true
 
 
-def support(graph: Graph, state: Array) -> Array:
+def support(graph: FactorGraph, state: Array) -> Array:
     """How many literals of each clause are true."""
     clauses = owners(graph.first_literal)
     return np.bincount(clauses[true_literals(graph, state)], minlength=len(graph.weight))
 
 
-def lay_out(network: Network) -> Layout:
+def build_graph(network: Network) -> GraphLayout:
     exclusive = network.exclusive
     variable, in_block = _variables(network, exclusive)
     rows, clauses = _normalised(network.literals, variable, ~exclusive)
@@ -117,8 +121,10 @@ def lay_out(network: Network) -> Layout:
         uses.indices,
     )
     weight = np.where(hard, 1.0, network.weights[clauses])
-    graph = Graph._make([*(a.astype(np.int32) for a in integers), weight, hard.astype(np.uint8)])
-    return Layout(graph, network, slots, clauses)
+    graph = FactorGraph._make(
+        [*(a.astype(np.int32) for a in integers), weight, hard.astype(np.uint8)]
+    )
+    return GraphLayout(graph, network, slots, clauses)
 
 
 def _variables(network: Network, exclusive: Array) -> tuple[Array, Array]:
@@ -132,7 +138,7 @@ def _variables(network: Network, exclusive: Array) -> tuple[Array, Array]:
 
 
 def _normalised(rows: Matrix, variable: Array, wanted: Array) -> tuple[Matrix, Array]:
-    """The wanted clauses that can be false, without literals that others imply, and their places.
+    """The wanted clauses without tautologies or redundant literals, and their row numbers.
 
     Within a block, `!a v !b` always holds, and `!a v b` is `!a`.
     """

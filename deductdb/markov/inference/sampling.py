@@ -1,4 +1,4 @@
-"""Marginals by several Markov chains, run until they agree."""
+"""Marginals by Markov chain Monte Carlo, with several chains run until they agree."""
 
 import math
 from dataclasses import dataclass
@@ -6,41 +6,41 @@ from dataclasses import dataclass
 import numpy as np
 
 from deductdb.markov.arrays import Array, owners
-from deductdb.markov.inference.graph import Graph
+from deductdb.markov.inference.graph import FactorGraph
 from deductdb.markov.inference.kernels.chain import Chain
 from deductdb.markov.inference.kernels.mcsat import new_scratch
 from deductdb.markov.inference.kernels.sweeps import run_sweeps
-from deductdb.markov.inference.search import random_start
+from deductdb.markov.inference.local_search import random_start
 from deductdb.markov.inference.workers import Workers
 
 CHAINS = 8
 
 _FIRST_SWEEPS = 128
 _T_95 = 2.365
-"""Student's t for 95% confidence, from as many chains."""
+"""Student's t for a 95% interval from the means of `CHAINS` chains."""
 _DEFAULT_WORK = 10**9
-"""Of a round, in updates of a variable. That is a minute or two."""
+"""The most updates of a variable in one round, which take a minute or two."""
 _LITERALS_PER_UPDATE = 20
 _DEFAULT_SAMPLES = (2**12, 2**22)
 _MAX_TEMPERED = 200
-"""In a component with more variables, replicas would seldom trade places."""
+"""The largest component for parallel tempering. Larger replicas would seldom swap."""
 _MAX_RUNGS = 16
 _WEAK = 3.0
-"""Gibbs sampling mixes well where no variable's clauses with others weigh more in all."""
+"""Gibbs sampling mixes well where `coupling` is at most this."""
 _LIGHT = 1.5
 
 
 @dataclass(frozen=True, slots=True)
-class Estimate:
+class SampledMarginals:
     slots: Array
     errors: Array
-    """Of each slot, with 95% confidence."""
+    """The half-width of each slot's 95% confidence interval."""
     samples: int
-    """The most that the estimate of any component rests on."""
+    """The largest number of samples behind the estimate of any component."""
 
 
-def coupling(graph: Graph) -> Array:
-    """For each component, the most soft weight that ties one variable to others."""
+def coupling(graph: FactorGraph) -> Array:
+    """For each component, the largest total weight of one variable's soft non-unit clauses."""
     lengths = np.diff(graph.first_literal)
     weights = np.repeat(np.abs(graph.weight) * (graph.hard == 0) * (lengths > 1), lengths)
     count = len(graph.first_slot) - 1
@@ -48,15 +48,15 @@ def coupling(graph: Graph) -> Array:
     return np.maximum.reduceat(totals, graph.first_variable[:-1])
 
 
-def has_hard_clauses(graph: Graph) -> Array:
+def has_hard_clauses(graph: FactorGraph) -> Array:
     return _components_with(graph.hard, graph)
 
 
-def _components_with(clauses: Array, graph: Graph) -> Array:
+def _components_with(clauses: Array, graph: FactorGraph) -> Array:
     return np.bincount(owners(graph.first_clause), clauses, len(graph.first_clause) - 1) > 0
 
 
-def needs_walks(graph: Graph) -> Array:
+def needs_walks(graph: FactorGraph) -> Array:
     """The components for which MC-SAT is the better choice."""
     # A large component of many light clauses mixes no better with walks, which cost the most.
     heavy = (np.abs(graph.weight) > _LIGHT) & (np.diff(graph.first_literal) > 1)
@@ -66,19 +66,19 @@ def needs_walks(graph: Graph) -> Array:
     return needed
 
 
-def _ladder(variables: int, strength: float) -> Array:
-    """Factors for the weights, from 1 down to where they are weak."""
+def _inverse_temperatures(variables: int, strength: float) -> Array:
+    """The ladder for parallel tempering, from 1 down to where the coupling is weak."""
     if variables > _MAX_TEMPERED or strength <= 2 * _WEAK:
         return np.ones(1)
     steps = math.log(strength / _WEAK) / math.log(1 + 4 / math.sqrt(variables))
     return np.geomspace(1, _WEAK / strength, min(1 + math.ceil(steps), _MAX_RUNGS))
 
 
-class _Sampler:
+class _TemperedChain:
     """One chain, with its replicas."""
 
     def __init__(
-        self, graph: Graph, start: Array, ladders: dict[int, Array], workers: Workers
+        self, graph: FactorGraph, start: Array, ladders: dict[int, Array], workers: Workers
     ) -> None:
         rungs = max(map(len, ladders.values()))
         self.graph, self.ladders, self.workers = graph, ladders, workers
@@ -101,8 +101,13 @@ class _Sampler:
 
 
 def sample(
-    graph: Graph, solution: Array, components: Array, walks: Array, wanted: Array, workers: Workers
-) -> Estimate:
+    graph: FactorGraph,
+    solution: Array,
+    components: Array,
+    walks: Array,
+    wanted: Array,
+    workers: Workers,
+) -> SampledMarginals:
     """Samples each component until its `wanted` slots are close enough, or its samples run out.
 
     Each round is twice as long as the last, and all that came before it is burn-in. Half of the
@@ -110,14 +115,14 @@ def sample(
     """
     settings = workers.settings
     sizes, strengths = np.diff(graph.first_variable), coupling(graph)
-    ladders = {c: _ladder(sizes[c], strengths[c]) for c in components.tolist()}
+    ladders = {c: _inverse_temperatures(sizes[c], strengths[c]) for c in components.tolist()}
     work = sizes + np.diff(graph.first_literal[graph.first_clause]) // _LITERALS_PER_UPDATE
     work[components] *= [len(ladder) for ladder in ladders.values()]
     slot_components = owners(graph.first_variable)[graph.variable]
 
-    def start(chain: int) -> _Sampler:
+    def start(chain: int) -> _TemperedChain:
         state = random_start(graph, solution, components, chain % 2 == 0, workers, chain)
-        return _Sampler(graph, state, ladders, workers)
+        return _TemperedChain(graph, state, ladders, workers)
 
     def advance(chain: int) -> Array:
         workers.seed(chain, round_number)
@@ -148,4 +153,4 @@ def sample(
         settings.report(
             f"sampling: {sweeps * CHAINS:,} samples, error {errors[wanted].max(initial=0):.4f}"
         )
-    return Estimate(means, errors, sweeps * CHAINS)
+    return SampledMarginals(means, errors, sweeps * CHAINS)

@@ -1,23 +1,30 @@
-"""Probabilities, and the most probable world."""
+"""Marginal and MAP inference, which choose a method for each connected component."""
 
 from typing import Any
 
 import numpy as np
 
 from deductdb.errors import LimitError
-from deductdb.markov.arguments import Names, as_evidence, as_list_text, as_model
+from deductdb.markov.arguments import (
+    MARGINAL_METHODS,
+    SEARCH_METHODS,
+    Names,
+    Settings,
+    as_evidence,
+    as_list_text,
+    as_model,
+)
 from deductdb.markov.arrays import Array
-from deductdb.markov.grounding.problem import Problem, open_predicates, pose
 from deductdb.markov.grounding.world import TRUE, UNKNOWN
 from deductdb.markov.inference.answers import Marginals, MostProbable
 from deductdb.markov.inference.exact import LARGEST, QUICK, Elimination
+from deductdb.markov.inference.local_search import best_state, variables_of
+from deductdb.markov.inference.problem import Problem, build_problem, open_predicates
 from deductdb.markov.inference.sampling import has_hard_clauses, needs_walks, sample
-from deductdb.markov.inference.search import best_state, variables_of
 from deductdb.markov.inference.workers import Workers
 from deductdb.markov.language.evidence import Evidence
 from deductdb.markov.language.model import Model
 from deductdb.markov.language.reader import parse_queries
-from deductdb.markov.settings import MARGINAL_METHODS, SEARCH_METHODS, Settings
 
 
 def infer(
@@ -35,7 +42,9 @@ def infer(
     Atoms that the evidence decides are left out, unless they are named in full or `known` is true.
     """
     workers = Workers(Settings.of(settings, MARGINAL_METHODS))
-    return marginals(_pose(model, evidence, query, open, closed, known, workers), workers)
+    return marginals(
+        _checked_problem(model, evidence, query, open, closed, known, workers), workers
+    )
 
 
 def most_probable(
@@ -50,7 +59,7 @@ def most_probable(
 ) -> MostProbable:
     """The atoms of the query that are true in the most probable world that was found."""
     workers = Workers(Settings.of(settings, SEARCH_METHODS))
-    problem = _pose(model, evidence, query, open, closed, known, workers)
+    problem = _checked_problem(model, evidence, query, open, closed, known, workers)
     graph, state = problem.layout.graph, problem.solution
     exact, elimination = _exact_components(problem, workers.settings)
     if elimination:
@@ -93,7 +102,7 @@ def marginals(problem: Problem, workers: Workers) -> Marginals:
     return Marginals(problem, probabilities, methods, error, error <= settings.error)
 
 
-def _pose(
+def _checked_problem(
     model: Model,
     evidence: Evidence | None,
     query: Names,
@@ -105,7 +114,7 @@ def _pose(
     model, evidence = as_model(model), as_evidence(evidence)
     queries = parse_queries(as_list_text("the query", query), model)
     names = open_predicates(model, evidence, [atom.name for atom in queries], open, closed)
-    return pose(model, evidence, queries, names, known, workers)
+    return build_problem(model, evidence, queries, names, known, workers)
 
 
 def _exact_components(problem: Problem, settings: Settings) -> tuple[Array, Elimination | None]:

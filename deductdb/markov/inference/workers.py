@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from deductdb.markov.arguments import Settings
 from deductdb.markov.inference.kernels.chain import seed_generator
-from deductdb.markov.settings import Settings
 from deductdb.options import available_cores
 
 _Task = TypeVar("_Task")

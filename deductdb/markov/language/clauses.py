@@ -1,4 +1,4 @@
-"""Formulas to clauses."""
+"""Expands `+x` and `*P`, and converts formulas to conjunctive normal form (CNF)."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import chain, product
 
 from deductdb.errors import LimitError
-from deductdb.markov.grounding.world import domains_of
 from deductdb.markov.language.evidence import Evidence
 from deductdb.markov.language.formulas import (
-    Atom,
+    AtomicFormula,
     Comparison,
     Connective,
     Const,
@@ -25,35 +24,35 @@ from deductdb.markov.language.formulas import (
     variables,
     walk,
 )
-from deductdb.markov.language.model import Model, Signature, Statement
+from deductdb.markov.language.model import Model, Signature, WeightedFormula, domains_of
 from deductdb.values.compare import COMPARISONS
 from deductdb.values.kinds import Value
 
 MAX_CLAUSES = 20_000
-"""Of one formula."""
+"""The most clauses that one formula may have."""
 MAX_EXPANSIONS = 2_000_000
-"""The formulas that `+x` and `*P` may make of one."""
+"""The most formulas that `+x` and `*P` may expand one formula into."""
 
 Domains = Mapping[str, Sequence[Value]]
 
 
 @dataclass(frozen=True, slots=True)
-class Literal:
-    atom: Atom | Comparison
+class CnfLiteral:
+    atom: AtomicFormula | Comparison
     positive: bool
     existential: tuple[str, ...] = ()
-    """It stands for a disjunction over all the constants of these variables."""
+    """Its existentially quantified variables. It stands for the disjunction over their values."""
 
 
 @dataclass(frozen=True, slots=True)
-class Clause:
-    literals: tuple[Literal, ...]
+class CnfClause:
+    literals: tuple[CnfLiteral, ...]
     types: Mapping[str, str]
-    statement: Statement
+    statement: WeightedFormula
     share: float = 1.0
-    """Its part of the statement's weight."""
+    """Its fraction of the formula's weight."""
     exclusive: bool = False
-    """At most one of the literals of each grounding is true, too."""
+    """Whether it comes from `!`, so that exactly one literal of each grounding is true."""
 
 
 def expanded(model: Model, databases: Iterable[Evidence]) -> Model:
@@ -62,14 +61,14 @@ def expanded(model: Model, databases: Iterable[Evidence]) -> Model:
     return replace(model, statements=[e for s in model.statements for e in _expand(s, domains)])
 
 
-def _expand(statement: Statement, domains: Domains) -> Iterator[Statement]:
+def _expand(statement: WeightedFormula, domains: Domains) -> Iterator[WeightedFormula]:
     """A statement for each constant of each `+x`, and for each sign of each `*P`."""
     nodes = list(walk(statement.formula))
     marked = {node.name for node in nodes if isinstance(node, Var) and node.per_constant}
     names = [name for name in free_variables(statement.formula) if name in marked]
     if statement.hard:
         names = []
-    stars = sum(isinstance(node, Atom) and node.either_sign for node in nodes)
+    stars = sum(isinstance(node, AtomicFormula) and node.either_sign for node in nodes)
     if not names and not stars:
         yield statement
         return
@@ -85,8 +84,8 @@ def _expand(statement: Statement, domains: Domains) -> Iterator[Statement]:
 
 
 def _with_signs(formula: Formula, signs: Iterator[bool]) -> Formula:
-    def sign(leaf: Atom | Comparison, _: frozenset[str]) -> Formula:
-        if not isinstance(leaf, Atom) or not leaf.either_sign:
+    def sign(leaf: AtomicFormula | Comparison, _: frozenset[str]) -> Formula:
+        if not isinstance(leaf, AtomicFormula) or not leaf.either_sign:
             return leaf
         plain = replace(leaf, either_sign=False)
         return plain if next(signs) else Not(plain)
@@ -94,31 +93,34 @@ def _with_signs(formula: Formula, signs: Iterator[bool]) -> Formula:
     return map_leaves(formula, sign)
 
 
-def clauses_of(statement: Statement, domains: Domains) -> list[Clause]:
+def clauses_of(statement: WeightedFormula, domains: Domains) -> list[CnfClause]:
     """The distinct clauses that are not always true. They share the weight equally."""
     free = free_variables(statement.formula)
     if statement.hard and not all(domains[statement.types[name]] for name in free):
         return []
-    converter = _Converter(statement, domains)
+    converter = _CnfConverter(statement, domains)
     bodies = converter.convert(statement.formula, True, {})
-    return [Clause(body, converter.types, statement, 1 / len(bodies)) for body in bodies]
+    return [CnfClause(body, converter.types, statement, 1 / len(bodies)) for body in bodies]
 
 
-def exactly_one(signature: Signature) -> Clause:
+def exactly_one(signature: Signature) -> CnfClause:
+    """The hard clause that the `!` arguments of a declaration stand for."""
     types = {f"x{place + 1}": name for place, name in enumerate(signature.types)}
-    atom = Atom(signature.name, tuple(map(Var, types)))
+    atom = AtomicFormula(signature.name, tuple(map(Var, types)))
     names = tuple(f"x{place + 1}" for place in signature.exclusive)
-    statement = Statement(Quantified(True, names, atom), types, None, True, signature.position)
-    return Clause((Literal(atom, True, names),), types, statement, exclusive=True)
+    statement = WeightedFormula(
+        Quantified(True, names, atom), types, None, True, signature.position
+    )
+    return CnfClause((CnfLiteral(atom, True, names),), types, statement, exclusive=True)
 
 
-_Body = tuple[Literal, ...]
+_Body = tuple[CnfLiteral, ...]
 
 
-class _Converter:
-    """No bodies is true, and an empty body is false."""
+class _CnfConverter:
+    """A CNF is a list of clauses: the empty list is true, and the empty clause is false."""
 
-    def __init__(self, statement: Statement, domains: Domains) -> None:
+    def __init__(self, statement: WeightedFormula, domains: Domains) -> None:
         self.statement = statement
         self.domains = domains
         self.types = dict(statement.types)
@@ -146,7 +148,7 @@ class _Converter:
         match formula, arguments:
             case Comparison(name), (Const(one), Const(other)):
                 return [] if bool(COMPARISONS[name](one, other)) == positive else [()]
-        return [(Literal(replace(formula, arguments=arguments), positive),)]
+        return [(CnfLiteral(replace(formula, arguments=arguments), positive),)]
 
     def _quantified(
         self, formula: Quantified, positive: bool, values: dict[str, Term]
@@ -160,7 +162,7 @@ class _Converter:
             return bodies
         domains = [self.domains[self.types[name]] for name in names]
         if len(bodies) == 1 and all(domains) and outer.issuperset(universal_variables(bodies[0])):
-            # The disjunction can stay unwritten, for the engine to list.
+            # The existential stays in the literal, and is expanded during grounding.
             return [tuple(_existential(literal, fresh.values()) for literal in bodies[0])]
         self._check_count(math.prod(map(len, domains)))
         return self._any(
@@ -175,7 +177,7 @@ class _Converter:
         return fresh
 
     def _all(self, parts: Iterable[list[_Body]]) -> list[_Body]:
-        distinct: dict[frozenset[Literal], _Body] = {}
+        distinct: dict[frozenset[CnfLiteral], _Body] = {}
         for body in chain.from_iterable(parts):
             distinct.setdefault(frozenset(body), body)
             self._check_count(len(distinct))
@@ -191,7 +193,7 @@ class _Converter:
             [tuple(body)]
             for body in joined
             if not any(
-                not literal.existential and Literal(literal.atom, not literal.positive) in body
+                not literal.existential and CnfLiteral(literal.atom, not literal.positive) in body
                 for literal in body
             )
         )
@@ -210,6 +212,6 @@ def universal_variables(body: _Body) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _existential(literal: Literal, names: Iterable[str]) -> Literal:
+def _existential(literal: CnfLiteral, names: Iterable[str]) -> CnfLiteral:
     used = variables(literal.atom)
     return replace(literal, existential=(*literal.existential, *(n for n in names if n in used)))

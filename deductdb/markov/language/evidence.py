@@ -15,15 +15,15 @@ _TRUTH_NAMES = {True: "true", False: "false", None: "unknown"}
 
 @dataclass(slots=True)
 class Evidence:
-    """`a | b` is the evidence of both."""
+    """A database in the sense of Markov logic. `a | b` is the union of two."""
 
     name: str = "the evidence"
     atoms: dict[str, dict[Row, Truth]] = field(default_factory=dict)
     """A predicate that is here has evidence, even if it has no rows."""
     functions: dict[str, list[Row]] = field(default_factory=dict)
-    """The arguments, then the result."""
+    """For each function, rows of its arguments followed by its result."""
     first_uses: dict[tuple[str, int, bool], Position | None] = field(default_factory=dict)
-    """For each name, arity and whether it is a function: where a misuse is to be shown."""
+    """The first position of each (name, arity, is a function), for errors against the model."""
 
     def add_atom(self, name: str, row: Row, truth: Truth, position: Position | None = None) -> None:
         self.first_uses.setdefault((name, len(row), False), position)

@@ -42,7 +42,7 @@ Term = Var | Const | Apply
 
 
 @dataclass(frozen=True, slots=True)
-class Atom:
+class AtomicFormula:
     name: str
     arguments: tuple[Term, ...]
     either_sign: bool = False
@@ -74,12 +74,12 @@ class Quantified:
     body: "Formula"
 
 
-Formula = Atom | Comparison | Not | Connective | Quantified
+Formula = AtomicFormula | Comparison | Not | Connective | Quantified
 
 
 def children(node: Formula | Term) -> Sequence[Formula | Term]:
     match node:
-        case Atom() | Comparison() | Apply():
+        case AtomicFormula() | Comparison() | Apply():
             return node.arguments
         case Not() | Quantified():
             return (node.body,)
@@ -117,10 +117,10 @@ def substitute_term(term: Term, values: dict[str, Term]) -> Term:
 
 def map_leaves(
     formula: Formula,
-    change: Callable[[Atom | Comparison, frozenset[str]], Formula],
+    change: Callable[[AtomicFormula | Comparison, frozenset[str]], Formula],
     bound: frozenset[str] = frozenset(),
 ) -> Formula:
-    """Changes atoms and comparisons from left to right, each with its quantified variables."""
+    """Maps atoms and comparisons from left to right, each with its quantified variables."""
     match formula:
         case Not(body):
             return Not(map_leaves(body, change, bound))
@@ -134,7 +134,7 @@ def map_leaves(
 def substitute(formula: Formula, values: dict[str, Term]) -> Formula:
     """Replaces free variables."""
 
-    def change(leaf: Atom | Comparison, bound: frozenset[str]) -> Formula:
+    def change(leaf: AtomicFormula | Comparison, bound: frozenset[str]) -> Formula:
         free = {name: term for name, term in values.items() if name not in bound}
         return replace(leaf, arguments=tuple(substitute_term(t, free) for t in leaf.arguments))
 
@@ -173,7 +173,7 @@ def show_term(term: Term, nested: bool = False) -> str:
 def show_formula(formula: Formula, binding: int = -1) -> str:
     """The text, in brackets unless it binds more tightly than `CONNECTIVES[binding]`."""
     match formula:
-        case Atom(name, arguments, either_sign):
+        case AtomicFormula(name, arguments, either_sign):
             return "*" * either_sign + show_call(name, [show_term(term) for term in arguments])
         case Not(body):
             return "!" + show_formula(body, len(CONNECTIVES))

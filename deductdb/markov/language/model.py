@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 
+from deductdb.analysis.hints import counted, did_you_mean
 from deductdb.errors import Position, ProgramError
 from deductdb.files.exporting import output_file
 from deductdb.library.arguments import as_path
@@ -12,7 +12,7 @@ from deductdb.markov.language.evidence import Evidence
 from deductdb.markov.language.formulas import (
     ARITHMETIC,
     Apply,
-    Atom,
+    AtomicFormula,
     Comparison,
     Const,
     Formula,
@@ -24,6 +24,7 @@ from deductdb.markov.language.formulas import (
     show_ground,
     walk,
 )
+from deductdb.values.compare import sort_key
 from deductdb.values.kinds import Value
 
 
@@ -34,7 +35,7 @@ class Signature:
     name: str
     types: tuple[str, ...]
     exclusive: tuple[int, ...] = ()
-    """The places marked `!`. Exactly one filling of them is true for each filling of the rest."""
+    """The arguments marked `!`. Their values are mutually exclusive and exhaustive."""
     is_function: bool = False
     position: Position | None = field(default=None, compare=False, repr=False)
 
@@ -46,7 +47,9 @@ class Signature:
 
 
 @dataclass(frozen=True, slots=True)
-class Statement:
+class WeightedFormula:
+    """A formula of a model. Its weight is None if it is hard, or is still to be learned."""
+
     formula: Formula
     types: Mapping[str, str]
     """The type of each variable."""
@@ -64,9 +67,9 @@ class Model:
     """`str(model)` is the text of its `.mln` file."""
 
     signatures: Mapping[str, Signature]
-    statements: Sequence[Statement]
+    statements: Sequence[WeightedFormula]
     constants: Mapping[str, Sequence[Value]]
-    """Those that the declarations of types list."""
+    """The constants that type declarations list."""
     function_values: Evidence = field(default_factory=Evidence)
 
     @property
@@ -75,9 +78,8 @@ class Model:
 
     def signature(self, name: str, position: Position | None = None) -> Signature:
         if name not in self.signatures:
-            hint = (
-                nearest(name, self.signatures) or f"declare it in the model, as in {name}(person)"
-            )
+            declare = f"declare it in the model, as in {name}(person)"
+            hint = did_you_mean(name, self.signatures) or declare
             raise ProgramError(f"{name} is not declared", position, hint)
         return self.signatures[name]
 
@@ -95,14 +97,16 @@ class Model:
             kind = "function" if is_function else "predicate"
             raise ProgramError(f"{name} is not a {kind}", position, declared)
         if arity != (expected := len(signature.types) - is_function):
-            count = "1 argument" if expected == 1 else f"{expected} arguments"
+            count = counted(expected, "argument")
             raise ProgramError(f"{name} takes {count}, not {arity}", position, declared)
         return signature
 
     def typed_terms(self, formula: Formula) -> Iterator[tuple[Term, str]]:
         """Each argument of a predicate or a function, with the type of its place."""
         for node in walk(formula):
-            if isinstance(node, Atom) or (isinstance(node, Apply) and node.name not in ARITHMETIC):
+            if isinstance(node, AtomicFormula) or (
+                isinstance(node, Apply) and node.name not in ARITHMETIC
+            ):
                 arity, is_function = len(node.arguments), isinstance(node, Apply)
                 signature = self.checked_signature(node.name, arity, is_function, node.position)
                 yield from zip(node.arguments, signature.types, strict=False)
@@ -154,8 +158,19 @@ class Model:
         return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
 
 
-def nearest(name: str, names: Iterable[str]) -> str | None:
-    """A hint at the name that was probably meant."""
-    by_lower_case = {known.lower(): known for known in names}
-    matches = get_close_matches(name.lower(), by_lower_case, 1)
-    return f"did you mean {by_lower_case[matches[0]]}?" if matches else None
+def domains_of(model: Model, databases: Iterable[Evidence]) -> dict[str, list[Value]]:
+    """The constants of each type, in order: all that the model or the evidence mentions."""
+    found: dict[str, set[Value]] = {name: set(values) for name, values in model.constants.items()}
+    for signature in model.signatures.values():
+        for name in signature.types:
+            found.setdefault(name, set())
+    for statement in model.statements:
+        for value, name in model.typed_constants(statement.formula):
+            found[name].add(value)
+    for evidence in (model.function_values, *databases):
+        for (name, arity, is_function), position in evidence.first_uses.items():
+            model.checked_signature(name, arity, is_function, position)
+        for name, rows in (*evidence.atoms.items(), *evidence.functions.items()):
+            for place, kind in enumerate(model.signatures[name].types):
+                found[kind].update(row[place] for row in rows)
+    return {name: sorted(values, key=sort_key) for name, values in found.items()}

@@ -11,7 +11,7 @@ from lark import Lark, Token, Tree, UnexpectedInput
 from deductdb.errors import Position, ProgramError, Source
 from deductdb.markov.language.formulas import (
     Apply,
-    Atom,
+    AtomicFormula,
     Comparison,
     Connective,
     Const,
@@ -80,7 +80,7 @@ def _tokens(node: Tree[Token]) -> Iterator[Token]:
             yield part
 
 
-class Builder:
+class FormulaBuilder:
     """Makes formulas and terms of the parse trees of one source."""
 
     def __init__(self, source: Source) -> None:
@@ -116,8 +116,10 @@ class Builder:
                 return Comparison(str(parts[1]), sides)
             case "call" | "name":
                 arguments = tuple(self.term(part, depth) for part in parts[1:])
-                return Atom(str(parts[0]), arguments, position=self.name_position(parts[0]))
-            case "either_sign" if isinstance(atom := self.formula(parts[0], depth), Atom):
+                return AtomicFormula(
+                    str(parts[0]), arguments, position=self.name_position(parts[0])
+                )
+            case "either_sign" if isinstance(atom := self.formula(parts[0], depth), AtomicFormula):
                 return replace(atom, either_sign=True)
         raise ProgramError("expected an atom or a comparison", self.position(node))
 

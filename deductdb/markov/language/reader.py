@@ -14,15 +14,15 @@ from deductdb.library.arguments import as_path, as_text
 from deductdb.markov.language.evidence import Evidence
 from deductdb.markov.language.formulas import (
     Apply,
-    Atom,
+    AtomicFormula,
     Comparison,
     Const,
     Formula,
     Var,
     walk,
 )
-from deductdb.markov.language.model import Model, Signature, Statement
-from deductdb.markov.language.parsing import Builder, bare_constant, parse
+from deductdb.markov.language.model import Model, Signature, WeightedFormula
+from deductdb.markov.language.parsing import FormulaBuilder, bare_constant, parse
 from deductdb.syntax.reader import read_source
 from deductdb.values.kinds import Row, Value
 
@@ -63,7 +63,7 @@ def _is_sqlite(path: Path) -> bool:
 
 
 def parse_evidence(text: str, name: str = "<evidence>") -> Evidence:
-    builder = Builder(Source(name, as_text("the evidence", text)))
+    builder = FormulaBuilder(Source(name, as_text("the evidence", text)))
     evidence = Evidence(name)
     for node in parse(builder.source, "evidence"):
         if isinstance(node, Token):
@@ -82,18 +82,20 @@ def parse_evidence(text: str, name: str = "<evidence>") -> Evidence:
 
 
 def parse_formula(text: str, name: str) -> tuple[Formula, Position]:
-    builder = Builder(Source(name, text.strip()))
+    builder = FormulaBuilder(Source(name, text.strip()))
     [node] = parse(builder.source, "single")
     return builder.formula(node), builder.position(node)
 
 
-def parse_queries(text: str, model: Model) -> list[Atom]:
+def parse_queries(text: str, model: Model) -> list[AtomicFormula]:
     """Atoms such as `Friends(x, Anna)`. A bare name stands for all the atoms of a predicate."""
-    builder = Builder(Source("<query>", text.strip()))
+    builder = FormulaBuilder(Source("<query>", text.strip()))
     atoms = []
     for node in parse(builder.source, "queries"):
         atom = builder.formula(node)
-        if not isinstance(atom, Atom) or any(isinstance(term, Apply) for term in atom.arguments):
+        if not isinstance(atom, AtomicFormula) or any(
+            isinstance(term, Apply) for term in atom.arguments
+        ):
             raise ProgramError("a query is a predicate or an atom", builder.position(node))
         if not atom.arguments:
             places = range(len(model.signature(atom.name, atom.position).types))
@@ -106,7 +108,7 @@ def parse_queries(text: str, model: Model) -> list[Atom]:
 def _model(sources: Sequence[Source]) -> Model:
     reader = _ModelReader()
     for source in sources:
-        builder = Builder(source)
+        builder = FormulaBuilder(source)
         for node in parse(source, "model"):
             getattr(reader, node.data)(builder, node)
     signatures = reader.signatures or _implied_signatures(reader.statements)
@@ -120,11 +122,11 @@ class _ModelReader:
 
     def __init__(self) -> None:
         self.signatures: dict[str, Signature] = {}
-        self.statements: list[Statement] = []
+        self.statements: list[WeightedFormula] = []
         self.constants: dict[str, list[Value]] = {}
         self.function_values = Evidence("the model")
 
-    def type_declaration(self, builder: Builder, node: Any) -> None:
+    def type_declaration(self, builder: FormulaBuilder, node: Any) -> None:
         name, *members = node.children
         if name.data != "name":
             raise ProgramError("expected the name of a type", builder.position(name))
@@ -137,14 +139,14 @@ class _ModelReader:
             else:
                 values.append(value)
 
-    def function_declaration(self, builder: Builder, node: Any) -> None:
+    def function_declaration(self, builder: FormulaBuilder, node: Any) -> None:
         result, name, *arguments = map(str, node.children)
         position = builder.name_position(node.children[1])
         signature = Signature(name, (*arguments, result), is_function=True, position=position)
         if self.signatures.setdefault(name, signature) != signature:
             raise ProgramError(f"{name} is already declared as {self.signatures[name]}", position)
 
-    def statement(self, builder: Builder, node: Any) -> None:
+    def statement(self, builder: FormulaBuilder, node: Any) -> None:
         weight, body, period = node.children
         position = builder.position(node)
         if weight and period:
@@ -160,7 +162,7 @@ class _ModelReader:
             self.function_values.add_values(value[0], [value[1]], position)
             return
         number = float(weight) if weight else None
-        self.statements.append(Statement(formula, {}, number, bool(period), position))
+        self.statements.append(WeightedFormula(formula, {}, number, bool(period), position))
 
     def _declare(self, node: Any, position: Position) -> bool:
         """A lone atom is a declaration where it is the first of its predicate."""
@@ -192,13 +194,13 @@ def _function_value(formula: Formula) -> tuple[str, Row] | None:
     return None
 
 
-def _implied_signatures(statements: Sequence[Statement]) -> dict[str, Signature]:
-    """For a model that declares nothing. Places with variables of one name have one type."""
+def _implied_signatures(statements: Sequence[WeightedFormula]) -> dict[str, Signature]:
+    """Infers signatures for a model without declarations: a variable name implies one type."""
     same_type = UnionFind()
-    first: dict[str, Atom] = {}
+    first: dict[str, AtomicFormula] = {}
     for statement in statements:
         for node in walk(statement.formula):
-            if isinstance(node, Atom):
+            if isinstance(node, AtomicFormula):
                 first.setdefault(node.name, node)
                 for place, term in enumerate(node.arguments):
                     if isinstance(term, Var):

@@ -1,5 +1,1 @@
-"""Weights from complete databases."""
-
-from deductdb.markov.learning.weights import learn
-
-__all__ = ["learn"]
+"""Learns the weights of formulas from complete databases."""

@@ -1,8 +1,8 @@
-"""The likelihood of the query predicates given the others.
+"""Discriminative learning: maximises the likelihood of the query predicates given the others.
 
-Its gradient is the expected count of each formula minus the count in the data. Where every
-component is small that is exact, and L-BFGS finds the best weights. Otherwise chains that persist
-from step to step estimate it and its derivative, for damped Newton steps.
+The gradient is the difference between each formula's expected count and its count in the data.
+Where every component is small that is exact, and L-BFGS finds the best weights. Otherwise
+persistent chains estimate the gradient and the Hessian, for damped Newton steps.
 """
 
 from collections.abc import Sequence
@@ -16,20 +16,24 @@ from deductdb.markov.inference.kernels.chain import new_chain
 from deductdb.markov.inference.kernels.mcsat import new_scratch
 from deductdb.markov.inference.kernels.sweeps import sample_features
 from deductdb.markov.inference.workers import Workers
-from deductdb.markov.learning.examples import Example
-from deductdb.markov.learning.fitting import Curvature, Prior, minimise
+from deductdb.markov.learning.examples import TrainingNetwork
+from deductdb.markov.learning.optimizer import Curvature, Prior, minimise
 
 _EXACT_BUDGET = 2**16
 _STEPS = 40
 _CHAINS = 4
 _SAMPLES = 32
-"""From each chain at each step."""
+"""The samples from each chain at each step."""
 _BURN_IN = 4
 _SPACING = 2
 
 
 def fit_conditional(
-    examples: Sequence[Example], curvature: Curvature, prior: Prior, start: Array, workers: Workers
+    examples: Sequence[TrainingNetwork],
+    curvature: Curvature,
+    prior: Prior,
+    start: Array,
+    workers: Workers,
 ) -> Array:
     examples = [example for example in examples if len(example.layout.clauses)]
     eliminations = [Elimination(example.layout.graph, _EXACT_BUDGET) for example in examples]
@@ -39,8 +43,8 @@ def fit_conditional(
     return _fit_by_sampling(examples, prior, start, workers)
 
 
-def _lost_in_data(examples: Sequence[Example]) -> Array:
-    """The count of each formula's false clauses."""
+def _false_counts(examples: Sequence[TrainingNetwork]) -> Array:
+    """For each formula, the number of its ground clauses that are false in the data."""
     lost: Array = np.sum(
         [(support(e.layout.graph, e.state) == 0) @ e.features for e in examples], 0
     )
@@ -48,13 +52,16 @@ def _lost_in_data(examples: Sequence[Example]) -> Array:
 
 
 class ExactLikelihood:
-    """Its call gives minus the logarithm, and the gradient of that."""
+    """Calling it returns the negative conditional log-likelihood and its gradient."""
 
     def __init__(
-        self, examples: Sequence[Example], eliminations: Sequence[Elimination], workers: Workers
+        self,
+        examples: Sequence[TrainingNetwork],
+        eliminations: Sequence[Elimination],
+        workers: Workers,
     ) -> None:
         self._parts = list(zip(examples, eliminations, strict=True))
-        self._lost = _lost_in_data(examples)
+        self._lost = _false_counts(examples)
         self._workers = workers
 
     def __call__(self, weights: Array) -> tuple[float, Array]:
@@ -68,10 +75,10 @@ class ExactLikelihood:
 
 
 def _fit_by_sampling(
-    examples: Sequence[Example], prior: Prior, weights: Array, workers: Workers
+    examples: Sequence[TrainingNetwork], prior: Prior, weights: Array, workers: Workers
 ) -> Array:
-    """Gives the mean of the later steps, in which the noise of each mostly cancels."""
-    observed = _lost_in_data(examples)
+    """Returns the mean of the later iterates (Polyak averaging), to cancel sampling noise."""
+    observed = _false_counts(examples)
     features = [
         (f.indptr.astype(np.int64), f.indices.astype(np.int64), f.data)
         for f in (example.features for example in examples)
@@ -101,17 +108,17 @@ def _fit_by_sampling(
 
 
 def _newton_step(samples: Array, gradient: Array, prior: Prior) -> Array:
-    """The second derivative is the covariance of the counts, plus that of the prior.
+    """The Hessian is the covariance of the sampled counts plus the precision of the prior.
 
-    Samples do not show how a count that is now constant would grow, so each gradient's size is
-    added to the diagonal. That limits a step to about 1, and vanishes at the best weights. The
-    fewer the samples are beside the weights, the more the diagonal is trusted over the rest.
+    A count that is constant in the samples shows no curvature, so the size of each gradient is
+    added to the diagonal. That limits a step to about 1, and vanishes at the optimum. With few
+    samples for the number of weights, the covariance is shrunk toward its diagonal.
     """
     spread = (samples - samples.mean(axis=0)) / np.sqrt(len(samples))
     variances = (spread**2).sum(axis=0)
     varying = np.count_nonzero(variances)
-    doubt = (varying / (varying + len(samples))) ** 2
-    diagonal = prior.deviation**-2 + np.abs(gradient) + doubt * variances
+    shrinkage = (varying / (varying + len(samples))) ** 2
+    diagonal = prior.deviation**-2 + np.abs(gradient) + shrinkage * variances
     # Woodbury's identity needs a system only as large as the number of samples.
     scaled = spread / diagonal
     inner = np.linalg.solve(np.eye(len(samples)) + scaled @ spread.T, scaled @ gradient)

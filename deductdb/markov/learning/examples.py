@@ -1,4 +1,4 @@
-"""Networks in which some predicates of a training database are hidden."""
+"""Ground networks for training, in which some predicates of a database count as unknown."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,39 +9,42 @@ import numpy as np
 from deductdb.markov.arrays import Array, Matrix, matrix
 from deductdb.markov.grounding.grounder import Grounder
 from deductdb.markov.grounding.network import Network
-from deductdb.markov.grounding.rules import Body, Rule
+from deductdb.markov.grounding.rules import Body, GroundingRule
 from deductdb.markov.grounding.world import TRUE
-from deductdb.markov.inference.graph import Layout, lay_out
+from deductdb.markov.inference.graph import GraphLayout, build_graph
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
-    layout: Layout
+class TrainingNetwork:
+    layout: GraphLayout
     state: Array
-    """The one in the database."""
+    """The state that the training database describes."""
     features: Matrix
-    """For each clause of the graph, how much of each statement's weight it has."""
+    """For each clause of the graph, its share of each formula's weight."""
 
 
-def whole_example(grounder: Grounder, hidden: Sequence[str]) -> Example:
+def conditional_network(grounder: Grounder, hidden: Sequence[str]) -> TrainingNetwork:
     return _example(grounder, grounder.network(grounder.ground(grounder.rules_hiding(hidden))))
 
 
-def nearby_examples(grounder: Grounder, predicates: Sequence[str]) -> Iterator[Example]:
-    """One for each predicate, with at least the clauses that a change of one variable affects."""
+def pseudolikelihood_networks(
+    grounder: Grounder, predicates: Sequence[str]
+) -> Iterator[TrainingNetwork]:
+    """A network for each predicate, with every clause that flipping one variable can affect."""
     rules = [rule for name in predicates for rule in grounder.rules_hiding([name])]
     for rule in rules:
-        _keep_nearby(rule)
+        _keep_pivotal(rule)
     parts = grounder.ground(rules)
     for name in predicates:
         if own := [part for part in parts if name in part.rule.hidden]:
             yield _example(grounder, grounder.network(own))
 
 
-def _keep_nearby(rule: Rule) -> None:
-    """Drops groundings that the negations of two variables' false atoms satisfy.
+def _keep_pivotal(rule: GroundingRule) -> None:
+    """Drops the groundings that the negations of two different false atoms satisfy.
 
-    Nearly all atoms are false, so this leaves few groundings of a formula such as transitivity.
+    No single flip changes those. Nearly all atoms are false, so this leaves few groundings of a
+    formula such as transitivity.
     """
     relations = rule.relations
     denied = [x for x in rule.undecided if not x.positive and x.listing is None]
@@ -65,8 +68,8 @@ def _keep_nearby(rule: Rule) -> None:
         rule.restrict(options)
 
 
-def _example(grounder: Grounder, network: Network) -> Example:
-    world, layout = grounder.world, lay_out(network)
+def _example(grounder: Grounder, network: Network) -> TrainingNetwork:
+    world, layout = grounder.world, build_graph(network)
     values = np.zeros(len(network.atoms), bool)
     for name, part in world.split(network.atoms):
         values[part] = world.truth(name, network.atoms[part]) == TRUE
@@ -74,4 +77,4 @@ def _example(grounder: Grounder, network: Network) -> Example:
     shares = [source.share * (not source.statement.hard) for source in sources[: len(statements)]]
     shape = (len(sources), len(world.model.statements))
     owned = matrix(np.arange(len(statements)), statements, shape, np.array(shares, float))
-    return Example(layout, layout.state(values), network.counts[layout.clauses] @ owned)
+    return TrainingNetwork(layout, layout.state(values), network.counts[layout.clauses] @ owned)

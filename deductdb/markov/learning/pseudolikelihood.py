@@ -1,4 +1,4 @@
-"""The likelihood of each variable of the data given all the others."""
+"""Pseudo-likelihood: the product of the probability of each variable given its Markov blanket."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,22 +8,25 @@ from scipy import sparse
 
 from deductdb.markov.arrays import Array, Matrix, distinct_rows, joined, matrix, owners, starts
 from deductdb.markov.inference.graph import support, true_literals
-from deductdb.markov.learning.examples import Example
+from deductdb.markov.learning.examples import TrainingNetwork
 
 
 @dataclass(frozen=True, slots=True)
-class Changes:
-    """The other values that variables could take without breaking a hard clause."""
+class CountDifferences:
+    """How the formulas' counts change when one variable takes another value.
+
+    Values that would break a hard clause are left out.
+    """
 
     differences: Matrix
     """A row for each value, variable by variable: the change in each formula's count."""
     lengths: Array
-    """The rows of each variable."""
+    """The number of rows of each variable."""
     repeats: Array
-    """How many variables each stands for."""
+    """How many variables with identical rows each one stands for."""
 
 
-def changes_of(example: Example) -> Changes:
+def count_differences(example: TrainingNetwork) -> CountDifferences:
     graph, state = example.layout.graph, example.state
     clauses, slots = owners(graph.first_literal), graph.literals >> 1
     true, supports = true_literals(graph, state), support(graph, state)
@@ -45,7 +48,7 @@ def changes_of(example: Example) -> Changes:
     single = lengths[graph.variable[others]] == 1
     singles, lengths = differences[single], lengths[lengths > 1]
     examples, kinds = distinct_rows(singles)
-    return Changes(
+    return CountDifferences(
         sparse.vstack([singles[examples], differences[~single]], "csr"),
         joined([np.ones(len(examples), np.int64), lengths]),
         joined([np.bincount(kinds), np.ones(len(lengths), np.int64)]),
@@ -53,9 +56,9 @@ def changes_of(example: Example) -> Changes:
 
 
 class PseudoLikelihood:
-    """Its call gives minus the logarithm, up to a constant, and the gradient of that."""
+    """Calling it returns the negative pseudo-log-likelihood, up to a constant, and its gradient."""
 
-    def __init__(self, parts: Sequence[Changes], weight_count: int) -> None:
+    def __init__(self, parts: Sequence[CountDifferences], weight_count: int) -> None:
         self._repeats = joined(part.repeats for part in parts)
         first = starts(joined(part.lengths for part in parts))
         self._first, self._variables = first[:-1], owners(first)
@@ -68,13 +71,13 @@ class PseudoLikelihood:
         return float(losses @ self._repeats), gradient
 
     def curvature(self, weights: Array) -> Matrix:
-        """It is exact for variables with two values."""
+        """A square root of the Hessian, which is exact for binary variables."""
         chances = self._losses_and_chances(weights)[1]
         variances = chances * (1 - chances).clip(0) * self._repeats[self._variables]
         return self._differences.multiply(np.sqrt(variances)[:, None]).tocsr()
 
     def _losses_and_chances(self, weights: Array) -> tuple[Array, Array]:
-        """Of each variable, and of each of their other values."""
+        """Each variable's loss, and the probability of each of its other values."""
         scores = self._differences @ weights
         losses = np.logaddexp(0, np.logaddexp.reduceat(scores, self._first))
         return losses, np.exp(scores - losses[self._variables])

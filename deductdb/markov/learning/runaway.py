@@ -1,7 +1,7 @@
-"""Notices weights under which a predicate would be true nearly everywhere, unlike in the data.
+"""Detects degenerate weights, under which a predicate is true nearly everywhere.
 
-Pseudo-likelihood sees only worlds next to the data. So it may reward pairs of true atoms slightly,
-without seeing that pairs outnumber atoms in a world where most are true.
+Pseudo-likelihood sees only worlds one flip away from the data. So it may reward pairs of true atoms
+slightly, without seeing that pairs outnumber atoms in a world where most are true.
 """
 
 from collections import Counter
@@ -19,15 +19,15 @@ from deductdb.markov.inference.kernels.mcsat import new_scratch
 from deductdb.markov.inference.kernels.sweeps import sample_features
 from deductdb.markov.inference.workers import Workers
 from deductdb.markov.language.evidence import Evidence
-from deductdb.markov.language.formulas import Atom
+from deductdb.markov.language.formulas import AtomicFormula
 from deductdb.markov.language.model import Model
-from deductdb.markov.learning.examples import Example, whole_example
-from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood, changes_of
+from deductdb.markov.learning.examples import TrainingNetwork, conditional_network
+from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood, count_differences
 
 _MOST_MEMORY = 2**30
 _SWEEPS = 8
 _SLACK = 20.0
-"""In the logarithm of a probability."""
+"""The margin, in log probability, by which such a world must beat the data."""
 
 
 class RunawayCheck:
@@ -36,7 +36,7 @@ class RunawayCheck:
         settings = replace(workers.settings, max_memory=memory)
         self.grounder = Grounder(World(model, evidence, ()), settings)
         self._workers = workers
-        self._examples: dict[str, tuple[Example, PseudoLikelihood] | None] = {}
+        self._examples: dict[str, tuple[TrainingNetwork, PseudoLikelihood] | None] = {}
 
     def culprit(self, weights: Array) -> str | None:
         return next(
@@ -48,7 +48,7 @@ class RunawayCheck:
         names: list[str] = []
         for clause, statement in zip(self.grounder.sources, self.grounder.statements, strict=False):
             denied = (each.atom for each in clause.literals if not each.positive)
-            counts = Counter(atom.name for atom in denied if isinstance(atom, Atom))
+            counts = Counter(atom.name for atom in denied if isinstance(atom, AtomicFormula))
             names += (name for name in counts if counts[name] > 1 and weights[statement] < 0)
         return list(dict.fromkeys(names))
 
@@ -73,11 +73,13 @@ class RunawayCheck:
         gain = graph.weight[false_in_data].sum() - graph.weight[false].sum()
         return not graph.hard[false].any() and bool(gain > loss(weights)[0] + _SLACK)
 
-    def _example(self, name: str, weight_count: int) -> tuple[Example, PseudoLikelihood] | None:
+    def _example(
+        self, name: str, weight_count: int
+    ) -> tuple[TrainingNetwork, PseudoLikelihood] | None:
         try:
-            example = whole_example(self.grounder, [name])
+            example = conditional_network(self.grounder, [name])
         except LimitError:
             return None
         if not len(example.layout.clauses):
             return None
-        return example, PseudoLikelihood([changes_of(example)], weight_count)
+        return example, PseudoLikelihood([count_differences(example)], weight_count)

@@ -1,4 +1,4 @@
-"""Decides which weights there are, and has them fitted."""
+"""Weight learning: prepares the formulas and the data, and fits the weights."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from deductdb.errors import DataError, UsageError
-from deductdb.markov.arguments import Names, as_evidence, as_model, as_predicates
+from deductdb.markov.arguments import Names, Settings, as_evidence, as_model, as_predicates
 from deductdb.markov.arrays import Array
 from deductdb.markov.grounding.grounder import Grounder
 from deductdb.markov.grounding.world import World
@@ -16,7 +16,7 @@ from deductdb.markov.inference.workers import Workers
 from deductdb.markov.language.clauses import expanded
 from deductdb.markov.language.evidence import Evidence
 from deductdb.markov.language.formulas import (
-    Atom,
+    AtomicFormula,
     Comparison,
     Connective,
     Formula,
@@ -24,13 +24,20 @@ from deductdb.markov.language.formulas import (
     Var,
     show_ground,
 )
-from deductdb.markov.language.model import Model, Statement
+from deductdb.markov.language.model import Model, WeightedFormula
 from deductdb.markov.learning.discriminative import fit_conditional
-from deductdb.markov.learning.examples import Example, nearby_examples, whole_example
-from deductdb.markov.learning.fitting import Prior, minimise
-from deductdb.markov.learning.pseudolikelihood import Changes, PseudoLikelihood, changes_of
+from deductdb.markov.learning.examples import (
+    TrainingNetwork,
+    conditional_network,
+    pseudolikelihood_networks,
+)
+from deductdb.markov.learning.optimizer import Prior, minimise
+from deductdb.markov.learning.pseudolikelihood import (
+    CountDifferences,
+    PseudoLikelihood,
+    count_differences,
+)
 from deductdb.markov.learning.runaway import RunawayCheck
-from deductdb.markov.settings import Settings
 
 _DECIMALS = 6
 _WIDEST_PRIOR = 2.0
@@ -38,12 +45,12 @@ _NARROWEST_PRIOR = 0.02
 
 
 @dataclass(frozen=True, slots=True)
-class Statistics:
+class TrainingStatistics:
     """All that fitting needs of one database."""
 
     evidence: Evidence
-    changes: list[Changes]
-    conditional: Example | None
+    changes: list[CountDifferences]
+    conditional: TrainingNetwork | None
 
 
 def learn(
@@ -72,15 +79,19 @@ def learn(
 
 def statistics_of(
     model: Model, evidence: Evidence, queried: Sequence[str], settings: Settings
-) -> Statistics:
+) -> TrainingStatistics:
     settings.report(f"grounding {evidence.name}")
     with Grounder(World(model, evidence, ()), settings) as grounder:
         grounder.check_hard()
-        changes = list(map(changes_of, nearby_examples(grounder, queried or model.predicates)))
-        return Statistics(evidence, changes, whole_example(grounder, queried) if queried else None)
+        changes = list(
+            map(count_differences, pseudolikelihood_networks(grounder, queried or model.predicates))
+        )
+        return TrainingStatistics(
+            evidence, changes, conditional_network(grounder, queried) if queried else None
+        )
 
 
-def fitted(model: Model, databases: Sequence[Statistics], workers: Workers) -> Model:
+def fitted(model: Model, databases: Sequence[TrainingStatistics], workers: Workers) -> Model:
     means = np.array([statement.weight or 0.0 for statement in model.statements])
     loss = PseudoLikelihood([part for each in databases for part in each.changes], len(means))
     # The matrices are too small for BLAS's threads, which would also change the last digits.
@@ -144,22 +155,22 @@ def _with_units(model: Model, queried: list[str]) -> Model:
     covered = {
         atom.name
         for atom in bodies
-        if isinstance(atom, Atom)
+        if isinstance(atom, AtomicFormula)
         and len({term for term in atom.arguments if isinstance(term, Var)}) == len(atom.arguments)
     }
     units = []
     for signature in map(model.predicate, queried or model.predicates):
         if signature.name not in covered and not signature.exclusive:
             types = {f"x{place}": kind for place, kind in enumerate(signature.types, 1)}
-            atom = Atom(signature.name, tuple(map(Var, types)))
-            units.append(Statement(atom, types, position=signature.position))
+            atom = AtomicFormula(signature.name, tuple(map(Var, types)))
+            units.append(WeightedFormula(atom, types, position=signature.position))
     return replace(model, statements=[*model.statements, *units])
 
 
-def _as_one_feature(statement: Statement) -> Statement:
-    """Negates a conjunction of literals, which makes it one clause.
+def _as_one_feature(statement: WeightedFormula) -> WeightedFormula:
+    """Negates a conjunction of literals and its weight, which makes it one clause.
 
-    As it stands, each literal is a clause of its own, and no weight could link them.
+    In CNF each literal would be a unit clause, and no weight could express their interaction.
     """
     formula = statement.formula
     if statement.hard or not isinstance(formula, Connective) or not _is_conjunction(formula):
@@ -170,4 +181,6 @@ def _as_one_feature(statement: Statement) -> Statement:
 def _is_conjunction(formula: Formula) -> bool:
     if isinstance(formula, Connective):
         return formula.name == "^" and all(map(_is_conjunction, formula.parts))
-    return isinstance(formula.body if isinstance(formula, Not) else formula, Atom | Comparison)
+    return isinstance(
+        formula.body if isinstance(formula, Not) else formula, AtomicFormula | Comparison
+    )

@@ -27,9 +27,9 @@ def kernel(function: _Function) -> _Function:
 
 
 def inner(function: _Function) -> _Function:
-    """A part of a kernel that neither allocates nor returns an array.
+    """Compiles a helper of a kernel that neither allocates nor returns an array.
 
-    It counts no references to its arrays, which would cost more than its work.
+    Reference counting is off, as it would cost more than the work.
     """
     return cast(_Function, _compiled(function, _nrt=False, no_cpython_wrapper=True))
 

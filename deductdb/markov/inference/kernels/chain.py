@@ -1,11 +1,11 @@
-"""The state of a Markov chain, kept so that the effect of any one change can be read off."""
+"""The state of a Markov chain with incremental clause counts, and Gibbs sampling."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from deductdb.markov.arrays import Array
-from deductdb.markov.inference.graph import Graph
+from deductdb.markov.inference.graph import FactorGraph
 from deductdb.markov.inference.kernels import inner, kernel, wide
 
 
@@ -14,17 +14,18 @@ class Chain(NamedTuple):
     support: Array
     """How many literals of each clause are true."""
     gain: Array
-    """For each slot, up to a constant for its variable: the soft weight and then the number of
-    hard clauses that would hold if that variable alone moved there."""
+    """For each slot: the soft weight, and the number of hard clauses, that would be satisfied if
+    its variable alone moved there. Both are up to a constant for each variable.
+    """
 
 
-def new_chain(graph: Graph, state: Array) -> Chain:
-    """Each component must be loaded before it is used."""
+def new_chain(graph: FactorGraph, state: Array) -> Chain:
+    """Call `load` for each component before using it."""
     return Chain(state, np.empty(len(graph.weight), np.int32), np.empty((len(graph.variable), 2)))
 
 
 @inner
-def holds(graph: Graph, state: Array, literal: int) -> bool:
+def holds(graph: FactorGraph, state: Array, literal: int) -> bool:
     slot = literal >> 1
     return bool((state[graph.variable[slot]] == slot) == (literal & 1))
 
@@ -35,7 +36,7 @@ def below(count: int) -> int:
 
 
 @inner
-def other_slot(graph: Graph, slot: int) -> int:
+def other_slot(graph: FactorGraph, slot: int) -> int:
     """Another value of the same variable, at random."""
     variable = graph.variable[slot]
     first = int(graph.first_slot[variable])
@@ -44,10 +45,12 @@ def other_slot(graph: Graph, slot: int) -> int:
 
 
 @inner
-def _credit(graph: Graph, chain: Chain, clause: int, moving: int, others: int, sign: int) -> None:
-    """Gives a clause's weight to, or takes it from, the variables that it alone depends on.
+def _credit(
+    graph: FactorGraph, chain: Chain, clause: int, moving: int, others: int, sign: int
+) -> None:
+    """Adds or subtracts a clause's weight in the gains of the variables that can flip it.
 
-    `others` of its literals are true, leaving aside those of the moving variable.
+    `others` is the number of its true literals, not counting those of the moving variable.
     """
     first, end = graph.first_literal[clause], graph.first_literal[clause + 1]
     sole = -1
@@ -65,7 +68,7 @@ def _credit(graph: Graph, chain: Chain, clause: int, moving: int, others: int, s
 
 
 @inner
-def load(graph: Graph, chain: Chain, component: int) -> None:
+def load(graph: FactorGraph, chain: Chain, component: int) -> None:
     """Works out the support and the gains from the state."""
     first_slot = graph.first_slot[graph.first_variable[component]]
     for slot in range(first_slot, graph.first_slot[graph.first_variable[component + 1]]):
@@ -80,7 +83,7 @@ def load(graph: Graph, chain: Chain, component: int) -> None:
 
 
 @inner
-def move(graph: Graph, chain: Chain, slot: int) -> None:
+def move(graph: FactorGraph, chain: Chain, slot: int) -> None:
     variable = wide(graph.variable[slot])
     old = chain.state[variable]
     chain.state[variable] = slot
@@ -102,7 +105,7 @@ def changed_literal(old: int, new: int, step: int) -> tuple[int, int]:
 
 
 @inner
-def cost(graph: Graph, chain: Chain, component: int) -> tuple[int, float]:
+def cost(graph: FactorGraph, chain: Chain, component: int) -> tuple[int, float]:
     """The number of false hard clauses, and the weight of the false soft ones."""
     broken, weight = 0, 0.0
     for clause in range(graph.first_clause[component], graph.first_clause[component + 1]):
@@ -113,11 +116,11 @@ def cost(graph: Graph, chain: Chain, component: int) -> tuple[int, float]:
 
 
 @inner
-def gibbs_sweep(graph: Graph, chain: Chain, component: int, beta: float, sums: Array) -> None:
-    """Draws each variable given the rest, with all weights times `beta`.
+def gibbs_sweep(graph: FactorGraph, chain: Chain, component: int, beta: float, sums: Array) -> None:
+    """Resamples each variable given the rest, at inverse temperature `beta`.
 
-    It adds each slot's conditional probability to `sums`, which estimates a marginal with less
-    noise than counting states does. Hard clauses that hold go on holding.
+    It adds each slot's conditional probability to `sums`, a Rao-Blackwellized estimate of its
+    marginal. Hard clauses that hold go on holding.
     """
     gain = chain.gain
     for variable in range(graph.first_variable[component], graph.first_variable[component + 1]):

@@ -1,8 +1,8 @@
-"""Exact inference by eliminating one variable after another.
+"""Exact inference by bucket elimination, with a backward pass for the marginals.
 
-Each variable has a table of log weights over itself and its *separator*: its neighbours when it
-is eliminated, in the order of their own elimination. Its own value changes fastest. Summing it out
-gives a message for the table of the first variable of the separator.
+Each variable has a table of log potentials over itself and its *separator*: its neighbours when it
+is eliminated, in elimination order. Its own value varies fastest. Summing it out gives a message to
+the table of the first variable of the separator.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deductdb.markov.arrays import Array
-from deductdb.markov.inference.graph import Graph
+from deductdb.markov.inference.graph import FactorGraph
 from deductdb.markov.inference.kernels import inner, kernel, wide
 
 
@@ -21,36 +21,38 @@ class Buckets(NamedTuple):
     scopes: Array
     """The variable of each step, and then its separator."""
     step_of: Array
-    """Of each variable."""
+    """The step that eliminates each variable."""
     first_entry: Array
-    """Of each table, as if those of all components lay end to end."""
+    """The offset of each table, as if those of all components were concatenated."""
 
 
-class _Tables(NamedTuple):
+class _Potentials(NamedTuple):
     entries: Array
     messages: Array
-    """The table at an entry has its message at half that place."""
+    """The message of the table at offset i is at offset i // 2."""
     base: int
     places: Array
-    """Scratch: a place for each entry of one table."""
+    """WalkScratch: a place for each entry of one table."""
 
 
 @inner
-def _span(buckets: Buckets, tables: _Tables, step: int) -> tuple[int, int]:
+def _span(buckets: Buckets, tables: _Potentials, step: int) -> tuple[int, int]:
     first = buckets.first_entry[step]
     return first - tables.base, buckets.first_entry[step + 1] - first
 
 
 @inner
-def _values(graph: Graph, variable: int) -> int:
+def _values(graph: FactorGraph, variable: int) -> int:
     return int(graph.first_slot[variable + 1] - graph.first_slot[variable])
 
 
 @inner
-def _list_false(graph: Graph, buckets: Buckets, tables: _Tables, clause: int) -> tuple[int, int]:
-    """Lists the entries where a clause is false, in the table of its first variable to go.
+def _list_false(
+    graph: FactorGraph, buckets: Buckets, tables: _Potentials, clause: int
+) -> tuple[int, int]:
+    """Lists the entries where a clause is false, in the table of its earliest variable.
 
-    Gives the start of that table, and their number.
+    Returns the offset of that table and the number of entries.
     """
     first, end = graph.first_literal[clause], graph.first_literal[clause + 1]
     step = len(buckets.step_of)
@@ -77,7 +79,9 @@ def _list_false(graph: Graph, buckets: Buckets, tables: _Tables, clause: int) ->
 
 
 @inner
-def _list_parent(graph: Graph, buckets: Buckets, tables: _Tables, step: int) -> tuple[int, int]:
+def _list_parent(
+    graph: FactorGraph, buckets: Buckets, tables: _Potentials, step: int
+) -> tuple[int, int]:
     """Lists, for each entry of the table that gets a step's message, its place in the message."""
     next_own, end = buckets.first_in_scope[step] + 1, buckets.first_in_scope[step + 1]
     if next_own == end:
@@ -99,7 +103,7 @@ def _list_parent(graph: Graph, buckets: Buckets, tables: _Tables, step: int) -> 
 
 @inner
 def _collect(
-    graph: Graph, buckets: Buckets, tables: _Tables, component: int, maximise: bool
+    graph: FactorGraph, buckets: Buckets, tables: _Potentials, component: int, maximise: bool
 ) -> float:
     """Eliminates every variable, and gives the last message."""
     entries, messages = tables.entries, tables.messages
@@ -131,8 +135,10 @@ def _collect(
 
 
 @inner
-def _distribute(graph: Graph, buckets: Buckets, tables: _Tables, step: int, slots: Array) -> None:
-    """Turns a table from probabilities given the separator to joint ones, once its parent is."""
+def _distribute(
+    graph: FactorGraph, buckets: Buckets, tables: _Potentials, step: int, slots: Array
+) -> None:
+    """Turns a table of conditional probabilities into joint ones, using its parent's joint."""
     entries, messages = tables.entries, tables.messages
     start, size = _span(buckets, tables, step)
     variable = buckets.scopes[buckets.first_in_scope[step]]
@@ -150,7 +156,9 @@ def _distribute(graph: Graph, buckets: Buckets, tables: _Tables, step: int, slot
 
 
 @inner
-def _decide(graph: Graph, buckets: Buckets, tables: _Tables, step: int, state: Array) -> None:
+def _decide(
+    graph: FactorGraph, buckets: Buckets, tables: _Potentials, step: int, state: Array
+) -> None:
     """Gives a variable its best value, once its separator has values. Ties go to the first."""
     variable = buckets.scopes[buckets.first_in_scope[step]]
     first, values = _span(buckets, tables, step)[0], _values(graph, variable)
@@ -167,7 +175,7 @@ def _decide(graph: Graph, buckets: Buckets, tables: _Tables, step: int, state: A
 
 @kernel
 def eliminate(
-    graph: Graph,
+    graph: FactorGraph,
     buckets: Buckets,
     components: Array,
     maximise: bool,
@@ -176,9 +184,9 @@ def eliminate(
 ) -> None:
     """Fills in the results for these components, which start as zeros.
 
-    They are the log of the total weight of each component's states (one where all clauses hold
-    has weight 1), each slot's probability, each clause's probability of being false, and the best
-    state. Either the last is found, or the others are.
+    They are each component's log partition function (a state where all clauses hold has weight 1),
+    each slot's marginal, each clause's probability of being false, and the MAP state. With
+    `maximise` only the last is valid, and otherwise only the others.
     """
     log_totals, slots, false, state = results
     for component in components:
@@ -187,7 +195,9 @@ def eliminate(
         first, end = graph.first_variable[component], graph.first_variable[component + 1]
         base = buckets.first_entry[first]
         size = buckets.first_entry[end] - base
-        tables = _Tables(np.zeros(size), np.empty(size // 2 + 1), base, np.empty(size, np.int32))
+        tables = _Potentials(
+            np.zeros(size), np.empty(size // 2 + 1), base, np.empty(size, np.int32)
+        )
         log_totals[component] = _collect(graph, buckets, tables, wide(component), maximise)
         for step in range(end - 1, first - 1, -1):
             if maximise:

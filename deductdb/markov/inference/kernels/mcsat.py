@@ -1,13 +1,13 @@
-"""MC-SAT, with a step between solutions that is exact.
+"""MC-SAT (Poon and Domingos), with a Metropolis-Hastings step in place of SampleSAT.
 
-MC-SAT binds each hard clause, and each true soft one with probability 1 - exp(-w), and moves to
-a solution of the bound clauses. SampleSAT favours some solutions, which biases the answer. Here
-a *walk* changes one variable and, as WalkSAT does, one more for each bound clause that is then
-false. A second walk, guided back to where the first began, tells how likely the reverse is, and
-the Metropolis-Hastings rule accepts or rejects. Such walks link any two solutions.
+MC-SAT selects each hard clause, and each satisfied soft one with probability 1 - exp(-w), and moves
+to a solution of those *bound* clauses. SampleSAT does not sample solutions uniformly, which biases
+the answer. Here the proposal is a *walk*: it changes one variable and then, as WalkSAT does, one
+more for each bound clause that became false. A second walk, guided back to the origin, gives the
+probability of the reverse proposal. Such walks link any two solutions.
 
 Unit clauses and negative weights are never bound, which would freeze their atoms. They enter the
-acceptance rule instead, as all soft clauses do on every other sweep.
+acceptance ratio instead, as all soft clauses do on every other sweep.
 """
 
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deductdb.markov.arrays import Array
-from deductdb.markov.inference.graph import Graph
+from deductdb.markov.inference.graph import FactorGraph
 from deductdb.markov.inference.kernels import inner, wide
 from deductdb.markov.inference.kernels.chain import (
     Chain,
@@ -31,24 +31,24 @@ _SURE_LENGTH = 8
 """A walk may be k times as long with probability 1/k, which keeps the mean cost logarithmic."""
 
 
-class Scratch(NamedTuple):
+class WalkScratch(NamedTuple):
     origin: Array
     """The state before the first walk, for the variables that it moved."""
     step_of: Array
-    """Of each variable, in the first walk and in the second."""
+    """The step that moved each variable, in the first walk and in the second."""
     slots: Array
     """Where each step of the first walk and of the second went."""
     repaired: Array
-    """The clause that each step was for."""
+    """The violated clause that each step repaired."""
     pending: Array
     drawn: Array
-    """For each clause: twice the last walk that asked if it is bound, plus the answer."""
+    """For each clause: twice the number of the last walk that sampled it, plus 1 if bound."""
     walks: Array
 
 
-def new_scratch(graph: Graph) -> Scratch:
+def new_scratch(graph: FactorGraph) -> WalkScratch:
     count = len(graph.first_slot) - 1
-    return Scratch(
+    return WalkScratch(
         np.empty(count, np.int32),
         np.full((2, count), _UNMOVED, np.int32),
         np.empty((2, count), np.int32),
@@ -60,14 +60,16 @@ def new_scratch(graph: Graph) -> Scratch:
 
 
 @inner
-def _held_at_origin(graph: Graph, chain: Chain, scratch: Scratch, literal: int) -> bool:
+def _held_at_origin(graph: FactorGraph, chain: Chain, scratch: WalkScratch, literal: int) -> bool:
     moved = scratch.step_of[0, graph.variable[literal >> 1]] != _UNMOVED
     return holds(graph, scratch.origin if moved else chain.state, literal)
 
 
 @inner
-def _is_bound(graph: Graph, chain: Chain, scratch: Scratch, clause: int, binding: float) -> bool:
-    """Draws the answer only for the clauses that a walk meets."""
+def _is_bound(
+    graph: FactorGraph, chain: Chain, scratch: WalkScratch, clause: int, binding: float
+) -> bool:
+    """Whether MC-SAT selects the clause. That is sampled lazily, when a walk first meets it."""
     if graph.hard[clause]:
         return True
     if not _can_bind(graph, clause, binding):
@@ -82,18 +84,18 @@ def _is_bound(graph: Graph, chain: Chain, scratch: Scratch, clause: int, binding
 
 
 @inner
-def _can_bind(graph: Graph, clause: int, binding: float) -> bool:
+def _can_bind(graph: FactorGraph, clause: int, binding: float) -> bool:
     several = graph.first_literal[clause + 1] - graph.first_literal[clause] > 1
     return bool(binding * graph.weight[clause] > 0 and several)
 
 
 @inner
 def _shift(
-    graph: Graph, chain: Chain, scratch: Scratch, slot: int, binding: float, pending: int
+    graph: FactorGraph, chain: Chain, scratch: WalkScratch, slot: int, binding: float, pending: int
 ) -> tuple[int, float]:
-    """Moves a variable but leaves the gains. Notes the clauses that may need repair.
+    """Moves a variable without updating the gains, and pushes the clauses that may need repair.
 
-    Gives how many are noted, and the weight gained in clauses that cannot be bound.
+    Returns the new number of pending clauses, and the weight gained in those that cannot be bound.
     """
     variable = graph.variable[slot]
     old, gained = chain.state[variable], 0.0
@@ -114,15 +116,15 @@ def _shift(
 
 
 @inner
-def _chance_of(graph: Graph, literal: int) -> float:
-    """That a repair by this literal picks one given value among those that make it true."""
+def _chance_of(graph: FactorGraph, literal: int) -> float:
+    """The probability that a repair by this literal picks a given value that satisfies it."""
     variable = graph.variable[literal >> 1]
     values = graph.first_slot[variable + 1] - graph.first_slot[variable]
     return 1.0 if literal & 1 else float(1 / (values - 1))
 
 
 @inner
-def _repair(graph: Graph, chain: Chain, scratch: Scratch, clause: int, back: int) -> int:
+def _repair(graph: FactorGraph, chain: Chain, scratch: WalkScratch, clause: int, back: int) -> int:
     """A slot that makes the clause true, or -1. The way back goes only to slots of the origin."""
     chosen, total = -1, 0.0
     for place in range(graph.first_literal[clause], graph.first_literal[clause + 1]):
@@ -142,7 +144,13 @@ def _repair(graph: Graph, chain: Chain, scratch: Scratch, clause: int, back: int
 
 @inner
 def _walk(
-    graph: Graph, chain: Chain, scratch: Scratch, slot: int, binding: float, most: int, back: int
+    graph: FactorGraph,
+    chain: Chain,
+    scratch: WalkScratch,
+    slot: int,
+    binding: float,
+    most: int,
+    back: int,
 ) -> tuple[int, float]:
     """Gives the number of steps, and the weight gained: minus infinity if it found no solution."""
     steps, pending, gained = 0, wide(0), 0.0
@@ -167,8 +175,10 @@ def _walk(
 
 
 @inner
-def _log_agreement(graph: Graph, chain: Chain, scratch: Scratch, steps: int, back: int) -> float:
-    """Of the chances that a free choice at each step of a finished walk agrees with its end."""
+def _log_agreement(
+    graph: FactorGraph, chain: Chain, scratch: WalkScratch, steps: int, back: int
+) -> float:
+    """The log probability that an unguided walk would agree with this one at every step."""
     variable = graph.variable[scratch.slots[back, 0]]
     chance = -np.log(graph.first_slot[variable + 1] - graph.first_slot[variable])
     for step in range(1, steps):
@@ -185,7 +195,7 @@ def _log_agreement(graph: Graph, chain: Chain, scratch: Scratch, steps: int, bac
 
 @inner
 def _try_walk(
-    graph: Graph, chain: Chain, scratch: Scratch, slot: int, beta: float, binding: float
+    graph: FactorGraph, chain: Chain, scratch: WalkScratch, slot: int, beta: float, binding: float
 ) -> None:
     scratch.walks[0] += 1
     out, back = wide(0), wide(1)
@@ -209,7 +219,12 @@ def _try_walk(
 
 @inner
 def walk_sweep(
-    graph: Graph, chain: Chain, scratch: Scratch, component: int, beta: float, bind_soft: bool
+    graph: FactorGraph,
+    chain: Chain,
+    scratch: WalkScratch,
+    component: int,
+    beta: float,
+    bind_soft: bool,
 ) -> None:
     """Tries walks from random variables, so many that they cost about as much as a Gibbs sweep."""
     first = graph.first_variable[component]

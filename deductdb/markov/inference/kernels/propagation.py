@@ -9,8 +9,8 @@ from deductdb.markov.inference.kernels import inner, kernel
 NONE = -1
 
 
-class Constraints(NamedTuple):
-    """Over atoms, with literals as in a `Network`."""
+class HardClauses(NamedTuple):
+    """Clauses over atoms in CSR form, with literals encoded as in a `Network`."""
 
     first_literal: Array
     literals: Array
@@ -24,7 +24,7 @@ class Trail(NamedTuple):
     reasons: Array
     """The clause that gave each atom its value."""
     atoms: Array
-    """Those that have a value, in the order in which they got it."""
+    """The assigned atoms, in the order of assignment."""
     length: Array
 
 
@@ -36,7 +36,7 @@ def _assign(trail: Trail, atom: int, value: int, reason: int) -> None:
 
 
 @inner
-def _require(constraints: Constraints, trail: Trail, clause: int) -> bool:
+def _require(constraints: HardClauses, trail: Trail, clause: int) -> bool:
     """Whether the clause can still hold. If only by one literal, that becomes true."""
     last = NONE
     for place in range(constraints.first_literal[clause], constraints.first_literal[clause + 1]):
@@ -51,7 +51,7 @@ def _require(constraints: Constraints, trail: Trail, clause: int) -> bool:
 
 
 @inner
-def _exclude(constraints: Constraints, trail: Trail, clause: int, chosen: int) -> bool:
+def _exclude(constraints: HardClauses, trail: Trail, clause: int, chosen: int) -> bool:
     for place in range(constraints.first_literal[clause], constraints.first_literal[clause + 1]):
         atom = constraints.literals[place] >> 1
         if trail.values[atom] == TRUE and atom != chosen:
@@ -62,15 +62,15 @@ def _exclude(constraints: Constraints, trail: Trail, clause: int, chosen: int) -
 
 
 @kernel
-def propagate(constraints: Constraints, trail: Trail, guess: int) -> int:
+def propagate(constraints: HardClauses, trail: Trail, decision: int) -> int:
     """Draws the consequences of a literal or, given NONE, of the unit clauses.
 
     Gives a clause that cannot hold, or NONE.
     """
     done = trail.length[0]
-    if guess != NONE:
-        _assign(trail, guess >> 1, guess & 1, NONE)
-    for clause in range(len(constraints.exclusive) if guess == NONE else 0):
+    if decision != NONE:
+        _assign(trail, decision >> 1, decision & 1, NONE)
+    for clause in range(len(constraints.exclusive) if decision == NONE else 0):
         if not _require(constraints, trail, clause):
             return clause
     while done < trail.length[0]:

@@ -1,12 +1,15 @@
-"""Runs chains for many sweeps."""
+"""Runs Markov chains for many sweeps, to estimate marginals or the counts of formulas.
+
+A sweep is one Gibbs update of every variable, after MC-SAT walks if `walks` is set.
+"""
 
 import numpy as np
 
 from deductdb.markov.arrays import Array
-from deductdb.markov.inference.graph import Graph
+from deductdb.markov.inference.graph import FactorGraph
 from deductdb.markov.inference.kernels import inlined, inner, kernel
 from deductdb.markov.inference.kernels.chain import Chain, cost, gibbs_sweep, load
-from deductdb.markov.inference.kernels.mcsat import Scratch, walk_sweep
+from deductdb.markov.inference.kernels.mcsat import WalkScratch, walk_sweep
 
 
 @inlined
@@ -16,9 +19,9 @@ def _replica(replicas: Chain, index: int) -> Chain:
 
 @inner
 def _sweep(
-    graph: Graph,
+    graph: FactorGraph,
     chain: Chain,
-    scratch: Scratch,
+    scratch: WalkScratch,
     component: int,
     beta: float,
     walks: bool,
@@ -32,10 +35,10 @@ def _sweep(
 
 @kernel
 def run_sweeps(
-    graph: Graph,
+    graph: FactorGraph,
     replicas: Chain,
     order: Array,
-    scratch: Scratch,
+    scratch: WalkScratch,
     component: int,
     betas: Array,
     walks: bool,
@@ -65,9 +68,9 @@ def run_sweeps(
 
 @kernel
 def sample_features(
-    graph: Graph,
+    graph: FactorGraph,
     chain: Chain,
-    scratch: Scratch,
+    scratch: WalkScratch,
     features: tuple[Array, Array, Array],
     walks: bool,
     spacing: int,

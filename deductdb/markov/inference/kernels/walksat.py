@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deductdb.markov.arrays import Array
-from deductdb.markov.inference.graph import Graph
+from deductdb.markov.inference.graph import FactorGraph
 from deductdb.markov.inference.kernels import inner, kernel, wide
 from deductdb.markov.inference.kernels.chain import (
     Chain,
@@ -21,42 +21,44 @@ from deductdb.markov.inference.kernels.chain import (
 _NOISE = 0.4
 
 
-class _Faults(NamedTuple):
-    """The clauses that cost something as they are: in row 0 the soft, and in row 1 the hard."""
+class _ViolatedClauses(NamedTuple):
+    """False clauses, and true ones of negative weight. Row 0 is the soft, and row 1 the hard."""
 
     clauses: Array
     sizes: Array
     places: Array
-    """In `clauses`, or -1, for each clause from the component's first."""
+    """The index in `clauses` of each of the component's clauses, or -1."""
     first: int
     soft: bool
     """Whether soft clauses count."""
 
 
 @inner
-def _review(graph: Graph, chain: Chain, faults: _Faults, clause: int) -> None:
+def _update_violated(
+    graph: FactorGraph, chain: Chain, violated: _ViolatedClauses, clause: int
+) -> None:
     row, weight = graph.hard[clause], graph.weight[clause]
-    faulty = (weight > 0 if chain.support[clause] == 0 else weight < 0) and (
-        row == 1 or faults.soft
+    is_violated = (weight > 0 if chain.support[clause] == 0 else weight < 0) and (
+        row == 1 or violated.soft
     )
-    place = faults.places[clause - faults.first]
-    if faulty and place < 0:
-        faults.places[clause - faults.first] = faults.sizes[row]
-        faults.clauses[row, faults.sizes[row]] = clause
-        faults.sizes[row] += 1
-    elif place >= 0 and not faulty:
-        faults.sizes[row] -= 1
-        last = faults.clauses[row, faults.sizes[row]]
-        faults.clauses[row, place] = last
-        faults.places[last - faults.first] = place
-        faults.places[clause - faults.first] = -1
+    place = violated.places[clause - violated.first]
+    if is_violated and place < 0:
+        violated.places[clause - violated.first] = violated.sizes[row]
+        violated.clauses[row, violated.sizes[row]] = clause
+        violated.sizes[row] += 1
+    elif place >= 0 and not is_violated:
+        violated.sizes[row] -= 1
+        last = violated.clauses[row, violated.sizes[row]]
+        violated.clauses[row, place] = last
+        violated.places[last - violated.first] = place
+        violated.places[clause - violated.first] = -1
 
 
 @inner
-def _choose(graph: Graph, chain: Chain, faults: _Faults) -> int:
-    """A move against a random fault, hard if there is one: the best, or now and then any."""
-    row = int(faults.sizes[1] > 0)
-    clause = faults.clauses[row, below(faults.sizes[row])]
+def _choose(graph: FactorGraph, chain: Chain, violated: _ViolatedClauses) -> int:
+    """A greedy or random move that repairs a random violated clause, hard ones first."""
+    row = int(violated.sizes[1] > 0)
+    clause = violated.clauses[row, below(violated.sizes[row])]
     greedy = np.random.random() > _NOISE
     chosen, best = -1, (-np.inf, 0.0, 0.0)
     for place in range(graph.first_literal[clause], graph.first_literal[clause + 1]):
@@ -67,7 +69,7 @@ def _choose(graph: Graph, chain: Chain, faults: _Faults) -> int:
         slot = other_slot(graph, literal >> 1) if literal >> 1 == current else literal >> 1
         hard = chain.gain[slot, 1] - chain.gain[current, 1]
         soft = chain.gain[slot, 0] - chain.gain[current, 0]
-        merit = (hard * greedy, soft * greedy * faults.soft, np.random.random())
+        merit = (hard * greedy, soft * greedy * violated.soft, np.random.random())
         if merit > best:
             chosen, best = slot, merit
     return chosen
@@ -75,22 +77,22 @@ def _choose(graph: Graph, chain: Chain, faults: _Faults) -> int:
 
 @kernel
 def max_walksat(
-    graph: Graph, chain: Chain, component: int, flips: int, soft: bool, stop: Array
+    graph: FactorGraph, chain: Chain, component: int, flips: int, soft: bool, stop: Array
 ) -> tuple[int, float]:
     """Leaves the chain at the best state that it met, and gives the `cost` of that."""
     load(graph, chain, component)
     first, end = graph.first_clause[component], graph.first_clause[component + 1]
     table = np.empty((3, end - first), np.int32)
     table[2] = -1
-    faults = _Faults(table, np.zeros(2, np.int64), table[2], first, soft)
+    violated = _ViolatedClauses(table, np.zeros(2, np.int64), table[2], first, soft)
     for clause in range(first, end):
-        _review(graph, chain, faults, clause)
+        _update_violated(graph, chain, violated, clause)
     undo = np.empty(flips, np.int32)
     since_best, gained, best = 0, (0.0, 0.0), (0.0, 0.0)
     for _ in range(flips):
-        if stop[0] or faults.sizes[0] + faults.sizes[1] == 0:
+        if stop[0] or violated.sizes[0] + violated.sizes[1] == 0:
             break
-        slot = _choose(graph, chain, faults)
+        slot = _choose(graph, chain, violated)
         old = undo[since_best] = chain.state[graph.variable[slot]]
         gained = (
             gained[0] + chain.gain[slot, 1] - chain.gain[old, 1],
@@ -100,7 +102,7 @@ def max_walksat(
         for step in range(4):
             literal = changed_literal(old, slot, step)[0]
             for use in range(graph.first_use[literal], graph.first_use[literal + 1]):
-                _review(graph, chain, faults, wide(graph.uses[use]))
+                _update_violated(graph, chain, violated, wide(graph.uses[use]))
         since_best += 1
         if gained >= best:
             since_best, best = 0, gained

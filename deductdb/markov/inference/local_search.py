@@ -1,9 +1,9 @@
-"""Good states, by MaxWalkSAT."""
+"""Approximate MAP states, by MaxWalkSAT and simulated annealing."""
 
 import numpy as np
 
 from deductdb.markov.arrays import Array, owners
-from deductdb.markov.inference.graph import Graph
+from deductdb.markov.inference.graph import FactorGraph
 from deductdb.markov.inference.kernels.chain import Chain, new_chain
 from deductdb.markov.inference.kernels.mcsat import new_scratch
 from deductdb.markov.inference.kernels.sweeps import run_sweeps
@@ -16,9 +16,9 @@ _SWEEPS_PER_STEP = 20
 
 
 def search(
-    graph: Graph, state: Array, components: Array, effort: int, soft: bool, workers: Workers
+    graph: FactorGraph, state: Array, components: Array, effort: int, soft: bool, workers: Workers
 ) -> Array:
-    """Improves the state with `effort` flips a variable. Gives each component's `cost`."""
+    """Improves the state in place with `effort` flips a variable. Returns each component's cost."""
     chain = new_chain(graph, state)
     flips = (effort * (np.diff(graph.first_variable).astype(np.int64) + 20)).tolist()
     costs = [
@@ -27,14 +27,14 @@ def search(
     return np.array(costs, float).reshape(-1, 2)
 
 
-def variables_of(graph: Graph, components: Array) -> Array:
+def variables_of(graph: FactorGraph, components: Array) -> Array:
     return np.isin(owners(graph.first_variable), components)
 
 
 def random_start(
-    graph: Graph, solution: Array, components: Array, soft: bool, workers: Workers, *task: int
+    graph: FactorGraph, solution: Array, components: Array, soft: bool, workers: Workers, *task: int
 ) -> Array:
-    """A state found from a random one. Where that breaks a hard clause, it is the solution's."""
+    """Searches from a random state. A component that still breaks a hard clause uses `solution`."""
     generator = np.random.default_rng([workers.settings.seed, *task])
     state = generator.integers(graph.first_slot[:-1], graph.first_slot[1:], dtype=np.int32)
     workers.seed(*task)
@@ -42,7 +42,7 @@ def random_start(
     return np.where(variables_of(graph, components[broken]), solution, state)
 
 
-def best_state(graph: Graph, solution: Array, components: Array, workers: Workers) -> Array:
+def best_state(graph: FactorGraph, solution: Array, components: Array, workers: Workers) -> Array:
     """The best of several tries, for each of these components."""
 
     def attempt(number: int) -> tuple[Array, Array]:
@@ -59,7 +59,7 @@ def best_state(graph: Graph, solution: Array, components: Array, workers: Worker
     return best
 
 
-def _anneal(graph: Graph, state: Array, components: Array, workers: Workers) -> None:
+def _anneal(graph: FactorGraph, state: Array, components: Array, workers: Workers) -> None:
     chain, scratch = new_chain(graph, state), new_scratch(graph)
     replicas = Chain(*(part[np.newaxis] for part in chain))
     order, sums = np.zeros(1, np.int64), np.zeros((2, len(graph.variable)))

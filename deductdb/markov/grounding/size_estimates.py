@@ -1,6 +1,7 @@
-"""How large a grounding would be, found without making it.
+"""Estimates the size of a grounding before it is built, to refuse one that cannot fit.
 
-Each of three bounds is closer and dearer than the last, and is asked for only if need be.
+Three upper bounds are tried in turn, each tighter and more costly than the last: from the sizes of
+tables, from counting the joins of guards, and from counting the groundings.
 """
 
 import math
@@ -11,28 +12,27 @@ import psutil
 from networkx.utils import UnionFind
 
 from deductdb.errors import LimitError
-from deductdb.markov.grounding.relations import Relations
-from deductdb.markov.grounding.rules import Body, Rule, atoms_in, bound_by
-from deductdb.markov.settings import Settings
+from deductdb.markov.arguments import Settings
+from deductdb.markov.grounding.relations import COUNT_ROWS, Relations
+from deductdb.markov.grounding.rules import Body, GroundingRule, atoms_in, bound_by
 from deductdb.syntax import tree
-from deductdb.values.expressions import Constant, variable_names
+from deductdb.values.expressions import variable_names
 
 BYTES_PER_LITERAL = 160
-"""At the peak, which is while equal ground clauses are merged."""
+"""Peak memory, which is reached while equal ground clauses are merged."""
 MAX_CANDIDATES = 10**10
-"""The groundings of one clause that the engine is asked to look at."""
+"""The most groundings of one clause that the engine may have to enumerate."""
 
 _MAX_COUNTED = 10**9
-_COUNT = (tree.Aggregate("count", Constant(1)),)
 
 
 @dataclass(slots=True)
-class Size:
-    rule: Rule
+class GroundingSize:
+    rule: GroundingRule
     candidates: int
-    """At least the groundings that the engine looks at."""
+    """An upper bound on the groundings that the engine enumerates."""
     groundings: int
-    """At least those that the evidence does not satisfy."""
+    """An upper bound on those that the evidence does not satisfy."""
 
     @property
     def bytes(self) -> int:
@@ -46,8 +46,8 @@ def room(settings: Settings) -> int:
     return settings.max_memory or int(psutil.virtual_memory().available * 0.8)
 
 
-def rough_size(rule: Rule) -> Size:
-    """From the sizes of the tables alone."""
+def rough_size(rule: GroundingRule) -> GroundingSize:
+    """An upper bound from the sizes of the tables alone."""
     total = 0
     for body in rule.bodies():
         product, bound = 1, set[str]()
@@ -58,10 +58,12 @@ def rough_size(rule: Rule) -> Size:
                 most = min(most, _combinations(rule, new))
             product, bound = product * most, bound | new
         total += product
-    return Size(rule, total, total)
+    return GroundingSize(rule, total, total)
 
 
-def excess(rules: Sequence[Rule], relations: Relations, limit: int) -> Size | None:
+def excess(
+    rules: Sequence[GroundingRule], relations: Relations, limit: int
+) -> GroundingSize | None:
     """The largest rule, if the rules together do not fit."""
     sizes = [rough_size(rule) for rule in rules]
     for refine in (_count_guards, _count_groundings):
@@ -74,7 +76,7 @@ def excess(rules: Sequence[Rule], relations: Relations, limit: int) -> Size | No
     return max(sizes, key=lambda size: (not _fit([size], limit), size.bytes))
 
 
-def check_fit(rules: Sequence[Rule], relations: Relations, limit: int) -> None:
+def check_fit(rules: Sequence[GroundingRule], relations: Relations, limit: int) -> None:
     if not (size := excess(rules, relations, limit)):
         return
     count = f"{'up to ' * (size.groundings == size.candidates)}{size.groundings:,} groundings"
@@ -93,27 +95,27 @@ def show_bytes(count: int) -> str:
     return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.1f} MiB"
 
 
-def _fit(sizes: Sequence[Size], limit: int) -> bool:
+def _fit(sizes: Sequence[GroundingSize], limit: int) -> bool:
     quick = all(size.candidates <= MAX_CANDIDATES for size in sizes)
     return quick and sum(size.bytes for size in sizes) <= limit
 
 
-def _combinations(rule: Rule, names: Sequence[str] | set[str]) -> int:
+def _combinations(rule: GroundingRule, names: Sequence[str] | set[str]) -> int:
     domains = rule.relations.world.domains
     return math.prod(len(domains[rule.types[name]]) for name in names if name in rule.types)
 
 
-def _listed(rule: Rule, listing: Body | None) -> int:
+def _listed(rule: GroundingRule, listing: Body | None) -> int:
     return 1 if listing is None else _combinations(rule, bound_by(listing) - set(rule.key))
 
 
-def _count_guards(sizes: Sequence[Size], relations: Relations) -> None:
+def _count_guards(sizes: Sequence[GroundingSize], relations: Relations) -> None:
     """Counts each join of guards, and multiplies instead of forming their product."""
     plans = [
         [
             (
                 _combinations(size.rule, size.rule.unguarded(alternative)),
-                [relations.define(_COUNT, [join]) for join in _joins(size.rule, alternative)],
+                [relations.define([COUNT_ROWS], [join]) for join in _joins(size.rule, alternative)],
             )
             for alternative in size.rule.alternatives
         ]
@@ -127,7 +129,7 @@ def _count_guards(sizes: Sequence[Size], relations: Relations) -> None:
         )
 
 
-def _joins(rule: Rule, alternative: Body) -> list[Body]:
+def _joins(rule: GroundingRule, alternative: Body) -> list[Body]:
     """The guards and their equations, in groups that share no variable."""
     literals: list[tree.Atom | tree.Condition] = [*rule.guards(alternative), *rule.equations]
     groups = UnionFind(range(len(literals)))
@@ -138,9 +140,9 @@ def _joins(rule: Rule, alternative: Body) -> list[Body]:
     return [[literals[place] for place in group] for group in places]
 
 
-def _count_groundings(sizes: Sequence[Size], relations: Relations) -> None:
+def _count_groundings(sizes: Sequence[GroundingSize], relations: Relations) -> None:
     sizes = [size for size in sizes if size.candidates <= _MAX_COUNTED]
-    atoms = [relations.define(_COUNT, size.rule.bodies()) for size in sizes]
+    atoms = [relations.define([COUNT_ROWS], size.rule.bodies()) for size in sizes]
     counts = relations.solve(atoms)
     for size, atom in zip(sizes, atoms, strict=True):
         size.groundings = int(counts[atom.predicate][0][0])

@@ -1,7 +1,7 @@
-"""Minimises a loss plus a Gaussian prior, with L-BFGS.
+"""Minimises a loss plus a Gaussian prior, with preconditioned L-BFGS.
 
-Counts of formulas differ by orders of magnitude and move together, which would cost L-BFGS
-thousands of steps. So it runs in rounds, each in coordinates in which the curvature is about even.
+The counts of formulas are correlated and differ by orders of magnitude, so plain L-BFGS would take
+thousands of steps. It is restarted in rounds, each preconditioned by the current Hessian.
 """
 
 from collections.abc import Callable
@@ -11,18 +11,18 @@ from itertools import count
 import numpy as np
 from scipy import sparse
 
+from deductdb.markov.arguments import Settings
 from deductdb.markov.arrays import Array, Matrix
-from deductdb.markov.settings import Settings
 
 Loss = Callable[[Array], tuple[float, Array]]
-"""Gives its value and its gradient."""
+"""Returns the loss and its gradient at some weights."""
 Curvature = Callable[[Array], Matrix]
-"""Gives R, where the second derivative of a loss is roughly R.T @ R."""
+"""Returns R, where the Hessian of the loss is roughly R.T @ R."""
 
 _MAX_ROUNDS = 100
 _TOLERANCE = 1e-10
 _MAX_DENSE = 500
-"""More weights are only scaled, each by itself."""
+"""With more weights than this, the preconditioner is diagonal."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""From a model, evidence and a query to the network that answers it."""
+"""Prepares inference: grounds the model, and simplifies it by the hard clauses."""
 
 import math
 from collections.abc import Sequence
@@ -7,19 +7,25 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from deductdb.errors import LimitError, ProgramError, UsageError
-from deductdb.markov.arguments import Names, as_predicates
+from deductdb.markov.arguments import Names, Settings, as_predicates
 from deductdb.markov.arrays import Array, contains, joined
 from deductdb.markov.grounding.grounder import Grounder
-from deductdb.markov.grounding.sizing import room, show_bytes
-from deductdb.markov.grounding.world import UNKNOWN, World, all_rows, domains_of
-from deductdb.markov.inference.graph import Layout, lay_out
-from deductdb.markov.inference.hard import carried_over, satisfy
+from deductdb.markov.grounding.size_estimates import room, show_bytes
+from deductdb.markov.grounding.world import UNKNOWN, World, all_rows
+from deductdb.markov.inference.graph import GraphLayout, build_graph
+from deductdb.markov.inference.satisfiability import carried_over, satisfy
 from deductdb.markov.inference.workers import Workers
 from deductdb.markov.language.clauses import expanded
 from deductdb.markov.language.evidence import Evidence
-from deductdb.markov.language.formulas import Atom, Const, Term, Var, show_constant, variables
-from deductdb.markov.language.model import Model
-from deductdb.markov.settings import Settings
+from deductdb.markov.language.formulas import (
+    AtomicFormula,
+    Const,
+    Term,
+    Var,
+    show_constant,
+    variables,
+)
+from deductdb.markov.language.model import Model, domains_of
 
 _BYTES_PER_ANSWER = 400
 
@@ -28,19 +34,19 @@ _BYTES_PER_ANSWER = 400
 class Problem:
     world: World
     predicates: list[str]
-    """Those of the query."""
+    """The query predicates."""
     atoms: Array
     """The keys of the atoms to report, ascending."""
     decided: Array
-    """For each of them: the value that the evidence or the hard formulas give it, if any."""
-    layout: Layout
-    """The components that hold the undecided ones."""
+    """For each of them, the value that evidence or unit propagation fixes, or UNKNOWN."""
+    layout: GraphLayout
+    """The connected components that contain an undecided query atom."""
     solution: Array
     """A state in which the hard clauses hold."""
     notes: list[str]
 
     def slots(self) -> tuple[Array, Array]:
-        """Which of the atoms are in the network, and the slots of those."""
+        """A mask of the query atoms that are in the network, and their slots in the graph."""
         known = self.layout.network.atoms
         present = contains(known, self.atoms)
         return present, self.layout.slots[np.searchsorted(known, self.atoms[present])]
@@ -59,10 +65,10 @@ def open_predicates(
     ]
 
 
-def pose(
+def build_problem(
     model: Model,
     evidence: Evidence,
-    queries: Sequence[Atom],
+    queries: Sequence[AtomicFormula],
     open: Sequence[str],
     known: bool,
     workers: Workers,
@@ -87,7 +93,7 @@ def pose(
     decided[contains(network.atoms, atoms)] = forced[contains(atoms, network.atoms)]
     rest = network.given(forced)
     rest = rest.over(rest.reached_from(contains(unknown, rest.atoms)))
-    layout = lay_out(rest)
+    layout = build_graph(rest)
     state = layout.state(carried_over(solution, network, rest))
     predicates = list(dict.fromkeys(query.name for query in queries))
     notes += _empty_queries(world, predicates)
@@ -95,7 +101,7 @@ def pose(
 
 
 def with_constants_of(
-    queries: Sequence[Atom], model: Model, evidence: Evidence
+    queries: Sequence[AtomicFormula], model: Model, evidence: Evidence
 ) -> tuple[Model, list[str]]:
     """The model with the constants that only the query names, and a note of each."""
     mentioned = dict.fromkeys(pair for query in queries for pair in model.typed_constants(query))
@@ -115,8 +121,8 @@ def _check_weights(model: Model) -> None:
             raise ProgramError("this formula has no weight", statement.position, hint)
 
 
-def _matches(query: Atom, world: World, known: bool, settings: Settings) -> Array:
-    """The keys of its groundings. Those of a closed predicate that are not listed are left out."""
+def _matches(query: AtomicFormula, world: World, known: bool, settings: Settings) -> Array:
+    """The keys of the groundings of a query. For a closed predicate, only the listed atoms."""
     name, types = query.name, world.model.signatures[query.name].types
     sizes = {
         term: len(world.domains[kind])
@@ -141,7 +147,7 @@ def _matches(query: Atom, world: World, known: bool, settings: Settings) -> Arra
     return keys if known or not sizes else keys[world.truth(name, keys) == UNKNOWN]
 
 
-def _check_count(query: Atom, count: int, settings: Settings) -> None:
+def _check_count(query: AtomicFormula, count: int, settings: Settings) -> None:
     if (needed := count * _BYTES_PER_ANSWER) > (limit := room(settings)):
         raise LimitError(
             f"the query is too large: {query.name} has {count:,} atoms; they need "

@@ -1,4 +1,4 @@
-"""What the hard clauses force, a state in which they all hold, or why there is none."""
+"""Satisfies the hard clauses by unit propagation, WalkSAT and then DPLL, or shows a conflict."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,9 +9,9 @@ from deductdb.errors import ConstraintError, LimitError
 from deductdb.markov.arrays import Array, contains
 from deductdb.markov.grounding.network import Network
 from deductdb.markov.grounding.world import TRUE, UNKNOWN, World
-from deductdb.markov.inference.graph import lay_out
-from deductdb.markov.inference.kernels.propagation import NONE, Constraints, Trail, propagate
-from deductdb.markov.inference.search import search
+from deductdb.markov.inference.graph import build_graph
+from deductdb.markov.inference.kernels.propagation import NONE, HardClauses, Trail, propagate
+from deductdb.markov.inference.local_search import search
 from deductdb.markov.inference.workers import Workers
 
 _MAX_CONFLICTS = 100_000
@@ -20,13 +20,13 @@ _LITERALS_SHOWN = 8
 
 
 def satisfy(network: Network, world: World, workers: Workers) -> tuple[Array, Array]:
-    """For each atom: the value that propagation forces, if any, and its truth in one solution."""
+    """For each atom: the value that propagation forces, if any, and its value in a solution."""
     hard = network.only(network.hard)
     if not hard.literals.nnz:
         return np.full(len(network.atoms), UNKNOWN), np.zeros(len(network.atoms), bool)
-    solver = _Solver(hard, world)
+    solver = _DpllSolver(hard, world)
     forced = solver.trail.values.copy()
-    layout = lay_out(hard.given(forced))
+    layout = build_graph(hard.given(forced))
     state = layout.graph.first_slot[:-1].copy()
     components = np.arange(layout.component_count)
 
@@ -53,14 +53,14 @@ def carried_over(values: Array, network: Network, part: Network) -> Array:
 
 @dataclass(slots=True)
 class _Conflict:
-    """These clauses cannot all hold if these atoms keep their guessed values."""
+    """Clauses that cannot all hold while these decision atoms keep their values."""
 
     clauses: set[int] = field(default_factory=set)
-    guesses: set[int] = field(default_factory=set)
+    decisions: set[int] = field(default_factory=set)
 
 
 @dataclass(slots=True)
-class _Guess:
+class _Decision:
     place: int
     literal: int
     trail_length: int
@@ -68,14 +68,14 @@ class _Guess:
     """Why the opposite literal failed."""
 
 
-class _Solver:
-    """A complete search, for what local search leaves unsolved."""
+class _DpllSolver:
+    """DPLL with conflict-directed backjumping, for the components that WalkSAT leaves unsolved."""
 
     def __init__(self, network: Network, world: World) -> None:
         self.network, self.world = network, world
         rows, uses = network.literals, network.literals.tocsc()
         arrays = (rows.indptr, rows.indices, uses.indptr, uses.indices, network.exclusive)
-        self.constraints = Constraints(*(array.astype(np.int64) for array in arrays))
+        self.constraints = HardClauses(*(array.astype(np.int64) for array in arrays))
         self.trail = Trail._make(
             [*np.full((3, len(network.atoms)), UNKNOWN), np.zeros(1, np.int64)]
         )
@@ -83,36 +83,38 @@ class _Solver:
             raise self._contradiction(conflict.clauses)
 
     def solve(self, atoms: list[int], preferred: Array) -> None:
-        """Gives these atoms values, going back from each conflict to the last guess behind it."""
-        guesses: list[_Guess] = []
+        """Assigns these atoms, trying the `preferred` value of each first."""
+        decisions: list[_Decision] = []
         place = conflicts = 0
         while place < len(atoms):
             if self.trail.values[atom := atoms[place]] != UNKNOWN:
                 place += 1
                 continue
-            guesses.append(_Guess(place, 2 * atom + int(preferred[atom]), self.trail.length[0]))
-            while conflict := self._propagate(guesses[-1].literal):
+            decisions.append(
+                _Decision(place, 2 * atom + int(preferred[atom]), self.trail.length[0])
+            )
+            while conflict := self._propagate(decisions[-1].literal):
                 if (conflicts := conflicts + 1) > _MAX_CONFLICTS:
                     raise LimitError(
                         "no world was found in which the hard formulas hold, and there may be "
                         f"none. Among those that conflict are:\n{self._show(conflict.clauses)}"
                     )
-                self._back_up(guesses, conflict)
-            place = guesses[-1].place
+                self._backjump(decisions, conflict)
+            place = decisions[-1].place
 
-    def _back_up(self, guesses: list[_Guess], conflict: _Conflict) -> None:
-        while guesses:
-            guess, trail = guesses[-1], self.trail
-            trail.values[trail.atoms[guess.trail_length : trail.length[0]]] = UNKNOWN
-            trail.length[0] = guess.trail_length
-            if guess.literal >> 1 in conflict.guesses:
-                conflict.guesses.remove(guess.literal >> 1)
-                if not guess.refuted:
-                    guess.literal, guess.refuted = guess.literal ^ 1, conflict
+    def _backjump(self, decisions: list[_Decision], conflict: _Conflict) -> None:
+        while decisions:
+            decision, trail = decisions[-1], self.trail
+            trail.values[trail.atoms[decision.trail_length : trail.length[0]]] = UNKNOWN
+            trail.length[0] = decision.trail_length
+            if decision.literal >> 1 in conflict.decisions:
+                conflict.decisions.remove(decision.literal >> 1)
+                if not decision.refuted:
+                    decision.literal, decision.refuted = decision.literal ^ 1, conflict
                     return
-                conflict.clauses |= guess.refuted.clauses
-                conflict.guesses |= guess.refuted.guesses
-            guesses.pop()
+                conflict.clauses |= decision.refuted.clauses
+                conflict.decisions |= decision.refuted.decisions
+            decisions.pop()
         raise self._contradiction(conflict.clauses)
 
     def _propagate(self, literal: int) -> _Conflict | None:
@@ -125,7 +127,7 @@ class _Solver:
                 continue
             seen.add(atom)
             if (reason := int(self.trail.reasons[atom])) == NONE:
-                conflict.guesses.add(atom)
+                conflict.decisions.add(atom)
             else:
                 conflict.clauses.add(reason)
                 pending += self._causes(reason, atom)
