@@ -40,7 +40,7 @@ def why_not(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evalua
     asked = goal.rules[0].position if goal.rules else None
     if len(evaluate(core)[0]):
         raise UsageError("this holds", asked, "ask why")
-    search = _Search(core, evaluate)
+    search = _FailureSearch(core, evaluate)
     if len(goal.rules) == 1 and (fact := _as_fact(goal.rules[0].body)):
         search.explain(*fact)
         text = show_written(goal.rules[0].body, {}, core)
@@ -83,14 +83,14 @@ def _pattern(atom: Atom, binding: Binding) -> Pattern:
 
 
 @dataclass(frozen=True, slots=True)
-class _Matches:
-    """The relation of those that get through a stage."""
+class _PartialMatches:
+    """The relation of the bindings that satisfy a rule's body up to some stage."""
 
     name: str
     columns: list[str]
 
 
-class _Search:
+class _FailureSearch:
     def __init__(self, core: CoreProgram, evaluate: Evaluate) -> None:
         self._core = core
         self._evaluate = evaluate
@@ -144,12 +144,13 @@ class _Search:
 
     def _attempts(self, rules: Sequence[Rule], pattern: Pattern) -> Iterator[Attempt]:
         questions = Questions(self._core)
+        queries = _StageQueries(questions)
         staged = [
-            (rule, stages := stages_of(rule, wanted), _ask_stages(stages, questions))
+            (rule, stages := stages_of(rule, wanted), queries.define(stages))
             for rule in rules
             if (wanted := wanted_values(rule, pattern)) is not None
         ]
-        names = [each.name for _, _, matches in staged for each in matches]
+        names = list(dict.fromkeys(each.name for _, _, matches in staged for each in matches))
         answers = questions.ask(names, self._evaluate)
         for rule, stages, matches in staged:
             reached = next((i for i, m in enumerate(matches) if not len(answers[m.name])), None)
@@ -200,19 +201,28 @@ class _Search:
         return ()
 
 
-def _ask_stages(stages: Sequence[Stage], questions: Questions) -> list[_Matches]:
-    """Each stage goes on from only the variables that are still needed."""
-    matches = []
-    before: Body = ()
-    for index, stage in enumerate(stages):
-        columns = binds(*before, *stage.body)
-        name = questions.define("stage", Rule(variables(columns), (*before, *stage.body)))
-        matches.append(_Matches(name, columns))
-        later = set(
-            variables_of(*(literal for each in stages[index + 1 :] for literal in each.body))
-        )
-        kept = variables(each for each in columns if each in later)
-        before = (
-            Atom(questions.define("kept", Rule(kept, (Atom(name, variables(columns)),))), kept),
-        )
-    return matches
+class _StageQueries:
+    """Defines the matches of each stage. Rules that begin alike share those of their first ones."""
+
+    def __init__(self, questions: Questions) -> None:
+        self._questions = questions
+        self._names: dict[Rule, str] = {}
+
+    def define(self, stages: Sequence[Stage]) -> list[_PartialMatches]:
+        """Each stage goes on from only the variables that are still needed."""
+        used = enumerate(variables_of(*stage.body) for stage in stages)
+        last_use = {name: index for index, names in used for name in names}
+        matches = []
+        before: Body = ()
+        for index, stage in enumerate(stages):
+            columns = binds(*before, *stage.body)
+            every = self._atom("stage", columns, (*before, *stage.body))
+            matches.append(_PartialMatches(every.predicate, columns))
+            before = (self._atom("kept", [n for n in columns if last_use[n] > index], (every,)),)
+        return matches
+
+    def _atom(self, stem: str, columns: list[str], body: Body) -> Atom:
+        rule = Rule(variables(columns), body)
+        if rule not in self._names:
+            self._names[rule] = self._questions.define(stem, rule)
+        return Atom(self._names[rule], rule.head)

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from deductdb.analysis.hints import counted
+from deductdb.analysis.singletons import warn_of_singletons
 from deductdb.errors import UsageError
 from deductdb.library.database import Database, connect
 from deductdb.library.result import Result
@@ -51,6 +52,8 @@ def load_files(db: Database, arguments: argparse.Namespace, progress: Progress) 
 def read_program(paths: Sequence[str]) -> Program:
     sources = (terminal.input_source() if path == "-" else read_source(path) for path in paths)
     programs = [parse_program(source.text, source.name) for source in sources]
+    for program in programs:
+        warn_of_singletons(program)
     return Program(
         tuple(clause for program in programs for clause in program.clauses),
         tuple(query for program in programs for query in program.queries),

@@ -1,12 +1,14 @@
 """Builds the syntax tree from the parser's nodes, whose meaning depends on where they stand."""
 
 import re
+import warnings
 from collections import Counter
+from collections.abc import Iterable
 from itertools import count
 from typing import Any
 
 from deductdb.errors import Position, ProgramError, Source
-from deductdb.syntax import constants, hints
+from deductdb.syntax import constants, hints, pitfalls
 from deductdb.syntax.nodes import Node
 from deductdb.syntax.tree import (
     Aggregate,
@@ -30,6 +32,7 @@ MAX_NESTING = 100
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _LIKE_KEYWORDS = ("NULL", "Null", "None", "TRUE", "True", "FALSE", "False")
 _NAMES = ("NAME", "QUOTED_NAME")
+_NUMERIC_OPERANDS = ("NUMBER", "call", "group", "sign")
 
 
 def too_deep(position: Position) -> ProgramError:
@@ -40,30 +43,33 @@ def too_deep(position: Position) -> ProgramError:
     )
 
 
-class Builder:
+class TreeBuilder:
     """Builds the statements of one source."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, saved: bool = False) -> None:
         self._source = source
+        self._saved = saved
+        self._statement_start = 0
         self._wildcards = count(1)
         self._like_keywords: list[Variable] = []
 
     def clause(self, node: Node) -> Clause:
-        self._begin()
+        self._begin(node)
         head = self._head(node.parts[0]) if node.type == "clause" else None
         body = self._body(node.parts[-2], 0) if len(node.parts) > 2 else ()
         self._refuse_misspelt_keywords(_LIKE_KEYWORDS)
         return Clause(head, body, self._place(node))
 
     def query(self, node: Node) -> Query:
-        self._begin()
+        self._begin(node)
         (part,) = (part for part in node.parts if part.type not in ("QUERY", "PERIOD"))
         body = self._body(part, 0)
         # A column of an answer may well be called True.
         self._refuse_misspelt_keywords(("NULL",))
         return Query(body, self._place(node))
 
-    def _begin(self) -> None:
+    def _begin(self, statement: Node) -> None:
+        self._statement_start = statement.start_pos
         self._wildcards = count(1)
         self._like_keywords.clear()
 
@@ -79,6 +85,12 @@ class Builder:
                     variable.position,
                     "null, true and false are written in lower case",
                 )
+
+    def _report(self, found: Iterable[ProgramError]) -> None:
+        for pitfall in found:
+            if not self._saved:
+                raise pitfall
+            warnings.warn(str(pitfall), stacklevel=1)
 
     def _place(self, node: Any) -> Position:
         return Position(self._source, node.start_pos, node.end_pos)
@@ -137,15 +149,23 @@ class Builder:
                 alternatives = [self._body(part, depth) for part in node.parts]
                 return (Disjunction(tuple(alternatives), self._place(node)),)
             case "negated":
-                return (Negation(self._body(node.parts[1], depth + 1), self._place(node)),)
+                operand = node.parts[1]
+                inner = operand.parts[1] if operand.type == "group" else operand
+                return (Negation(self._body(inner, depth + 1), self._place(node)),)
         return (self._simple_literal(node, depth),)
 
     def _simple_literal(self, node: Any, depth: int) -> Literal:
         position = self._place(node)
         if node.type == "infix" and node.parts[1] in COMPARISONS:
-            return Condition(self._infix(node, depth), position)
+            comparison = self._infix(node, depth)
+            self._report(pitfalls.clock_words(comparison))
+            return Condition(comparison, position)
         if node.type == "NAME" and node in ("true", "false"):
             return Condition(Call("=", (self._word(node, position), Constant(1))), position)
+        if node.type not in ("call", *_NAMES) or (
+            node.type == "NAME" and constants.is_variable(node)
+        ):
+            self._report(pitfalls.commented_operand(position, self._statement_start))
         if node.type == "call" or node.type in _NAMES:
             return self._atom(node, depth)
         hint = "compare it with something, or bind it to a variable, as in X = 1 + 2"
@@ -170,6 +190,8 @@ class Builder:
         position = self._place(node)
         if depth > MAX_NESTING:
             raise too_deep(position)
+        if node.type in _NUMERIC_OPERANDS or (node.type == "NAME" and constants.is_variable(node)):
+            self._report(pitfalls.commented_operand(position, self._statement_start))
         match node.type:
             case "NAME":
                 return self._word(self._name(node), position)

@@ -1,4 +1,4 @@
-"""Hints for what people bring from SQL, Prolog and other dialects."""
+"""Error hints for syntax and names that belong to SQL, Prolog or another Datalog."""
 
 import re
 
@@ -6,6 +6,9 @@ from deductdb.values.aggregates import NAMED_AGGREGATES
 
 SCHEMA_HINT = "a period ends a clause; a table in a schema goes in backticks: `schema.table`(X)"
 AGGREGATE_HINT = "aggregates stand in a head, in lower case, as in total(G, sum(X)) :- p(G, X)"
+COMMENT_HINT = "% and // start a comment; write mod for a remainder and div for a quotient"
+CLOCK_NAMES = ("now", "today", "current_date", "current_time", "current_timestamp")
+CLOCK_HINT = 'give the date as text, as in "2024-01-31", or as a parameter'
 
 _SQL = r"(?i:select|with|create|insert|update|delete|drop|alter|pragma)\s+[^\s(:.]"
 
@@ -60,6 +63,7 @@ _OTHER_NAMES = {
     ("findall", "bagof", "setof", "aggregate_all"): AGGREGATE_HINT,
     ("mod", "div"): "mod and div stand between their operands, as in X mod 2",
     ("pow", "power"): "write X ** Y",
+    CLOCK_NAMES: CLOCK_HINT,
     ("ln",): "log is the natural logarithm",
     ("ifnull", "nvl", "isnull"): "write coalesce(X, Other), or X = null to test for null",
     ("cast", "int", "float", "str"): "to_int, to_float and to_text convert",

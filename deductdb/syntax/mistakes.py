@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from deductdb.errors import Position, ProgramError, Source
-from deductdb.syntax.hints import hint_for_syntax
+from deductdb.syntax.hints import COMMENT_HINT, hint_for_syntax
 
 _WORD = re.compile(r"\w{1,40}|:-|.", re.DOTALL)
 
@@ -20,7 +20,7 @@ _CLOSED = re.compile(r"""(["'])(?:\\.|[^\\\n])*?\1|`[^`\n]+`""")
 
 
 @dataclass(frozen=True, slots=True)
-class Progress:
+class ParserState:
     """How far the parser came."""
 
     statement_start: int
@@ -32,9 +32,9 @@ class Progress:
     """Where each bracket that is still open stands."""
 
 
-def syntax_error(source: Source, start: int, progress: Progress) -> ProgramError:
+def syntax_error(source: Source, start: int, state: ParserState) -> ProgramError:
     """The error for unexpected text at `start`."""
-    previous_end, expected, brackets = progress.previous_end, progress.expected, progress.brackets
+    previous_end, expected, brackets = state.previous_end, state.expected, state.brackets
     text = source.text
     if text[start - 1 : start + 1] == "/*" and start == previous_end:
         start -= 1
@@ -43,14 +43,12 @@ def syntax_error(source: Source, start: int, progress: Progress) -> ProgramError
     word = _WORD.match(text, start)
     found = f"unexpected {word[0]!r}" if word else "unexpected end of text"
     position = Position(source, start, word.end()) if word else _after(source, previous_end)
-    if hint := hint_for_syntax(text, progress.statement_start, start):
+    if hint := hint_for_syntax(text, state.statement_start, start):
         return ProgramError(f"syntax error: {found}", position, hint)
     skipped = text[previous_end:start]
     if re.match(r" *(%|//) *[0-9A-Z]\w* *[.,)=<>!]", skipped) and "NAME" not in expected:
-        hint = "% and // start a comment; write mod for a remainder and div for a quotient"
-        return ProgramError(
-            "syntax error: the clause stops here", _after(source, previous_end), hint
-        )
+        position = _after(source, previous_end)
+        return ProgramError("syntax error: the clause stops here", position, COMMENT_HINT)
     at_new_line = not word or "\n" in skipped
     if brackets and "CLOSE" in expected and (at_new_line or word and word[0] in (".", ":-")):
         position = Position(source, brackets[-1], brackets[-1] + 1)

@@ -9,9 +9,9 @@ from lark import Lark, UnexpectedInput
 
 from deductdb.collector import collector_paused
 from deductdb.errors import Position, ProgramError, Source
-from deductdb.syntax.building import MAX_NESTING, Builder, too_deep
+from deductdb.syntax.building import MAX_NESTING, TreeBuilder, too_deep
 from deductdb.syntax.facts import FactReader
-from deductdb.syntax.mistakes import Progress, syntax_error
+from deductdb.syntax.mistakes import ParserState, syntax_error
 from deductdb.syntax.nodes import NodeMaker
 from deductdb.syntax.parsers import load_parser
 from deductdb.syntax.tree import Clause, Program, Query
@@ -35,9 +35,10 @@ def read_source(path: str | os.PathLike[str]) -> Source:
 
 
 @collector_paused()
-def parse_program(text: str, name: str = "<program>") -> Program:
+def parse_program(text: str, name: str = "<program>", *, saved: bool = False) -> Program:
+    """`saved` text may come from an earlier version, so its pitfalls are warnings, not errors."""
     source = Source(name, text)
-    builder, facts = Builder(source), FactReader(source)
+    builder, facts = TreeBuilder(source, saved), FactReader(source)
     clauses: list[Clause] = []
     queries = []
     for statement in _parse(source, "program"):
@@ -53,7 +54,7 @@ def parse_program(text: str, name: str = "<program>") -> Program:
 def parse_query(text: str, name: str = "<query>") -> Query:
     """One query. The `?-` and the period are optional."""
     source = Source(name, text)
-    return Builder(source).query(_parse(source, "lone_query"))
+    return TreeBuilder(source).query(_parse(source, "lone_query"))
 
 
 @cache
@@ -79,15 +80,15 @@ def _parse(source: Source, start: str) -> Any:
                 brackets.pop()
             elif token.type == "OPEN":
                 brackets.append(token.start_pos)
-                if len(brackets) > MAX_NESTING:
+                if len(brackets) > MAX_NESTING + 1:  # Those of an atom are not a level.
                     raise too_deep(Position(source, token.start_pos, token.end_pos))
         return parser.feed_eof()
     except UnexpectedInput as error:
         at_end = getattr(getattr(error, "token", None), "type", None) == "$END"
         place = len(source.text) if at_end else error.pos_in_stream or 0
         first = place if statement_start is None else statement_start
-        progress = Progress(first, previous_end, parser.choices(), brackets)
-        raise syntax_error(source, place, progress) from None
+        state = ParserState(first, previous_end, parser.choices(), brackets)
+        raise syntax_error(source, place, state) from None
 
 
 def _check_unicode(source: Source) -> None:

@@ -1,14 +1,15 @@
 """A query as SQL that runs without deductdb."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from typing import Any
 
 import sqlalchemy
 from sqlalchemy.types import NullType
 
 from deductdb.algebra.plan import Plan
-from deductdb.analysis.catalog import ColumnType
+from deductdb.analysis.catalog import ColumnType, Table
 from deductdb.errors import ProgramError, UsageError
 from deductdb.execution.sql import single_statement
 from deductdb.execution.sql.dialects.base import SqlDialect
@@ -26,6 +27,7 @@ _DIALECTS: Mapping[str, Callable[[], SqlDialect]] = {
     "sqlite": SqliteDialect,
     "postgresql": PostgresDialect,
 }
+_TOO_DEEP_FOR_SQLITE = ("parser stack overflow", "Expression tree is too large", "Recursion limit")
 _ONLY_FOR_ASCII = ("lower", "upper")
 """An executor can start again when these fail. Exported, they would fail on ordinary text."""
 _OWN_TYPES: Mapping[ColumnType, sqlalchemy.types.TypeEngine[Any]] = {
@@ -51,7 +53,24 @@ def to_sql(plan: Plan, store: Store, dialect: str | None, parameters: Mapping[st
         raise UsageError(f"dialect must be one of {', '.join(_DIALECTS)}, not {dialect!r}")
     with _refusing(name):
         query = _query(plan, store, name, parameters)
-        return indented(str(query.compile(dialect=alchemy_dialect(name, "named"))))
+        text = indented(str(query.compile(dialect=alchemy_dialect(name, "named"))))
+        if name == "sqlite":
+            _check_depth(text, plan.tables.values())
+        return text
+
+
+def _check_depth(statement: str, tables: Iterable[Table]) -> None:
+    """Has SQLite compile the statement, over empty tables, since it limits how deep one nests."""
+    quoted = alchemy_dialect("sqlite", "named").identifier_preparer.quote_identifier
+    with closing(sqlite3.connect(":memory:")) as empty:
+        try:
+            for table in tables:
+                columns = ", ".join(quoted(column.name) for column in table.columns)
+                empty.execute(f"CREATE TABLE IF NOT EXISTS {quoted(table.name)} ({columns})")
+            empty.execute(f"EXPLAIN {statement}")
+        except sqlite3.Error as error:
+            if str(error).startswith(_TOO_DEEP_FOR_SQLITE):
+                raise Unsupported(TOO_DEEP) from None
 
 
 def to_select(plan: Plan, store: Store, parameters: Mapping[str, Value]) -> Query:

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
+from deductdb.analysis.singletons import warn_of_singletons
 from deductdb.errors import Error, ProgramError
 from deductdb.shell import terminal
 from deductdb.shell.repl import commands  # noqa: F401  It fills the registry.
@@ -75,7 +76,8 @@ def _add_all(session: ReplSession, statements: Sequence[InputStatement], name: s
         return
     try:
         text = "".join(statement.text for statement in statements)
-        session.db.add(_parse(text, statements[0].line, name))
+        session.db.add(program := _parse(text, statements[0].line, name))
+        warn_of_singletons(program)
     except Error:
         half = len(statements) // 2
         _add_all(session, statements[:half], name)
@@ -110,6 +112,7 @@ def _add(session: ReplSession, program: Program) -> None:
     """Adds clauses. A lone fact gets a note on how to ask, as it is a query at Prolog's prompt."""
     first = program.clauses[0]
     fact = first.head if session.confirm and len(program.clauses) == 1 and not first.body else None
+    warn_of_singletons(program)
     try:
         session.db.add(program)
     except ProgramError as error:

@@ -45,7 +45,7 @@ _ONCE.stop = 1
 class BranchEmitter:
     def __init__(self, branch: Project, store: RelationStore) -> None:
         self.branch = branch
-        self.out = KernelWriter(branch.position)
+        self.out = KernelWriter()
         self.scope = KernelScope(self.out)
         self.scans = ScanEmitter(self.out, self.scope, store.execution)
         self.expressions = ExpressionEmitter(
@@ -145,7 +145,7 @@ class BranchEmitter:
         out.require(" and ".join(f"{cell}.kind == INTEGER" for cell in cells))
         start, stop, step = (f"{cell}.bits" for cell in cells)
         upcoming = out.let("number", start)
-        out.open(f"while {upcoming} < {stop} if {step} > 0 else {step} and {upcoming} > {stop}")
+        out.loop(f"{upcoming} < {stop} if {step} > 0 else {step} and {upcoming} > {stop}")
         out.spend()
         binding = self.scope.bindings[stage.column] = BoundValue(cell=self.scope.new_cell())
         out.line(f"fill({binding.cell}, INTEGER, {upcoming})")

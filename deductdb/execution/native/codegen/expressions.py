@@ -48,7 +48,7 @@ class ExpressionEmitter:
         self._out.require(f"{truth} == YES")
 
     def _drop_failed(self, test: str) -> None:
-        self._out.line(f"if {test}: worker.failed = 1; continue")
+        self._out.line(f"if {test}: worker.failed = 1; {self._out.next_row}")
 
     def _evaluate(self, expression: Expression) -> BoundValue:
         may_hold_floats = self.may_be_float(expression)

@@ -246,7 +246,7 @@ class ScanEmitter:
                 out.line(f"{wanted}[{column}] = {key}")
             index = out.argument(relation.index(self._execution, tuple(sorted(keys))))
             match = out.let("match", f"last_match(worker, {index}, {wanted})")
-            out.open(f"while {match}")
+            out.loop(match)
             number = out.let("number", f"{match} - 1")
             out.line(f"{match} = Ids({index}.earlier.data)[{number}]")
         out.spend()

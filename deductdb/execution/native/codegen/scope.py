@@ -68,7 +68,7 @@ class KernelScope:
             out = self._out
             word = self.word(binding)
             bits = out.let("bits", f"{word} & LOW_HALF")
-            out.open(f"while {bits}")
+            out.loop(bits)
             binding.id = out.let("id", f"first_member({word}, {bits})")
             out.line(f"{bits} &= {bits} - 1")
 

@@ -144,4 +144,4 @@ on_stack: Callable[[type[P], int], P] = SpecialForm()
 size_of: Callable[[type[Pointer]], int] = SpecialForm()
 label: Callable[[str], None] = SpecialForm()
 goto: Callable[[str], None] = SpecialForm()
-"""Jumps forward to a `label`, to leave several loops at once."""
+"""Jumps to a `label`, to leave several loops at once or to loop without indenting."""

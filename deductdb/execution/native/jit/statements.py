@@ -52,7 +52,7 @@ class FunctionTranslator(ExpressionTranslator):
             self._assign(ast.Name(parameter), arguments[-1])
         self._block(self._body)
         if self._pending_gotos:
-            raise rejection(self._pending_gotos.popitem()[1], "no such label follows")
+            raise rejection(self._pending_gotos.popitem()[1], "there is no such label")
         if self._result and self.is_reachable:
             raise SyntaxError(f"the kernel {name} can end without returning a value")
         self.lines.append("unreachable" if self._result else "ret i64 0")
@@ -120,11 +120,12 @@ class FunctionTranslator(ExpressionTranslator):
                 intrinsics.label,
             ):
                 block = f"label.{name.encode().hex()}"
-                if name in self._labels:
-                    raise rejection(node, "that label has been passed")
                 if callee is intrinsics.goto:
-                    self._pending_gotos[name] = node
+                    if name not in self._labels:
+                        self._pending_gotos[name] = node
                     self.jump(block)
+                elif name in self._labels:
+                    raise rejection(node, "that label has been used")
                 else:
                     self._labels.add(name)
                     self._pending_gotos.pop(name, None)
