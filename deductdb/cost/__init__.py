@@ -1,0 +1,1 @@
+"""The cost model: statistics, cardinality estimation and join order."""

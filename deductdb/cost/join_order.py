@@ -1,0 +1,167 @@
+"""Chooses the order of a body's joins, by the cost of the rows that each of them touches.
+
+This is System R's dynamic programming over left-deep orders, with only the cheapest few prefixes of
+each length kept (a beam search). It is exact up to five atoms, and greedy for very long bodies.
+Costs are in rows: producing one row costs 1.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from deductdb.analysis.variables import Body, binds, needs
+from deductdb.cost import selectivity
+from deductdb.cost.selectivity import Bindings
+from deductdb.cost.statistics import Statistics
+from deductdb.syntax.tree import Atom, Condition, Literal, Range
+from deductdb.values.expressions import Call, Variable
+
+StatisticsOf = Callable[[str], Statistics]
+"""The statistics of each relation, by its name."""
+
+ExtraCost = Callable[[Atom, Bindings], float]
+"""What it costs to make an atom's rows available, given what is bound before it."""
+
+_LOOKUP = 2.0
+_INDEXING_A_ROW = 2.0
+_SKIPPING_A_ROW = 0.3
+_WIDEST_BEAM = 10
+_EXTENSIONS_PER_BODY = 600
+
+
+@dataclass(frozen=True, slots=True)
+class JoinStep:
+    """An atom or a range, with the matches that it meets."""
+
+    literal: Atom | Range
+    before: Bindings
+
+
+@dataclass(frozen=True, slots=True)
+class JoinOrder:
+    steps: tuple[JoinStep, ...]
+    result: Bindings
+    cost: float
+    """Without that of the bodies inside negations and reductions."""
+    waiting: tuple[tuple[Literal, frozenset[str]], ...] = ()
+    """The other literals that have yet to run, with the variables that they need."""
+    used: int = 0
+    """A bit for each atom and range among the steps."""
+
+
+def order_joins(
+    body: Body,
+    statistics: StatisticsOf,
+    start: Bindings | None = None,
+    *,
+    first: Atom | None = None,
+    extra: ExtraCost | None = None,
+    greedy: bool = False,
+) -> JoinOrder:
+    """The cheapest order found. `start` is what an enclosing body binds, and `first` must lead."""
+    start = start or Bindings()
+    visible = {*start.values, *binds(*body)}
+    others = (each for each in body if not isinstance(each, Atom | Range))
+    waiting = tuple((each, frozenset(needs(each, visible))) for each in others)
+    # Ties go by name, so the order in which a body is written does not matter.
+    loops = sorted((each for each in body if isinstance(each, Atom | Range)), key=_name)
+    search = _BeamSearch(loops, statistics, extra)
+    beam = [JoinOrder((), *_settle(start, waiting))]
+    if first is not None:
+        beam = [search.extend(beam[0], next(i for i, each in enumerate(loops) if each is first))]
+    width = 1 if greedy else min(_EXTENSIONS_PER_BODY // max(len(loops), 1) ** 2 + 1, _WIDEST_BEAM)
+    for _ in range(len(loops) - len(beam[0].steps)):
+        cheapest: dict[int, JoinOrder] = {}
+        for order in (each for prefix in beam for each in search.extensions(prefix)):
+            if order.used not in cheapest or _promise(order) < _promise(cheapest[order.used]):
+                cheapest[order.used] = order
+        beam = sorted(cheapest.values(), key=_promise)[:width]
+    return beam[0]
+
+
+def _name(literal: Atom | Range) -> tuple[str, ...]:
+    if isinstance(literal, Range):
+        return "", literal.variable.name
+    names = (each.name if isinstance(each, Variable) else "" for each in literal.arguments)
+    return literal.predicate, *names
+
+
+def _promise(order: JoinOrder) -> float:
+    """Each row of a prefix will cost at least one more lookup."""
+    return order.cost + _LOOKUP * order.result.rows
+
+
+class _BeamSearch:
+    def __init__(
+        self, loops: Sequence[Atom | Range], statistics: StatisticsOf, extra: ExtraCost | None
+    ) -> None:
+        self._loops, self._statistics, self._extra = loops, statistics, extra
+        self._names = [binds(each) for each in loops]
+        self._exhaustive = len(loops) ** 2 <= _EXTENSIONS_PER_BODY
+
+    def extensions(self, prefix: JoinOrder) -> Iterator[JoinOrder]:
+        known = prefix.result
+        ready = [
+            place
+            for place, each in enumerate(self._loops)
+            if not prefix.used >> place & 1
+            and (isinstance(each, Atom) or all(map(known.knows, (each.start, each.stop, each.step))))
+        ]
+        if not self._exhaustive:
+            linked = [i for i in ready if not known.values.keys().isdisjoint(self._names[i])]
+            ready = (linked or ready)[: 2 * _WIDEST_BEAM] if prefix.steps else ready
+        return (self.extend(prefix, place) for place in ready)
+
+    def extend(self, prefix: JoinOrder, place: int) -> JoinOrder:
+        literal, before = self._loops[place], prefix.result
+        if isinstance(literal, Atom):
+            relation = self._statistics(literal.predicate)
+            after, keys = selectivity.join(before, literal, relation)
+            cost = _access_cost(before.rows, relation, keys)
+            cost += self._extra(literal, before) if self._extra else 0
+        else:
+            after, cost = selectivity.apply(before, literal), 0
+        result, tests, waiting = _settle(after, prefix.waiting)
+        steps = (*prefix.steps, JoinStep(literal, before))
+        cost += prefix.cost + after.rows + tests
+        return JoinOrder(steps, result, cost, waiting, prefix.used | 1 << place)
+
+
+def _access_cost(probes: float, relation: Statistics, keys: dict[int, float]) -> float:
+    """By the cheapest of a scan for each probe, an index that exists and one that is built."""
+    scan = probes * relation.rows * _SKIPPING_A_ROW
+    if not keys:
+        return scan
+    built = relation.rows * _INDEXING_A_ROW + probes * _LOOKUP
+    found = (relation.rows * share for place, share in keys.items() if place in relation.indexed)
+    return min(scan, built, *(probes * (_LOOKUP + rows * _SKIPPING_A_ROW) for rows in found))
+
+
+def _settle(
+    bindings: Bindings, waiting: tuple[tuple[Literal, frozenset[str]], ...]
+) -> tuple[Bindings, float, tuple[tuple[Literal, frozenset[str]], ...]]:
+    """Runs the literals that can run. Gives the matches, the cost and the literals that are left."""
+    cost = 0.0
+    while waiting:
+        left = []
+        for literal, needed in waiting:
+            if needed <= bindings.values.keys():
+                cost += bindings.rows * _SKIPPING_A_ROW
+                bindings = selectivity.apply(bindings, literal)
+            elif equated := _equated(literal, bindings):
+                bindings = equated
+            else:
+                left.append((literal, needed))
+        if len(left) == len(waiting):
+            break
+        waiting = tuple(left)
+    return bindings, cost, waiting
+
+
+def _equated(literal: Literal, bindings: Bindings) -> Bindings | None:
+    """`X = value` makes X as good as bound: the atom that binds it will look the value up."""
+    match literal:
+        case Condition(Call("=", (left, right))):
+            for variable, value in (left, right), (right, left):
+                if isinstance(variable, Variable) and bindings.knows(value):
+                    return bindings.resized(bindings.rows, {variable.name: bindings.of(value)})
+    return None
