@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from deductdb.algebra.cardinality import Sizes
+from deductdb.cost.join_order import StatisticsOf
 from deductdb.algebra.lowering import lower_rule
 from deductdb.algebra.plan import Audit
 from deductdb.analysis.core import Rule
@@ -21,13 +21,13 @@ from deductdb.values.expressions import Constant, Expression, Variable, variable
 from deductdb.values.functions import is_fallible
 
 
-def plan_audits(rules: Iterable[Rule], sizes: Sizes) -> Iterator[Audit]:
+def plan_audits(rules: Iterable[Rule], statistics: StatisticsOf) -> Iterator[Audit]:
     """One audit for each expression of these rules that may fail."""
     for rule in rules:
         for expression, rest in _suspects(rule.body, (), fresh_variables(rule)):
             body = (Condition(call("fails", expression)), *rest)
             audit = Rule(variables(variable_names(expression)), body, rule.position)
-            yield Audit(lower_rule(audit, sizes), expression)
+            yield Audit(lower_rule(audit, statistics), expression)
 
 
 def _suspects(body: Body, around: Body, fresh: FreshNames) -> Iterator[tuple[Expression, Body]]:

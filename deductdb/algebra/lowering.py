@@ -1,11 +1,17 @@
-"""A rule's body as a left-deep pipeline: the order of its joins, and where each test goes."""
+"""Lowering: a rule's body becomes a left-deep pipeline of operators.
+
+The cost model orders the joins. Each test runs as soon as its variables are bound, and atoms whose
+variables nothing else uses become semijoins.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Literal as OneOf
 
-from deductdb.algebra.cardinality import Sizes
+from deductdb.cost.join_order import JoinOrder, StatisticsOf, order_joins
+from deductdb.cost.selectivity import Bindings
 from deductdb.algebra.plan import (
     AntiJoin,
     Expand,
@@ -41,7 +47,7 @@ _MOST_TO_ORDER = 20
 
 def lower_rule(
     rule: Rule,
-    sizes: Sizes,
+    statistics: StatisticsOf,
     *,
     bag: bool = False,
     first: int | None = None,
@@ -55,8 +61,14 @@ def lower_rule(
     items = _items(rule.body, (), parts or {})
     leader = None if first is None else items[first]
     outputs = variable_names(*rule.head)
-    pipeline = _Pipeline(_Branch(rule, sizes), items, outputs, "every match" if bag else "each row")
-    return Project(pipeline.build(leader), rule.head, rule.position)
+    branch = _Branch(rule, statistics)
+    order = branch.order(items, Bindings(), leader)
+    pipeline = _Pipeline(branch, items, order, outputs, "every match" if bag else "each row")
+    operator = pipeline.build(leader)
+    replan = partial(lower_rule, rule, bag=bag, first=first, parts=parts)
+    return Project(
+        operator, rule.head, rule.position, branch.cost, replan if branch.has_choice else None
+    )
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -86,28 +98,40 @@ def _items(body: Body, outer: Iterable[str], parts: Mapping[int, Part]) -> list[
 class _Branch:
     """What a pipeline shares with those nested in it."""
 
-    def __init__(self, rule: Rule, sizes: Sizes) -> None:
-        self.sizes = sizes
+    def __init__(self, rule: Rule, statistics: StatisticsOf) -> None:
+        self._statistics = statistics
+        self.cost = 0.0
+        self.has_choice = False
         self.occurrences = occurrences(rule)
         self._numbers = count(1)
+
+    def order(self, items: Sequence[_Item], start: Bindings, leader: _Item | None) -> JoinOrder:
+        body = tuple(item.literal for item in items)
+        order = order_joins(body, self._statistics, start, first=leader and leader.literal)
+        self.cost += order.cost
+        self.has_choice |= len(order.steps) - bool(leader) > 1
+        return order
 
     def column(self, stem: str = "") -> str:
         return f"{user_name(stem)}#c{next(self._numbers)}"
 
 
 class _Pipeline:
-    """Places literals greedily: what can only drop rows, then the join that adds the fewest."""
+    """Places whatever can only drop rows, then the next join of the order, and so on."""
 
     def __init__(
         self,
         branch: _Branch,
         items: Sequence[_Item],
+        order: JoinOrder,
         outputs: Iterable[str],
         wanted: _Wanted,
         outer: Iterable[str] | None = None,
     ) -> None:
         self._branch = branch
         self._pending = list(items)
+        self._order = order
+        self._places = {id(step.literal): place for place, step in enumerate(order.steps)}
         self._outputs = set(outputs)
         self._wanted = wanted
         self._nested = outer is not None
@@ -147,16 +171,11 @@ class _Pipeline:
         return isinstance(item.literal, Atom) and self._bound.issuperset(item.names)
 
     def _generate(self, ready: Sequence[_Item]) -> None:
-        equated = self._equated()
-        keys = self._bound.union(name for name, (item, _) in equated.items() if len(item.needs) > 1)
-        atoms = {item: item.literal for item in ready if isinstance(item.literal, Atom)}
-        linked = [item for item in atoms if not keys.isdisjoint(item.names)]
-        span = next((item for item in ready if item not in atoms), None)
-        if span and not linked:
-            self._apply(span)
-            return
-        known, sizes = self._bound.union(equated), self._branch.sizes
-        self._join(min(linked or atoms, key=lambda item: sizes.matches(atoms[item], known)))
+        item = min(ready, key=lambda each: self._places[id(each.literal)])
+        if isinstance(item.literal, Atom):
+            self._join(item)
+        else:
+            self._apply(item)
 
     def _equated(self) -> dict[str, tuple[_Item, Expression]]:
         """The unbound variables that a test equates with a value that is known by now."""
@@ -188,7 +207,7 @@ class _Pipeline:
 
     def _require(self, group: Sequence[_Item]) -> None:
         self._pending = [item for item in self._pending if item not in group]
-        inner = _Pipeline(self._branch, group, (), "one match", self._bound)
+        inner = _Pipeline(self._branch, group, self._order, (), "one match", self._bound)
         self._operator = SemiJoin(self._operator, inner.build())
 
     def _apply(self, item: _Item) -> None:
@@ -203,7 +222,15 @@ class _Pipeline:
 
     def _inner(self, body: Body, outputs: Iterable[str], wanted: _Wanted) -> Operator:
         items = _items(body, self._bound, {})
-        return _Pipeline(self._branch, items, outputs, wanted, self._bound).build()
+        order = self._branch.order(items, self._matches_so_far(), None)
+        return _Pipeline(self._branch, items, order, outputs, wanted, self._bound).build()
+
+    def _matches_so_far(self) -> Bindings:
+        steps, result = self._order.steps, self._order.result
+        ahead = (self._places.get(id(item.literal), len(steps)) for item in self._pending)
+        place = min(ahead, default=len(steps))
+        rows = steps[place].before.rows if place < len(steps) else result.rows
+        return Bindings(rows, {name: result.of(Variable(name)) for name in self._bound})
 
     def _bind(self, binder: Assignment | Range | Reduction) -> None:
         name = binder.variable.name

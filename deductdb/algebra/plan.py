@@ -15,6 +15,8 @@ from typing import Literal
 from deductdb.analysis.catalog import Table
 from deductdb.analysis.column_types import Columns
 from deductdb.analysis.core import CoreProgram, Goal
+from deductdb.cost.join_order import StatisticsOf
+from deductdb.cost.statistics import Statistics
 from deductdb.errors import Position
 from deductdb.options import Strategy
 from deductdb.values.expressions import Expression
@@ -118,6 +120,12 @@ class Project:
     input: Operator
     outputs: tuple[Expression, ...]
     position: Position | None = field(default=None, compare=False, repr=False)
+    cost: float = field(default=0, compare=False, repr=False)
+    """The rows that it is expected to touch. In a fixpoint, that is over all rounds."""
+    replan: "Callable[[StatisticsOf], Project] | None" = field(
+        default=None, compare=False, repr=False
+    )
+    """Gives the same rule with its joins ordered for other statistics, if it has a choice."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -267,3 +275,5 @@ class Plan:
     """The rules as rewritten, for `explain`."""
     types: Columns = field(default_factory=dict, repr=False)
     """The types of the columns of every table and derived relation."""
+    statistics: Mapping[str, Statistics] = field(default_factory=dict, repr=False)
+    """What the planner expected of each relation that it planned for."""

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from deductdb.algebra.cardinality import Sizes
+from deductdb.cost.cardinality import Cardinalities, stored_cardinalities
+from deductdb.cost.statistics import Profiler
 from deductdb.algebra.column_types import PlanTypes
 from deductdb.algebra.fixpoint import plan_fixpoint, plan_once
 from deductdb.algebra.plan import (
@@ -18,6 +19,7 @@ from deductdb.algebra.plan import (
     Step,
 )
 from deductdb.algebra.rollup import plan_roll_up
+from deductdb.algebra.walk import closure_inputs
 from deductdb.analysis.core import CoreProgram, Definition
 from deductdb.analysis.rules import base_rules, call, copied_by, copy_rule, has_totals
 from deductdb.analysis.strata import strata
@@ -33,11 +35,15 @@ from deductdb.values.names import generated
 _MOST_EDGES_TO_COPY = 5_000_000
 
 
-def plan_program(core: CoreProgram, options: Options, *, cluster: bool = False) -> Plan:
-    """The plan for the program's goals. With `cluster`, closures are planned to run on one."""
+def plan_program(core: CoreProgram, options: Options, profiler: Profiler | None = None, *, cluster: bool = False) -> Plan:
+    """The plan for the program's goals. With `cluster`, closures are planned to run on one.
+
+    Without a profiler, the statistics of tables are guessed from their sizes.
+    """
+    statistics = stored_cardinalities(core, profiler)
     notes: list[str] = []
     program = rewrite(core, options, notes)
-    planner = _Planner(program, options, cluster, notes)
+    planner = _Planner(program, statistics, options, cluster, notes)
     for stratum in strata(program):
         members = [program.definitions[name] for name in stratum.names]
         if stratum.recursive:
@@ -46,7 +52,7 @@ def plan_program(core: CoreProgram, options: Options, *, cluster: bool = False) 
             planner.add(members[0])
     steps = tuple(planner.steps)
     types = PlanTypes(steps, program.tables)
-    return Plan(steps, program.tables, program.goals, tuple(notes), program, types)
+    return Plan(steps, program.tables, program.goals, tuple(notes), program, types, statistics.known)
 
 
 def edge_scan(relation: str) -> Scan:
@@ -54,22 +60,22 @@ def edge_scan(relation: str) -> Scan:
 
 
 class _Planner:
-    def __init__(self, program: CoreProgram, options: Options, cluster: bool, notes: list[str]):
+    def __init__(self, program: CoreProgram, statistics: Cardinalities, options: Options, cluster: bool, notes: list[str]):
         self._program, self._options, self._cluster, self._notes = program, options, cluster, notes
-        self._sizes = Sizes(program.tables)
+        self._statistics = statistics
         self._closed: set[str] = set()
         self.steps: list[Step] = []
 
     def add(self, definition: Definition) -> None:
-        self._sizes.add([definition])
-        self.steps.append(plan_once(definition, self._sizes))
+        self._statistics.add([definition])
+        self.steps.append(plan_once(definition, self._statistics))
 
     def add_recursion(self, members: Sequence[Definition]) -> None:
-        self._sizes.add(members, recursive=True)
+        self._statistics.add(members, recursive=True)
         names = ", ".join(each.name for each in members)
         forced = self._options.strategy
         if has_totals(members):
-            self.steps += plan_roll_up(members, self._sizes)
+            self.steps += plan_roll_up(members, self._statistics)
             self._notes.append(f"{names}: a roll-up, since a total needs final values")
         elif uses_closures(self._options) and len(members) == 1 and is_closure(members[0]):
             operator, reason = self._closure(members[0])
@@ -77,7 +83,7 @@ class _Planner:
             self._notes.append(f"{names} is a transitive closure: {reason}")
         else:
             jump = jump_rule(members[0]) if len(members) == 1 and not forced else None
-            self.steps.append(plan_fixpoint(members, self._sizes, forced or "seminaive", jump))
+            self.steps.append(plan_fixpoint(members, self._statistics, forced or "seminaive", jump))
             kind = "naive" if forced == "naive" else "semi-naive"
             reason = "as asked" if forced else "which joins only the new rows of each round"
             self._notes.append(f"{names}: a {kind} fixpoint, {reason}")
@@ -86,6 +92,8 @@ class _Planner:
 
     def _close(self, name: str, operator: Closure) -> None:
         self._closed.add(name)
+        if name not in self._statistics.known:
+            self._statistics.known[name] = self._statistics(closure_inputs(operator)[0].relation)
         self.steps.append(Define(name, 2, operator))
 
     def _closure(self, closure: Definition) -> tuple[Closure, str]:
@@ -107,7 +115,7 @@ class _Planner:
     def _distributed(self, edges: Scan) -> tuple[Closure, str]:
         if self._options.closure == "tcpo":
             return TCPO(edges), "TCPO with partitioned edges, as asked"
-        if self._sizes.rows(edges.relation) > _MOST_EDGES_TO_COPY:
+        if self._statistics(edges.relation).rows > _MOST_EDGES_TO_COPY:
             return TCPO(edges), "TCPO with partitioned edges, which are too many to copy"
         reason = "TCPO with the edges copied to each site, since they fit, so no rows are exchanged"
         return TCPO(edges, partitioned=False), reason

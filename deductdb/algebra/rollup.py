@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
-from deductdb.algebra.cardinality import Sizes
+from deductdb.cost.cardinality import Cardinalities
+from deductdb.cost.statistics import Distribution, Statistics
 from deductdb.algebra.fixpoint import audits_of, define, plan_fixpoint, plan_once
 from deductdb.algebra.lowering import lower_rule
 from deductdb.algebra.plan import LEVEL, Level, RollUp, Step
@@ -40,26 +41,26 @@ _Keys = Mapping[str, Sequence[int]]
 """The columns of each member that do not depend on a total."""
 
 
-def plan_roll_up(stratum: Sequence[Definition], sizes: Sizes) -> list[Step]:
+def plan_roll_up(stratum: Sequence[Definition], statistics: Cardinalities) -> list[Step]:
     members, facts = zip(*map(facts_apart, stratum), strict=True)
     steps: list[Step] = []
     for each in facts:
         if each.facts:
-            sizes.add([each])
-            steps.append(plan_once(each, sizes))
+            statistics.add([each])
+            steps.append(plan_once(each, statistics))
     keys = _key_columns(members)
     groups = [_groups(each, keys) for each in members]
-    sizes.add(groups, recursive=True)
-    skeleton = plan_fixpoint(groups, sizes, "seminaive")
+    statistics.add(groups, recursive=True)
+    skeleton = plan_fixpoint(groups, statistics, "seminaive")
     # Without its tests on totals, the skeleton may fail for bindings that the rules reject.
     steps.append(replace(skeleton, seeds=tuple(replace(s, audits=tuple) for s in skeleton.seeds)))
     levels = []
     for each in members:
         needed = list(_needs(each, keys))
         for definition, _ in needed:
-            sizes.add([definition])
-            steps.append(replace(plan_once(definition, sizes), audits=tuple))
-        levels.append(_level(each, keys, [(d.name, other) for d, other in needed], sizes))
+            statistics.add([definition])
+            steps.append(replace(plan_once(definition, statistics), audits=tuple))
+        levels.append(_level(each, keys, [(d.name, other) for d, other in needed], statistics))
     plain = [each for each in members if not each.aggregates]
     places = (rule.position for each in members for rule in each.rules if atoms_of(rule.body, keys))
     return [*steps, RollUp(tuple(levels), invention(plain)[0] != "nothing", next(places))]
@@ -133,12 +134,15 @@ def _needs_name(member: str, other: str) -> str:
 
 
 def _level(
-    member: Definition, keys: _Keys, needed: Sequence[tuple[str, str]], sizes: Sizes
+    member: Definition, keys: _Keys, needed: Sequence[tuple[str, str]], statistics: Cardinalities
 ) -> Level:
     name, bag = member.name, counts_duplicates(member.aggregates)
+    groups = statistics(generated(name, "groups"))
+    one_level = (Distribution.uniform(1), *groups.columns)
+    statistics.known[generated(name, "levels")] = Statistics(groups.rows, one_level)
     rules = (each for rule in member.rules for each in _at_level(name, rule, keys))
-    branches = [lower_rule(rule, sizes, bag=bag, first=0) for rule in rules]
-    step = define(member, branches, audits_of(member, sizes))
+    branches = [lower_rule(rule, statistics, bag=bag, first=0) for rule in rules]
+    step = define(member, branches, audits_of(member, statistics))
     return Level(
         step, len(keys[name]), generated(name, "groups"), tuple(needed), generated(name, "levels")
     )

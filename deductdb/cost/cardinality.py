@@ -29,19 +29,13 @@ class Cardinalities:
     """Gives the statistics of any relation that has been added. It is a `StatisticsOf`."""
 
     def __init__(self, tables: dict[str, Statistics]) -> None:
-        self._known = tables
+        self.known = tables
 
     def __call__(self, relation: str) -> Statistics:
-        return self._known[relation]
-
-    def __contains__(self, relation: str) -> bool:
-        return relation in self._known
+        return self.known[relation]
 
     def copy(self) -> "Cardinalities":
-        return Cardinalities(dict(self._known))
-
-    def assume(self, relation: str, statistics: Statistics) -> None:
-        self._known[relation] = statistics
+        return Cardinalities(dict(self.known))
 
     def add_program(self, core: CoreProgram) -> None:
         for stratum in strata(core):
@@ -53,14 +47,14 @@ class Cardinalities:
         members = set(facts) if recursive else set()
         empty = set(members)
         for each in stratum:
-            self._known[each.name] = _union(each, [])
+            self.known[each.name] = _union(each, [])
         rules = sum(len(each.rules) for each in stratum)
         rounds = min(max(_RULES_TO_ITERATE // max(rules, 1), 2), ROUNDS) if recursive else 1
         for _ in range(rounds):
             for each in stratum:
                 ready = (rule for rule in each.rules if not atoms_of(rule.body, empty))
                 if parts := [*facts[each.name], *map(self.of_rule, ready)]:
-                    self._known[each.name] = _union(each, parts)
+                    self.known[each.name] = _union(each, parts)
                     empty.discard(each.name)
 
     def of_rule(self, rule: Rule) -> Statistics:

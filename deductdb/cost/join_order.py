@@ -53,7 +53,7 @@ def order_joins(
     statistics: StatisticsOf,
     start: Bindings | None = None,
     *,
-    first: Atom | None = None,
+    first: Literal | None = None,
     extra: ExtraCost | None = None,
     greedy: bool = False,
 ) -> JoinOrder:

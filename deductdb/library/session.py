@@ -21,6 +21,7 @@ from deductdb.library.result import Result
 from deductdb.options import Options
 from deductdb.storage import rule_store, tables
 from deductdb.storage.connection import Connection
+from deductdb.storage.sampling import TableProfiler
 from deductdb.storage.store import Store
 from deductdb.storage.stored import StoredTable
 from deductdb.syntax.reader import parse_program
@@ -49,6 +50,7 @@ class Session:
         self.copied_version: int | None = None
         """The version of the clauses that was last saved in a copy of the database."""
         self._on_cluster = cluster is not None
+        self._profiler = TableProfiler(store)
         self._plans = PlanCache(store)
         self._schema: Hashable = object()
         self._revision: str | None = None
@@ -148,7 +150,7 @@ class Session:
         return adapt(core, self.store, list(nulls), request.objects)
 
     def lower(self, core: CoreProgram, options: Options) -> Plan:
-        return plan_program(core, options, cluster=self._on_cluster)
+        return plan_program(core, options, self._profiler, cluster=self._on_cluster)
 
     def run(self, plan: Plan, request: Request) -> list[Result]:
         """Needs the snapshot that the plan was made in."""

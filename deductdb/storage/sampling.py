@@ -18,7 +18,7 @@ from deductdb.cost.statistics import (
     from_sample,
     sample_places,
 )
-from deductdb.storage.connection import Link
+from deductdb.storage.connection import Connection
 from deductdb.storage.sqlite.schema import text_as
 from deductdb.storage.store import Store
 from deductdb.storage.stored import StoredColumn, StoredTable, from_clause, quote, value_sql
@@ -68,19 +68,19 @@ class TableProfiler:
         if table.is_view:
             return []
         columns = [each for place in places if isinstance(each := table.columns[place], StoredColumn)]
-        with self._store.reading() as link:
-            sample = _sample_sqlite if link.dialect == "sqlite" else _sample_postgres
-            return sample(link, table, columns)
+        with self._store.reading() as connection:
+            sample = _sample_sqlite if connection.dialect == "sqlite" else _sample_postgres
+            return sample(connection, table, columns)
 
 
 def _sample_sqlite(
-    link: Link, table: StoredTable, columns: Sequence[StoredColumn]
+    connection: Connection, table: StoredTable, columns: Sequence[StoredColumn]
 ) -> list[Distribution]:
     source, rowid = from_clause(table), table.rowid
     picked = probed = source
     if rowid and table.size > SAMPLE_ROWS:
         ends = (f"(SELECT {end}({rowid}) FROM {source})" for end in ("min", "max"))
-        [(first, last)] = link.rows(f"SELECT {', '.join(ends)}")
+        [(first, last)] = connection.rows(f"SELECT {', '.join(ends)}")
         random = Random(0)
         # Row ids may have gaps, so each pick stands for the next row from there on.
         picks = [f"({random.randint(first or 0, last or 0)})" for _ in range(SAMPLE_ROWS)]
@@ -90,8 +90,8 @@ def _sample_sqlite(
             f" ({following} FROM (VALUES {', '.join(picks[:count])}) AS picks))"
             for count in (SAMPLE_ROWS, _PROBES)
         )
-    with text_as(lambda data: data[:_LONGEST_VALUE].decode(errors="replace"), link):
-        found = _distributions(link, table, columns, f"{picked} AS t")
+    with text_as(lambda data: data[:_LONGEST_VALUE].decode(errors="replace"), connection):
+        found = _distributions(connection, table, columns, f"{picked} AS t")
     for place, (column, sampled) in enumerate(zip(columns, found, strict=False)):
         # A small sample of many distinct values holds few repeats, so the index counts better.
         if column.indexed and sampled.distinct > SAMPLE_ROWS:
@@ -99,7 +99,7 @@ def _sample_sqlite(
             collation = f" COLLATE {column.collation}" if column.collation else ""
             alike = f"SELECT 1 FROM {source} AS u WHERE u.{name} = t.{name}{collation}"
             count = f"SELECT count(*) FROM ({alike} LIMIT {_MOST_ROWS_OF_A_PROBE})"
-            counts = link.rows(f"SELECT ({count}) FROM {probed} AS t LIMIT {_PROBES}")
+            counts = connection.rows(f"SELECT ({count}) FROM {probed} AS t LIMIT {_PROBES}")
             sizes = [size for (size,) in counts if size]
             if sizes and max(sizes) < _MOST_ROWS_OF_A_PROBE:
                 found[place] = replace(from_group_sizes(sizes, table.size), common=sampled.common)
@@ -107,10 +107,10 @@ def _sample_sqlite(
 
 
 def _sample_postgres(
-    link: Link, table: StoredTable, columns: Sequence[StoredColumn]
+    connection: Connection, table: StoredTable, columns: Sequence[StoredColumn]
 ) -> list[Distribution]:
     name = from_clause(table)
-    extent = link.rows(_PAGES, {"t": name})
+    extent = connection.rows(_PAGES, {"t": name})
     if not extent or not extent[0][0]:
         return []
     [(pages, partitions)] = extent
@@ -120,8 +120,8 @@ def _sample_postgres(
         places = (divmod(each, per_page) for each in sample_places(pages * per_page))
         listed = ",".join(f'"({page},{slot + 1})"' for page, slot in places)
         source += f" WHERE t.ctid = ANY ('{{{listed}}}'::tid[])"
-    found = _distributions(link, table, columns, source)
-    analysed = dict(link.rows(_DISTINCT, [name]))
+    found = _distributions(connection, table, columns, source)
+    analysed = dict(connection.rows(_DISTINCT, [name]))
     for place, (column, sampled) in enumerate(zip(columns, found, strict=False)):
         if sampled.distinct > SAMPLE_ROWS and (count := analysed.get(column.name)):
             # A negative count is a share of the rows.
@@ -132,10 +132,10 @@ def _sample_postgres(
 
 
 def _distributions(
-    link: Link, table: Table, columns: Sequence[StoredColumn], source: str
+    connection: Connection, table: Table, columns: Sequence[StoredColumn], source: str
 ) -> list[Distribution]:
     values = ", ".join(map(value_sql, columns))
-    with closing(link.execute(f"SELECT {values} FROM {source} LIMIT {SAMPLE_ROWS}")) as cursor:
+    with closing(connection.execute(f"SELECT {values} FROM {source} LIMIT {SAMPLE_ROWS}")) as cursor:
         rows = list(_shortened(cursor))
     return [from_sample(each, table.size) for each in zip(*rows, strict=True)]
 
