@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from deductdb.cost.join_order import StatisticsOf
 from deductdb.algebra.lowering import lower_rule
 from deductdb.algebra.plan import Audit
 from deductdb.analysis.core import Rule
@@ -16,6 +15,7 @@ from deductdb.analysis.rules import (
     without,
 )
 from deductdb.analysis.variables import Body, FreshNames, binds, expressions_of, needs
+from deductdb.cost.join_order import StatisticsOf
 from deductdb.syntax.tree import Assignment, Condition, Literal, Negation, Range, Reduction
 from deductdb.values.expressions import Constant, Expression, Variable, variable_names
 from deductdb.values.functions import is_fallible

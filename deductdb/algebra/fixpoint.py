@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache
 
 from deductdb.algebra.audits import plan_audits
-from deductdb.cost.join_order import StatisticsOf
 from deductdb.algebra.lowering import lower_rule
 from deductdb.algebra.plan import Aggregate, Audit, Define, Fixpoint, Part, Project, Union, Values
 from deductdb.algebra.termination import invention
 from deductdb.analysis.core import Definition, Rule
 from deductdb.analysis.rules import atoms_of, counts_duplicates
+from deductdb.cost.join_order import StatisticsOf
 from deductdb.options import Strategy
 from deductdb.syntax.tree import Atom
 
@@ -28,7 +28,9 @@ def audits_of(definition: Definition, statistics: StatisticsOf) -> Callable[[], 
     return cache(lambda: tuple(plan_audits(definition.rules, statistics)))
 
 
-def plan_once(definition: Definition, statistics: StatisticsOf, later: Collection[str] = ()) -> Define:
+def plan_once(
+    definition: Definition, statistics: StatisticsOf, later: Collection[str] = ()
+) -> Define:
     """The step for a predicate's facts, and for its rules that read none of `later`."""
     bag = counts_duplicates(definition.aggregates)
     rules = (rule for rule in definition.rules if not atoms_of(rule.body, later))
@@ -38,7 +40,10 @@ def plan_once(definition: Definition, statistics: StatisticsOf, later: Collectio
 
 
 def plan_fixpoint(
-    stratum: Sequence[Definition], statistics: StatisticsOf, strategy: Strategy, shortcut: Rule | None = None
+    stratum: Sequence[Definition],
+    statistics: StatisticsOf,
+    strategy: Strategy,
+    shortcut: Rule | None = None,
 ) -> Fixpoint:
     """A shortcut only saves rounds, so it runs for the new rows of its first atom alone."""
     members = {each.name for each in stratum}
@@ -47,7 +52,9 @@ def plan_fixpoint(
         if strategy == "naive":
             branches = [lower_rule(rule, statistics) for rule in each.rules]
         else:
-            branches = [b for rule in each.rules for b in _delta_branches(rule, members, statistics)]
+            branches = [
+                b for rule in each.rules for b in _delta_branches(rule, members, statistics)
+            ]
         if shortcut:
             branches.append(lower_rule(shortcut, statistics, first=0, parts={0: "delta"}))
         rounds.append(define(each, branches))
@@ -55,7 +62,9 @@ def plan_fixpoint(
     return Fixpoint(seeds, tuple(rounds), strategy, *invention(stratum))
 
 
-def _delta_branches(rule: Rule, members: Collection[str], statistics: StatisticsOf) -> Iterator[Project]:
+def _delta_branches(
+    rule: Rule, members: Collection[str], statistics: StatisticsOf
+) -> Iterator[Project]:
     """A branch for each recursive atom. Those before it read old rows, so no match is repeated."""
     earlier: dict[int, Part] = {}
     for index, literal in enumerate(rule.body):

@@ -10,8 +10,6 @@ from functools import partial
 from itertools import count
 from typing import Literal as OneOf
 
-from deductdb.cost.join_order import JoinOrder, StatisticsOf, order_joins
-from deductdb.cost.selectivity import Bindings
 from deductdb.algebra.plan import (
     AntiJoin,
     Expand,
@@ -36,6 +34,8 @@ from deductdb.analysis.rules import (
     ranges_as_tests,
 )
 from deductdb.analysis.variables import Body, binds, needs, user_name
+from deductdb.cost.join_order import JoinOrder, StatisticsOf, order_joins
+from deductdb.cost.selectivity import Bindings
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Range, Reduction
 from deductdb.values.expressions import Call, Expression, Variable, variable_names
 
@@ -107,7 +107,7 @@ class _Branch:
 
     def order(self, items: Sequence[_Item], start: Bindings, leader: _Item | None) -> JoinOrder:
         body = tuple(item.literal for item in items)
-        order = order_joins(body, self._statistics, start, first=leader and leader.literal)
+        order = order_joins(body, self._statistics, start, first=leader.literal if leader else None)
         self.cost += order.cost
         self.has_choice |= len(order.steps) - bool(leader) > 1
         return order

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from deductdb.cost.cardinality import Cardinalities, stored_cardinalities
-from deductdb.cost.statistics import Profiler
 from deductdb.algebra.column_types import PlanTypes
 from deductdb.algebra.fixpoint import plan_fixpoint, plan_once
 from deductdb.algebra.plan import (
@@ -23,6 +21,8 @@ from deductdb.algebra.walk import closure_inputs
 from deductdb.analysis.core import CoreProgram, Definition
 from deductdb.analysis.rules import base_rules, call, copied_by, copy_rule, has_totals
 from deductdb.analysis.strata import strata
+from deductdb.cost.cardinality import Cardinalities, stored_cardinalities
+from deductdb.cost.statistics import Profiler
 from deductdb.options import Options
 from deductdb.rewrite.closures import is_closure
 from deductdb.rewrite.context import uses_closures
@@ -35,7 +35,9 @@ from deductdb.values.names import generated
 _MOST_EDGES_TO_COPY = 5_000_000
 
 
-def plan_program(core: CoreProgram, options: Options, profiler: Profiler | None = None, *, cluster: bool = False) -> Plan:
+def plan_program(
+    core: CoreProgram, options: Options, profiler: Profiler | None = None, *, cluster: bool = False
+) -> Plan:
     """The plan for the program's goals. With `cluster`, closures are planned to run on one.
 
     Without a profiler, the statistics of tables are guessed from their sizes.
@@ -52,7 +54,9 @@ def plan_program(core: CoreProgram, options: Options, profiler: Profiler | None 
             planner.add(members[0])
     steps = tuple(planner.steps)
     types = PlanTypes(steps, program.tables)
-    return Plan(steps, program.tables, program.goals, tuple(notes), program, types, statistics.known)
+    return Plan(
+        steps, program.tables, program.goals, tuple(notes), program, types, statistics.known
+    )
 
 
 def edge_scan(relation: str) -> Scan:
@@ -60,7 +64,14 @@ def edge_scan(relation: str) -> Scan:
 
 
 class _Planner:
-    def __init__(self, program: CoreProgram, statistics: Cardinalities, options: Options, cluster: bool, notes: list[str]):
+    def __init__(
+        self,
+        program: CoreProgram,
+        statistics: Cardinalities,
+        options: Options,
+        cluster: bool,
+        notes: list[str],
+    ):
         self._program, self._options, self._cluster, self._notes = program, options, cluster, notes
         self._statistics = statistics
         self._closed: set[str] = set()

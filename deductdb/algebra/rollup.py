@@ -8,8 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
-from deductdb.cost.cardinality import Cardinalities
-from deductdb.cost.statistics import Distribution, Statistics
 from deductdb.algebra.fixpoint import audits_of, define, plan_fixpoint, plan_once
 from deductdb.algebra.lowering import lower_rule
 from deductdb.algebra.plan import LEVEL, Level, RollUp, Step
@@ -29,6 +27,8 @@ from deductdb.analysis.rules import (
     ranges_as_tests,
 )
 from deductdb.analysis.variables import binds, needs, user_name
+from deductdb.cost.cardinality import Cardinalities
+from deductdb.cost.statistics import Distribution, Statistics
 from deductdb.errors import ProgramError
 from deductdb.syntax.tree import Atom, Condition, Literal
 from deductdb.values.expressions import Expression, Parameter, Variable, variable_names

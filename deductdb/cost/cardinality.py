@@ -77,7 +77,9 @@ def stored_cardinalities(core: CoreProgram, profiler: Profiler | None) -> Cardin
     known = {}
     for name, table in core.tables.items():
         columns = sorted(used[name])
-        known[name] = table_statistics(table, profiler(table, columns) if profiler and columns else {})
+        known[name] = table_statistics(
+            table, profiler(table, columns) if profiler and columns else {}
+        )
     return Cardinalities(known)
 
 

@@ -21,6 +21,9 @@ StatisticsOf = Callable[[str], Statistics]
 ExtraCost = Callable[[Atom, Bindings], float]
 """What it costs to make an atom's rows available, given what is bound before it."""
 
+_Waiting = tuple[tuple[Literal, frozenset[str]], ...]
+"""Literals other than atoms and ranges, each with the variables that it needs."""
+
 _LOOKUP = 2.0
 _INDEXING_A_ROW = 2.0
 _SKIPPING_A_ROW = 0.3
@@ -42,8 +45,7 @@ class JoinOrder:
     result: Bindings
     cost: float
     """Without that of the bodies inside negations and reductions."""
-    waiting: tuple[tuple[Literal, frozenset[str]], ...] = ()
-    """The other literals that have yet to run, with the variables that they need."""
+    waiting: _Waiting = ()
     used: int = 0
     """A bit for each atom and range among the steps."""
 
@@ -104,7 +106,9 @@ class _BeamSearch:
             place
             for place, each in enumerate(self._loops)
             if not prefix.used >> place & 1
-            and (isinstance(each, Atom) or all(map(known.knows, (each.start, each.stop, each.step))))
+            and (
+                isinstance(each, Atom) or all(map(known.knows, (each.start, each.stop, each.step)))
+            )
         ]
         if not self._exhaustive:
             linked = [i for i in ready if not known.values.keys().isdisjoint(self._names[i])]
@@ -136,10 +140,8 @@ def _access_cost(probes: float, relation: Statistics, keys: dict[int, float]) ->
     return min(scan, built, *(probes * (_LOOKUP + rows * _SKIPPING_A_ROW) for rows in found))
 
 
-def _settle(
-    bindings: Bindings, waiting: tuple[tuple[Literal, frozenset[str]], ...]
-) -> tuple[Bindings, float, tuple[tuple[Literal, frozenset[str]], ...]]:
-    """Runs the literals that can run. Gives the matches, the cost and the literals that are left."""
+def _settle(bindings: Bindings, waiting: _Waiting) -> tuple[Bindings, float, _Waiting]:
+    """Runs the literals that can run. Gives the matches, the cost and those that are left."""
     cost = 0.0
     while waiting:
         left = []

@@ -86,7 +86,9 @@ def table_statistics(table: Table, known: Mapping[int, Distribution]) -> Statist
 
 def sample_places(rows: int) -> Sequence[int]:
     """Which of so many rows to sample, in order. They are the same each time, and so are plans."""
-    return range(rows) if rows <= SAMPLE_ROWS else sorted(Random(0).sample(range(rows), SAMPLE_ROWS))
+    return (
+        range(rows) if rows <= SAMPLE_ROWS else sorted(Random(0).sample(range(rows), SAMPLE_ROWS))
+    )
 
 
 def from_sample(sample: Iterable[Hashable], rows: float) -> Distribution:

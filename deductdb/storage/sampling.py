@@ -67,7 +67,9 @@ class TableProfiler:
         assert isinstance(table, StoredTable)
         if table.is_view:
             return []
-        columns = [each for place in places if isinstance(each := table.columns[place], StoredColumn)]
+        columns = [
+            each for place in places if isinstance(each := table.columns[place], StoredColumn)
+        ]
         with self._store.reading() as connection:
             sample = _sample_sqlite if connection.dialect == "sqlite" else _sample_postgres
             return sample(connection, table, columns)
@@ -135,7 +137,9 @@ def _distributions(
     connection: Connection, table: Table, columns: Sequence[StoredColumn], source: str
 ) -> list[Distribution]:
     values = ", ".join(map(value_sql, columns))
-    with closing(connection.execute(f"SELECT {values} FROM {source} LIMIT {SAMPLE_ROWS}")) as cursor:
+    with closing(
+        connection.execute(f"SELECT {values} FROM {source} LIMIT {SAMPLE_ROWS}")
+    ) as cursor:
         rows = list(_shortened(cursor))
     return [from_sample(each, table.size) for each in zip(*rows, strict=True)]
 
@@ -144,7 +148,9 @@ def _shortened(rows: Iterable[Sequence[Any]]) -> Iterator[list[Hashable]]:
     """Long values are cut, and the rows end early where they are large."""
     size = 0
     for row in rows:
-        long = {place for place, each in enumerate(row) if isinstance(each, str | bytes | memoryview)}
+        long = {
+            place for place, each in enumerate(row) if isinstance(each, str | bytes | memoryview)
+        }
         size += len(row) + sum(len(row[place]) for place in long)
         yield [each[:_LONGEST_VALUE] if place in long else each for place, each in enumerate(row)]
         if size > _MOST_BYTES:

@@ -1,6 +1,6 @@
 """What a SQLite database says of its tables."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -33,7 +33,7 @@ _SMALLEST_ROW_BYTES = 10
 
 
 @contextmanager
-def text_as(kind: type, connection: Connection) -> Iterator[None]:
+def text_as(kind: Callable[[bytes], object], connection: Connection) -> Iterator[None]:
     factory, connection.driver.text_factory = connection.driver.text_factory, kind
     try:
         yield
