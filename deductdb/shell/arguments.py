@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from typing import Any, NoReturn
 
 from deductdb.errors import UsageError
@@ -20,6 +21,11 @@ OWN_PARSERS = {
 """Commands that parse their own arguments, each in the module of its name."""
 
 PLAN_FORMATS = ("text", "dot", "graph")
+
+_SQLITE_URL = re.compile(
+    r"(?=sqlite[+\w]*://|file:)(sqlite[+\w]*:///?)?(file:(//[^/]*)?)?"
+    r"(?P<path>[^?]*)\??(?P<query>.*)"
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -196,8 +202,18 @@ def _run_usage_error(arguments: argparse.Namespace) -> str | None:
 
 def is_same_file(path: str, other: str | None) -> bool:
     """Whether both name one existing file. `other` may also be the URL of a SQLite file."""
-    if other and other.startswith("sqlite"):
-        other = other.split(":///")[-1].partition("?")[0]
-    return bool(other and os.path.isfile(path) and os.path.exists(other)) and os.path.samefile(
-        path, other or ""
-    )
+    others = (other, sqlite_path(other)) if other and os.path.isfile(path) else ()
+    return any(os.path.exists(each) and os.path.samefile(path, each) for each in others)
+
+
+def sqlite_path(target: str) -> str:
+    """The file of a `sqlite://` URL or a `file:` URI, or "" for a database in memory.
+
+    Any other target is returned as it is.
+    """
+    if url := _SQLITE_URL.fullmatch(target):
+        from urllib.parse import unquote
+
+        in_memory = {"mode=memory", "vfs=memdb"}.intersection(url["query"].split("&"))
+        target = "" if in_memory else unquote(url["path"])
+    return "" if target == ":memory:" else target

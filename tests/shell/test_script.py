@@ -102,7 +102,47 @@ def test_saving_from_memory_moves_to_the_file(script, rows):
 
 def test_open(script):
     assert script(".open family.db", ".tables", ".open", ".tables", options="").out == "parent\n"
-    assert script(".open parent.csv", ".tables")[:2] == (1, "parent\n")
+
+
+@pytest.mark.parametrize("failing", [".open parent.csv", ".open 'other.db", ".begin\n.begin"])
+def test_a_script_ends_where_its_writes_would_go_astray(script, rows, failing):
+    assert script(failing, ".insert parent(a, b)", ".tables")[:2] == (1, "")
+    assert len(rows("parent")) == 2
+
+
+def test_a_script_deletes_nothing_after_an_error(script, rows):
+    done = script("keep(sarah).", "keep(cathy.", ".delete parent(C, _), not keep(C)")
+    assert done.status == 1 and ".delete is not run after an error" in done.err
+    assert len(rows("parent")) == 2
+
+
+def test_a_script_keeps_the_saved_rules_after_an_error(script):
+    assert script("child(C) :- parent(C, _).", ".save").status == 0
+    assert script(".retract child", "child(C) :- parent(C _).", ".save").status == 1
+    assert script("?- child(C).") == (0, "C\ncathy\nsarah\n", "")
+
+
+@pytest.mark.parametrize(
+    "target", [":memory:", "sqlite://", "sqlite:///:memory:", "file:a?mode=memory"]
+)
+def test_clauses_are_not_saved_into_memory(script, target):
+    done = script("p(1).", ".save", options=target)
+    assert done.status == 1 and "only in memory" in done.err
+
+
+@pytest.mark.parametrize(
+    ("options", "file"),
+    [
+        ("sqlite:///family.db", "family.db"),
+        ("file:family.db?mode=rw", "family.db"),
+        ("sqlite:///file:famil%79.db?uri=true", "family.db"),
+        ("--load parent=parent.csv", "parent.csv"),
+    ],
+)
+def test_answers_never_overwrite_an_input(script, options, file):
+    before = Path(file).read_bytes()
+    assert "would overwrite" in script(f".output {file}", "?- X = 1.", options=options).err
+    assert Path(file).read_bytes() == before
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from deductdb.errors import UsageError
 from deductdb.library.database import Database
 from deductdb.options import Options
 from deductdb.shell import terminal
-from deductdb.shell.arguments import is_same_file
 from deductdb.shell.flags import (
     DIALECTS,
     FILE_FLAGS,
@@ -21,7 +20,6 @@ from deductdb.shell.flags import (
     add_file_flags,
     quantity,
 )
-from deductdb.shell.output import Output
 from deductdb.shell.repl.registry import (
     COMMANDS,
     WrongArguments,
@@ -199,6 +197,7 @@ def _row(fact: Literal) -> tuple[Atom, Row]:
 
 @command("delete", "QUERY", "delete the rows that the query's first atom matches")
 def delete(session: ReplSession, text: str) -> None:
+    session.refuse_after_error(".delete")
     with session.working():
         count = session.db.delete(required(text))
     session.tell(f"deleted {counted(count, 'row')}")
@@ -213,6 +212,7 @@ def retract(session: ReplSession, text: str) -> None:
 
 @command("save", "[--overwrite] [FILE]", "store the clauses in the database, or in a copy of it")
 def save(session: ReplSession, text: str) -> None:
+    session.refuse_after_error(".save")
     given, rest = flags(text, "overwrite")
     path = words(rest, 0, 1)
     if not path and session.in_memory:
@@ -227,15 +227,17 @@ def save(session: ReplSession, text: str) -> None:
 
 @command("open", "[--readonly] [PATH|URL]", "change to another database, or a new one in memory")
 def open_database(session: ReplSession, text: str) -> None:
-    given, rest = flags(text, "readonly")
-    target = min(words(rest, 0, 1), default=None)
-    if session.may_leave():
-        session.open(target, readonly=bool(given))
+    with session.ending_script_on_error():
+        given, rest = flags(text, "readonly")
+        target = min(words(rest, 0, 1), default=None)
+        if session.may_leave():
+            session.open(target, readonly=bool(given))
 
 
 @command("begin", "", "start a transaction")
 def begin(session: ReplSession, text: str) -> None:
-    session.begin()
+    with session.ending_script_on_error():
+        session.begin()
 
 
 @command("commit", "", "check the constraints, and keep the transaction's writes")
@@ -259,9 +261,7 @@ def set_mode(session: ReplSession, text: str) -> None:
 @command("output", "[FILE]", "send answers to a file, or back to the screen")
 def set_output(session: ReplSession, text: str) -> None:
     path = min(words(text, 0, 1), default=None)
-    if path and is_same_file(path, session.target):
-        raise UsageError(f"answers would overwrite {path}, which is the database")
-    session.output = Output(None if path == "stdout" else path)
+    session.send_output_to(None if path == "stdout" else path)
 
 
 @command("timer", "on|off", "report how long each query takes", _SWITCH)

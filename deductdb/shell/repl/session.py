@@ -14,6 +14,7 @@ from deductdb.files.exporting import ordered_batches
 from deductdb.library.database import Database, connect
 from deductdb.library.result import Result
 from deductdb.shell import terminal
+from deductdb.shell.arguments import is_same_file, sqlite_path
 from deductdb.shell.batch import load_files
 from deductdb.shell.flags import SETTINGS, connect_options
 from deductdb.shell.output import Output, format_named_by
@@ -108,6 +109,30 @@ class ReplSession:
         self.errors += 1
         terminal.report(error)
 
+    def refuse_after_error(self, command: str) -> None:
+        """A script cannot react to an error, so it would destroy data on half of its plan."""
+        if not self.confirm and self.errors:
+            raise UsageError(
+                f"{command} is not run after an error in a script, as data could be lost"
+            )
+
+    @contextmanager
+    def ending_script_on_error(self) -> Iterator[None]:
+        """Around a step that decides where later writes go, or whether they are atomic."""
+        try:
+            yield
+        except Exception:
+            if not self.confirm:
+                self.finished = True
+            raise
+
+    def send_output_to(self, path: str | None) -> None:
+        if path and is_same_file(path, self.target):
+            raise UsageError(f"answers would overwrite {path}, which is the database")
+        if path and any(is_same_file(path, load.path) for load in self._arguments.load):
+            raise UsageError(f"answers would overwrite {path}, which is an input")
+        self.output = Output(path)
+
     def tell(self, text: str) -> None:
         """Reports what a command did, at the prompt but not in a script."""
         if self.confirm:
@@ -115,7 +140,7 @@ class ReplSession:
 
     @property
     def in_memory(self) -> bool:
-        return self.target in (None, ":memory:")
+        return not sqlite_path(self.target or "")
 
     @property
     def in_transaction(self) -> bool:
