@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from deductdb import forking  # noqa: F401  Its hooks must be there before the first lazy import.
 from deductdb.errors import (
     ClusterError,
     ConstraintError,

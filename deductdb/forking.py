@@ -3,15 +3,28 @@
 A child has only the thread that forked, so whatever the others were doing stays half done in it.
 A fork therefore waits until they have left their `critical` sections, and holds back new ones.
 Objects that own connections or locks then repair themselves: see `ForkAware`.
+
+Compiling and importing cannot be repaired, and also go on outside such sections and in those that
+take too long. So a fork lastly takes the compilers' locks, at a moment when no import is under way.
 """
 
+import _imp
+
+# Hooks run last to first. These modules' hooks take locks that an import may need, so they must be
+# registered before the one here, which waits for imports.
+import concurrent.futures.thread  # noqa: F401
+import logging  # noqa: F401
 import os
+import sys
 import threading
 import time
+from contextlib import ExitStack
+from types import FrameType
 from weakref import WeakSet
 
 _LONGEST_WAIT_SECONDS = 10.0
 _POLL_SECONDS = 0.002
+_SECONDS_PER_LOCK = 0.05
 
 
 class ForkAware:
@@ -33,6 +46,14 @@ _entry = threading.RLock()
 """Held by the forking thread, from before the wait until after the fork."""
 _sections: dict[int, "critical"] = {}
 """The outermost open section of each thread."""
+_compiler_locks: "list[threading.RLock]" = []
+_held = ExitStack()
+"""The locks that the forking thread has taken, besides `_entry`."""
+
+
+def hold_during_fork(lock: "threading.RLock") -> None:
+    """Has every fork take a compiler's lock, however long it must wait for that."""
+    _compiler_locks.append(lock)
 
 
 class critical:
@@ -61,16 +82,51 @@ def _before() -> None:
             section.overdue = time.monotonic() > deadline
     for each in list(_objects):
         each.before_fork()
+    # An import may be waiting for the very thread that forks, so that wait has a limit too.
+    deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
+    while not _take_locks() or (_others_are_importing() and time.monotonic() < deadline):
+        _held.close()  # All or none, so the order in which others take them does not matter.
+        time.sleep(_POLL_SECONDS)
+
+
+def _take_locks() -> bool:
+    locks = list(_compiler_locks)
+    for lock in locks:
+        if not lock.acquire(timeout=_SECONDS_PER_LOCK):
+            return False
+        _held.callback(lock.release)
+    _imp.acquire_lock()  # No import can begin without it.
+    _held.callback(_imp.release_lock)
+    return locks == _compiler_locks
+
+
+def _others_are_importing() -> bool:
+    stacks = sys._current_frames()
+    del stacks[threading.get_ident()]
+    return any(map(_is_importing_for_deductdb, stacks.values()))
+
+
+def _is_importing_for_deductdb(frame: FrameType | None) -> bool:
+    importing = False
+    while frame:
+        importing |= frame.f_code.co_filename == "<frozen importlib._bootstrap>"
+        if importing and str(frame.f_globals.get("__name__")).partition(".")[0] == "deductdb":
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _release() -> None:
+    _held.close()
+    _entry.release()
 
 
 def _after_in_child() -> None:
     _sections.clear()
-    _entry.release()
+    _release()
     for each in list(_objects):
         each.after_fork()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before, after_in_parent=_entry.release, after_in_child=_after_in_child
-    )
+    os.register_at_fork(before=_before, after_in_parent=_release, after_in_child=_after_in_child)

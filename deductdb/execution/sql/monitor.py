@@ -3,11 +3,10 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from time import monotonic
+from functools import partial
 
+from deductdb.execution.polling import Poller, catching
 from deductdb.execution.sql.refusals import OverBudget
-
-_REPORT_SECONDS = 0.05
 
 
 class Monitor:
@@ -22,7 +21,7 @@ class Monitor:
         self._clock = clock
         self._deadline = clock() + budget
         self._progress = progress
-        self._next_report = 0.0
+        self._poller = Poller(due_at_once=True)
         self._excess: Callable[[], Exception] = OverBudget
 
     @property
@@ -54,26 +53,21 @@ class Monitor:
         self.charge(work)
         if self._deadline != math.inf and self.seconds_left < 0:
             raise OverBudget
-        if self._progress and monotonic() >= self._next_report:
-            self._next_report = monotonic() + _REPORT_SECONDS
-            self._progress(self.activity)
+        if self._progress:
+            self._poller.poll(partial(self._progress, self.activity))
 
-    def handler(self, work: int) -> Callable[[], bool]:
+    def handler(self, work: int) -> Callable[[], int]:
         """For SQLite to call after each so much work. It gives true to stop the statement."""
+        stopped = False
 
-        # A signal's exception is raised as Python code resumes, which here is within the `try`.
-        def answers() -> Iterator[bool]:
-            try:
-                while True:
-                    yield False
-                    self.check(work)
-            except GeneratorExit:
-                raise
-            except BaseException as error:
-                self.stopped_by = error
-            while True:
-                yield True
+        def check(work: int) -> bool:
+            if not stopped:
+                self.check(work)
+            return stopped
 
-        generator = answers()
-        next(generator)
-        return generator.__next__
+        def stop(error: BaseException) -> bool:
+            nonlocal stopped
+            self.stopped_by, stopped = error, True
+            return True
+
+        return partial(catching(check, stop), work)

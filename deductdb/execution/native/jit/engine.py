@@ -7,12 +7,16 @@ from typing import Literal
 import llvmlite.binding as llvm
 
 from deductdb.execution.native.jit.function import SYMBOL_PREFIX
+from deductdb.forking import hold_during_fork
 
 Effort = Literal["least", "loops", "most"]
 _CODE_GENERATION_LEVEL = {"least": 0, "loops": 1, "most": 2}
 
 COMPILING = threading.RLock()
 """Held while code is compiled or loaded, and while the caches of it are used."""
+hold_during_fork(COMPILING)
+# llvmlite takes a lock of its own for every call, also when any thread frees some code.
+hold_during_fork(llvm.ffi.lib._lock._lock)
 
 
 @cache
