@@ -13,8 +13,9 @@ PRELUDE = """
 import faulthandler, gc, os, signal, sys, threading, time, warnings
 import deductdb
 warnings.simplefilter("ignore", DeprecationWarning)
-faulthandler.dump_traceback_later(100, exit=True)
+faulthandler.dump_traceback_later(40, exit=True)
 busy = threading.Event()
+os.environ["DEDUCTDB_STEPS_ALONE"] = "0"
 
 def ask():
     with deductdb.connect(engine="native") as db:
@@ -25,7 +26,7 @@ def fork_beside(work, check=lambda: ask() == [(1, 3)]):
     threading.Thread(target=work, daemon=True).start()
     busy.wait()
     if not (child := os.fork()):
-        signal.alarm(60)
+        signal.alarm(30)
         os._exit(0 if check() and gc.isenabled() else 1)
     print(os.waitpid(child, 0)[1], flush=True)
     os._exit(0)
@@ -88,7 +89,7 @@ def test_a_child_of_a_callback_does_not_wait_for_helper_threads():
                 if child := os.fork():
                     print(os.waitpid(child, 0)[1], flush=True)
                     os._exit(0)
-                signal.alarm(60)
+                signal.alarm(30)
         db = deductdb.connect(engine="native", threads=2, progress=progress)
         db.execute("n(X) :- range(X, 0, 100000). big(X) :- n(X), n(Y), n(Z), X + Y + Z < 0.")
         try:
