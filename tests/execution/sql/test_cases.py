@@ -8,7 +8,7 @@ import pytest
 import deductdb
 from deductdb.syntax.reader import parse_program
 from tests.support import postgres
-from tests.test_shared_cases import CASES, comparable, database_of, expected_rows
+from tests.test_cases import CASES, comparable, database_of, expected_rows
 
 SMALL = {name: case for name, case in CASES.items() if "load" not in case}
 each_case = pytest.mark.parametrize("case", SMALL.values(), ids=SMALL)

@@ -1,10 +1,16 @@
-"""The reference cases, through the library, on every engine."""
+"""The programs of `cases/` with their right answers, through the library, on every engine.
+
+A case has a `program` with one query, perhaps `sql` that sets up its database, and either an
+`answer` in JSON or the words that its `error` must hold. Cases over public data (`load`, `db`) are
+added from the reference folder, where that is present.
+"""
 
 import json
 import sqlite3
 import tomllib
 from collections import Counter
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -12,10 +18,22 @@ import deductdb
 from deductdb.syntax.reader import parse_program
 from tests.conftest import SHARED
 
-CASES = {
-    f"{file.stem}/{name}": case
-    for file in sorted(SHARED.glob("cases/*.toml"))
-    for name, case in tomllib.loads(file.read_text(encoding="utf-8")).items()
+FOLDER = Path(__file__).parent / "cases"
+
+
+def read_cases(files):
+    return {
+        f"{file.stem}/{name}": case
+        for file in sorted(files)
+        for name, case in tomllib.loads(file.read_text(encoding="utf-8")).items()
+    }
+
+
+CASES = read_cases(file for file in FOLDER.glob("*.toml") if file.stem != "inputs")
+CASES |= {
+    name: case
+    for name, case in read_cases(SHARED.glob("cases/*.toml")).items()
+    if "load" in case or "db" in case
 }
 
 

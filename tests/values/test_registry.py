@@ -1,0 +1,167 @@
+"""Every function and aggregate in the registry, on every executor and as exported SQL.
+
+A new one fails here until it has a sample.
+"""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+import deductdb
+from deductdb.syntax.tree import Aggregate, Atom, Clause, Head, Program, Reduction
+from deductdb.values.aggregates import AGGREGATES
+from deductdb.values.expressions import Call, Constant, Variable
+from deductdb.values.functions import FUNCTIONS, dialect_functions, function_named
+from deductdb.values.kinds import MAX_INT, MIN_INT
+from tests.support import postgres
+
+# Rows of arguments, each followed by the result. A row of nulls is added to each.
+SAMPLES = {
+    "abs": [(-3, 3), (4, 4)],
+    "round": [(2.5, 3.0), (-2.5, -3.0), (1.25, 1.0)],
+    "floor": [(-1.5, -2.0), (1.5, 1.0)],
+    "ceil": [(-1.5, -1.0), (1.5, 2.0)],
+    "sqrt": [(6.25, 2.5)],
+    "exp": [(0, 1.0)],
+    "log": [(1, 0.0)],
+    "least": [(3, 2, 2), (1, None, None)],
+    "greatest": [("a", "B", "a"), ("a", None, None)],
+    "coalesce": [(None, 2, 2), (1, 2, 1)],
+    "length": [("né", 2), ("", 0)],
+    "lower": [("ÉA", "éa")],
+    "upper": [("éa", "ÉA")],
+    "trim": [("  a b ", "a b")],
+    "substr": [("hello", 2, 3, "ell"), ("hello", -2, 5, "lo")],
+    "concat": [("a", 1, "a1"), ("a", None, None)],
+    "replace": [("banana", "an", "o", "booa"), ("ab", "", "x", "ab")],
+    "to_int": [(-2.7, -2), (2.7, 2)],
+    "to_float": [(2, 2.0)],
+    "to_text": [(-12, "-12")],
+    "contains": [("abc", "b", 1), ("abc", "B", 0), ("abc", "%", 0)],
+    "starts_with": [("abc", "ab", 1), ("abc", "_", 0)],
+    "ends_with": [("abc", "bc", 1), ("abc", "", 1), ("abc", "b", 0)],
+    "matches": [("a12", r"\d+$", 1), ("a12", r"^\d", 0)],
+    "+": [(2, 3, 5)],
+    "-": [(2, 3, -1)],
+    "*": [(2, -3, -6)],
+    "/": [(7, 2, 3.5), (6, 2, 3.0)],
+    "div": [(7, 2, 3), (-7, 2, -4)],
+    "mod": [(-7, 2, 1), (7, -2, -1)],
+    "**": [(2, 10, 1024)],
+    "neg": [(2, -2)],
+    "=": [(1, 1.0, 1), (1, 1.5, 0)],
+    "!=": [("a", "A", 1), ("a", "a", 0)],
+    "<": [("B", "a", 1), ("a", "a", 0)],
+    "<=": [(1, 1, 1), (2, 1, 0)],
+    ">": [(2, 1.5, 1), (1, 1.0, 0)],
+    ">=": [(1, 1, 1), (0, 1, 0)],
+    "and": [(1, 1, 1), (1, 0, 0)],
+    "or": [(0, 1, 1), (0, 0, 0)],
+    "not": [(1, 0), (0, 1)],
+    "is_null": [(1, 0)],
+    "fails": [(1, 0)],
+    "attempt": [(5, 5)],
+    "range_bound": [(3, 3)],
+    "non_negative": [(0, 0), (2, 2)],
+    "wrapping_add": [(1, 2, 3), (MAX_INT, 1, MIN_INT)],
+    "wrapping_sub": [(1, 2, -1), (MIN_INT, 1, MAX_INT)],
+    "wrapping_mul": [(2, 3, 6), (MAX_INT, 2, -2)],
+    "wrapping_neg": [(2, -2), (MIN_INT, MIN_INT)],
+    "truncating_div": [(-7, 2, -3)],
+    "truncating_mod": [(-7, 2, -1)],
+    "truncating_pow": [(2, 3, 8), (2, -1, 0)],
+    "bit_and": [(6, 3, 2)],
+    "bit_or": [(6, 3, 7)],
+    "bit_xor": [(6, 3, 5)],
+    "bit_not": [(5, -6)],
+    "shift_left": [(1, 4, 16), (1, 65, 2)],
+    "shift_right": [(-8, 1, -4)],
+    "shift_right_unsigned": [(-1, 1, MAX_INT)],
+    "float_div": [(1.0, 4.0, 0.25)],
+    "float_pow": [(4.0, 0.5, 2.0)],
+    "float_to_number": [(-2.7, -2)],
+    "float_to_symbol": [(1.5, "1.500000")],
+    "symbol_to_number": [("12ab", 12), ("0x10", 16)],
+    "symbol_to_float": [("1.5x", 1.5)],
+    "byte_length": [("né", 3)],
+    "byte_substr": [("hello", 1, 3, "ell")],
+    "full_match": [("a.", "ab", 1), ("a", "ab", 0)],
+    "full_mismatch": [("a.", "ab", 0), ("a", "ab", 1)],
+    "float_range_size": [(0.0, 1.0, 0.25, 4)],
+    "float_range_item": [(2, 0.0, 1.0, 0.25, 0.5)],
+}
+CONNECTIVES = ("and", "or", "not")
+"""Their arguments are tests, so each is given as `argument = 1`."""
+
+# The results over the inputs 1, 1, 4 and null, and over only a null.
+AGGREGATE_SAMPLES = {
+    "count": (3, 0),
+    "count_distinct": (2, 0),
+    "sum": (6, 0),
+    "wrapping_sum": (6, 0),
+    "avg": (2.0, None),
+    "min": (1, None),
+    "max": (4, None),
+}
+KEY, VALUE, RESULT = Variable("K"), Variable("V"), Variable("R")
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def target(request, tmp_path_factory):
+    if request.param == "sqlite":
+        yield tmp_path_factory.mktemp("registry") / "samples.db"
+    else:
+        with postgres.empty_database() as url:
+            yield url
+
+
+def exported_rows(db, target):
+    """None where the export is refused."""
+    try:
+        sql = db.to_sql("q(K, R)")
+    except deductdb.ProgramError as error:
+        assert "cannot be one" in error.message
+        return None
+    plain = postgres.connect(target) if isinstance(target, str) else sqlite3.connect(target)
+    with closing(plain):
+        return plain.execute(sql).fetchall()
+
+
+def check(db, target, rule, expected):
+    db.add(Program((rule,)), replace=True)
+    answers = {engine: list(db.query("q(K, R)", engine=engine)) for engine in ("native", "sql")}
+    answers["export"] = exported_rows(db, target)
+    for executor, rows in answers.items():
+        if rows is not None:
+            typed = [(key, repr(value)) for key, value in sorted(rows)]
+            assert typed == list(enumerate(map(repr, expected))), executor
+
+
+@pytest.mark.parametrize("name", [*FUNCTIONS, *dialect_functions()])
+def test_function(name, target, opened):
+    function, width = function_named(name), len(SAMPLES[name][0]) - 1
+    samples = [*SAMPLES[name], (*[None] * width, function.apply(*[None] * width))]
+    assert [function.apply(*row[:-1]) for row in samples] == [row[-1] for row in samples]
+
+    db, table = opened(target), f"arguments_{list(SAMPLES).index(name)}"
+    db.insert(table, [(key, *row[:-1]) for key, row in enumerate(samples)])
+    columns = tuple(Variable(f"A{index}") for index in range(width))
+    arguments = columns
+    if name in CONNECTIVES:
+        arguments = tuple(Call("=", (each, Constant(1))) for each in columns)
+    rule = Clause(Head("q", (KEY, Call(name, arguments))), (Atom(table, (KEY, *columns)),))
+    check(db, target, rule, [row[-1] for row in samples])
+
+
+@pytest.mark.parametrize("name", AGGREGATES)
+def test_aggregate_in_a_head_and_in_a_body(name, target, opened):
+    expected = AGGREGATE_SAMPLES[name]
+    assert expected[1] == AGGREGATES[name].empty
+
+    db, table = opened(target), f"inputs_{name}"
+    db.insert(table, [(0, 1), (0, 1), (0, 4), (0, None), (1, None)])
+    inputs = (Atom(table, (KEY, VALUE)),)
+    check(db, target, Clause(Head("q", (KEY, Aggregate(name, VALUE))), inputs), expected)
+    body = Atom(table, (KEY, Variable("_Any"))), Reduction(RESULT, name, VALUE, inputs)
+    check(db, target, Clause(Head("q", (KEY, RESULT)), body), expected)
