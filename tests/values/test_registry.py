@@ -32,7 +32,7 @@ SAMPLES = {
     "lower": [("ÉA", "éa")],
     "upper": [("éa", "ÉA")],
     "trim": [("  a b ", "a b")],
-    "substr": [("hello", 2, 3, "ell"), ("hello", -2, 5, "lo")],
+    "substr": [("hello", 2, 3, "ell"), ("hello", -2, 5, "lo"), ("hello", -7, 3, "h")],
     "concat": [("a", 1, "a1"), ("a", None, None)],
     "replace": [("banana", "an", "o", "booa"), ("ab", "", "x", "ab")],
     "to_int": [(-2.7, -2), (2.7, 2)],

@@ -131,8 +131,8 @@ def _substr(text: Term, *span: Term) -> Term:
     _require([Kind.TEXT], text)
     _require([Kind.INTEGER], *span)
     lengths = ", CAST({2} AS integer)" * (len(span) - 1)
-    template = f"substr({{0}}, CAST({{1}} AS integer){lengths})"
-    return formula(template, Kind.TEXT, text, *span, unless=["{1} < 0"])
+    start = "CASE WHEN {1} < 0 THEN length({0}) + {1} + 1 ELSE {1} END"
+    return formula(f"substr({{0}}, CAST({start} AS integer){lengths})", Kind.TEXT, text, *span)
 
 
 def _concat(*operands: Term) -> Term:
