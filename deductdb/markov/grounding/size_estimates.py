@@ -8,10 +8,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import psutil
 from networkx.utils import UnionFind
 
 from deductdb.errors import LimitError
+from deductdb.execution.memory import MemoryGuard
 from deductdb.markov.arguments import Settings
 from deductdb.markov.grounding.relations import COUNT_ROWS, Relations
 from deductdb.markov.grounding.rules import Body, GroundingRule, atoms_in, bound_by
@@ -43,7 +43,7 @@ class GroundingSize:
 
 
 def room(settings: Settings) -> int:
-    return settings.max_memory or int(psutil.virtual_memory().available * 0.8)
+    return settings.max_memory or MemoryGuard().room()
 
 
 def rough_size(rule: GroundingRule) -> GroundingSize:

@@ -30,7 +30,7 @@ _OPERATIONS = ("input", "output", "printsize")
 _LONGEST_NUMBER = 300
 
 
-class StatementBuilder:
+class SouffleBuilder:
     """Builds the statements of one source."""
 
     def __init__(self, source: Source) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from lark import Lark, UnexpectedInput
 
 from deductdb.errors import Position, ProgramError, Source
-from deductdb.souffle.parser.building import StatementBuilder
+from deductdb.souffle.parser.building import SouffleBuilder
 from deductdb.souffle.parser.refusals import refusal_at
 from deductdb.souffle.parser.statements import (
     Directive,
@@ -95,7 +95,7 @@ def _parse(source: Source) -> Iterator[Statement]:
         nodes = _parser().parse(source.text)
     except UnexpectedInput as error:
         raise _syntax_error(source, error) from None
-    builder = StatementBuilder(source)
+    builder = SouffleBuilder(source)
     return (statement for node in nodes for statement in builder.statements(node))  # type: ignore[attr-defined]
 
 

@@ -10,13 +10,14 @@ import deductdb
 from deductdb import markov
 from deductdb.shell.main import main
 from deductdb.shell.mln import build_parsers
+from tests.markov.conftest import SMOKING
 
 
 @pytest.fixture
-def mln(tmp_path, monkeypatch, capsys, smoking):
+def mln(tmp_path, monkeypatch, capsys):
     """Runs a command in a folder with a model, evidence and a database."""
     monkeypatch.chdir(tmp_path)
-    Path("m.mln").write_text(smoking)
+    Path("m.mln").write_text(SMOKING)
     Path("friends.db").write_text("Friends(Ivan, John)\nFriends(John, Ivan)\n")
     Path("smokes.db").write_text("Smokes(Ivan)\n")
     with closing(sqlite3.connect("people.sqlite")) as connection:
