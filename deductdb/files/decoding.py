@@ -1,4 +1,4 @@
-"""A text file, compressed or not, in pieces of whole lines."""
+"""Reads a text file, compressed or not, in pieces of whole lines."""
 
 import codecs
 import gzip
@@ -29,7 +29,7 @@ def read_pieces(path: Path, encoding: str) -> Iterator[tuple[str, int]]:
                 if end:
                     piece, held = "".join([*held, text[:end]]), []
                     yield piece, line
-                    line += count_lines(piece)
+                    line += _count_lines(piece)
                 held.append(text[end:])
                 if len(held) * PIECE > LONGEST_ROW + PIECE:
                     raise too_long(path, line)
@@ -42,9 +42,13 @@ def read_pieces(path: Path, encoding: str) -> Iterator[tuple[str, int]]:
         yield rest + "\n", line
 
 
-def count_lines(text: str) -> int:
+def _count_lines(text: str) -> int:
     feeds = text.count("\n")
     return feeds + text.count("\r") - text.count("\r\n") if "\r" in text else feeds
+
+
+def with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def too_long(path: Path, line: int) -> DataError:

@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
@@ -10,8 +9,9 @@ from pathlib import Path
 from typing import IO, Any, Protocol, cast
 
 from deductdb.errors import DataError, UsageError
-from deductdb.files.formats.text_writers import TEXT_WRITERS, Batches, TextWriter
-from deductdb.files.options import foreign_errors, format_of, is_compressed
+from deductdb.files.atomic import replacing
+from deductdb.files.formats.text_writers import TEXT_WRITERS, UNGUARDED_WRITERS, Batches, TextWriter
+from deductdb.files.options import format_of, is_compressed, library_errors
 from deductdb.values.compare import sort_key
 from deductdb.values.convert import to_value
 
@@ -52,7 +52,10 @@ def answer_text(answer: Exportable, writer: TextWriter) -> Iterator[str]:
 
 
 def write_file(
-    path: str | os.PathLike[str], answer: Exportable, file_format: str | None = None
+    path: str | os.PathLike[str],
+    answer: Exportable,
+    file_format: str | None = None,
+    formula_guard: bool = True,
 ) -> None:
     """Write an answer in the format that is given, or else that the file's name ends with."""
     path = Path(path)
@@ -68,9 +71,10 @@ def write_file(
         )
     with output_file(path) as file:
         if file_format in TEXT_WRITERS:
-            file.writelines(map(str.encode, answer_text(answer, TEXT_WRITERS[file_format])))
+            writers = TEXT_WRITERS if formula_guard else {**TEXT_WRITERS, **UNGUARDED_WRITERS}
+            file.writelines(map(str.encode, answer_text(answer, writers[file_format])))
             return
-        with foreign_errors(path, file_format):
+        with library_errors(path, file_format):
             if file_format == "xlsx":
                 from deductdb.files.formats.sheet_writer import write_sheet
 
@@ -88,7 +92,7 @@ def output_file(path: Path, append: bool = False) -> Iterator[IO[bytes]]:
         with ExitStack() as stack:
             is_device = path.parent in _DEVICE_FOLDERS or path.exists() and not path.is_file()
             in_place = append or is_device
-            target = path if in_place else stack.enter_context(_draft_of(path.resolve()))
+            target = path if in_place else stack.enter_context(replacing(path.resolve()))
             file: IO[bytes] = stack.enter_context(target.open("ab" if in_place else "wb"))
             if is_compressed(path):
                 packer = gzip.GzipFile(path.stem, "wb", compresslevel=6, fileobj=file, mtime=0)
@@ -98,16 +102,3 @@ def output_file(path: Path, append: bool = False) -> Iterator[IO[bytes]]:
         raise
     except OSError as error:
         raise DataError(f"cannot write {path}: {error.strerror or error}") from None
-
-
-@contextmanager
-def _draft_of(path: Path) -> Iterator[Path]:
-    draft = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}")
-    draft.touch(exist_ok=False)
-    try:
-        if path.exists():
-            shutil.copymode(path, draft)
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

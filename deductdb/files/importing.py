@@ -1,4 +1,4 @@
-"""Reading a file of any format as a table."""
+"""Reads a file of any format as a table."""
 
 import os
 import zlib
@@ -46,7 +46,7 @@ def load_file(path: str | os.PathLike[str], options: FileOptions | None = None) 
         for batch in table.batches():
             for column, values in zip(columns, batch, strict=True):
                 column.extend(values)
-        return MemoryTable(table.names, columns, table.types, table.column_doubts)
+        return MemoryTable(table.names, columns, table.types, table.column_warnings)
 
 
 def _read(path: Path, options: FileOptions, keep_text: Collection[str], spool: Spool) -> FileTable:
@@ -64,5 +64,5 @@ def _read(path: Path, options: FileOptions, keep_text: Collection[str], spool: S
         if file_format == "xlsx":
             grid = read_sheet(path, options, resources)
         else:
-            grid = read_delimited(path, options, "\t" if file_format == "tsv" else ",")
+            grid = read_delimited(path, options, file_format)
         return read_grid(grid, options, keep_text, spool)

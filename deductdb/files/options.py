@@ -1,6 +1,7 @@
 """The options that settle how a file is read. Each field is also a flag of the command line."""
 
 import io
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -22,7 +23,9 @@ class FileOptions:
     file_format: str | None = None
     encoding: str = "utf-8-sig"
     separator: str | None = None
-    quotes: bool = True
+    quotes: bool | None = None
+    comments: bool | None = None
+    """Whether every line that starts with # or % is a comment, or none is."""
     sheet: str | None = None
     skip: int | None = None
     """The lines above the header. Given, it turns off the search for a title."""
@@ -35,6 +38,8 @@ class FileOptions:
     dates: str | None = None
     text: tuple[str, ...] = ()
     """The columns to keep as they are written."""
+    numbers: tuple[str, ...] = ()
+    """The columns to read as numbers even if that merges or rounds values."""
     null: tuple[str, ...] = ()
     """Words that stand for an empty cell."""
 
@@ -43,7 +48,7 @@ class FileOptions:
         known = [field.name for field in fields(cls)]
         for name in options.keys() - known:
             raise UsageError(f"there is no file option {name}", hint=f"use {', '.join(known)}")
-        for name in options.keys() & {"columns", "text", "null"}:
+        for name in options.keys() & {"columns", "text", "numbers", "null"}:
             options[name] = _names(name, options[name])
         return cls(**options)
 
@@ -53,7 +58,8 @@ class FileOptions:
             ("decimal", (None, *DECIMAL_MARKS)),
             ("dates", (None, *DATE_ORDERS)),
             ("header", (None, True, False)),
-            ("quotes", (True, False)),
+            ("quotes", (None, True, False)),
+            ("comments", (None, True, False)),
         ):
             listed = " or ".join(repr(choice) for choice in choices if choice is not None)
             given = getattr(self, name)
@@ -65,6 +71,10 @@ class FileOptions:
         self._require("sheet", isinstance(self.sheet, str | None), "the name of a sheet")
         self._require("separator", _is_separator(self.separator), "one character, such as ';'")
         self._require("encoding", _is_encoding(self.encoding), "an encoding, such as 'cp1252'")
+
+    @property
+    def headerless(self) -> bool:
+        return self.header is False or bool(self.columns) and not self.header
 
     def _require(self, name: str, holds: bool, what: str) -> None:
         if not holds:
@@ -96,10 +106,22 @@ def setting(name: str, value: str | int | list[str]) -> str:
     flag = name.replace("_", "-")
     if isinstance(value, bool):
         return f"--{'' if value else 'no-'}{flag} ({name}={value})"
-    word = ",".join(value) if isinstance(value, list) else str(value)
-    if not word.replace(",", "").replace("_", "").replace("-", "").isalnum():
-        word = f"'{word}'"
-    return f"--{flag} {word} ({name}={value!r})"
+    if isinstance(value, list):
+        word = ",".join('"' + w.replace('"', '""') + '"' if "," in w else w for w in value)
+    else:
+        word = {"\t": "tab", " ": "space"}.get(str(value), str(value))
+    return f"--{flag}{'=' if word.startswith('-') else ' '}{shlex.quote(word)} ({name}={value!r})"
+
+
+def columns_setting(count: int) -> str:
+    return setting("columns", [f"c{number + 1}" for number in range(count)])
+
+
+def text_or_numbers_hint(options: FileOptions, names: list[str]) -> str:
+    return (
+        f"keep the values as written with {setting('text', [*options.text, *names])}, "
+        f"or read them as numbers with {setting('numbers', [*options.numbers, *names])}"
+    )
 
 
 def is_compressed(path: Path) -> bool:
@@ -113,8 +135,8 @@ def format_of(path: Path) -> str:
 
 
 @contextmanager
-def foreign_errors(path: Path, extra: str) -> Iterator[None]:
-    """Around the library of an extra, which may be absent, and raises anything for a bad file."""
+def library_errors(path: Path, extra: str) -> Iterator[None]:
+    """Turns an optional library's absence, or whatever it raises for a file, into a DataError."""
     try:
         yield
     except ImportError as error:

@@ -1,6 +1,7 @@
 """The flags that both the command line and the REPL's commands take."""
 
 import argparse
+import csv
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -28,11 +29,13 @@ def quantity(base: int, most: int = 2**60) -> Callable[[str], int]:
 
 
 def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
+    """Names between commas. One that holds a comma is quoted, as in CSV."""
+    names = next(csv.reader([text])) if '"' in text and text.isprintable() else text.split(",")
+    return [name.strip() for name in names]
 
 
 def _separator(text: str) -> str:
-    return "\t" if text in ("tab", "\\t") else text
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,8 +74,11 @@ SETTINGS: Mapping[str, Setting] = {
 FILE_FLAGS: Mapping[str, Mapping[str, Any]] = {
     "--file-format": {"metavar": "FORMAT", "help": "csv, tsv, jsonl, xlsx or parquet"},
     "--encoding": {"metavar": "NAME", "help": "such as cp1252 or utf-16 (default: UTF-8)"},
-    "--separator": {"metavar": "CHAR", "type": _separator, "help": "one character, or tab"},
+    "--separator": {"metavar": "CHAR", "type": _separator, "help": "a character, tab or space"},
+    "--quotes": {"const": True, "help": "a quoted cell may span lines that look like rows"},
     "--no-quotes": {"dest": "quotes", "const": False, "help": "a quote is an ordinary character"},
+    "--comments": {"const": True, "help": "every line that starts with # or %% is a comment"},
+    "--no-comments": {"dest": "comments", "const": False, "help": "no line is a comment"},
     "--sheet": {"metavar": "NAME", "help": "the sheet of a workbook"},
     "--skip": {"metavar": "N", "type": int, "help": "lines above the header"},
     "--footer": {"metavar": "N", "type": int, "help": "rows below the data"},
@@ -82,6 +88,7 @@ FILE_FLAGS: Mapping[str, Mapping[str, Any]] = {
     "--decimal": {"metavar": "MARK", "help": "the decimal mark, '.' or ','"},
     "--dates": {"metavar": "ORDER", "help": "dmy or mdy, for dates such as 01/02/2024"},
     "--text": {"metavar": "A,B", "type": _names, "help": "columns to keep as they are written"},
+    "--numbers": {"metavar": "A,B", "type": _names, "help": "columns where 3.10 is just 3.1"},
     "--null": {"metavar": "A,B", "type": _names, "help": "words that stand for an empty cell"},
 }
 
@@ -98,6 +105,8 @@ class _FileOption(argparse.Action):
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
         options = namespace.load[-1].options if namespace.load else namespace.file_options
+        if self.dest in ("text", "numbers", "null"):  # Each hint names only what it is about.
+            values = options.get(self.dest, []) + values
         options[self.dest] = self.const if self.nargs == 0 else values
 
 

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from deductdb import DataError, UsageError
 from deductdb.files import FileOptions, decoding, load_file, read_file, spool
 from deductdb.files.csv import delimited
-from deductdb.files.csv.quoting import Unquoter
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -60,7 +59,18 @@ def test_forms_of_one_table(read, text):
         ("nan 1", ["nan", "1"]),
         ("inf 1", ["inf", "1"]),
         ("1_000 1", ["1_000", "1"]),
-        ("+49 1", ["+49", "1"]),
+        ("+5 -3 10", [5, -3, 10]),
+        ("+1.5 +2.25", [1.5, 2.25]),
+        ("+12345678 -3", [12345678, -3]),
+        ("+49 +1", ["+49", "+1"]),
+        ("+4915112345678 4915112345679", ["+4915112345678", "4915112345679"]),
+        ("3.10 3.25 12.5 3", [3.1, 3.25, 12.5, 3.0]),
+        ("0.30000000000000004 1.000000000000000056e-01", [0.1 + 0.2, 0.1]),
+        ("1e5 1.5E3 2E+02", [1e5, 1500.0, 200.0]),
+        (
+            "2024-05-01T09:00:00Z 2024-05-01T10:00+02:00",
+            [f"2024-05-01 0{h}:00:00+00:00" for h in (9, 8)],
+        ),
         ("- 1", ["-", "1"]),
         ("٣ 1", ["٣", "1"]),
         ("12E345 1", ["12E345", "1"]),
@@ -102,7 +112,13 @@ def test_values_of_a_column(read, cells, values):
         ('a,b\n"Monday, March 4th, 2024",4. 3. 2024\n', [("2024-03-04", "2024-03-04")]),
         ("a,b\nx,2024-01-31 9:05\n", [("x", "2024-01-31 09:05")]),
         ("# of parts,item\n3,x\n", [(3, "x")]),
-        ("child,parent\nparent,ancestor\n", [("parent", "ancestor")]),
+        ("a;b;c\n0,5;10.100.200.101;1.234\n", [(0.5, "10.100.200.101", 1234)]),
+        ("tag\tuses\n#python\t5\n# old ones\n%s\t6\n#\t7\n", [("#python", 5), ("%s", 6), ("#", 7)]),
+        (
+            'a,b\n"x\n# no comment\ny",1\n"# nor this",2\n',
+            [("x\n# no comment\ny", 1), ("# nor this", 2)],
+        ),
+        ('id,at\n1,"12 Main St\nSpringfield, IL"\n', [(1, "12 Main St\nSpringfield, IL")]),
         ('a,b\n"x\r\n""y""",5" nail\n', [('x\r\n"y"', '5" nail')]),
         ('a,b\n"x"," y "\n', [("x", " y ")]),
         ('a,b\nx,""\n', [("x", "")]),
@@ -120,7 +136,37 @@ def test_rows(read, text, rows):
     assert read(text)[1:] == rows
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("ending", ["txt", "tsv", "csv", "edges"])
+@pytest.mark.parametrize("options", [{}, {"header": False}, {"columns": ["a", "b"]}])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Directed graph\n# Nodes: 3 Edges: 2\n0\t1\n1\t20\n",
+        "% asym unweighted\n% 3 3 3\n0 1\n1 20\n",
+        "# FromNodeId\tToNodeId\r\n0\t1\r\n# second batch\r\n1\t20\r\n# end\r\n",
+        "#from,to\n0,1\n#more\n1,20\n",
+        "# source, target\n0,1\n# second batch, by Ann\n1,20\n",
+        '# The "big, "old" graph\n#\n0 1\n# next\n%% more of it\n1 20\n',
+        "  0    1\n  1   20  \n",
+        "0 1\n1\t20\n",
+    ],
+)
+def test_edge_lists(read, text, options, ending):
+    assert read(text, f"graph.{ending}", **options)[1:] == [(0, 1), (1, 20)]
+
+
+def test_words_between_spaces(read):
+    text = 'from to\nann   "bob b"\n# family\n#cy ann\n'
+    assert read(text, "f.txt") == [("from", "to"), ("ann", "bob b"), ("#cy", "ann")]
+    assert read("Full name\nAnn Lee\n") == [("Full name",), ("Ann Lee",)]
+    assert read("Ann Lee\n", "f.txt", columns=["name"]) == [("name",), ("Ann Lee",)]
+
+
 def test_names(read):
+    assert read("# A graph\n# From\tTo\n0\t1\n", "f.txt") == [("From", "To"), (0, 1)]
+    assert read("# from,to\nann,bob\n", header=True) == [("from", "to"), ("ann", "bob")]
+    assert read("#,name\n1,ann\n") == [("#", "name"), (1, "ann")]
     assert read(",a\n0,x\n1,y\n") == [("column1", "a"), (0, "x"), (1, "y")]
     assert read('"Unit\nPrice",b\n1,\n') == [("Unit\nPrice", "b"), (1, None)]
     assert read("1,,x\n", header=False) == [("column1", "column2", "column3"), (1, None, "x")]
@@ -131,19 +177,19 @@ def test_names(read):
     [
         ("1,2\n3,4\n", ":1: the first row looks", {"header": False}, [(1, 2), (3, 4)]),
         ("007,x\n", ":1: the first row looks", {"header": False}, [("007", "x")]),
-        ("a,b\nb,c\n", "'b' is also a value", {"header": False}, [("a", "b"), ("b", "c")]),
-        ("A-1\nB-2\n", "has the form", {"header": False}, [("A-1",), ("B-2",)]),
+        ("a,b\nb,c\n", "'b' is like a value", {"header": False}, [("a", "b"), ("b", "c")]),
+        ("A-1\nA-2\n", "like a value", {"header": False}, [("A-1",), ("A-2",)]),
         (
             "a,b,\nc,d,5\n",
             "column 3 has values",
             {"header": False},
             [("a", "b", None), ("c", "d", 5)],
         ),
-        ("u1,admin\nu2,x\n", "has the form", {"header": False}, [("u1", "admin"), ("u2", "x")]),
-        ("a,n/a\nb,4\n", "a missing value", {"header": False}, [("a", "n/a"), ("b", "4")]),
+        ("u1,admin\nu2,x\n", "like a value", {"header": False}, [("u1", "admin"), ("u2", "x")]),
+        ("a,n/a\nb,4\n", "but no name", {"header": False}, [("a", "n/a"), ("b", "4")]),
         ("k,v\nk,v\n", ":2: this row repeats", {"header": False}, [("k", "v")] * 2),
         ("Sales, all\n\nk,v\na,1\nb,2\n", ":3: this row", {"skip": 2}, [("a", 1), ("b", 2)]),
-        ("Staff, by floor\nname,team\na,x\n", "below a title", {"skip": 1}, [("a", "x")]),
+        ("Staff, by floor\nname,team\na,x\n", "below line 1", {"skip": 1}, [("a", "x")]),
         ("k,d\na,31.01.24\n", "a date or a code", {"dates": "dmy"}, [("a", "2024-01-31")]),
         ("k,d\na,15/06/55\n", "the 1900s", {"text": ["d"]}, [("a", "15/06/55")]),
         ("land,2020\nx,5\n", "'2020' is a number", {"header": True}, [("x", 5)]),
@@ -165,7 +211,6 @@ def test_names(read):
             {"dates": "mdy"},
             [("2024-01-01",), ("2024-01-02",)],
         ),
-        ("a;b\nx;10.100.200.123\n", "or a code", {"text": ["b"]}, [("x", "10.100.200.123")]),
         ("a;b\nx;555 123\n", "or a code", {"decimal": "."}, [("x", 555123)]),
         ("a,b;c\nx,y;z\n", "separates", {"separator": ","}, [("x", "y;z")]),
         (
@@ -174,11 +219,15 @@ def test_names(read):
             {"separator": "|"},
             [("Doe, J",), ("Roe, K",)],
         ),
-        ("Family\nchild,parent\nann,bob\n", ":2: the row has", {"skip": 1}, [("ann", "bob")]),
         ("a,b\n1,2\nthe end\n", ":3: the row has 1 cell,", {"footer": 1}, [(1, 2)]),
         ("a,b\n1,5\n2,6\nTotal,11\n", ":4: the last row", {"footer": 1}, [(1, 5), (2, 6)]),
         ("x,,y\na,b,c\n1,2,3\n1,2,3\n", ":2: this row", {"skip": 1}, [(1, 2, 3)] * 2),
-        ("n,w\n,kg\nx,1\nx,1\n", "'kg'", {"skip": 2, "columns": ["a", "b"]}, [("x", 1)] * 2),
+        (
+            "n,w\n,kg\nx,1\nx,1\n",
+            ":2: this row",
+            {"skip": 2, "columns": ["a", "b"]},
+            [("x", 1)] * 2,
+        ),
         (
             'a,b\n1,"x\ny"\n2,"z\n',
             ":4: a quote is never",
@@ -291,7 +340,7 @@ def test_reads_what_the_csv_module_writes(tmp_path_factory, rows, separator, quo
     with pytest.MonkeyPatch.context() as patch:
         for module in (decoding, delimited):
             patch.setattr(module, "PIECE", piece)
-        options = FileOptions(separator=separator, header=True)
+        options = FileOptions(separator=separator, header=True, quotes=True)
         assert list(load_file(path, options).rows()) == rows
 
 
@@ -304,18 +353,17 @@ def test_reads_what_the_csv_module_writes(tmp_path_factory, rows, separator, quo
     st.sampled_from([csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL]),
     st.sampled_from(["\n", "\r\n"]),
 )
-def test_unquoting_in_bulk_changes_nothing(tmp_path_factory, rows, separator, quoting, end):
+def test_the_size_of_pieces_changes_nothing(tmp_path_factory, rows, separator, quoting, end):
     text = io.StringIO()
     writer = csv.writer(text, delimiter=separator, quoting=quoting, lineterminator=end)
     writer.writerows([("a", "b"), *rows])
     path = tmp_path_factory.getbasetemp() / "bulk.csv"
     path.write_bytes(text.getvalue().encode())
-    options = FileOptions(separator=separator, header=True, text=("a", "b"))
+    options = FileOptions(separator=separator, header=True, quotes=True, text=("a", "b"))
+    whole = list(load_file(path, options).rows())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(decoding, "PIECE", 9)
-        in_bulk = list(load_file(path, options).rows())
-        patch.setattr(Unquoter, "in_bulk", lambda *_: None)
-        assert in_bulk == list(load_file(path, options).rows())
+        assert list(load_file(path, options).rows()) == whole
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")

@@ -3,7 +3,7 @@ import json
 import math
 import os
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 
 import openpyxl
@@ -11,12 +11,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import deductdb
 from deductdb import DataError, UsageError
 from deductdb.files import load_file, write_file
 
 TEXTS = ["", " ", " x ", "007", "12", "-1.5", "a,b;c\td|e", '"', "a\r\nb\rc\n", "=1+1", "1/2/2024"]
 TEXTS += ["null", "é 祖", "_x0041_", "# note", "sep=;", "31 Jan 2024", "\ufeffx", "−3", "#N/A"]
 TEXTS += ["Mon Mar 4 2024", "2024-1-5", "31.01.24", "15/06/55"]
+TEXTS += ["+5", "% x", "2024-05-01T10:00+02:00x", "+4915112345678", "@scope/name", "--all"]
 
 
 @dataclass
@@ -65,9 +67,57 @@ def test_any_values_survive(tmp_path_factory, rows, ending):
 
 
 def test_other_programs_read_the_csv(tmp_path):
-    write_file(tmp_path / "f.csv", Answer(("T",), [(None,), *zip(TEXTS)]))
+    write_file(tmp_path / "f.csv", Answer(("T",), [(None,), *zip(TEXTS)]), formula_guard=False)
     with (tmp_path / "f.csv").open(encoding="utf-8", newline="") as file:
         assert list(csv.reader(file)) == [["T"], [""], *([text] for text in sorted(TEXTS))]
+
+
+FORMULAS = ["=1+1", "@SUM(1)", "+1+1", "-2+3", "-A1*2", "+cmd|' /C x'!A0", " =1", "\t=1", "'=kept"]
+FORMULAS += ['=HYPERLINK("a","b")', "''@SUM(1;2)", "=1\n+2 "]
+HARMLESS = [
+    "@scope/name",
+    "+4915112345678",
+    "+1 (555) 123-4567",
+    "-5",
+    "-1e+5",
+    "--all",
+    "'tis",
+    "=",
+]
+
+
+@pytest.mark.parametrize(("ending", "separator"), [("csv", ","), ("tsv", "\t")])
+def test_the_formula_guard_is_narrow_and_reversible(tmp_path, ending, separator):
+    path, rows = tmp_path / f"f.{ending}", list(enumerate(FORMULAS + HARMLESS))
+    round_trip(path, ("N", "=A1"), rows)
+    with path.open(newline="") as file:
+        written = [row[1] for row in csv.reader(file, delimiter=separator)]
+    assert written == ["'=A1", *(f"'{text}" for text in FORMULAS), *HARMLESS]
+    for text in FORMULAS:
+        round_trip(path, ("T",), [(text,)])
+
+
+def test_the_guard_can_be_turned_off(tmp_path):
+    db = deductdb.connect()
+    db.register("t", [(1, "=1+1"), (2, "'=kept")])
+    db.query("t(N, T)").to_file(tmp_path / "f.csv", formula_guard=False)
+    assert (tmp_path / "f.csv").read_text() == 'N,T\n1,=1+1\n2,"\'=kept"\n'
+    assert list(load_file(tmp_path / "f.csv").rows()) == [(1, "=1+1"), (2, "'=kept")]
+
+
+@pytest.mark.parametrize("text", ["1,234.5", "Jan 31, 2024", "1,2", "2024-05-01T10:00+02:00"])
+def test_text_that_looks_typed_comes_back_as_text(tmp_path, text):
+    round_trip(tmp_path / "f.csv", ("N", "T"), [(1, text), (2, None)])
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv", "json", "jsonl", "xlsx", "parquet"])
+def test_a_zoned_time_stays_that_instant(tmp_path, ending):
+    moment = datetime(2024, 5, 1, 10, tzinfo=timezone(timedelta(hours=2)))
+    db = deductdb.connect()
+    db.register("t", [(1, moment)])
+    db.query("t(N, At)").to_file(tmp_path / f"f.{ending}")
+    db.load_file("back", tmp_path / f"f.{ending}")
+    assert list(db.query("back(N, At)")) == [(1, moment)]
 
 
 def test_json_is_valid(tmp_path):

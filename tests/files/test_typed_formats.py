@@ -86,6 +86,17 @@ def test_cells_of_a_sheet(read, tmp_path):
     ]
 
 
+def test_text_cells_and_merged_cells(read, tmp_path):
+    rows = [("Staff",), ("team", "code", "room"), ("it", "1E5", 1), (None, "2.50"), ("hr", 7, 2)]
+    book = workbook(tmp_path / "f.xlsx", S=rows)
+    for cell_range in ("A1:C1", "A3:A4", "C3:C4"):
+        book["S"].merge_cells(cell_range)
+    for cell in book["S"]["B"][1:]:
+        cell.number_format = "@"
+    book.save(tmp_path / "f.xlsx")
+    assert read(None, "f.xlsx") == [rows[1], ("it", "1E5", 1), ("it", "2.50", 1), ("hr", "7", 2)]
+
+
 def test_choice_of_sheet(read, tmp_path):
     table, notes = [("a", "b"), (1, 2)], [("Read me",), ("Made on Monday",)]
     workbook(tmp_path / "f.xlsx", Empty=[], Data=table, Notes=notes)

@@ -1,22 +1,26 @@
 """JSON lines, or one JSON array of objects. The columns are the keys, as they first appear."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from deductdb.errors import DataError
-from deductdb.files.decoding import read_pieces
-from deductdb.files.options import FileOptions, setting
-from deductdb.files.records import column_type, column_values
+from deductdb.files.decoding import read_pieces, with_line_feeds
+from deductdb.files.inference.dates import instant
+from deductdb.files.inference.lossless import fits_float
+from deductdb.files.inference.numbers import DIGITS_TO_ZERO
+from deductdb.files.options import FileOptions, setting, text_or_numbers_hint
 from deductdb.files.spool import Spool
-from deductdb.files.table import FileTable
+from deductdb.files.table import FileTable, column_type, column_values, named_columns
 from deductdb.values.kinds import Value
 
 _MOST_KEYS = 2000
 _FORMS = "each line must be one whole JSON object, or the file one array of objects"
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?")
 
 
 def read_json_lines(path: Path, options: FileOptions, spool: Spool) -> FileTable:
@@ -31,7 +35,7 @@ def read_json_lines(path: Path, options: FileOptions, spool: Spool) -> FileTable
                 hint=f"choose some with {setting('columns', ['a', 'b'])}",
             )
         if records:
-            spool.append([len(records), *_columns(path, records, kinds)])
+            spool.append([len(records), *_columns(path, records, kinds, options)])
         size += len(records)
     if not kinds:
         raise DataError(
@@ -39,11 +43,35 @@ def read_json_lines(path: Path, options: FileOptions, spool: Spool) -> FileTable
             hint=f"use {setting('columns', ['a', 'b'])}",
         )
 
+    named_columns(str(path), kinds, options.text + options.numbers)
+    as_text = named_columns(str(path), kinds, options.text)
+    types = [column_type(seen) for seen in kinds.values()]
+
+    def texts(index: int) -> Iterator[str]:
+        columns = (batch[index + 1] for batch in spool.batches() if index + 1 < len(batch))
+        return (value for column in columns for value in column if isinstance(value, str))
+
+    mixed = []
+    for index, (key, seen) in enumerate(kinds.items()):
+        if seen == {str} and key not in as_text and all(map(instant, texts(index))):
+            types[index] = "timestamptz"
+        elif seen & {int, float} and str in seen:
+            mixed += [(key, text) for text in islice(filter(_NUMBER.fullmatch, texts(index)), 1)]
+    for key, text in mixed:
+        raise DataError(
+            f'{path}: the key {key!r} has numbers, and "{text}" as text or too long for a float',
+            hint=text_or_numbers_hint(options, [key for key, _ in mixed]),
+        )
+
     def batches() -> Iterator[list[Sequence[Value]]]:
         for count, *columns in spool.batches():
-            yield columns + [[None] * count] * (len(kinds) - len(columns))
+            columns += [[None] * count] * (len(kinds) - len(columns))
+            yield [
+                [text and instant(text) for text in column] if kind == "timestamptz" else column
+                for column, kind in zip(columns, types, strict=True)
+            ]
 
-    return FileTable(tuple(kinds), tuple(map(column_type, kinds.values())), size, batches)
+    return FileTable(tuple(kinds), tuple(types), size, batches)
 
 
 def _record_batches(path: Path, options: FileOptions) -> Iterator[list[dict[str, Any]]]:
@@ -52,7 +80,7 @@ def _record_batches(path: Path, options: FileOptions) -> Iterator[list[dict[str,
         if line == 1 and text.lstrip().startswith("["):
             yield _array(path, text + "".join(rest for rest, _ in pieces))
         else:
-            yield _records(path, text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), line)
+            yield _records(path, with_line_feeds(text).split("\n"), line)
 
 
 def _array(path: Path, text: str) -> list[dict[str, Any]]:
@@ -64,20 +92,38 @@ def _array(path: Path, text: str) -> list[dict[str, Any]]:
 
 
 def _columns(
-    path: Path, records: list[dict[str, Any]], kinds: dict[str, set[type]]
+    path: Path, records: list[dict[str, Any]], kinds: dict[str, set[type]], options: FileOptions
 ) -> Iterator[Sequence[Value]]:
     for key, seen in kinds.items():
+        objects = [record.get(key) for record in records]
         try:
             column_values([key], set())
-            yield column_values([record.get(key) for record in records], seen)
+            yield column_values(_retyped(key, objects, options), seen)
         except DataError as error:
-            raise DataError(f"{path}: under the key {key!r}, {error.message}") from None
+            message = f"{path}: under the key {key!r}, {error.message}"
+            raise DataError(message, hint=error.hint) from None
+
+
+def _retyped(key: str, objects: list[Any], options: FileOptions) -> list[Any]:
+    if key.casefold() in map(str.casefold, options.text):
+        return [str(obj) if type(obj) in (int, float) and obj == obj else obj for obj in objects]
+    if key.casefold() in map(str.casefold, options.numbers):
+        return [json.loads(o) if type(o) is str and _NUMBER.fullmatch(o) else o for o in objects]
+    return objects
+
+
+def _loads(text: str) -> Any:
+    """A number whose digits a float would lose is kept as text."""
+    form = text.encode(errors="replace").translate(DIGITS_TO_ZERO)
+    if b"0" * 14 + b"." not in form and b"." + b"0" * 21 not in form:
+        return json.loads(text)  # Checking each number is slow, and floats print shorter.
+    return json.loads(text, parse_float=lambda text: float(text) if fits_float(text) else text)
 
 
 def _records(path: Path, lines: list[str], first: int) -> list[dict[str, Any]]:
     filled = list(filter(str.strip, lines))
     with suppress(ValueError, RecursionError):
-        records: list[Any] = json.loads(f"[{','.join(filled)}]")
+        records: list[Any] = _loads(f"[{','.join(filled)}]")
         if len(records) == len(filled) and set(map(type, records)) <= {dict}:
             return records
     return [_record(path, n, line) for n, line in enumerate(lines, first) if line.strip()]
@@ -92,7 +138,7 @@ def _record(path: Path, line: int, text: str) -> dict[str, Any]:
 
 def _parsed(path: Path, line: int, text: str) -> Any:
     try:
-        return json.loads(text)
+        return _loads(text)
     except json.JSONDecodeError as error:
         place = f"{path}:{line + error.lineno - 1}:{error.colno}"
         raise DataError(f"{place}: bad JSON: {error.msg}", hint=_FORMS) from None

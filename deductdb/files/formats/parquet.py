@@ -6,17 +6,16 @@ from typing import Any
 
 from deductdb.analysis.catalog import ColumnType
 from deductdb.errors import DataError
-from deductdb.files.options import foreign_errors
-from deductdb.files.records import column_type, column_values
+from deductdb.files.options import library_errors
 from deductdb.files.spool import Spool
-from deductdb.files.table import FileTable
+from deductdb.files.table import FileTable, column_type, column_values
 from deductdb.values.kinds import Value
 
 _BATCH_ROWS = 2**14
 
 
 def read_parquet(path: Path, spool: Spool) -> FileTable:
-    with foreign_errors(path, "parquet"), path.open("rb") as file:
+    with library_errors(path, "parquet"), path.open("rb") as file:
         import pyarrow.parquet
 
         source = pyarrow.parquet.ParquetFile(file)

@@ -4,12 +4,15 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache, partial
-from itertools import chain
+from itertools import chain, islice
 from types import NoneType
 from typing import Any
 
+from deductdb.files import cells
+from deductdb.files.csv.formulas import is_formula, needs_quotes
 from deductdb.files.inference.dates import is_respelled
 from deductdb.files.inference.numbers import INFINITY, looks_numeric
 from deductdb.files.options import SEPARATORS
@@ -19,7 +22,7 @@ Batches = Iterable[Sequence[tuple[Any, ...]]]
 Column = list[Any]
 TextWriter = Callable[[Sequence[str], Batches], Iterator[str]]
 
-_MAY_NEED_QUOTES = re.compile(r"\n(?:[-−.,0-9\n]|(?:[A-Za-z]{3,9}[.,]? ){1,2}[0-9])")
+_MAY_NEED_CARE = re.compile(r"\n(?:[-−+=@'#%.,0-9\n]|(?:[A-Za-z]{3,9}[.,]? ){1,2}[0-9])")
 _json_string = json.encoder.encode_basestring
 
 
@@ -29,6 +32,8 @@ def plain_text(obj: object) -> str:
         return "true" if obj else "false"
     if isinstance(obj, bytes):
         return f"\\x{obj.hex()}"
+    if isinstance(obj, datetime):
+        return obj.isoformat(" ")
     if isinstance(obj, Decimal):
         return format(obj, "f")
     if isinstance(obj, float) and math.isinf(obj):
@@ -37,8 +42,10 @@ def plain_text(obj: object) -> str:
 
 
 def needs_protection(text: str) -> bool:
-    """Whether reading this text back would strip it, or take it for a null, number or date."""
-    return not text or text != text.strip() or looks_numeric(text) or is_respelled(text)
+    """Whether reading this text back would strip it, or take it for anything but text."""
+    if not text or text != text.strip() or text.startswith(cells.COMMENT_MARKS):
+        return True
+    return looks_numeric(text) or is_respelled(text)
 
 
 def column_batches(batches: Batches) -> Iterator[list[Column]]:
@@ -70,16 +77,31 @@ def filled(template: str, columns: Sequence[Column]) -> str:
     return (template * len(columns[0])) % tuple(flat)
 
 
-def _delimited(separator: str, names: Sequence[str], batches: Batches) -> Iterator[str]:
-    yield separator.join(_csv_cell(SEPARATORS, name) for name in names) + "\n"
+def _delimited(
+    separator: str, names: Sequence[str], batches: Batches, formula_guard: bool = True
+) -> Iterator[str]:
+    by_column = column_batches(batches)
+    first = list(islice(by_column, 1))
+    header = [_csv_cell(SEPARATORS, formula_guard, name) for name in names]
+    for index, column in enumerate(first[0] if first and separator == "," else ()):
+        # The quotes round `1,234.5` cannot say that it is text, so quotes round its name do.
+        if header[index].isidentifier() and _has_only_comma_values(column):
+            header[index] = f'"{header[index]}"'
+    yield separator.join(header) + "\n"
     # With no separator in the header, any of them could be taken for it.
     specials = separator if len(names) > 1 else SEPARATORS
-    spell = partial(_csv_cell, specials)
-    for columns in column_batches(batches):
-        texts = [c if _need_no_quotes(c, specials) else spelled(c, spell) for c in columns]
+    spell = partial(_csv_cell, specials, formula_guard)
+    for columns in chain(first, by_column):
+        texts = [c if _is_plain(c, specials) else spelled(c, spell) for c in columns]
         if all(text is not column for text, column in zip(texts, columns, strict=True)):
             _mark_row_of_nulls(texts)
         yield filled(separator.join(["%s"] * len(names)) + "\n", texts)
+
+
+def _has_only_comma_values(column: Column) -> bool:
+    values = (obj for obj in column if obj is not None)
+    tests = (isinstance(obj, str) and "," in obj and needs_protection(obj) for obj in values)
+    return next(tests, False) and all(tests)
 
 
 def _mark_row_of_nulls(columns: Sequence[Column]) -> None:
@@ -91,7 +113,7 @@ def _mark_row_of_nulls(columns: Sequence[Column]) -> None:
                     column[index] = '""'
 
 
-def _need_no_quotes(column: Column, specials: str) -> bool:
+def _is_plain(column: Column, specials: str) -> bool:
     try:
         joined = "\n".join(column)
     except TypeError:
@@ -99,24 +121,28 @@ def _need_no_quotes(column: Column, specials: str) -> bool:
     return (
         joined.count("\n") == len(column) - 1
         and not any(character in joined for character in specials + '"\r')
-        and not _MAY_NEED_QUOTES.search(f"\n{joined}\n")
+        and not _MAY_NEED_CARE.search(f"\n{joined}\n")
         and list(map(str.strip, column)) == column
     )
 
 
-def _csv_cell(specials: str, obj: object) -> str:
+def _csv_cell(specials: str, formula_guard: bool, obj: object) -> str:
     if obj is None:
         return ""
-    if not isinstance(obj, str):
-        return plain_text(int(obj) if isinstance(obj, bool) else obj)
-    if _needs_quotes(obj, specials):
-        return '"' + obj.replace('"', '""') + '"'
-    return obj
+    if isinstance(obj, str):
+        return _csv_text(obj, specials, formula_guard)
+    return plain_text(int(obj) if isinstance(obj, bool) else obj)
 
 
 @lru_cache(2**14)
-def _needs_quotes(text: str, specials: str) -> bool:
-    return any(character in text for character in specials + '"\r\n') or needs_protection(text)
+def _csv_text(text: str, specials: str, formula_guard: bool) -> str:
+    looks_guarded = False
+    if is_formula(text):
+        looks_guarded = not formula_guard and text.startswith("'")
+        text = "'" * formula_guard + text
+    if looks_guarded or needs_quotes(text, specials) or needs_protection(text):
+        return '"' + text.replace('"', '""') + '"'
+    return text
 
 
 def _objects(names: Sequence[str], batches: Batches, before: str, after: str) -> Iterator[str]:
@@ -151,4 +177,8 @@ TEXT_WRITERS: Mapping[str, TextWriter] = {
     "tsv": partial(_delimited, "\t"),
     "json": _json_array,
     "jsonl": partial(_objects, before="", after="\n"),
+}
+UNGUARDED_WRITERS: Mapping[str, TextWriter] = {
+    "csv": partial(_delimited, ",", formula_guard=False),
+    "tsv": partial(_delimited, "\t", formula_guard=False),
 }

@@ -1,58 +1,69 @@
-"""Choosing how each column of cells is read, and refusing to guess."""
+"""Infers the type of each column of a grid, and stops where that is ambiguous."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NoReturn
 
 from deductdb.analysis.catalog import Doubt
 from deductdb.errors import DataError
 from deductdb.files import cells
-from deductdb.files.cells import Grid
-from deductdb.files.csv.layout import read_columns
-from deductdb.files.inference.dates import date_readings, is_ambiguous_date, lacks_century
-from deductdb.files.inference.numbers import number_readings
-from deductdb.files.inference.totals import refuse_totals
-from deductdb.files.inference.warnings import why_not_dates, why_not_numbers, why_not_truths
-from deductdb.files.options import FileOptions, setting
-from deductdb.files.reading import NO_VALUES, TEXT, Chunks, FileColumn, Reading, emptier
+from deductdb.files.cells import NO_VALUES, TEXT, CellParser, Chunks, FileColumn, Grid
+from deductdb.files.csv.formulas import unguard
+from deductdb.files.inference.dates import date_parsers, is_ambiguous_date, lacks_century
+from deductdb.files.inference.lossless import float_problems
+from deductdb.files.inference.numbers import number_parsers
+from deductdb.files.inference.rows import read_columns
+from deductdb.files.inference.warnings import text_warning, truth_warning
+from deductdb.files.options import FileOptions, setting, text_or_numbers_hint
 from deductdb.files.spool import Spool
-from deductdb.files.table import FileTable
+from deductdb.files.table import FileTable, named_columns
 from deductdb.values.kinds import Value
+
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 def read_grid(
     grid: Grid, options: FileOptions, keep_text: Collection[str], spool: Spool
 ) -> FileTable:
-    heading, batches = read_columns(grid, options)
-    size, empty = 0, emptier(options.null)
+    header, header_warning, batches = read_columns(grid, options)
+    size, nulls = 0, re.compile(rf"\n(?:{'|'.join(map(re.escape, options.null))})(?=\n|\Z)")
     for chunks, lines in batches:
-        spool.append([*(map(empty, chunks) if options.null else chunks), lines])
+        if options.null:
+            chunks = [nulls.sub("\n", "\n" + chunk)[1:] for chunk in chunks]
+        spool.append([*(chunks if grid.is_sheet else map(unguard, chunks)), lines])
         size += len(lines)
-    columns = _columns(heading.names, grid.place, spool)
-    as_text = _text_columns(grid, columns, options, keep_text)
-    choices = [
-        [TEXT] if column in as_text else _readings(column, options, grid.separator)
+    names = [cells.text_of(name if grid.is_sheet else unguard(name)) for name in header.cells]
+    columns = _columns(names, grid.place, spool)
+    known = [column.name for column in columns]
+    as_text = named_columns(grid.place + "1", known, options.text, keep_text)
+    if not grid.is_sheet:
+        as_text |= {c.name for c in columns if _is_marked_text(c, header.cells[c.index])}
+    as_numbers = named_columns(grid.place + "1", known, options.numbers)
+    choices = {
+        column: [TEXT] if column.name in as_text else _parsers(column, options, grid.separator)
         for column in columns
-    ]
-    settled = {each[0].assumes for each in choices if len(each) == 1 and each[0].assumes}
-    readings = [
-        _choose(each, settled, options, grid.separator) or _refuse(column, each)
-        for column, each in zip(columns, choices, strict=True)
-    ]
+    }
+    settled = {each[0].assumes for each in choices.values() if len(each) == 1 and each[0].assumes}
+    parsers = {
+        column: _choose(each, settled, options, grid.separator) or _refuse(column, each)
+        for column, each in choices.items()
+    }
+    _refuse_lossy({c: p for c, p in parsers.items() if c.name not in as_numbers}, options)
     if size > 2 and options.footer is None:
-        refuse_totals(spool, columns, readings)
-    texts = (c for c, r in zip(columns, readings, strict=True) if r is TEXT and c not in as_text)
-    doubts = _doubts(texts, options, grid.separator)
-    if heading.doubt and set(heading.names).isdisjoint(keep_text):
-        heading.doubt.warn()
+        _refuse_totals(spool, parsers)
+    inferred = {column: p for column, p in parsers.items() if column.name not in as_text}
+    warnings = _warnings(inferred, options)
+    if header_warning and set(names).isdisjoint(keep_text):
+        header_warning.warn()
 
     def values() -> Iterator[list[Sequence[Value]]]:
         for batch in spool.batches():
-            yield [r.convert(batch[c.index]) for c, r in zip(columns, readings, strict=True)]
+            yield [parser.convert(batch[column.index]) for column, parser in parsers.items()]
 
-    names = tuple(column.name for column in columns)
-    types = tuple(reading.type for reading in readings)
-    return FileTable(names, types, size, values, any(heading.names), doubts)
+    types = tuple(parser.type for parser in parsers.values())
+    return FileTable(tuple(known), types, size, values, any(names), warnings)
 
 
 def _columns(names: Sequence[str], place: str, spool: Spool) -> list[FileColumn]:
@@ -78,26 +89,18 @@ def _has_values(chunks: Chunks) -> bool:
     return any(chunk.strip("\n" + cells.EMPTY) for chunk in chunks())
 
 
-def _text_columns(
-    grid: Grid, columns: Sequence[FileColumn], options: FileOptions, keep_text: Collection[str]
-) -> set[FileColumn]:
-    known = {column.name.casefold() for column in columns}
-    for name in options.text:
-        if name.casefold() not in known:
-            raise DataError(
-                f"{grid.place}1: there is no column {name!r} to keep as text",
-                hint=f"the columns are {', '.join(column.name for column in columns)}",
-            )
-    wanted = {name.casefold() for name in (*options.text, *keep_text)}
-    return {column for column in columns if column.name.casefold() in wanted}
+def _is_marked_text(column: FileColumn, name: str) -> bool:
+    """Cells such as `1,234.5` need quotes anyway, so quotes round their name mark them as text."""
+    is_quoted = name == cells.exact(column.name) and column.name.isidentifier()
+    return is_quoted and not any(column.search(lambda cell: "," not in cell))
 
 
-def _readings(column: FileColumn, options: FileOptions, separator: str) -> list[Reading]:
+def _parsers(column: FileColumn, options: FileOptions, separator: str) -> list[CellParser]:
     if not _has_values(column.chunks):
         return [NO_VALUES]
-    if numbers := number_readings(column.chunks, options.decimal, separator):
+    if numbers := number_parsers(column.chunks, options.decimal, separator):
         return numbers
-    dates = date_readings(column.chunks, options.dates)
+    dates = date_parsers(column.chunks, options.dates)
     if dates and (found := next(column.search(lacks_century), None)):
         raise _unclear(
             column, *found, "is in the 1900s or the 2000s", "save it with four-digit years"
@@ -106,27 +109,27 @@ def _readings(column: FileColumn, options: FileOptions, separator: str) -> list[
 
 
 def _choose(
-    readings: list[Reading], settled: set[tuple[str, str]], options: FileOptions, separator: str
-) -> Reading | None:
-    """The one reading, or the one that agrees with the file's other columns."""
+    parsers: list[CellParser], settled: set[tuple[str, str]], options: FileOptions, separator: str
+) -> CellParser | None:
+    """The one parser, or the one that agrees with the file's other columns."""
     decimal_comma = ("decimal", ",")
-    if readings[0].may_be_code:
+    if parsers[0].may_be_code:
         return None
-    if len(readings) == 1:
-        may_be_list = readings[0].assumes == decimal_comma and separator == ","
-        return None if may_be_list and not options.decimal else readings[0]
-    agreeing = [reading for reading in readings if reading.assumes in settled]
-    if not agreeing and readings[0].usual and separator != ";":
-        return readings[0]
+    if len(parsers) == 1:
+        may_be_list = parsers[0].assumes == decimal_comma and separator == ","
+        return None if may_be_list and not options.decimal else parsers[0]
+    agreeing = [parser for parser in parsers if parser.assumes in settled]
+    if not agreeing and parsers[0].is_default and separator != ";":
+        return parsers[0]
     if len(agreeing) != 1 or agreeing[0].assumes == decimal_comma and separator != ";":
         return None
     return agreeing[0]
 
 
-def _refuse(column: FileColumn, readings: list[Reading]) -> NoReturn:
-    assumed = [reading.assumes for reading in readings if reading.assumes]
+def _refuse(column: FileColumn, parsers: list[CellParser]) -> NoReturn:
+    assumed = [parser.assumes for parser in parsers if parser.assumes]
     is_dated = assumed[0][0] == "dates"
-    if readings[0].may_be_code:
+    if parsers[0].may_be_code:
         line, cell = column.find(bool)
         problem = f"is a {'date' if is_dated else 'number'} or a code"
     elif is_dated:
@@ -146,15 +149,44 @@ def _unclear(column: FileColumn, line: int, cell: str, problem: str, remedy: str
     )
 
 
-def _doubts(
-    columns: Iterable[FileColumn], options: FileOptions, separator: str
-) -> dict[str, Doubt]:
-    doubts = {}
-    for column in columns:
-        if doubt := why_not_numbers(column, options, separator) or why_not_dates(
-            column, options.dates
-        ):
-            doubt.warn()
-        if doubt := doubt or why_not_truths(column):
-            doubts[column.name] = doubt
-    return doubts
+def _refuse_lossy(parsers: Mapping[FileColumn, CellParser], options: FileOptions) -> None:
+    floats = {c: parser for c, parser in parsers.items() if parser.type in ("float", "number")}
+    if problems := list(float_problems(floats)):
+        column, plain, effect = problems[0]
+        line, cell = column.find(lambda cell: floats[column].respell(cell) == plain)
+        names = list(dict.fromkeys(problem[0].name for problem in problems))
+        raise DataError(
+            f"{column.place}{line}: as a number, {cell!r} in column {column.name} {effect}",
+            hint=text_or_numbers_hint(options, names),
+        )
+
+
+def _refuse_totals(spool: Spool, parsers: Mapping[FileColumn, CellParser]) -> None:
+    """A last row of totals would be counted as data."""
+    *chunks, lines = spool.last_batch()
+    last = [chunk.rpartition("\n")[2] for chunk in chunks]
+    if not _TOTAL.fullmatch(cells.text_of(next(filter(None, last), ""))):
+        return
+    for column, parser in parsers.items():
+        if parser.type in ("integer", "float") and last[column.index]:
+            numbers = (value for chunk in column.chunks() for value in parser.convert(chunk))
+            total = sum(value for value in numbers if isinstance(value, int | float))
+            (stated,) = parser.convert(last[column.index])
+            if isinstance(stated, int | float) and math.isclose(total, 2 * stated, rel_tol=1e-4):
+                raise DataError(
+                    f"{column.place}{lines[-1]}: the last row is the total of column {column.name}",
+                    hint=f"leave it out with {setting('footer', 1)}, "
+                    f"or keep it with {setting('footer', 0)}",
+                )
+
+
+def _warnings(parsers: Mapping[FileColumn, CellParser], options: FileOptions) -> dict[str, Doubt]:
+    """Issues the warnings for text columns, and returns them for the analysis of queries."""
+    integers = [column for column, parser in parsers.items() if parser.type == "integer"]
+    warnings = {}
+    for column in (column for column, parser in parsers.items() if parser is TEXT):
+        if warning := text_warning(column, integers, options):
+            warning.warn()
+        if warning := warning or truth_warning(column):
+            warnings[column.name] = warning
+    return warnings

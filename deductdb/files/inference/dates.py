@@ -1,15 +1,16 @@
-"""Columns of dates in other spellings, which are read as the ISO text of a clean file."""
+"""Reads columns of dates, in any usual spelling, as ISO text."""
 
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date, time
+from datetime import date, datetime, time
 from functools import lru_cache, partial
 from itertools import filterfalse
 
+from deductdb.files.cells import CellParser, Chunks, cells_matching, other_than
 from deductdb.files.options import DATE_ORDERS
-from deductdb.files.reading import Chunks, Reading, misfits, other_than
+from deductdb.values.convert import to_value
 from deductdb.values.kinds import Value
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -20,6 +21,10 @@ _MONTH_NUMBERS = {
 }
 _ISO = "DDDD-DD-DD(?:[T ]DD:[-+0-9:.Z]+|)".replace("D", "[0-9]")  # Faster than counts.
 _NOT_ISO = other_than(_ISO)
+_ZONE = " ?(?:Z|UTC|[-+]DD(?::?DD)?)"
+_ZONED = re.compile(f"DDDD-DD-DD[T ]DD:DD(?::DD(?:[.]D{{1,6}}0*)?)?{_ZONE}".replace("D", "[0-9]"))
+_NOT_ZONED = other_than(_ZONED.pattern)
+_NOT_UTC_SECONDS = other_than("DDDD-DD-DD[T ]DD:DD:DD(?:Z|[+]00:00)".replace("D", "[0-9]"))
 _NOT_LIKE_CODE = other_than(r"\d\d[-.]\d\d[-.]\d\d")
 _WEEKDAY = "(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
@@ -45,7 +50,7 @@ _DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 
 
 def is_date(cell: str) -> bool:
-    return any(iso_date(cell, order) for order in DATE_ORDERS)
+    return any(iso_date(cell, order) for order in DATE_ORDERS) or bool(_ZONED.fullmatch(cell))
 
 
 def lacks_century(cell: str) -> bool:
@@ -54,26 +59,44 @@ def lacks_century(cell: str) -> bool:
 
 
 def is_respelled(cell: str) -> bool:
-    return is_date(cell) and iso_date(cell, "dmy") != cell
+    """Whether a column of such cells would be read as other text, or as another type."""
+    return is_date(cell) and iso_date(cell, "dmy") != cell or instant(cell) is not None
 
 
-def date_readings(chunks: Chunks, order: str | None) -> list[Reading]:
+def instant(cell: str) -> Value:
+    """A time with a zone as the text of that instant in UTC, which is how the engine holds it."""
+    with suppress(ValueError, OverflowError):
+        if _ZONED.fullmatch(cell):
+            zoned = cell[:11] + cell[11:].replace("UTC", "Z").replace(" ", "")
+            return to_value(datetime.fromisoformat(zoned))
+    return None
+
+
+def _instants(chunk: str) -> Sequence[Value]:
+    if not _NOT_UTC_SECONDS.search("\n" + chunk):
+        return [c or None for c in chunk.replace("T", " ").replace("Z", "+00:00").split("\n")]
+    return [instant(cell) or cell or None for cell in chunk.split("\n")]
+
+
+def date_parsers(chunks: Chunks, order: str | None) -> list[CellParser]:
     """The ways in which every cell is a date, if any cell is not in ISO form already."""
-    if not any(misfits(_NOT_ISO, lambda: filterfalse(_are_iso_days, chunks()))):
+    if not any(cells_matching(_NOT_ZONED, chunks)):
+        return [CellParser("timestamptz", _instants)]
+    if not any(cells_matching(_NOT_ISO, lambda: filterfalse(_are_iso_days, chunks()))):
         return []
     orders = [
         each
         for each in ([order] if order else DATE_ORDERS)
-        if all(iso_date(cell, each) for cell in misfits(_NOT_ISO, chunks))
+        if all(iso_date(cell, each) for cell in cells_matching(_NOT_ISO, chunks))
     ]
-    may_be_code = not order and not any(misfits(_NOT_LIKE_CODE, chunks))
-    readings = [
-        Reading("text", partial(_dates, order=each), ("dates", each), may_be_code=may_be_code)
+    may_be_code = not order and not any(cells_matching(_NOT_LIKE_CODE, chunks))
+    parsers = [
+        CellParser("text", partial(_dates, order=each), ("dates", each), may_be_code=may_be_code)
         for each in orders
     ]
-    if len(orders) == 2 and not any(map(is_ambiguous_date, misfits(_NOT_ISO, chunks))):
-        return [readings[0] if may_be_code else replace(readings[0], assumes=None)]
-    return readings
+    if len(orders) == 2 and not any(map(is_ambiguous_date, cells_matching(_NOT_ISO, chunks))):
+        return [parsers[0] if may_be_code else replace(parsers[0], assumes=None)]
+    return parsers
 
 
 def _are_iso_days(chunk: str) -> bool:

@@ -1,17 +1,15 @@
 """Reads facts files, a column at a time."""
 
-import csv
 import gzip
-import io
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from deductdb.errors import DataError
+from deductdb.files.csv.tokenizer import QuoteError, csv_rows, split_columns
 from deductdb.souffle.io.channels import Channel
 from deductdb.souffle.io.columns import BadCell, ColumnBuilder
-from deductdb.values.kinds import MAX_VALUE_BYTES
 from deductdb.values.show import show_briefly
 
 Block = tuple[Sequence[int], Sequence[Sequence[str]]]
@@ -65,21 +63,10 @@ def _split(channel: Channel, piece: str, lines: range) -> list[Sequence[str]]:
     if "," in delimiter and "[" in piece:
         rows = [_outside_brackets(row, delimiter) for row in piece.split("\n")]
         return _chosen(channel, rows, lines)
-    width = _even_width(piece, delimiter, len(lines))
-    if width <= max(channel.columns, default=0):
+    columns = split_columns(piece, delimiter, len(lines))
+    if len(columns) <= max(channel.columns, default=0):
         return _chosen(channel, [row.split(delimiter) for row in piece.split("\n")], lines)
-    cells = piece.replace(delimiter, "\n").split("\n")
-    return [cells[column::width] for column in channel.columns]
-
-
-def _even_width(piece: str, delimiter: str, rows: int) -> int:
-    """The number of cells in every line. It is 0 if they differ, or for a long delimiter."""
-    if len(mark := delimiter.encode()) > 1:
-        return 0
-    others = bytes(range(256)).translate(None, mark + b"\n")
-    outline = piece.encode().translate(None, others) + b"\n"
-    width = len(outline) // rows
-    return width if outline == (mark * (width - 1) + b"\n") * rows else 0
+    return [columns[column] for column in channel.columns]
 
 
 def _outside_brackets(row: str, delimiter: str) -> list[str]:
@@ -95,23 +82,14 @@ def _outside_brackets(row: str, delimiter: str) -> list[str]:
 
 
 def _quoted_blocks(channel: Channel, text: str) -> Iterator[Block]:
-    records = _records(channel, text)
-    while block := list(islice(records, _ROWS_IN_BLOCK)):
-        lines, rows = zip(*block, strict=True)
-        yield lines, _chosen(channel, rows, lines)
-
-
-def _records(channel: Channel, text: str) -> Iterator[tuple[int, list[str]]]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_VALUE_BYTES))
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=channel.delimiter, strict=True)
-    line = 1
+    records = islice(csv_rows(text, channel.delimiter), int(channel.headers), None)
     try:
-        for row in reader:
-            if line > 1 or not channel.headers:
-                yield line, row or [""]
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise _malformed(channel, line, f"the quotes do not follow RFC 4180: {error}") from None
+        while block := list(islice(records, _ROWS_IN_BLOCK)):
+            lines, rows = zip(*block, strict=True)
+            yield lines, _chosen(channel, [row or [""] for row in rows], lines)
+    except QuoteError as error:
+        problem = f"the quotes do not follow RFC 4180: {error}"
+        raise _malformed(channel, error.line, problem) from None
 
 
 def _chosen(

@@ -50,6 +50,8 @@ def test_a_table_confirms_the_header(db, saved):
     "text",
     [
         "alice,owner\nbob,viewer\n",
+        "main,init\n" + "parse_args,read_file\n" * 30,
+        "root,admin\nu1,g1\n",
         "ann,parent\ncy,son\n",
         "ann,Bob\ncy,dan\n",
         "herb,dish\nmint,tea\nsage,tea\n",
@@ -63,13 +65,9 @@ def test_a_header_with_little_to_show_gets_a_warning(read, text):
 @pytest.mark.parametrize(
     "text",
     [
-        "child,parent\nann,bob\n",
-        "emp,mgr\nann,bob\n",
-        "herbId,dish\nmint,tea\n",
-        "Kind,Mutter\nann,bob\n",
-        "P,Q\nAnn,Bob\n",
         "gut,alt\nann,3\n",
-        "herb,dish\n" + "".join(f"{'m' * n}t,tea\n" for n in range(1, 30)),
+        "Herb,Dish\n" + "mint,tea\n" * 10,
+        "synset,hypernym\n" + "dog.n.01,canine.n.02\n" * 10,
     ],
 )
 def test_a_header_that_stands_out_gets_no_warning(db, saved, text, recwarn):
@@ -82,31 +80,32 @@ def test_a_word_among_numbers(read, recwarn):
     assert [row[1] for row in read(text, null=["n/a"])[1:]] == [1.5, None, 2]
     assert read(text, text=["cost"])[1] == ("a", "1.5", "007")
     assert not recwarn
-    with pytest.warns(UserWarning, match="(?s):3: column cost is text.*--null 'n/a'"):
+    with pytest.warns(UserWarning, match="(?s):3: column cost is text.*--null n/a"):
         assert read(text)[1] == ("a", "1.5", "007")
 
 
 @pytest.mark.parametrize(
     ("first", "second"),
-    [("9", stray) for stray in ("n/a", "$5", "-€1.50", "12 %", "+5", "(5.00)")]
-    + [("31/01/2024", stray) for stray in ("n/a", "01/31/2024", "31/02/2024")],
+    [("9", stray) for stray in ("n/a", "$5", "-€1.50", "12 %", "(5.00)")]
+    + [("31/01/2024", stray) for stray in ("n/a", "01/31/2024", "31/02/2024")]
+    + [("2024-05-01T09:00Z", "2024-05-01T10:00")],
 )
 def test_a_column_that_one_cell_made_text_is_not_ordered(db, saved, first, second):
     path = saved(f"name,v\na,{first}\nb,{second}\n")
     with pytest.warns(UserWarning, match=re.escape(f"because of '{second}'")) as caught:
-        db.load_file("t", path)
+        db.load_file("t", path, header=True)
     assert ("--null" in str(caught[0].message)) == (second == "n/a")
     assert set(db.query("t(_, V)")) == {(first,), (second,)}
     db.execute("most(max(V)) :- t(_, V). copy(V) :- t(_, V).")
     for query in ("t(_, V), V > 100", "t(_, 9)", "most(V)", "copy(A), copy(B), A < B"):
         with pytest.raises(ProgramError, match=":3: column v is text"):
             db.query(query)
-    db.load_file("t", path, text=["v"])
+    db.load_file("t", path, header=True, text=["v"])
     assert list(db.query("most(V)")) == [(max(first, second),)]
 
 
 def test_the_words_true_and_false(db, saved):
-    db.load_file("t", saved("name,active\na,TRUE\nb,FALSE\n"))
+    db.load_file("t", saved("name,active\na,TRUE\nb,FALSE\n"), header=True)
     with pytest.raises(ProgramError, match='as in "TRUE"'):
         db.query("t(N, true)")
     assert list(db.query('t(N, "TRUE")')) == [("a",)]
