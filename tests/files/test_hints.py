@@ -40,7 +40,8 @@ CASES = [
     ("Calls\n\n1,2\n3,4\n", [(1, 2), (3, 4)], [(3, 4)]),
     ("# from,to\nann,bob\ncy,dan\n", [("ann", "bob"), ("cy", "dan")], None),
     ("k,k\n1,2\n", [(1, 2)]),
-    ("k,v\n1,2\nthe end\nby Ann\n", None, [(1, 2)]),
+    ("k,v\n1,2\nthe end\nby Ann\n", [(1, 2)]),
+    ("%%Matrix\n3 3 3\n1 2\n2 3\n3 1\n", [(1, 2), (2, 3), (3, 1)], None, [(3, 3, 3)]),
     ("k\tv|w\n1\t2|3\n", [(1, "2|3")], [("1\t2", 3)]),
     ("n,w\n,kg\nx,1\nx,2\n", [("x", 1), ("x", 2)], None, [("x", 1), ("x", 2)]),
     (

@@ -66,8 +66,8 @@ def test_a_header_with_little_to_show_gets_a_warning(read, text):
     "text",
     [
         "gut,alt\nann,3\n",
-        "Herb,Dish\n" + "mint,tea\n" * 10,
-        "synset,hypernym\n" + "dog.n.01,canine.n.02\n" * 10,
+        "Herb,Dish\n" + "".join(f"{herb},tea\n" for herb in "abcdefghij"),
+        "synset,hypernym\n" + "".join(f"dog.n.{n},canine.n.2\n" for n in range(10)),
     ],
 )
 def test_a_header_that_stands_out_gets_no_warning(db, saved, text, recwarn):

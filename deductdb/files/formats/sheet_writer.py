@@ -51,6 +51,8 @@ def _fill(cell: Any, obj: Any) -> Any:
         raise _cannot_hold(obj, "it has no cells for bytes")
     else:
         _fill_text(cell, plain_text(obj))
+        if isinstance(obj, date):
+            cell.quotePrefix = False  # So that it is read back as a date.
     return cell
 
 

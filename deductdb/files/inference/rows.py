@@ -189,7 +189,7 @@ def _ragged_hint(block: TextBlock, index: int, grid: Grid, width: int) -> str:
     hint = f"give every row {width} cells, and quote a cell that holds {grid.separator!r}"
     if cells.SEPARATOR in rest[0] and grid.separator == "\t":
         return f"{hint}, or use {setting('quotes', False)}"
-    if width not in widths and len(widths) == 1 and len(rest) > index:
+    if width not in widths and len(widths) == 1 and len(rest) > max(index, 2):
         skip = setting("skip", block.lines()[index] - 1)
         hint += (
             f", or use {skip} if the table starts here, with {setting('header', False)} if need be"
