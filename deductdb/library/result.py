@@ -69,12 +69,17 @@ class Result:
         check_optional_texts(source=source, target=target)
         return frames.to_networkx(self.answer, self.columns, self.types, source, target)
 
-    def to_file(self, path: object, file_format: str | None = None) -> None:
-        """Writes CSV, TSV, JSON, JSON lines, xlsx or Parquet, by default as the name ends."""
+    def to_file(
+        self, path: object, file_format: str | None = None, *, formula_guard: bool = True
+    ) -> None:
+        """Writes CSV, TSV, JSON, JSON lines, xlsx or Parquet, by default as the name ends.
+
+        In CSV and TSV, `formula_guard` puts an apostrophe before text that a spreadsheet would run.
+        """
         from deductdb.files import write_file
 
         check_optional_texts(file_format=file_format)
-        write_file(as_path(path), self, file_format)
+        write_file(as_path(path), self, file_format, formula_guard)
 
     def __repr__(self) -> str:
         if not self.columns:

@@ -78,6 +78,12 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
         help="make a relation of a CSV, TSV, JSON lines, xlsx or Parquet file",
     )
     parser.add_argument("--readonly", action="store_true", help="refuse to write to the database")
+    parser.add_argument(
+        "--no-formula-guard",
+        dest="formula_guard",
+        action="store_false",
+        help="in CSV and TSV, put no apostrophe before text such as =1+1",
+    )
     flags.add_evaluation_flags(parser)
     flags.add_file_flags(parser)
     return parser

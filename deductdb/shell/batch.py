@@ -74,7 +74,7 @@ def _run(
         terminal.note(f"wrote {counted(count, 'row')} to {arguments.into}")
     elif results:
         output_format = arguments.format or format_named_by(arguments.output) or "table"
-        Output(arguments.output).answers(results, output_format)
+        Output(arguments.output, arguments.formula_guard).answers(results, output_format)
     else:
         terminal.note("the program has no query; give one with -q")
     if results and results[0].stats:

@@ -12,7 +12,7 @@ from deductdb.files.exporting import (
     output_file,
     write_file,
 )
-from deductdb.files.formats.text_writers import TEXT_WRITERS, TextWriter
+from deductdb.files.formats.text_writers import TEXT_WRITERS, UNGUARDED_WRITERS, TextWriter
 from deductdb.files.options import format_of
 from deductdb.shell import terminal
 from deductdb.shell.progress import Progress
@@ -33,8 +33,9 @@ def format_named_by(path: str | None) -> str | None:
 class Output:
     """Standard output or a file. The first write replaces the file, and later ones add to it."""
 
-    def __init__(self, path: str | None = None) -> None:
+    def __init__(self, path: str | None = None, formula_guard: bool = True) -> None:
         self.path = path
+        self.formula_guard = formula_guard
         self._used = False
 
     def text(self, text: str) -> None:
@@ -52,7 +53,8 @@ class Output:
 
     def _answers(self, answers: Sequence[Exportable], output_format: str) -> None:
         if output_format not in BINARY_FORMATS:
-            self._write(_answers_text(answers, output_format))
+            writers = WRITERS if self.formula_guard else {**WRITERS, **UNGUARDED_WRITERS}
+            self._write(_answers_text(answers, output_format, writers[output_format]))
         elif self.path and len(answers) == 1 and not self._used:
             write_file(self.path, answers[0], output_format)
             self._used = True
@@ -70,8 +72,10 @@ class Output:
         self._used = True
 
 
-def _answers_text(answers: Sequence[Exportable], output_format: str) -> Iterator[str]:
+def _answers_text(
+    answers: Sequence[Exportable], output_format: str, writer: TextWriter
+) -> Iterator[str]:
     for number, answer in enumerate(answers):
         if number and output_format not in ("json", "jsonl"):
             yield "\n"
-        yield from answer_text(answer, WRITERS[output_format])
+        yield from answer_text(answer, writer)

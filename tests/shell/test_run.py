@@ -89,7 +89,7 @@ def test_file_options_belong_to_the_load_before_them(cli):
     assert cli(f"run {loads} --format csv -q", "a(X, _), b(v: V)") == (0, "X,V\n1,1.234\n", "")
 
 
-def test_a_doubt_about_a_file_is_a_warning(cli):
+def test_an_unclear_file_gets_a_warning(cli):
     Path("a.csv").write_text("name,pay\nann,5\ncy,n/a\n")
     status, out, err = cli("run --load a=a.csv --format csv -q a(cy,X)")
     assert (status, out) == (0, "X\nn/a\n")
@@ -134,7 +134,11 @@ def test_output_files_keep_the_values(cli, name):
 
 def test_other_programs_read_the_output(cli):
     query = 'X = "=1+1", Y = 7'
-    assert list(csv.reader(io.StringIO(cli("run --format csv -q", query).out)))[1] == ["=1+1", "7"]
+    assert list(csv.reader(io.StringIO(cli("run --format csv -q", query).out)))[1] == ["'=1+1", "7"]
+    assert cli("run --format tsv --no-formula-guard -q", query).out == "X\tY\n=1+1\t7\n"
+    for flag, guard in (("", "'"), ("--no-formula-guard", "")):
+        cli(f"{flag} -c", f".output a.csv\n?- {query}.")
+        assert Path("a.csv").read_text() == f"X,Y\n{guard}=1+1,7\n"
     cli("run -o a.xlsx -q", query)
     assert [cell.data_type for cell in openpyxl.load_workbook("a.xlsx").active[2]] == ["s", "n"]
     cli("run -o a.parquet -q", query)

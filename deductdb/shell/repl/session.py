@@ -48,7 +48,7 @@ class ReplSession:
         self.confirm = confirm
         """Asks a yes-or-no question. It is None in a script."""
         self.mode: str = arguments.format or "table"
-        self.output = Output()
+        self.output = Output(formula_guard=arguments.formula_guard)
         self.timer = False
         self.max_rows = ROWS_AT_PROMPT if confirm else None
         self.progress = Progress()
@@ -131,7 +131,7 @@ class ReplSession:
             raise UsageError(f"answers would overwrite {path}, which is the database")
         if path and any(is_same_file(path, load.path) for load in self._arguments.load):
             raise UsageError(f"answers would overwrite {path}, which is an input")
-        self.output = Output(path)
+        self.output = Output(path, self.output.formula_guard)
 
     def tell(self, text: str) -> None:
         """Reports what a command did, at the prompt but not in a script."""
