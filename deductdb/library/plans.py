@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 
 from deductdb.algebra.plan import Plan
-from deductdb.analysis.catalog import Catalog
 from deductdb.library.coercion import Group
+from deductdb.storage.memory import MemoryTable
+from deductdb.storage.store import Store
 
 _CAPACITY = 128
 _SECONDS_BETWEEN_SIZE_CHECKS = 0.25
@@ -19,30 +20,46 @@ _SMALL_TABLE = 16
 class Planned:
     plan: Plan
     groups: Mapping[str, Group]
-    """What the parameters meet, where that decides their spelling."""
+    """The columns that each parameter is compared with, where they decide its coercion."""
     checked: float = field(default_factory=time.monotonic)
 
 
 class PlanCache:
     """The most recently used plans. Executors keep compiled code for as long as its plan lives."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._selects: dict[Hashable, list[str]] = {}
+        """For each query that reads registered selects, their names."""
         self._entries: OrderedDict[Hashable, Planned] = OrderedDict()
         self._version: Hashable = None
 
     def get(self, version: Hashable, key: Hashable, make: Callable[[], Planned]) -> Planned:
-        """A change of `version` drops every plan."""
-        if version != self._version:
+        """A change of `version` drops every plan.
+
+        The caller's Session can change the SQL of a registered select, as with a filter for each
+        tenant. A query has a plan for each such SQL.
+        """
+        if version != self._version or len(self._selects) > _CAPACITY:
             self._entries.clear()
+            self._selects.clear()
             self._version = version
-        entry = self._entries.pop(key, None)
+        entry = self._entries.pop((key, self._resolved(key)), None)
         if entry is None or self._outgrown(entry):
             entry = make()
-        self._entries[key] = entry
+            if names := self._store.selects_among(entry.plan.tables.values()):
+                self._selects[key] = names
+        resolved = self._resolved(key)
+        # The rows of a select on another database are read afresh, and may be written in the SQL.
+        if not any(isinstance(each, MemoryTable) for each in resolved):
+            self._entries[key, resolved] = entry
         if len(self._entries) > _CAPACITY:
             self._entries.popitem(last=False)
         return entry
+
+    def _resolved(self, key: Hashable) -> tuple[Hashable, ...]:
+        names = self._selects.get(key, ()) if self._selects else ()
+        return tuple(self._store.resolve(self._store.attached[name]) for name in names)
 
     def _outgrown(self, entry: Planned) -> bool:
         """Whether a table has grown so much that another order of joins may be better."""
@@ -51,7 +68,7 @@ class PlanCache:
             return False
         entry.checked = now
         return any(
-            (current := self._catalog.find(table.name)) is not None
+            (current := self._store.find(table.name)) is not None
             and current.size > _GROWTH * max(table.size, _SMALL_TABLE)
             for table in entry.plan.tables.values()
         )

@@ -26,4 +26,5 @@ def investigate(
 
     with session.reading():
         core = session.analyse(request)
+        session.store.pin(core.tables.values())
         return question(core, request.parameters, evaluate)

@@ -13,6 +13,7 @@ from deductdb.analysis.core import CoreProgram
 from deductdb.errors import UsageError
 from deductdb.execution.context import Context, Stats
 from deductdb.execution.engine import Executor
+from deductdb.forking import ForkAware, critical
 from deductdb.library.clauses import Clauses
 from deductdb.library.coercion import Group, adapt
 from deductdb.library.plans import PlanCache, Planned
@@ -21,14 +22,17 @@ from deductdb.library.result import Result
 from deductdb.options import Options
 from deductdb.storage import rule_store, tables
 from deductdb.storage.connection import Connection
+from deductdb.storage.failures import StaleSnapshot
 from deductdb.storage.sampling import TableProfiler
 from deductdb.storage.store import Store
 from deductdb.storage.stored import StoredTable
 from deductdb.syntax.reader import parse_program
 from deductdb.syntax.tree import Clause
 
+_MOST_SNAPSHOTS = 20
 
-class Session:
+
+class Session(ForkAware):
     """`lock` guards the clauses and the plans. Never wait for the store while holding it."""
 
     def __init__(
@@ -44,7 +48,7 @@ class Session:
         self.executor = Executor(store, cluster)
         self.clauses = Clauses()
         self.functions: Mapping[str, Callable[..., object]] = {}
-        self.lock = threading.RLock()
+        self._lock = threading.RLock()
         self.write_turn = threading.RLock()
         self.closed = False
         self.copied_version: int | None = None
@@ -56,6 +60,17 @@ class Session:
         self._revision: str | None = None
         self._rules_table: tuple[Hashable, bool] = (object(), False)
         """A version of the schema, and whether it has saved rules."""
+        super().__init__()
+
+    @property
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """A fork waits for it, so that a child does not inherit half of a change."""
+        with critical(), self._lock:
+            yield
+
+    def after_fork(self) -> None:
+        self._lock, self.write_turn = threading.RLock(), threading.RLock()
 
     def check_open(self) -> None:
         if self.closed:
@@ -80,12 +95,12 @@ class Session:
                 yield connection
 
     def catch_up(self) -> None:
-        """Takes in newly saved rules."""
+        """Loads the rules that have been saved since the last call."""
         with self.locked():
             pass
 
     def _versions(self, connection: Connection) -> tuple[Hashable, str | None]:
-        """Of the schema and of the saved rules. Reading them may wait for a writer."""
+        """The versions of the schema and the saved rules. Reading them may wait for a writer."""
         schema = self.store.schema_version()
         known, has_rules = self._rules_table
         if schema != known:
@@ -101,22 +116,35 @@ class Session:
             self._revision = revision
 
     def ask(self, request: Request, clauses: Clauses | None = None) -> list[Result]:
-        """`clauses` stand in for the session's own."""
+        """Answers a request, with `clauses` in place of the session's own if they are given."""
         self.check_open()
+        retries = 0 if self.store.is_reading else _MOST_SNAPSHOTS
         while True:
-            handovers = self.clauses.handovers
-            with self.store.reading() as connection:
-                versions = self._versions(connection)
-                with self.lock:
-                    # The session has let go of saved clauses that this snapshot may be too old for.
-                    if handovers != self.clauses.handovers:
-                        continue
-                    self._refresh(connection, *versions)
-                    plan = self.plan(request, clauses)
-                return self.run(plan, request)
+            try:
+                if (results := self._try(request, clauses)) is not None:
+                    return results
+            except StaleSnapshot:
+                if not retries:
+                    raise
+                retries -= 1
+
+    def _try(self, request: Request, clauses: Clauses | None) -> list[Result] | None:
+        """None if a concurrent save may have left the rules and the rows out of step."""
+        handovers = self.clauses.handovers
+        with self.store.reading() as connection:
+            versions = self._versions(connection)
+            with self.lock:
+                # The session has dropped clauses that it saved, perhaps after this snapshot began.
+                if handovers != self.clauses.handovers:
+                    return None
+                self._refresh(connection, *versions)
+                plan = self.plan(request, clauses)
+            results = self.run(plan, request)
+            in_step = connection.repeatable_reads or versions == self._versions(connection)
+            return results if in_step else None
 
     def plan(self, request: Request, clauses: Clauses | None = None) -> Plan:
-        """Needs a snapshot. The plan of a query given as text is kept for the next time."""
+        """Plans a request, from the cache if it is given as text. Needs a snapshot."""
 
         def make() -> Planned:
             core, groups = self._analyse(request, clauses)
@@ -133,7 +161,7 @@ class Session:
         return planned.plan
 
     def analyse(self, request: Request, whole: bool = False) -> CoreProgram:
-        """Needs a snapshot."""
+        """Checks a request and resolves its names. Needs a snapshot."""
         core, groups = self._analyse(request, None, whole)
         request.adapt_parameters(groups, self.store)
         return core
@@ -172,7 +200,7 @@ class Session:
 
 @dataclass(frozen=True, slots=True)
 class _CatalogForRules:
-    """Hides a materialized table from the rules that it is named after, which it must not feed."""
+    """Hides a predicate's materialized table from its rules, which must not read their old rows."""
 
     store: Store
     clauses: Clauses
@@ -192,5 +220,5 @@ def _saved_clauses(connection: Connection) -> list[Clause]:
     return [
         clause
         for number, source in rule_store.read_rules(connection)
-        for clause in parse_program(source, f"{rule_store.RULES}[{number}]").clauses
+        for clause in parse_program(source, f"{rule_store.RULES}[{number}]", saved=True).clauses
     ]

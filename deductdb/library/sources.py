@@ -23,7 +23,9 @@ from deductdb.values.convert import to_value
 from deductdb.values.kinds import Value
 
 if TYPE_CHECKING:
-    from sqlalchemy import Select
+    from sqlalchemy import SelectBase
+
+    from deductdb.storage.generic.selects import RegisteredSelect
 
 _BATCH_ROWS = 20_000
 
@@ -31,11 +33,13 @@ _TYPES: Sequence[tuple[type, ColumnType]] = (
     (bool, "boolean"), (Decimal, "decimal"), (datetime, "timestamp"), (date, "date"),
     (time, "time"), (UUID, "uuid"),
 )  # fmt: skip
-"""The objects that are held as plain values, and turned back by their column's type."""
+"""Objects that are stored as plain values, and converted back by their column's type."""
 
 
 @dataclass(frozen=True, slots=True)
 class InputBatch:
+    """Rows that the caller gave, by column."""
+
     columns: Sequence[Sequence[Value]]
     types: Sequence[ColumnType]
     names: Sequence[str] | None = None
@@ -61,16 +65,15 @@ def default_names(width: int) -> list[str]:
     return [f"column{number}" for number in range(1, width + 1)]
 
 
-def relation(source: Any, names: Sequence[str] | None) -> "MemoryTable | Select[Any]":
-    """What a store can attach."""
+def relation(source: Any, names: Sequence[str] | None) -> "MemoryTable | RegisteredSelect":
+    """A source of rows in a form that a store can attach."""
     if isinstance(source, MemoryTable) and names is None:
         return source
     if (select := _as_select(source)) is not None:
-        if names is None:
-            return select
-        inner = select.subquery()
-        pairs = zip(inner.c, _checked_names(names, len(inner.c)), strict=True)
-        return inner.select().with_only_columns(*(column.label(name) for column, name in pairs))
+        from deductdb.storage.generic.selects import RegisteredSelect
+
+        own = select.subquery().columns.keys()
+        return RegisteredSelect(select, own if names is None else _checked_names(names, len(own)))
     batch = next(batches(source, names, size=None), None)
     if batch is None:
         raise UsageError("there are no rows to tell the columns from", hint="give columns=[...]")
@@ -78,7 +81,7 @@ def relation(source: Any, names: Sequence[str] | None) -> "MemoryTable | Select[
     return MemoryTable([c.name for c in columns], batch.columns, [c.type for c in columns])
 
 
-def _as_select(source: Any) -> "Select[Any] | None":
+def _as_select(source: Any) -> "SelectBase | None":
     if "sqlalchemy" not in sys.modules:
         return None
     import sqlalchemy as sa
@@ -87,15 +90,17 @@ def _as_select(source: Any) -> "Select[Any] | None":
     if _is(entity, "sqlalchemy.orm", "Mapper") or getattr(entity, "is_aliased_class", False):
         keys = entity.mapper.column_attrs.keys()
         return sa.select(*(getattr(source, key).label(key) for key in keys))
-    if isinstance(source, sa.SelectBase) or _is(source, "sqlalchemy.orm", "Query"):
-        source = source.subquery()
-    if not isinstance(source, sa.FromClause):
+    if _is(source, "sqlalchemy.orm", "Query"):
+        source = source.enable_eagerloads(False).statement
+    elif isinstance(source, sa.FromClause):
+        source = sa.select(source)
+    if not isinstance(source, sa.SelectBase):
         return None
     for part in sa.sql.visitors.iterate(source):
         if isinstance(part, sa.BindParameter) and part.required:
             hint = "give it one with .params(...)"
             raise UsageError(f"the select's parameter {part.key} has no value", hint=hint)
-    return sa.select(source)
+    return source
 
 
 def batches(
@@ -244,7 +249,7 @@ def _enum_of(objects: Sequence[Any]) -> type[Enum] | None:
 
 
 def _column(objects: Sequence[Any], name: str, done: int) -> tuple[Sequence[Value], ColumnType]:
-    """The values of a column. Its type is `any` unless they need one to be turned back."""
+    """A column's values, and its type if that is needed to convert them back, else `any`."""
     if isinstance(objects, array):
         return objects, "any"
     kinds = set(map(type, objects)) - {NoneType}
@@ -265,7 +270,7 @@ def _column(objects: Sequence[Any], name: str, done: int) -> tuple[Sequence[Valu
 
 
 def _are_values(objects: Sequence[Any], kinds: set[type]) -> bool:
-    """Passes the usual columns without a Python call for each cell."""
+    """Whether a column needs no conversion, found without a Python call for each cell."""
     try:
         if kinds == {str}:
             "".join(filter(None, objects)).encode()

@@ -1,10 +1,12 @@
-"""One connection to a database, as the rest of deductdb uses it."""
+"""The interfaces of a database connection, and of whatever supplies connections."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from deductdb.forking import ForkAware
 from deductdb.storage.reader import Batch
 from deductdb.storage.stored import StoredTable
 
@@ -18,25 +20,32 @@ Batches = Generator[Batch, None, None]
 BATCH_ROWS = 65_536
 
 
-class Connection(ABC):
-    """Used by one thread at a time.
+class Connection(ForkAware, ABC):
+    """A driver's connection, used by one thread at a time. A `lent` one belongs to the caller.
 
     Queries go straight to the driver: SQLAlchemy discards a connection when a statement on it is
-    interrupted, and with it the transaction of whoever lent it.
+    interrupted, and with it the caller's transaction.
     """
 
     dialect: DialectName
+    repeatable_reads = True
+    """Whether all statements in the current `snapshot` block see the same committed rows."""
+    lender: Any = None
+    """The SQLAlchemy Engine or Connection that it came from, if any."""
+    thread: int | None = None
+    """The thread that has borrowed it."""
+    writes_open = 0
+    """How many `write` blocks are open on it."""
+    running_plan = False
+    """Whether the SQL executor is at work on it, and may have called a user's function."""
 
     def __init__(self, driver: Any, *, lent: bool) -> None:
         self.driver = driver
         self.lent = lent
-        self.writes_open = 0
-        """How many `write` blocks are open on it."""
-        self.running_plan = False
-        """Whether the SQL executor is at work on it, and may have called a user's function."""
+        super().__init__()
 
     def execute(self, sql: str, arguments: Arguments = ()) -> Any:
-        """Runs a statement, and gives the driver's cursor."""
+        """Runs a statement, and returns the driver's cursor."""
         cursor = self.cursor()
         if arguments:
             cursor.execute(sql, arguments)
@@ -47,20 +56,26 @@ class Connection(ABC):
     def rows(self, sql: str, arguments: Arguments = ()) -> list[tuple[Any, ...]]:
         return list(self.execute(sql, arguments).fetchall())
 
+    @property
+    def in_memory(self) -> bool:
+        """Whether the database is in this process's memory, so that a fork copies it."""
+        return False
+
     @abstractmethod
     def cursor(self) -> Any:
         """A cursor that gives plain tuples."""
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[None]:
-        """Holds the database still. A failure within leaves an open transaction as it was."""
+        """A read transaction, or part of the open one, which a failure leaves as it was."""
 
     @abstractmethod
     def write(self) -> AbstractContextManager[None]:
-        """Keeps all that is written within, or none of it."""
+        """A write transaction, or a savepoint in the open one."""
 
     @abstractmethod
-    def schema_version(self) -> Hashable: ...
+    def schema_version(self) -> Hashable:
+        """Equal between two calls only if the tables' definitions are the same."""
 
     @abstractmethod
     def table_names(self) -> Mapping[str, TableName]:
@@ -76,11 +91,41 @@ class Connection(ABC):
     def read(self, table: StoredTable, columns: Sequence[int], threads: int) -> Batches: ...
 
     @abstractmethod
-    def version(self, table: StoredTable) -> Hashable | None: ...
+    def versions(self, tables: Sequence[StoredTable]) -> list[Hashable | None]:
+        """See `TableReader.versions`."""
 
     @abstractmethod
     def orders_by_code_point(self) -> bool:
         """Whether comparing the bytes of stored text orders it by code point."""
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """How the caller's Session would run a SQLAlchemy select."""
+
+    statement: Any
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Execution options, which override those of the connection."""
+    elsewhere: AbstractContextManager[Connection] | None = None
+    """Borrows a connection to its database, if that is not the default one."""
+
+
+class Connector(ForkAware, ABC):
+    """Supplies the connections to one database."""
+
+    dialect: DialectName = "sqlite"
+    name: str
+    """What to call the database in messages."""
+
+    @abstractmethod
+    def borrow(self) -> AbstractContextManager[Connection]:
+        """A connection that no other thread has."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def route(self, statement: Any) -> Route:
+        return Route(statement)
 
 
 Link = Connection

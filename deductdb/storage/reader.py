@@ -1,6 +1,6 @@
 """How an executor outside the database gets the rows of stored relations."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -26,5 +26,16 @@ class TableReader(Protocol):
     def read(self, table: Table, columns: Sequence[int]) -> Iterator[Batch]:
         """Every row, duplicates included, cut down to these columns (which may be none)."""
 
-    def version(self, table: Table) -> Hashable | None:
-        """Equal between two calls only if the rows are the same. None where that is unknown."""
+    def versions(self, tables: Sequence[Table]) -> list[Hashable | None]:
+        """For each table, a value that is equal between two calls only if its rows are the same.
+
+        It is None where that cannot be known for certain.
+        """
+
+    def synchronize(
+        self, columns: Mapping[Table, Sequence[int]], stale: Collection[Table]
+    ) -> Collection[Table]:
+        """Prepares for a query on these columns, and returns the tables that it has to read.
+
+        Those are the `stale` ones, and any others that would not be of the same snapshot.
+        """

@@ -1,12 +1,15 @@
 """A database and the relations attached to it: the catalog, the reader, and transactions."""
 
+import sqlite3
 import threading
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, cast
 
 from deductdb.analysis.catalog import Table
 from deductdb.errors import DatabaseError, UsageError
+from deductdb.forking import ForkAware, critical
 from deductdb.storage.connection import Batches, Connection, TableName
 from deductdb.storage.connectors import connector_for
 from deductdb.storage.failures import database_error, is_driver_error
@@ -15,85 +18,125 @@ from deductdb.storage.reader import Batch
 from deductdb.storage.stored import StoredTable
 
 if TYPE_CHECKING:
-    from sqlalchemy import SelectBase
+    from deductdb.spool import Spool
+    from deductdb.storage.generic.selects import CompiledSelect, RegisteredSelect
+    from deductdb.storage.postgres.connection import PostgresConnection
 
 _OWN_TABLES = frozenset({"deductdb_meta", "deductdb_rules"})
 
 
-class _Use(threading.local):
-    """What this thread is doing with the database."""
+@dataclass(slots=True)
+class _Snapshot:
+    """What is known, or under way, in one `reading` block."""
 
-    connection: Connection | None = None
-    reading = False
-    threads = 1
-    unfinished: list[Batches]
-    """Reads that must end before the snapshot does."""
+    connection: Connection
     schema: Hashable = None
-    """The version of the schema, once it is known for this snapshot."""
+    unfinished: list[Batches] = field(default_factory=list)
+    """Reads that must end before the snapshot does."""
+    selects: "dict[RegisteredSelect, CompiledSelect | MemoryTable]" = field(default_factory=dict)
+    copies: "dict[Table, tuple[Sequence[int], Spool]]" = field(default_factory=dict)
+    """Columns that one statement has read ahead, where reads are not repeatable."""
+    pin: object = None
+    """The version of the copies, if all plans in the block have to read them."""
 
 
-class Store:
-    """Blocks of `reading` and `write` belong to a thread. They nest, but for a write in a read."""
+class _ThreadState(threading.local):
+    connection: Connection | None = None
+    snapshot: _Snapshot | None = None
+    threads = 1
+
+
+class Store(ForkAware):
+    """Blocks of `reading` and `write` belong to a thread. They nest, except a write in a read."""
 
     def __init__(
         self, target: object = None, *, readonly: bool = False, create: bool = True
     ) -> None:
         self.readonly = readonly
-        self._connector = connector_for(target, readonly=readonly, create=create)
-        self.name = self._connector.name
+        try:
+            with critical():
+                self._connector = connector_for(target, readonly=readonly, create=create)
+        except sqlite3.Error as error:
+            raise database_error(error, "the in-memory database") from None
         self.dialect = self._connector.dialect
-        self.attached: dict[str, MemoryTable | SelectBase] = {}
+        self.attached: dict[str, MemoryTable | RegisteredSelect] = {}
         self._attachments = 0
-        self._use = _Use()
+        self._state = _ThreadState()
         self._closed = False
-        self._directory: tuple[Hashable, _Directory] | None = None
+        self._directory: _Directory | None = None
+        super().__init__()
         try:
             with self.reading() as connection:
-                self.orders_by_code_point = connection.orders_by_code_point()
+                self._schema(connection)
         except BaseException:
             self.close()
             raise
 
+    @property
+    def name(self) -> str:
+        return self._connector.name
+
+    @property
+    def is_reading(self) -> bool:
+        return self._state.snapshot is not None
+
+    @property
+    def _snapshot(self) -> _Snapshot:
+        snapshot = self._state.snapshot
+        assert snapshot is not None
+        return snapshot
+
+    def after_fork(self) -> None:
+        """A child is outside any transaction that it would share with its parent."""
+        if self._state.connection and not self._state.connection.in_memory:
+            self._state = _ThreadState()
+
     def close(self) -> None:
-        if self._use.connection:
+        if self._state.connection:
             raise UsageError("the database cannot be closed inside a query or a transaction")
         self._closed = True
-        self._connector.close()
+        with critical():
+            self._connector.close()
 
     @contextmanager
     def _borrow(self) -> Iterator[Connection]:
-        use = self._use
+        state = self._state
         try:
-            if use.connection:
-                yield use.connection
+            if state.connection:
+                yield state.connection
                 return
             if self._closed:
                 raise UsageError("the database is closed")
-            with self._connector.borrow() as use.connection:
+            with critical(), self._connector.borrow() as connection:
                 try:
-                    yield use.connection
+                    state.connection, connection.thread = connection, threading.get_ident()
+                    yield connection
                 finally:
-                    use.connection = None
+                    state.connection = connection.thread = None
         except Exception as error:
             if not is_driver_error(error):
                 raise
-            raise database_error(error, self.name, self._connector.password) from None
+            raise database_error(error, self.name) from None
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """All that is read within comes from one state of the database."""
-        use = self._use
+        """A block whose statements see one snapshot, if the connection has `repeatable_reads`.
+
+        Without them, each plan that is run still does, and after `pin` they all see the same.
+        """
+        state = self._state
         with self._borrow() as connection:
-            if use.reading:
+            if state.snapshot:
                 yield connection
                 return
             with connection.snapshot():
-                use.reading, use.schema, use.unfinished = True, None, []
+                snapshot = _Snapshot(connection)
                 try:
+                    state.snapshot = snapshot
                     yield connection
                 finally:
-                    use.reading = False
-                    for batches in use.unfinished:
+                    state.snapshot = None
+                    for batches in snapshot.unfinished:
                         batches.close()
 
     @contextmanager
@@ -101,12 +144,12 @@ class Store:
         """All or nothing. It commits only a transaction that it began."""
         if self.readonly:
             raise DatabaseError(f"{self.name} was opened read-only")
-        if self._use.reading:
+        if self.is_reading:
             raise UsageError("the database cannot be written while a query is reading it")
         with self._borrow() as connection, connection.write():
             yield connection
 
-    def attach(self, name: str, source: "MemoryTable | SelectBase") -> None:
+    def attach(self, name: str, source: "MemoryTable | RegisteredSelect") -> None:
         """Makes a relation of rows or of a live query. It hides any table of that name."""
         self._describe(name, source)
         self.attached = {**self.attached, name: source}
@@ -118,26 +161,47 @@ class Store:
 
     def in_memory(self, table: Table) -> MemoryTable | None:
         """The rows of a table that is not in the database."""
-        source = None if isinstance(table, StoredTable) else self.attached[table.name]
-        if not isinstance(source, MemoryTable):
+        if isinstance(table, StoredTable):
             return None
-        return source.read_as(tuple(column.type for column in table.columns))
+        rows = self.resolve(self.attached[table.name])
+        assert isinstance(rows, MemoryTable)
+        return rows.read_as(tuple(column.type for column in table.columns))
+
+    def resolve(self, source: "MemoryTable | RegisteredSelect") -> "MemoryTable | CompiledSelect":
+        """What an attached relation stands for in this snapshot."""
+        if isinstance(source, MemoryTable):
+            return source
+        with self.reading() as connection:
+            selects = self._snapshot.selects
+            if source not in selects:
+                selects[source] = source.resolve(self._connector, connection)
+            return selects[source]
+
+    def selects_among(self, tables: Iterable[Table]) -> list[str]:
+        """The names of those tables that stand for registered selects."""
+        sources = {table.name: self.attached.get(table.name) for table in tables}
+        return [name for name, it in sources.items() if not isinstance(it, MemoryTable | None)]
 
     def schema_version(self) -> Hashable:
         """Differs after any change to the tables, their columns or what is attached."""
         with self.reading() as connection:
             return (self._schema(connection), self._attachments)
 
+    def orders_by_code_point(self) -> bool:
+        """Needs a snapshot."""
+        return self._tables(self._snapshot.connection).orders_by_code_point
+
     def _schema(self, connection: Connection) -> Hashable:
-        if self._use.schema is None:
-            self._use.schema = connection.schema_version()
-        return self._use.schema
+        snapshot = self._snapshot
+        if snapshot.schema is None:
+            snapshot.schema = connection.schema_version()
+        return snapshot.schema
 
     def _tables(self, connection: Connection) -> "_Directory":
         version, known = self._schema(connection), self._directory
-        if known is None or known[0] != version:
-            known = self._directory = (version, _Directory(connection.table_names()))
-        return known[1]
+        if known is None or known.version != version:
+            known = self._directory = _Directory(version, connection)
+        return known
 
     def names(self) -> list[str]:
         with self.reading() as connection:
@@ -154,43 +218,87 @@ class Store:
             found = tables.exact.get(name) or tables.folded.get(name.casefold())
             return connection.describe(found) if found else None
 
-    def _describe(self, name: str, source: "MemoryTable | SelectBase") -> Table:
-        """A query is described afresh, since the tables under it change."""
+    def _describe(self, name: str, source: "MemoryTable | RegisteredSelect") -> Table:
+        """A select is described afresh, since the tables under it change."""
         if isinstance(source, MemoryTable):
             return source.describe(name)
-        from deductdb.storage.generic.selects import describe_select
-
         with self.reading() as connection:
-            return describe_select(connection, name, source)
+            resolved = self.resolve(source)
+            if isinstance(resolved, MemoryTable):
+                return resolved.describe(name)
+            return resolved.describe(connection, name)
 
     def read(self, table: Table, columns: Sequence[int]) -> Iterator[Batch]:
         if rows := self.in_memory(table):
             return iter([rows.batch(columns)])
         assert isinstance(table, StoredTable)
-        use = self._use
-        if use.connection and use.reading:
-            batches = use.connection.read(table, columns, use.threads)
-            use.unfinished.append(batches)
-            return batches
-        with self.reading():
-            return iter(list(self.read(table, columns)))
+        snapshot = self._state.snapshot
+        if snapshot is None:
+            with self.reading():
+                return iter(list(self.read(table, columns)))
+        if table in snapshot.copies:
+            copied, spool = snapshot.copies[table] if snapshot.pin else snapshot.copies.pop(table)
+            places = [copied.index(column) for column in columns]
+            return (Batch(b.size, [b.columns[at] for at in places]) for b in spool.column(0))
+        batches = snapshot.connection.read(table, columns, self._state.threads)
+        snapshot.unfinished.append(batches)
+        return batches
 
     def allow_threads(self, count: int) -> None:
-        """How many may share the reading of a table that this thread asks for."""
-        self._use.threads = count
+        """Sets how many threads may share the reading of a table that this thread asks for."""
+        self._state.threads = count
 
-    def version(self, table: Table) -> Hashable | None:
-        if rows := self.in_memory(table):
-            return rows.serial
-        assert isinstance(table, StoredTable)
-        with self.reading() as connection:
-            return connection.version(table)
+    def versions(self, tables: Sequence[Table]) -> list[Hashable | None]:
+        stored = _stored(tables)
+        found: dict[Table, Hashable] = {}
+        if stored and self.is_pinned:
+            found.update(dict.fromkeys(stored, self._snapshot.pin))
+        elif stored:
+            with self.reading() as connection:
+                found.update(zip(stored, connection.versions(stored), strict=True))
+        return [rows.serial if (rows := self.in_memory(each)) else found[each] for each in tables]
+
+    def synchronize(
+        self, columns: Mapping[Table, Sequence[int]], stale: Collection[Table]
+    ) -> Collection[Table]:
+        stored, snapshot = _stored(columns), self._state.snapshot
+        if not snapshot or snapshot.connection.repeatable_reads or snapshot.pin:
+            return stale
+        if len(stored) < 2 or not _stored(stale):
+            return stale
+        self._copy([(table, columns[table]) for table in stored])
+        return {*stale, *stored}
+
+    def pin(self, tables: Iterable[Table]) -> None:
+        """Makes all further plans of this `reading` block see one snapshot of these tables."""
+        stored = _stored(dict.fromkeys(tables))
+        if stored and not self._snapshot.connection.repeatable_reads:
+            self._copy([(table, range(len(table.columns))) for table in stored])
+            self._snapshot.pin = object()
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether plans must read through `read`, and not in SQL."""
+        return self.is_reading and self._snapshot.pin is not None
+
+    def _copy(self, tables: Sequence[tuple[StoredTable, Sequence[int]]]) -> None:
+        spools = cast("PostgresConnection", self._snapshot.connection).read_together(tables)
+        for (table, columns), spool in zip(tables, spools, strict=True):
+            self._snapshot.copies[table] = columns, spool
+
+
+def _stored(tables: Iterable[Table]) -> list[StoredTable]:
+    return [table for table in tables if isinstance(table, StoredTable)]
 
 
 class _Directory:
-    def __init__(self, names: Mapping[str, TableName]) -> None:
-        self.exact = names
-        self.folded = {name.casefold(): names[name] for name in sorted(names)}
+    """The names of the tables, and the text order, in one version of the schema."""
+
+    def __init__(self, version: Hashable, connection: Connection) -> None:
+        self.version = version
+        self.exact: Mapping[str, TableName] = connection.table_names()
+        self.folded = {name.casefold(): self.exact[name] for name in sorted(self.exact)}
+        self.orders_by_code_point = connection.orders_by_code_point()
 
     def listed(self) -> list[str]:
         """Each table once, with its schema only where that is needed."""

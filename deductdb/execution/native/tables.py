@@ -43,28 +43,36 @@ class TableCache:
         return roomy and garbage <= max(in_use, _TOLERATED_GARBAGE)
 
     def load(self, execution: ExecutionContext, plan: Plan) -> Mapping[str, LoadedTable]:
-        needed: dict[Table, set[int]] = {table: set() for table in plan.tables.values()}
+        """The tables that a plan scans, all as of one snapshot."""
+        needed: dict[Table, set[int]] = {}
         scanned = set()
         for scan in (scan for step in plan.steps for scan in walk.scans(step)):
             if scan.relation in plan.tables:
                 scanned.add(scan.relation)
                 named = (place for place, name in enumerate(scan.columns) if name is not None)
-                needed[plan.tables[scan.relation]].update(named)
-        tables = {plan.tables[name] for name in scanned}
-        loaded = {table: self._table(execution, table, needed[table]) for table in tables}
+                needed.setdefault(plan.tables[scan.relation], set()).update(named)
+        versions = dict(zip(needed, self._reader.versions(list(needed)), strict=True))
+        columns = {table: self._columns(table, needed[table], versions[table]) for table in needed}
+        loaded = {table: self._loaded[table] for table in needed if table in self._loaded}
+        stale = [t for t in needed if t not in loaded or loaded[t].columns != columns[t]]
+        for table in self._reader.synchronize(columns, stale):
+            # The old rows are freed before the new ones are read.
+            self._loaded.pop(table, None)
+            loaded.pop(table, None)
+            loaded[table] = self._read(execution, table, columns[table], versions[table])
         return {name: loaded[plan.tables[name]] for name in scanned}
 
-    def _table(self, execution: ExecutionContext, table: Table, needed: set[int]) -> LoadedTable:
-        version = self._reader.version(table)
-        known = self._loaded.pop(table, None)
-        if known and known.version == version:
-            if needed.issubset(known.columns):
-                self._loaded[table] = known
-                return known
-            needed = needed.union(known.columns)
-        del known
+    def _columns(self, table: Table, needed: set[int], version: Hashable) -> tuple[int, ...]:
+        """The needed columns and those in the cache. Drops the table if it is out of date."""
+        if table in self._loaded and self._loaded[table].version != version:
+            del self._loaded[table]
+        cached = self._loaded[table].columns if table in self._loaded else ()
+        return tuple(sorted(needed.union(cached)))
+
+    def _read(
+        self, execution: ExecutionContext, table: Table, columns: tuple[int, ...], version: Hashable
+    ) -> LoadedTable:
         execution.activity = f"reading {table.name}"
-        columns = tuple(sorted(needed))
         before = len(self.dictionary)
         relation = load_rows(execution, len(columns), self._reader.read(table, columns))
         loaded = LoadedTable(relation, columns, version, len(self.dictionary) - before)
@@ -74,6 +82,9 @@ class TableCache:
 
 
 def _small_integers(plan: Plan) -> int:
-    """Keys mostly count up from 1. Arrays by id stay in proportion to the data even if not."""
+    """How many integers are their own ids.
+
+    That suits keys that count up from 1, and keeps arrays indexed by id in proportion to the data.
+    """
     rows = sum(table.size for table in plan.tables.values())
     return min(max(rows * _SMALL_PER_ROW, _FEWEST_SMALL), _MOST_SMALL)

@@ -1,7 +1,7 @@
 """The SQL executor: one statement for each goal where that will do, else temporary tables."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
@@ -12,7 +12,7 @@ from deductdb.execution.sql import single_statement
 from deductdb.execution.sql.access import unindexed_lookups
 from deductdb.execution.sql.backend import Cache, SqlBackend
 from deductdb.execution.sql.recursion import suits_one_statement
-from deductdb.execution.sql.refusals import TOO_DEEP, Unsupported
+from deductdb.execution.sql.refusals import TOO_DEEP, ConcurrentCommit, Unsupported
 from deductdb.execution.sql.runners import Runner, runner_for
 from deductdb.execution.sql.statements import SqlStatement
 from deductdb.execution.steps import run_steps
@@ -25,11 +25,13 @@ _MOST_WRITTEN_ROWS = 2000
 
 @dataclass(slots=True)
 class _Compiled:
-    """What is kept of a plan, for one kind of connection and of each parameter."""
+    """The SQL of a plan, for one dialect and one type of each parameter."""
 
     prefers_tables: bool
     statements: Sequence[SqlStatement] | None = None
     steps: Cache = field(default_factory=dict)
+    saw_commit: bool = False
+    """Under READ COMMITTED, another transaction once committed between its statements."""
 
 
 class SqlExecutor:
@@ -47,9 +49,9 @@ class SqlExecutor:
 
     def run(self, plan: Plan, context: Context, budget: float) -> list[Answer]:
         """Raises Unsupported, or OverBudget after so many seconds."""
-        if cause := self._unusable():
-            raise Unsupported(cause)
         with self._store.reading() as connection:
+            if cause := self._unusable():
+                raise Unsupported(cause)
             if connection.running_plan:
                 raise Unsupported("it was asked from within another query on the same connection")
             runner = runner_for(connection, context, budget)
@@ -59,18 +61,44 @@ class SqlExecutor:
                 if cause := self._needs_tables(plan, context):
                     raise Unsupported(f"{no_tables}, and {cause}")
                 by_steps = False
-            with _occupying(connection), runner.running():
-                if not by_steps:
-                    answers = self._run_single_statements(plan, runner, compiled)
-                    if not runner.take_failure():
-                        return answers
-                backend = SqlBackend(plan, self._store, runner, compiled.steps)
-                answers = run_steps(plan, backend, context)
-                backend.temp_tables.drop_all()
-                return answers
+            if by_steps and compiled.saw_commit and not connection.repeatable_reads:
+                by_steps = not self._fits_one_statement(plan, context)
+            try:
+                return self._execute(plan, runner, compiled, by_steps=by_steps)
+            except ConcurrentCommit:
+                compiled.saw_commit = True
+                if not self._fits_one_statement(plan, context):
+                    raise
+            runner = runner_for(connection, context, budget)
+            return self._execute(plan, runner, compiled, by_steps=False)
+
+    def _execute(
+        self, plan: Plan, runner: Runner, compiled: _Compiled, *, by_steps: bool
+    ) -> list[Answer]:
+        several = (by_steps or len(plan.goals) > 1) and not all(
+            map(self._store.in_memory, plan.tables.values())
+        )
+        with (
+            _occupying(runner.connection),
+            runner.running(),
+            runner.one_snapshot() if several else nullcontext(),
+        ):
+            if not by_steps:
+                answers = self._run_single_statements(plan, runner, compiled)
+                if not runner.take_failure():
+                    return answers
+            backend = SqlBackend(plan, self._store, runner, compiled.steps)
+            answers = run_steps(plan, backend, runner.context)
+            backend.temp_tables.drop_all()
+            return answers
+
+    def _fits_one_statement(self, plan: Plan, context: Context) -> bool:
+        return len(plan.goals) == 1 and not self._needs_tables(plan, context)
 
     def _unusable(self) -> str | None:
-        ordered = self._store.orders_by_code_point
+        if self._store.is_pinned:
+            return "several plans must share a snapshot in a READ COMMITTED transaction"
+        ordered = self._store.orders_by_code_point()
         return None if ordered else "the database's encoding does not order text by code point"
 
     def _compiled_for(self, plan: Plan, runner: Runner) -> _Compiled:
@@ -82,7 +110,7 @@ class SqlExecutor:
         return known[key]
 
     def _prefers_tables(self, plan: Plan, runner: Runner) -> bool:
-        """Tables get the indexes that they need, share work between goals, and can be limited."""
+        """Temporary tables can be indexed and shared by goals, and rounds can be counted."""
         steps = single_statement.expanded_steps(plan)
         fixpoints = [step for step in steps if isinstance(step, Fixpoint)]
         return bool(

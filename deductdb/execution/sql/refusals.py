@@ -1,4 +1,4 @@
-"""The ways in which SQL leaves a query to the native executor. Each message is a clause."""
+"""Reasons why the SQL executor leaves a query to the native one. Messages go inside others."""
 
 from deductdb.errors import Position
 
@@ -11,6 +11,13 @@ class Unsupported(Exception):
     def __init__(self, reason: str, position: Position | None = None) -> None:
         super().__init__(reason)
         self.position = position
+
+
+class ConcurrentCommit(Unsupported):
+    """The statements of one query may have seen different snapshots."""
+
+    def __init__(self) -> None:
+        super().__init__("under READ COMMITTED, another transaction committed between statements")
 
 
 class OverBudget(Exception):

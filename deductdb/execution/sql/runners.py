@@ -5,10 +5,10 @@ import sqlite3
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any
 
-from deductdb.errors import LimitError
+from deductdb.errors import Error, LimitError
 from deductdb.execution.answer import Answer
 from deductdb.execution.context import Context
 from deductdb.execution.sql.callbacks import CallbackDialect, Callbacks
@@ -16,7 +16,7 @@ from deductdb.execution.sql.dialects.base import SqlDialect
 from deductdb.execution.sql.dialects.postgres import PostgresDialect
 from deductdb.execution.sql.dialects.sqlite import SqliteDialect
 from deductdb.execution.sql.monitor import Monitor
-from deductdb.execution.sql.refusals import OverBudget, Unsupported
+from deductdb.execution.sql.refusals import ConcurrentCommit, OverBudget, Unsupported
 from deductdb.execution.sql.statements import SqlStatement, StatementBuilder
 from deductdb.spool import Spool
 from deductdb.storage.connection import Connection
@@ -93,6 +93,10 @@ class Runner(ABC):
 
     def take_failure(self) -> bool:
         return False
+
+    def one_snapshot(self) -> AbstractContextManager[None]:
+        """Raises ConcurrentCommit unless all statements within saw the same committed rows."""
+        return nullcontext()
 
     @abstractmethod
     def running(self) -> AbstractContextManager[None]:
@@ -213,10 +217,26 @@ class PostgresRunner(Runner):
         return None if allowed else "this role or transaction may not make temporary tables"
 
     @contextmanager
+    def one_snapshot(self) -> Iterator[None]:
+        if self.connection.repeatable_reads:
+            yield
+            return
+        before, failure = self.connection.commit_marker(), None
+        try:
+            yield
+        except Error as error:
+            failure = error  # It too may come from rows that never existed together.
+        if before is None or before != self.connection.commit_marker():
+            raise ConcurrentCommit
+        if failure:
+            raise failure
+
+    @contextmanager
     def running(self) -> Iterator[None]:
         try:
             with self.connection.savepoint(keep=False):
                 yield
+                self.connection.check_snapshot()
         except self.connection.driver.Error as error:
             state = error.diag.sqlstate or ""
             if not state and isinstance(error, self.connection.driver.DataError):

@@ -3,36 +3,37 @@
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from weakref import WeakSet
 
-from sqlalchemy import (
-    URL,
-    Connection,
-    Engine,
-    StaticPool,
-    create_engine,
-    make_url,
-)
-from sqlalchemy.exc import ArgumentError
+import sqlalchemy
+from sqlalchemy import URL, Engine, Pool, QueuePool, StaticPool, create_engine, event, make_url
+from sqlalchemy.engine.result import IteratorResult, SimpleResultMetaData
+from sqlalchemy.exc import ArgumentError, UnboundExecutionError
 
 from deductdb.errors import DatabaseError, UsageError, install_hint
-from deductdb.storage.connection import Connection as Link
-from deductdb.storage.connection import DialectName
-from deductdb.storage.connectors import MEMORY, URL_HINT, Connector, SqliteFile, SqliteMemory
+from deductdb.storage.connection import Connection, Connector, DialectName, Route
+from deductdb.storage.failures import URL_HINT, inherited_error
 from deductdb.storage.postgres.connection import PostgresConnection
 from deductdb.storage.postgres.schema import SchemaTracker
+from deductdb.storage.sqlite import connectors as sqlite
 from deductdb.storage.sqlite.connection import SqliteConnection
 
+Bind = Engine | sqlalchemy.Connection
+
 _CONNECT_SECONDS = 10
+_inherited_pools: set[Pool] = set()
+"""The pools of the parent process, kept so that their connections are not closed or used."""
 
 
 def connector_for(target: object, *, readonly: bool, create: bool) -> Connector:
     if isinstance(target, URL | str):
         return _from_url(_parse_url(target), readonly=readonly, create=create)
-    if isinstance(target, Engine | Connection) or _is_session(target):
-        return _Lender(target)
+    if isinstance(target, Bind):
+        return _BindConnector(target)
+    if _is_session(target):
+        return _SessionConnector(target)
     raise UsageError(
         f"cannot connect to a {type(target).__name__}",
         hint="give a path, a URL, an Engine, a Connection, a Session or a sqlite3.Connection",
@@ -59,16 +60,13 @@ def _parse_url(target: str | URL) -> URL:
 
 def _from_url(url: URL, *, readonly: bool, create: bool) -> Connector:
     if _dialect_of(url) == "postgresql":
-        return _Server(url)
-    path, options = url.database or MEMORY, dict(url.query)
-    if options.pop("uri", None):
-        path = unquote(urlsplit(path).path)
-    if path == MEMORY or options.get("mode") == "memory":
-        return SqliteMemory()
-    mode = options.pop("mode", "rwc")
-    return SqliteFile(
-        path, options, readonly=readonly or mode == "ro", create=create and mode == "rwc"
-    )
+        return _BindConnector(_postgres_engine(url), lent=False)
+    path, options = url.database or sqlite.MEMORY, dict(url.query)
+    if options.pop("uri", None) and path.startswith("file:"):
+        return sqlite.from_uri(path, options, readonly=readonly, create=create)
+    if path == sqlite.MEMORY or options.get("mode") == "memory":
+        return sqlite.in_memory()
+    return sqlite.FilePool(path, options, readonly=readonly, create=create)
 
 
 def _dialect_of(url: URL) -> DialectName:
@@ -83,96 +81,196 @@ def _dialect_of(url: URL) -> DialectName:
     )
 
 
-def _identify(connector: Connector, url: URL) -> None:
-    connector.dialect = _dialect_of(url)
-    shown = URL.create(connector.dialect, url.username, None, url.host, url.port, url.database)
-    connector.name = shown.render_as_string()
-    connector.password = url.password or str(url.query.get("password", ""))
+def _name_of(url: URL) -> str:
+    shown = URL.create(_dialect_of(url), url.username, None, url.host, url.port, url.database)
+    return shown.render_as_string()
 
 
-class _Server(Connector):
-    def __init__(self, url: URL) -> None:
-        _identify(self, url)
-        patience = {} if "connect_timeout" in url.query else {"connect_timeout": _CONNECT_SECONDS}
-        try:
-            self._engine = create_engine(url, connect_args=patience, max_overflow=-1)
-        except ImportError:
-            raise DatabaseError(
-                f"{self.name}: the driver {url.get_driver_name()} is not installed",
-                hint=install_hint("postgresql"),
-            ) from None
-        self._changes = SchemaTracker()
-
-    @contextmanager
-    def borrow(self) -> Iterator[Link]:
-        with self._engine.connect() as connection:
-            yield PostgresConnection(connection, self._changes, lent=False)
-
-    def close(self) -> None:
-        self._engine.dispose()
+def _postgres_engine(url: URL) -> Engine:
+    # Without a client encoding, psycopg gives the text of a SQL_ASCII database as bytes.
+    defaults = {"connect_timeout": _CONNECT_SECONDS, "client_encoding": "utf8"}
+    arguments = {name: value for name, value in defaults.items() if name not in url.query}
+    try:
+        return create_engine(url, connect_args=arguments, max_overflow=-1)
+    except ImportError:
+        raise DatabaseError(
+            f"{_name_of(url)}: the driver {url.get_driver_name()} is not installed",
+            hint=install_hint("postgresql"),
+        ) from None
 
 
-class _Lender(Connector):
-    """The caller's Engine, Connection or Session."""
+class _BindConnector(Connector):
+    """Takes connections from an Engine, or uses one Connection."""
 
-    def __init__(self, target: Any) -> None:
-        self._target = target
+    def __init__(self, bind: Bind, *, lent: bool = True) -> None:
+        self._bind = bind
+        self._lent = lent
+        self.dialect, self.name = _dialect_of(bind.engine.url), _name_of(bind.engine.url)
         self._turn = threading.RLock()
-        self._changes = SchemaTracker()
+        self._tracker = SchemaTracker()
         self._latest: SqliteConnection | None = None
-        _identify(self, _bind_of(target).engine.url)
+        self._engines: WeakSet[Engine] = WeakSet()
+        """Those in use whose database is not in this process's memory."""
+        self._pools: dict[Engine, Pool] = {}
+        """Their pools, as of the last fork."""
+        super().__init__()
+
+    def borrow(self) -> AbstractContextManager[Connection]:
+        return self._borrow_from(self._bind)
 
     @contextmanager
-    def borrow(self) -> Iterator[Link]:
-        lender = self._lender()
-        if not isinstance(lender, Engine):
+    def _borrow_from(self, bind: Bind) -> Iterator[Connection]:
+        with self._connect(bind) as connection:
+            try:
+                yield connection
+            finally:
+                if not connection.in_memory:
+                    self._engines.add(bind.engine)
+
+    @contextmanager
+    def _connect(self, bind: Bind) -> Iterator[Connection]:
+        if not isinstance(bind, Engine):
             with self._turn:
-                yield self._link(lender)
-        elif self.dialect == "postgresql":
-            with lender.connect() as connection:
-                yield self._link(connection)
-        elif isinstance(lender.pool, StaticPool):
+                if _inherited_pools and getattr(bind.connection, "_pool", 0) in _inherited_pools:
+                    raise inherited_error(f"the connection to {self.name}")
+                yield self._wrap(bind, bind.connection.driver_connection)
+        elif bind.name == "postgresql":
+            with self._connect_to_postgres(bind) as connection:
+                yield self._wrap(connection, connection.connection.driver_connection)
+        elif isinstance(bind.pool, StaticPool):
             # Returning the one connection to its pool would roll back its other users.
             with self._turn:
-                yield self._link(lender.pool.connection.get_connection())
+                yield self._wrap(bind, bind.pool.connection.get_connection())
         else:
-            with closing(lender.raw_connection()) as pooled:
-                yield self._link(pooled.driver_connection)
+            with closing(bind.raw_connection()) as pooled:
+                yield self._wrap(bind, pooled.driver_connection)
 
-    def _lender(self) -> Any:
-        if not _is_session(self._target):
-            return self._target
-        session = self._target() if callable(self._target) else self._target
-        if not session.in_transaction():
-            return _bind_of(session)
-        if session.autoflush:
-            session.flush()
-        return session.connection()
+    def _connect_to_postgres(self, engine: Engine) -> sqlalchemy.Connection:
+        try:
+            return engine.connect()
+        except TypeError as error:
+            # SQLAlchemy fails on the server's version, which psycopg gives as bytes.
+            if "bytes" not in str(error):
+                raise
+            raise self._encoding_error() from None
 
-    def _link(self, lender: Any) -> Link:
-        if self.dialect == "postgresql":
-            return PostgresConnection(lender, self._changes, lent=True)
-        wrapped = isinstance(lender, Connection)
-        driver = lender.connection.driver_connection if wrapped else lender
-        link = self._latest
-        if link is None or link.driver is not driver:
-            link = self._latest = SqliteConnection(driver, lent=True)
-        link.owner_will_commit = wrapped and lender.in_transaction() and not _autocommits(lender)
-        return link
+    def _encoding_error(self) -> DatabaseError:
+        return DatabaseError(
+            f"{self.name}: the client encoding is SQL_ASCII, in which text cannot be decoded",
+            hint="add ?client_encoding=utf8 to the URL",
+        )
+
+    def _wrap(self, bind: Bind, driver: Any) -> Connection:
+        if bind.engine.name != "sqlite":
+            assert isinstance(bind, sqlalchemy.Connection)
+            _dialect_of(bind.engine.url)
+            if driver.info.parameter_status("client_encoding") == "SQL_ASCII":
+                raise self._encoding_error()
+            return PostgresConnection(bind, self._tracker, lent=self._lent)
+        connection = self._latest
+        if connection is None or connection.driver is not driver:
+            connection = self._latest = SqliteConnection(driver, lent=True)
+        connection.lender = bind
+        connection.owner_will_commit = not isinstance(bind, Engine) and _will_commit(bind)
+        return connection
+
+    def before_fork(self) -> None:
+        self._pools = {engine: engine.pool for engine in self._engines}
+        for engine, pool in self._pools.items():
+            if engine.name == "sqlite" and isinstance(pool, QueuePool):
+                # As in FilePool. Unlike dispose(), this keeps the pool's count of connections.
+                for pooled in [pool.connect() for _ in range(pool.checkedin())]:
+                    pooled.invalidate()
+
+    def after_fork(self) -> None:
+        """Gives the child's engines new pools, as SQLAlchemy's manual says to."""
+        self._turn = threading.RLock()
+        for engine, pool in self._pools.items():
+            _inherited_pools.add(pool)
+            if engine.pool is pool:
+                engine.dispose(close=False)
 
     def close(self) -> None:
         self._latest = None
+        if not self._lent:
+            self._bind.engine.dispose()
 
 
-def _autocommits(connection: Connection) -> bool:
+def _will_commit(connection: sqlalchemy.Connection) -> bool:
     level = connection.get_execution_options().get("isolation_level")
-    return (
-        level or getattr(connection.dialect, "_on_connect_isolation_level", None)
-    ) == "AUTOCOMMIT"
+    level = level or getattr(connection.dialect, "_on_connect_isolation_level", None)
+    return connection.in_transaction() and level != "AUTOCOMMIT"
 
 
-def _bind_of(target: Any) -> Engine | Connection:
-    bind = target.bind if _is_session(target) else target
-    if not isinstance(bind, Engine | Connection):
-        raise UsageError("the Session has no single bind", hint="give session.connection(...)")
-    return bind
+class _SessionConnector(_BindConnector):
+    """Uses the connections that the caller's Session or scoped_session would use now."""
+
+    def __init__(self, target: Any) -> None:
+        self._target = target
+        super().__init__(self._default_bind())
+
+    @property
+    def _session(self) -> Any:
+        return self._target() if callable(self._target) else self._target
+
+    def _default_bind(self) -> Bind:
+        try:
+            bind: Bind = self._session.get_bind()
+        except (UnboundExecutionError, AssertionError):
+            hint = "give it one for the tables that rules name: Session(bind=..., binds=...)"
+            raise UsageError("the Session has no single bind", hint=hint) from None
+        return bind
+
+    def borrow(self) -> AbstractContextManager[Connection]:
+        bind = self._default_bind()
+        if bind is not self._bind:
+            if _dialect_of(bind.engine.url) != self.dialect:
+                hint = "connect again for each kind of database"
+                raise UsageError(f"the Session is no longer bound to {self.dialect}", hint=hint)
+            self._bind, self.name = bind, _name_of(bind.engine.url)
+        return self._borrow_in_session(bind)
+
+    @contextmanager
+    def _borrow_in_session(self, bind: Bind) -> Iterator[Connection]:
+        """Leaves a Session that is outside a transaction outside one."""
+        session = self._session
+        if session.in_transaction():
+            if session.autoflush:
+                session.flush()
+            with self._borrow_from(session.connection({"bind": bind})) as connection:
+                yield connection
+        elif session.dispatch.after_begin and isinstance(bind, Engine):
+            # Such a hook may set the role or the tenant. Closing expires none of its objects.
+            with closing(session.begin()):
+                begun = session.connection({"bind": bind})
+                with self._borrow_from(begun) as connection:
+                    yield connection
+                begun.commit()
+        else:
+            with self._borrow_from(bind) as connection:
+                yield connection
+
+    def route(self, statement: Any) -> Route:
+        """Has the Session execute the statement, and stops it after the last of its hooks."""
+        session, states = self._session, []
+        nothing: Any = IteratorResult(SimpleResultMetaData([]), iter(()))
+
+        def intercept(state: Any) -> Any:
+            states.append(state)
+            return nothing
+
+        event.listen(session, "do_orm_execute", intercept)
+        try:
+            result = session.execute(statement)
+        finally:
+            event.remove(session, "do_orm_execute", intercept)
+        if result is not nothing or len(states) != 1:
+            raise UsageError(
+                "a do_orm_execute hook of the Session supplies this select's rows itself",
+                hint="register the rows of session.execute(...) instead",
+            )
+        [state] = states
+        final = state.statement.params(state.parameters) if state.parameters else state.statement
+        bind = state.bind_arguments.get("bind") or session.get_bind(**state.bind_arguments)
+        elsewhere = None if bind is self._default_bind() else self._borrow_in_session(bind)
+        return Route(final, state.local_execution_options, elsewhere)

@@ -1,31 +1,69 @@
 """Transactions on a PostgreSQL connection, which may be somebody else's."""
 
+import os
 import sys
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import count
+from contextlib import contextmanager, suppress
+from itertools import count, groupby
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy
 
+from deductdb.analysis.catalog import Column
 from deductdb.errors import DatabaseError
+from deductdb.spool import Spool
 from deductdb.storage.connection import BATCH_ROWS, Batches, Connection, TableName
+from deductdb.storage.failures import StaleSnapshot
 from deductdb.storage.postgres import schema
 from deductdb.storage.reader import Batch
-from deductdb.storage.stored import StoredTable, select_values
+from deductdb.storage.stored import StoredTable, from_clause, select_values, value_sql
 from deductdb.values.convert import to_value
 
 _BYTEA = 17
 _IDLE, _FAILED, _LOST = 0, 3, 4
 # Compiling costs more than it saves on the wild estimates for recursive queries.
-_SETTINGS = (
-    "SET LOCAL jit = off; SET LOCAL extra_float_digits = 1; SET LOCAL DateStyle = ISO;"
-    " SET LOCAL standard_conforming_strings = on; SET LOCAL cursor_tuple_fraction = 1"
-)
-_PATIENCE = (
-    "SELECT set_config('lock_timeout', '{}s', true) WHERE current_setting('lock_timeout') = '0'"
+_SETTINGS = """
+    set_config('jit', 'off', true), set_config('extra_float_digits', '1', true),
+    set_config('DateStyle', 'ISO', true), set_config('standard_conforming_strings', 'on', true),
+    set_config('cursor_tuple_fraction', '1', true)
+"""
+_LOCK_TIMEOUT = (
+    "CASE current_setting('lock_timeout') WHEN '0' THEN set_config('lock_timeout', '{}s', true) END"
 )
 _READERS_SECONDS, _WRITERS_SECONDS = 5, 60
+# On a primary, each commit changes the text of later snapshots. On a standby it need not.
+_COMMITS = "CASE WHEN NOT pg_is_in_recovery() THEN txid_current_snapshot()::text END"
+# The settings are those that change the text of a value.
+_STATE = f"""
+    SELECT CASE WHEN txid_current_if_assigned() IS NULL THEN {_COMMITS} END,
+           {schema.DATABASE_IDENTITY}, current_user::text, current_setting('TimeZone'),
+           current_setting('IntervalStyle'), current_setting('lc_monetary'),
+           current_setting('bytea_output'), current_setting('search_path')
+"""
+# A table with foreign partitions or children changes without a commit on this server.
+_LOCAL_TABLES = """
+    WITH RECURSIVE tree(name, root, member) AS (
+        SELECT name, to_regclass(name)::oid, to_regclass(name)::oid FROM unnest(%s::text[]) AS name
+        UNION SELECT name, root, inhrelid FROM tree JOIN pg_inherits ON inhparent = member)
+    SELECT name, root::bigint FROM tree JOIN pg_class ON oid = member
+    GROUP BY name, root HAVING bool_and(relkind != 'f' AND relpersistence != 't')
+"""
+# The column is as of the snapshot, and the function is up to date. Lower ids are the catalog's.
+_REWRITTEN = """
+    SELECT oid::bigint FROM pg_class
+    WHERE oid >= 16384 AND relkind IN ('r', 'm') AND relfilenode != pg_relation_filenode(oid)
+"""
+_LOCKED = """
+    SELECT relation::regclass::text FROM pg_locks
+    WHERE pid = pg_backend_pid() AND relation = ANY (%s::oid[])
+"""
+_SQL_TYPES = {
+    "integer": "bigint", "boolean": "bigint", "float": "float8", "decimal": "numeric",
+    "bytes": "bytea",
+}  # fmt: skip
+"""The type in which a column is read, where that is not text."""
 _serials = count()
 
 
@@ -33,15 +71,17 @@ class PostgresConnection(Connection):
     dialect = "postgresql"
 
     def __init__(
-        self, connection: sqlalchemy.Connection, changes: schema.SchemaTracker, *, lent: bool
+        self, connection: sqlalchemy.Connection, tracker: schema.SchemaTracker, *, lent: bool
     ) -> None:
         super().__init__(connection.connection.driver_connection, lent=lent)
-        self._connection = connection
-        self._changes = changes
+        self.lender = connection
+        self._tracker = tracker
+        self._owns_snapshot = False
+        self._abandoned = False
 
     def cursor(self) -> Any:
         """Either driver's, giving tuples and bytes whatever the connection's own settings."""
-        if self._connection.dialect.driver == "psycopg":
+        if self.lender.dialect.driver == "psycopg":
             return self.driver.cursor(row_factory=sys.modules["psycopg.rows"].tuple_row)
         extensions = sys.modules["psycopg2.extensions"]
         cursor = self.driver.cursor(cursor_factory=extensions.cursor)
@@ -50,10 +90,11 @@ class PostgresConnection(Connection):
 
     @property
     def _status(self) -> int:
-        return _LOST if self.driver.closed else int(self.driver.info.transaction_status)
+        lost = self._abandoned or self.driver.closed
+        return _LOST if lost else int(self.driver.info.transaction_status)
 
     def _in_transaction(self) -> bool:
-        promised = self._connection.in_transaction() and not self.driver.autocommit
+        promised = self.lender.in_transaction() and not self.driver.autocommit
         return promised or self._status != _IDLE
 
     @contextmanager
@@ -63,14 +104,35 @@ class PostgresConnection(Connection):
             self._unprepared(),
             self.savepoint(keep=False) if nested else self._transaction(keep=False),
         ):
-            isolation = "" if nested else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; "
-            self.execute(f"{isolation}{_SETTINGS}; {_PATIENCE.format(_READERS_SECONDS)}")
+            settings = f"{_SETTINGS}, {_LOCK_TIMEOUT.format(_READERS_SECONDS)}"
+            self._owns_snapshot = self.repeatable_reads = not nested
+            if nested:
+                [(level, *_)] = self.rows(
+                    f"SELECT current_setting('transaction_isolation'), {settings}"
+                )
+                self.repeatable_reads = level in ("repeatable read", "serializable")
+            else:
+                self.execute(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT {settings}")
             yield
+
+    def commit_marker(self) -> str | None:
+        """A text that changes whenever another transaction commits, if the server has one."""
+        marker: str | None = self.rows(f"SELECT {_COMMITS}")[0][0]
+        return marker
+
+    def check_snapshot(self) -> None:
+        """Raises StaleSnapshot if a table that has been read was rewritten since the snapshot.
+
+        After another transaction's TRUNCATE or ALTER TABLE, older snapshots see the table empty.
+        """
+        if self._owns_snapshot and (rewritten := [oid for (oid,) in self.rows(_REWRITTEN)]):
+            for (table,) in self.rows(_LOCKED, [rewritten]):
+                raise StaleSnapshot(f"{table} was rewritten during the query", hint="try again")
 
     @contextmanager
     def _unprepared(self) -> Iterator[None]:
         """psycopg would prepare repeated statements, and drop the lender's after a rollback."""
-        if self._connection.dialect.driver != "psycopg":
+        if self.lender.dialect.driver != "psycopg":
             yield
             return
         threshold, self.driver.prepare_threshold = self.driver.prepare_threshold, None
@@ -86,7 +148,11 @@ class PostgresConnection(Connection):
         try:
             with self.savepoint(keep=True) if nested else self._transaction(keep=True):
                 if not nested:
-                    self.execute(_PATIENCE.format(_WRITERS_SECONDS))
+                    # Constraint checks must see what was committed while they waited for a lock.
+                    self.execute(
+                        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
+                        f" SELECT {_LOCK_TIMEOUT.format(_WRITERS_SECONDS)}"
+                    )
                 yield
                 if self._status == _FAILED:
                     raise DatabaseError("a statement failed, so the transaction is rolled back")
@@ -96,7 +162,7 @@ class PostgresConnection(Connection):
     @contextmanager
     def _transaction(self, *, keep: bool) -> Iterator[None]:
         """Under autocommit, SQLAlchemy's transaction means nothing, and may be the caller's."""
-        transaction = None if self.driver.autocommit else self._connection.begin()
+        transaction = None if self.driver.autocommit else self.lender.begin()
         try:
             if not transaction:
                 self.execute("BEGIN")
@@ -107,11 +173,11 @@ class PostgresConnection(Connection):
                 self.execute("COMMIT")
         finally:
             if self._status == _LOST:
-                self._connection.invalidate()
+                self.lender.invalidate()
             elif not transaction and self._status != _IDLE:
                 self.execute("ROLLBACK")
             if transaction:
-                self._connection.rollback()
+                self.lender.rollback()
 
     @contextmanager
     def savepoint(self, *, keep: bool) -> Iterator[None]:
@@ -127,14 +193,14 @@ class PostgresConnection(Connection):
                 self.execute(ending)
 
     def schema_version(self) -> Hashable:
-        return self._changes.fingerprint(self)
+        return self._tracker.fingerprint(self)
 
     def table_names(self) -> Mapping[str, TableName]:
         return schema.table_names(self)
 
     def describe(self, name: TableName) -> StoredTable:
         identity, table = schema.describe(self, name)
-        self._changes.watch(self, identity)
+        self._tracker.track(self, identity)
         return table
 
     def describe_query(self, name: str, query: str) -> StoredTable:
@@ -142,28 +208,77 @@ class PostgresConnection(Connection):
 
     def read(self, table: StoredTable, columns: Sequence[int], threads: int) -> Batches:
         wanted = [table.columns[index] for index in columns]
+        for rows in self._fetch(select_values(table, wanted)):
+            yield _batch(rows, wanted, range(len(wanted)))
+
+    def read_together(self, tables: Sequence[tuple[StoredTable, Sequence[int]]]) -> list[Spool]:
+        """The batches of several tables, read by one statement and so from one snapshot.
+
+        It is a UNION ALL, whose first column numbers the table. The tables share the other columns
+        by type. A slot is a type, and a number among the table's columns of that type.
+        """
+        wanted = [[table.columns[index] for index in columns] for table, columns in tables]
+        by_slot = list(map(_by_slot, wanted))
+        slots = list(dict.fromkeys(slot for columns in by_slot for slot in columns))
+        selects = []
+        for number, ((table, _), columns) in enumerate(zip(tables, by_slot, strict=True)):
+            values = [
+                f"CAST({value_sql(columns[slot]) if slot in columns else 'NULL'} AS {slot[0]})"
+                for slot in slots
+            ]
+            outputs = ", ".join([str(number), *values])
+            selects.append(f"SELECT {outputs} FROM {from_clause(table)} AS t")
+        spools = [Spool() for _ in tables]
+        for rows in self._fetch(" UNION ALL ".join(selects)):
+            for number, part in groupby(rows, itemgetter(0)):
+                places = [1 + slots.index(slot) for slot in by_slot[number]]
+                spools[number].append([_batch(list(part), wanted[number], places)])
+        return spools
+
+    def _fetch(self, select: str) -> Iterator[list[tuple[Any, ...]]]:
         name = f"deductdb_{next(_serials)}"
-        self.execute(f"DECLARE {name} NO SCROLL CURSOR FOR {select_values(table, wanted)}")
+        self.execute(f"DECLARE {name} NO SCROLL CURSOR FOR {select}")
+        self.check_snapshot()
         while rows := self.rows(f"FETCH {BATCH_ROWS} FROM {name}"):
-            values = [[row[place] for row in rows] for place in range(len(wanted))]
-            for place, column in enumerate(wanted):
-                if column.type == "decimal":
-                    # An infinite numeric is a float to us.
-                    values[place] = list(map(to_value, values[place]))
-            yield Batch(len(rows), values)
+            yield rows
         self.execute(f"CLOSE {name}")
 
-    def version(self, table: StoredTable) -> Hashable | None:
-        if table.is_computed:
-            return None
-        [(own_writes, *state)] = self.rows(
-            "SELECT txid_current_if_assigned(), txid_current_snapshot()::text, current_user::text,"
-            " current_setting('search_path'), pg_postmaster_start_time()::text"
-        )
-        return None if own_writes else tuple(state)
+    def versions(self, tables: Sequence[StoredTable]) -> list[Hashable | None]:
+        [state] = self.rows(_STATE)
+        names = [None if table.is_computed else from_clause(table) for table in tables]
+        ids = dict(self.rows(_LOCAL_TABLES, [names])) if state[0] and any(names) else {}
+        return [(ids[name], state) if name in ids else None for name in names]
+
+    def after_fork(self) -> None:
+        """Disconnects a child from a socket in use, so that nothing it does reaches the server."""
+        if self.thread is not None and self._status != _LOST:
+            self._abandoned = True
+            with suppress(OSError), open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self.driver.fileno(), inheritable=False)
 
     def orders_by_code_point(self) -> bool:
         return self.driver.info.parameter_status("server_encoding") in ("UTF8", "LATIN1")
+
+
+def _by_slot(columns: Sequence[Column]) -> dict[tuple[str, int], Column]:
+    counts: Counter[str] = Counter()
+    slots = {}
+    for column in columns:
+        kind = _SQL_TYPES.get(column.type, "text")
+        slots[kind, counts[kind]] = column
+        counts[kind] += 1
+    return slots
+
+
+def _batch(
+    rows: Sequence[tuple[Any, ...]], columns: Sequence[Column], places: Sequence[int]
+) -> Batch:
+    values = [[row[place] for row in rows] for place in places]
+    for index, column in enumerate(columns):
+        if column.type == "decimal":
+            # An infinite numeric is a float to us.
+            values[index] = list(map(to_value, values[index]))
+    return Batch(len(rows), values)
 
 
 def _as_bytes(text: str | None, cursor: Any) -> bytes | None:

@@ -15,6 +15,10 @@ from deductdb.storage.stored import (
     quote,
 )
 
+DATABASE_IDENTITY = """
+    concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()), inet_server_addr(),
+              current_setting('port'), current_database())
+"""
 _USER_TABLES = """
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')
@@ -23,7 +27,7 @@ _USER_TABLES = """
 """
 # Each change to the catalog gives the changed row a new transaction id.
 _LISTING = f"""
-    SELECT current_schemas(false)::text, current_user::text,
+    SELECT {DATABASE_IDENTITY}, current_schemas(false)::text, current_user::text,
            sum(hashtext(concat_ws(' ', c.oid, n.nspname, c.xmin))) {_USER_TABLES}
 """
 _SHAPES = """
@@ -99,7 +103,7 @@ class SchemaTracker:
         self._shapes: dict[int, int] = {}
         self._count = 0
 
-    def watch(self, connection: Connection, table: int) -> None:
+    def track(self, connection: Connection, table: int) -> None:
         self._look(connection, [table])
 
     def fingerprint(self, connection: Connection) -> Hashable:

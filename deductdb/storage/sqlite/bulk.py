@@ -28,16 +28,20 @@ _READS_BLOBS_AS_JSON = sqlite3.sqlite_version_info >= (3, 45)
 _FEWEST_SPAN_ROWS = 8192
 _SPANS_OF_A_TABLE = 16
 _FEWEST_ROWS_TO_SHARE = 30_000
-_MOST_HELPERS = 4
+_MOST_THREADS = 4
 _BATCHES_AHEAD = 2
 
 _Span = tuple[int, int]
-Twin = Callable[[], AbstractContextManager[Connection | None]]
+Sibling = Callable[[], AbstractContextManager[Connection | None]]
 """Gives another connection that sees the same state of the database, if there can be one."""
 
 
 def read_table(
-    connection: Connection, table: StoredTable, indexes: Sequence[int], twin: Twin, threads: int
+    connection: Connection,
+    table: StoredTable,
+    indexes: Sequence[int],
+    sibling: Sibling,
+    threads: int,
 ) -> Batches:
     columns = [table.columns[index] for index in indexes]
     if not (table.rowid and connection.orders_by_code_point()):
@@ -45,22 +49,24 @@ def read_table(
             while rows := cursor.fetchmany(BATCH_ROWS):
                 yield Batch(len(rows), [[row[at] for row in rows] for at in range(len(columns))])
         return
-    chunks = _Chunks(connection, table, columns)
-    spans = list(chunks.spans())
+    reader = _SpanReader(connection, table, columns)
+    spans = list(reader.spans())
     shared = threads > 1 and table.size >= _FEWEST_ROWS_TO_SHARE
     with ExitStack() as stack:
-        wanted = min(threads, _MOST_HELPERS) if shared else 0
-        twins = [other for _ in range(wanted) if (other := stack.enter_context(twin()))]
-        helpers = [
-            stack.enter_context(closing(_Helper(other, table, columns, spans[at :: len(twins)])))
-            for at, other in enumerate(twins)
+        wanted = min(threads, _MOST_THREADS) if shared else 0
+        siblings = [other for _ in range(wanted) if (other := stack.enter_context(sibling()))]
+        prefetchers = [
+            stack.enter_context(
+                closing(_Prefetcher(other, table, columns, spans[at :: len(siblings)]))
+            )
+            for at, other in enumerate(siblings)
         ]
         for number, span in enumerate(spans):
-            batch = helpers[number % len(helpers)].take() if helpers else None
-            yield batch or chunks.batch(span)
+            batch = prefetchers[number % len(prefetchers)].take() if prefetchers else None
+            yield batch or reader.batch(span)
 
 
-class _Helper:
+class _Prefetcher:
     """Reads some spans on a thread of its own, a little ahead of their use."""
 
     def __init__(
@@ -70,7 +76,7 @@ class _Helper:
         columns: list[Column],
         spans: Sequence[_Span],
     ) -> None:
-        self._chunks = _Chunks(connection, table, columns)
+        self._reader = _SpanReader(connection, table, columns)
         self._batches: SimpleQueue[Batch | None] = SimpleQueue()
         self._room = threading.Semaphore(_BATCHES_AHEAD)
         self._closed = False
@@ -84,7 +90,7 @@ class _Helper:
                 return
             batch = None
             with suppress(Exception):
-                batch = self._chunks.batch(span)
+                batch = self._reader.batch(span)
             self._batches.put(batch)
 
     def take(self) -> Batch | None:
@@ -98,7 +104,7 @@ class _Helper:
         self._thread.join()
 
 
-class _Chunks:
+class _SpanReader:
     """A table in spans of row ids. Each statement over a span gives its rows in one order."""
 
     def __init__(self, connection: Connection, table: StoredTable, columns: list[Column]) -> None:

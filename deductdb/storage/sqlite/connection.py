@@ -1,43 +1,70 @@
 """Transactions on a SQLite connection, which may be somebody else's."""
 
+import os
 import sqlite3
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from itertools import count
+from typing import NoReturn
 
 from deductdb.errors import DatabaseError
 from deductdb.storage.connection import Batches, Connection, TableName
+from deductdb.storage.failures import inherited_error
 from deductdb.storage.sqlite import schema
 from deductdb.storage.sqlite.bulk import read_table
+from deductdb.storage.sqlite.changes import FileMonitor, RecordingCursor, WriteLog
 from deductdb.storage.sqlite.gate import Gate
 from deductdb.storage.stored import StoredTable, quote
 
 # A statement that has not given its last row keeps SQLite's read transaction open.
 _HOLD_STILL = "SELECT (SELECT 1 FROM sqlite_master) UNION ALL SELECT 1"
+_SECONDS_TO_RECLAIM = 2.0
 _serials = count()
+_inherited: list[tuple[str, sqlite3.Connection]] = []
+"""The files that a connection had locked when this process was forked, each with its driver."""
 
 
 class SqliteConnection(Connection):
     dialect = "sqlite"
     driver: sqlite3.Connection
 
-    def __init__(self, driver: sqlite3.Connection, *, lent: bool) -> None:
-        super().__init__(driver, lent=lent)
-        self.owner_will_commit = False
-        """Whether the lender is in a transaction that the driver has yet to begin."""
-        self.reopen: Callable[[], SqliteConnection | None] | None = None
-        """Opens the same file again, on a connection that never waits for a lock."""
-        self.recover: Callable[[], None] | None = None
-        """Undoes the unfinished write of a killed process, which a read-only connection cannot."""
-        self.gate: Gate | None = None
+    owner_will_commit = False
+    """Whether the lender is in a transaction that the driver has yet to begin."""
+    reopen: "Callable[[], SqliteConnection | None] | None" = None
+    """Opens the same file again, on a connection that never waits for a lock."""
+    recover: Callable[[], None] | None = None
+    """Undoes the unfinished write of a killed process, which a read-only connection cannot."""
+    gate: Gate | None = None
+    file: FileMonitor | None = None
+
+    def __init__(self, driver: sqlite3.Connection, *, lent: bool, path: str | None = None) -> None:
         self._serial = next(_serials)
-        self._writes_done = 0
-        self._committed_schema: tuple[Hashable, Hashable] = (None, None)
+        self._files = {} if lent else {"main": path or ""}
+        """The path of each schema, in the order in which SQLite looks for a name."""
+        self._log = WriteLog()
+        self._lent_state: tuple[int, int] | None = None
+        """The generation of a lent connection's file, and how many rows it had changed by then."""
+        self._committed_schema: tuple[object, Hashable] = (None, None)
+        super().__init__(driver, lent=lent)
 
     def cursor(self) -> sqlite3.Cursor:
+        if self.writes_open and not (self.lent or self.running_plan):
+            recording = self.driver.cursor(RecordingCursor)
+            recording.record = lambda sql: self._log.record(sql, self.schema_version, self.driver)
+            return recording
         cursor = self.driver.cursor()
         cursor.row_factory = None
         return cursor
+
+    @property
+    def _paths(self) -> list[str]:
+        """A database in memory has no path, or one that is not absolute."""
+        return [path for path in self._files.values() if os.path.isabs(path)]
+
+    @property
+    def in_memory(self) -> bool:
+        return not self._paths
 
     @property
     def _uncommitted(self) -> bool:
@@ -46,8 +73,10 @@ class SqliteConnection(Connection):
     @contextmanager
     def snapshot(self) -> Iterator[None]:
         if self.lent:
-            with schema.text_as(str, self), closing(self.hold()):
-                yield
+            with schema.text_as(str, self):
+                self._inspect_lent()
+                with closing(self.hold()):
+                    yield
         elif self.writes_open:
             yield
         else:
@@ -55,6 +84,22 @@ class SqliteConnection(Connection):
                 if self.recover:
                     self._begin_reading(self.recover)
                 yield
+
+    def _inspect_lent(self) -> None:
+        """Its owner may have attached, detached, deserialized or overwritten any database."""
+        listed = sorted(self.rows("PRAGMA database_list"), key=lambda row: row[1] != "temp")
+        files = {name: path for _, name, path in listed}
+        main = files["main"]
+        if main != self._files.get("main"):
+            self.file = FileMonitor(main, f"{main}-wal") if os.path.isabs(main) else None
+        self._files = files
+        if _inherited:
+            refuse_inherited(self._paths)
+        before = self._lent_state
+        now = self._lent_state = self.file and (self.file.generation(), self.driver.total_changes)
+        if before and now and before[0] != now[0] and before[1] == now[1]:
+            # SQLite keeps its cached pages if a new file's header has the old change counter.
+            self.execute("PRAGMA shrink_memory")
 
     def _begin_reading(self, recover: Callable[[], None]) -> None:
         try:
@@ -70,6 +115,9 @@ class SqliteConnection(Connection):
 
     @contextmanager
     def write(self) -> Iterator[None]:
+        if self.lent:
+            with schema.text_as(str, self):
+                self._inspect_lent()
         if self.writes_open:
             self._require_transaction()
         elif self.owner_will_commit and not self.driver.in_transaction:
@@ -83,7 +131,10 @@ class SqliteConnection(Connection):
                 self._require_transaction()
         finally:
             self.writes_open -= 1
-            self._writes_done += 1
+            if not (self.writes_open or self.lent):
+                self._log.end_transaction()
+                if self.file:
+                    self.file.accept_own_write()
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:
@@ -114,20 +165,19 @@ class SqliteConnection(Connection):
         if not self.driver.in_transaction:
             raise DatabaseError("the transaction ended early, as SQLite ends one on a grave error")
 
-    def _schemas(self) -> list[str]:
-        """In the order in which SQLite looks for a name."""
-        if not self.lent:
-            return ["main"]
-        names = [name for _, name, _ in self.rows("PRAGMA database_list")]
-        return sorted(names, key=lambda name: name != "temp")
-
-    def _counters(self, pragma: str, schemas: list[str]) -> Hashable:
-        return tuple((name, *self.rows(f"PRAGMA {quote(name)}.{pragma}")) for name in schemas)
+    def _counter(self, pragma: str, schema: str = "main") -> Hashable:
+        return self.rows(f"PRAGMA {quote(schema)}.{pragma}")[0]
 
     def schema_version(self) -> Hashable:
-        # A rollback winds SQLite's counters back, so only committed ones identify a schema.
-        schemas = self._schemas()
-        counters = self._counters("schema_version", schemas)
+        """SQLite's counters save reading the schema, where they are sure to identify it.
+
+        They are not in a transaction, since a rollback winds them back, nor for a database that
+        the lender can swap for another.
+        """
+        schemas = list(self._files)
+        if self.lent and not (self.file and {"main", "temp"}.issuperset(schemas)):
+            return schema.fingerprint(self, schemas)
+        counters = self._lent_state, [self._counter("schema_version", name) for name in schemas]
         if counters == self._committed_schema[0]:
             return self._committed_schema[1]
         fingerprint = schema.fingerprint(self, schemas)
@@ -136,42 +186,111 @@ class SqliteConnection(Connection):
         return fingerprint
 
     def table_names(self) -> Mapping[str, TableName]:
-        return schema.table_names(self, self._schemas())
+        return schema.table_names(self, list(self._files))
 
     def describe(self, name: TableName) -> StoredTable:
-        return schema.describe(self, name, self._schemas())
+        return schema.describe(self, name, list(self._files))
 
     def describe_query(self, name: str, query: str) -> StoredTable:
         return schema.describe_query(self, name, query)
 
     def read(self, table: StoredTable, columns: Sequence[int], threads: int) -> Batches:
-        return read_table(self, table, columns, self._twin, threads)
+        return read_table(self, table, columns, self._sibling, threads)
 
     @contextmanager
-    def _twin(self) -> Iterator[Connection | None]:
+    def _sibling(self) -> Iterator[Connection | None]:
         """Without a write-ahead log, nobody can commit while this connection is reading."""
         with ExitStack() as stack:
-            twin = None
+            sibling = None
             if self.reopen and not self.writes_open and self._locks_out_writers():
                 # It fails at once, where it would otherwise wait for a writer that waits for us.
                 with suppress(sqlite3.Error, OSError):
                     if other := self.reopen():
                         stack.callback(other.driver.close)
                         stack.enter_context(closing(other.hold()))
-                        twin = other
-            yield twin
+                        sibling = other
+            yield sibling
 
     def _locks_out_writers(self) -> bool:
         return self.rows("PRAGMA main.journal_mode") != [("wal",)]
 
-    def version(self, table: StoredTable) -> Hashable | None:
-        if table.is_computed or self._uncommitted:
+    def versions(self, tables: Sequence[StoredTable]) -> list[Hashable | None]:
+        """`data_version` counts the commits of other connections, and the log our own writes."""
+        if self.file and not self.lent:
+            self.file.settle()
+        others = self._serial, self._counter("data_version")
+        own = self._lent_version if self.lent else lambda table: self._log.version(table.name)
+        found = (None if table.is_computed else own(table) for table in tables)
+        return [version and (others, version) for version in found]
+
+    def _lent_version(self, table: StoredTable) -> Hashable | None:
+        """Only the main file is sure to be the same database from one query to the next."""
+        if self._uncommitted or not self.file:
             return None
-        # On our own connection, total_changes would count the rows of temporary tables too.
-        own_writes = self.driver.total_changes if self.lent else self._writes_done
-        schemas = self._schemas()
-        counters = [self._counters(name, schemas) for name in ("data_version", "schema_version")]
-        return (self._serial, own_writes, *counters)
+        if schema.schema_of(self, table, list(self._files)) != "main":
+            return None
+        return self._lent_state, self._counter("schema_version")
 
     def orders_by_code_point(self) -> bool:
         return self.rows("PRAGMA encoding") == [("UTF-8",)]
+
+    def after_fork(self) -> None:
+        """Abandons a connection that held file locks, which the child has not inherited.
+
+        Even closing it could roll back the parent's transaction, or delete its write-ahead log.
+        """
+        if not _is_open(self.driver):
+            return
+        if self.in_memory:
+            if self.thread not in (None, threading.get_ident()) and not self._reclaim():
+                self._abandon()
+            return
+        busy = self.thread is not None or not self.lent or self.driver.in_transaction
+        if locked := [path for path in self._paths if busy or os.path.exists(f"{path}-wal")]:
+            _inherited.extend((os.path.realpath(path), self.driver) for path in locked)
+            self._abandon()
+
+    def _reclaim(self) -> bool:
+        """Rolls back the work of a thread that the fork left behind, unless it was in SQLite."""
+        if self.lent or self.running_plan:
+            return False
+        rollback = threading.Thread(target=self.driver.rollback, daemon=True)
+        rollback.start()
+        rollback.join(_SECONDS_TO_RECLAIM)
+        self.thread, self.writes_open = None, 0
+        self._log.end_transaction()
+        return not rollback.is_alive()
+
+    def _abandon(self) -> None:
+        import ctypes
+
+        # The extra reference keeps Python from closing it at exit.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.driver))
+        self.driver = _AbandonedDriver()  # type: ignore[assignment]
+
+
+class _AbandonedDriver:
+    """Lets the `with` blocks that were open at a fork end in the child, and refuses all else."""
+
+    in_transaction = False
+    text_factory = str
+
+    def close(self) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise inherited_error("the SQLite connection")
+
+
+def _is_open(driver: sqlite3.Connection) -> bool:
+    try:
+        return not isinstance(driver, _AbandonedDriver) and driver.total_changes >= 0
+    except sqlite3.ProgrammingError:
+        return False
+
+
+def refuse_inherited(paths: Iterable[str]) -> None:
+    """SQLite tracks locks for a whole process, so a new connection would not take its own."""
+    for locked, driver in _inherited:
+        if _is_open(driver) and locked in map(os.path.realpath, paths):
+            raise inherited_error(locked)

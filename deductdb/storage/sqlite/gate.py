@@ -1,7 +1,7 @@
 """Keeps this process's overlapping reads of a SQLite file from starving another's writer.
 
-Its connections share one lock on the file. While they hold it, SQLite lets further reads begin
-without a look at who is waiting to commit.
+A process's connections share one lock on the file. While they hold it, SQLite lets further reads
+begin without checking whether a writer is waiting to commit.
 """
 
 import os
@@ -11,16 +11,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from weakref import WeakValueDictionary
 
+from deductdb.forking import ForkAware
+
 _LONGEST_WAIT_SECONDS = 1.0
-_SECONDS_BETWEEN_VAIN_WAITS = 3.0
+_SECONDS_OPEN_AFTER_A_TIMEOUT = 3.0
 
 
-class Gate:
+class Gate(ForkAware):
+    """Admits this process's readers to one file."""
+
     def __init__(self, path: str) -> None:
         self._journal = f"{path}-journal"
         self._readers: set[object] = set()
         self._drained = threading.Condition()
         self._open_until = 0.0
+        super().__init__()
+
+    def after_fork(self) -> None:
+        self._readers, self._drained = set(), threading.Condition()
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -43,7 +51,7 @@ class Gate:
 
     def _wait(self) -> None:
         if not self._drained.wait(_LONGEST_WAIT_SECONDS):
-            self._open_until = time.monotonic() + _SECONDS_BETWEEN_VAIN_WAITS
+            self._open_until = time.monotonic() + _SECONDS_OPEN_AFTER_A_TIMEOUT
 
 
 _gates: WeakValueDictionary[str, Gate] = WeakValueDictionary()

@@ -42,8 +42,14 @@ def text_as(kind: Callable[[bytes], object], connection: Connection) -> Iterator
 
 
 def fingerprint(connection: Connection, schemas: list[str]) -> Hashable:
-    statement = "SELECT group_concat(sql, ';') FROM {}.sqlite_master"
+    """A hash of the definitions, as stored in the database's encoding."""
+    statement = "SELECT CAST(group_concat(sql, ';') AS BLOB) FROM {}.sqlite_master"
     return hash(tuple((name, *connection.rows(statement.format(quote(name)))) for name in schemas))
+
+
+def schema_of(connection: Connection, table: StoredTable, schemas: list[str]) -> str:
+    """The schema in which SQLite finds the table."""
+    return table.schema or _definition(connection, table.name, schemas)[0]
 
 
 def table_names(connection: Connection, schemas: list[str]) -> dict[str, TableName]:

@@ -90,7 +90,7 @@ def test_a_repeated_search_without_an_index_moves_to_native(monkeypatch):
 
 
 def test_statements_are_written_once(sqlite_file, monkeypatch):
-    written = spy_on(monkeypatch, statements.Draft, "finish")
+    written = spy_on(monkeypatch, statements.StatementBuilder, "finish")
     with deductdb.connect(sqlite_file(FAMILY), engine="sql") as db:
         db.execute(ANCESTOR)
         assert ancestors(db, 1) == {2, 3}

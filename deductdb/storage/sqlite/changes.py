@@ -1,0 +1,153 @@
+"""Detects the changes to a SQLite database that its own counters miss or do not locate."""
+
+import os
+import re
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from itertools import count
+from typing import Any, Self
+
+_TICK_SECONDS = 0.011
+_COARSE_TICK_SECONDS = 2.0
+"""For file systems that keep whole seconds."""
+
+_NAME = r'"(?:[^"]|"")*"|\w+'
+_CHANGES_NOTHING = re.compile(
+    r"\s*(SELECT|EXPLAIN|PRAGMA|BEGIN|COMMIT|SAVEPOINT|RELEASE|ROLLBACK)\b", re.IGNORECASE
+)
+_CHANGES_A_TABLE = re.compile(
+    r"\s*(?:INSERT INTO|DELETE FROM|CREATE TABLE(?: IF NOT EXISTS)?|DROP TABLE(?: IF EXISTS)?)"
+    rf" (?:(?:{_NAME})\.)?({_NAME})(?: |$)"
+)
+_generations = count()
+
+
+class FileMonitor:
+    """Notices by their metadata that files have changed, as when one is copied over another.
+
+    A second change within the same tick of the file system's clock may leave the metadata as it
+    was. A file is therefore trusted only once its last change is a tick old.
+    """
+
+    def __init__(self, *paths: str) -> None:
+        self._paths = paths
+        self._seen: Hashable = None
+        self._trusted = False
+        self._generation = next(_generations)
+
+    def generation(self) -> int:
+        """A number that is the same as last time only if the files are unchanged."""
+        state, wait = self._look()
+        if state != self._seen or not self._trusted:
+            self._generation = next(_generations)
+            self._seen, self._trusted = state, not wait
+        return self._generation
+
+    def settle(self) -> None:
+        """Waits out the tick of a recent change, so that rows read now are worth caching."""
+        if not self._trusted:
+            time.sleep(min(self._look()[1], _TICK_SECONDS))
+            self._trusted = self._look() == (self._seen, 0)
+
+    def accept_own_write(self) -> None:
+        self._seen, self._trusted = self._look()[0], True
+
+    def _look(self) -> tuple[Hashable, float]:
+        """The metadata, and the seconds until it can be trusted."""
+        state, wait = [], 0.0
+        for path in self._paths:
+            try:
+                file = os.stat(path)
+            except OSError:
+                continue
+            state.append((file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns))
+            changed = file.st_mtime_ns if os.name == "nt" else file.st_ctime_ns
+            tick = _TICK_SECONDS if changed % 10**9 else _COARSE_TICK_SECONDS
+            wait = max(wait, tick - abs(time.time_ns() - changed) / 1e9)
+        return tuple(state), wait
+
+
+class WriteLog:
+    """Counts, for each table, the statements of one connection that may have changed it."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str | None] = Counter()
+        """By folded name. None stands for every table."""
+        self._uncommitted: set[str | None] = set()
+        self._schema: Hashable = None
+        self._affected: dict[str, set[str | None]] = {}
+
+    def record(self, sql: str, schema_version: Callable[[], Hashable], driver: Any) -> None:
+        """Takes a statement that is about to run. One of unknown form may change any table."""
+        if _CHANGES_NOTHING.match(sql):
+            return
+        affected: set[str | None] = {None}
+        if match := _CHANGES_A_TABLE.match(sql):
+            if (schema := schema_version()) != self._schema:
+                self._schema, self._affected = schema, {}
+            name = _folded(match[1])
+            if name not in self._affected:
+                self._affected[name] = _affected_by(name, driver)
+            affected = self._affected[name]
+        self._uncommitted |= affected
+        self._counts.update(affected)
+
+    def end_transaction(self) -> None:
+        self._uncommitted.clear()
+
+    def version(self, table: str) -> Hashable | None:
+        """None while a rollback could still change the table."""
+        name = _folded(table)
+        if not self._uncommitted.isdisjoint((name, None)):
+            return None
+        return self._counts[name], self._counts[None]
+
+
+def _folded(text: str) -> str:
+    """In one case, and with spaces for quotes, so that a name is found however it is quoted."""
+    return re.sub(r"""["'`\s]+""", " ", text).strip().casefold()
+
+
+def _affected_by(table: str, driver: sqlite3.Connection) -> set[str | None]:
+    """The tables that a write to one can reach through triggers and foreign key actions.
+
+    It errs toward more: a name counts wherever it occurs in a trigger or after REFERENCES.
+    """
+    listing = "SELECT type, tbl_name, sql FROM sqlite_master WHERE type != 'index'"
+    objects = [(kind, _folded(name), _folded(sql)) for kind, name, sql in driver.execute(listing)]
+    names = {name for _, name, _ in objects}
+    reached, pending = {table}, [table]
+    while pending:
+        written, found = pending.pop(), set[str]()
+        for kind, name, sql in objects:
+            if name == written and sql.startswith("create virtual"):
+                return {None}
+            if name == written and kind == "trigger":
+                found.update(other for other in names if _mentions(sql, other))
+            elif kind == "table" and _mentions(sql.partition("references")[2], written):
+                found.add(name)
+        pending += found - reached
+        reached |= found
+    return {*reached}
+
+
+def _mentions(sql: str, name: str) -> bool:
+    """Whether the name occurs other than as part of a longer word."""
+    before, after = (r"\b" if end.isalnum() else "" for end in (name[:1], name[-1:]))
+    return name in sql and bool(re.search(before + re.escape(name) + after, sql))
+
+
+class RecordingCursor(sqlite3.Cursor):
+    """Passes each statement to `record` before running it."""
+
+    record: Callable[[str], None]
+
+    def execute(self, sql: str, parameters: Any = (), /) -> Self:
+        self.record(sql)
+        return super().execute(sql, parameters)
+
+    def executemany(self, sql: str, parameters: Iterable[Any], /) -> Self:
+        self.record(sql)
+        return super().executemany(sql, parameters)
