@@ -1,5 +1,6 @@
 """`connect`, and the object that it gives."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar, overload
@@ -8,6 +9,7 @@ from deductdb.algebra.plan import Closure
 from deductdb.analysis.catalog import Table
 from deductdb.collector import collector_paused
 from deductdb.errors import UsageError
+from deductdb.forking import critical
 from deductdb.library import (
     constraints,
     defining,
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
 
+@interruptible
 def connect(
     target: object = None,
     *,
@@ -89,7 +92,15 @@ class Database:
 
     def __init__(self, session: Session) -> None:
         self._opened = session
-        self._transactions = Transactions(session)
+        self._own_transactions = Transactions(session)
+        self._process = os.getpid()
+
+    @property
+    def _transactions(self) -> Transactions:
+        """A forked child is outside its parent's transaction."""
+        if self._process != os.getpid():
+            self._own_transactions, self._process = Transactions(self._opened), os.getpid()
+        return self._own_transactions
 
     @property
     def _session(self) -> Session:
@@ -153,6 +164,7 @@ class Database:
         with self._session.lock, collector_paused():
             self._session.clauses.add(program, replace, origin)
 
+    @interruptible
     def retract(self, text: str) -> int:
         """Removes the clauses in a text, or all those of the predicate that it names."""
         return defining.retract(self._session, as_text("what to retract", text))
@@ -182,6 +194,7 @@ class Database:
         with self._session.reading():
             return self._session.store.find(as_text("the name", name))
 
+    @interruptible
     def register(self, name: str, source: object, columns: Sequence[str] | None = None) -> None:
         """Makes a relation for this session, in place of any table of that name.
 
@@ -196,6 +209,7 @@ class Database:
             raise UsageError(f"{name} is not registered")
         self._session.store.detach(name)
 
+    @interruptible
     def load_file(self, name: str, path: object, **file_options: Any) -> None:
         """Makes a relation of a file for this session."""
         from deductdb.files import FileOptions, load_file
@@ -310,7 +324,7 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Makes the writes in a `with` block one change, checked against constraints at its end."""
-        with self._transactions.begin():
+        with critical(), self._transactions.begin():
             yield
 
     @property

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
+from deductdb.forking import critical
+
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
 
@@ -13,12 +15,15 @@ def interruptible(method: Callable[_Arguments, _Returned]) -> Callable[_Argument
 
     Python then skips the block's exit, which runs only once the traceback lets go of it. A prompt
     or a notebook keeps the traceback, and later writes would join a transaction that never commits.
+
+    The call is also a critical section, which a fork waits for.
     """
 
     @wraps(method)
     def guarded(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Returned:
         try:
-            return method(*arguments, **keywords)
+            with critical():
+                return method(*arguments, **keywords)
         except KeyboardInterrupt as interrupt:
             from traceback import clear_frames
 

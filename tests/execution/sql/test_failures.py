@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 import deductdb
-from deductdb.storage import connectors
+from deductdb.storage.sqlite import connectors
 from tests.support.sql import ANCESTOR, ENDLESS_JOIN, FAMILY, CtrlC, ancestors, each_engine, numbers
 
 
