@@ -144,7 +144,7 @@ class SqliteConnection(Connection):
             if self.driver.in_transaction:
                 self.execute("COMMIT")
         finally:
-            if self.driver.in_transaction:
+            if _is_open(self.driver) and self.driver.in_transaction:
                 self.execute("ROLLBACK")
 
     @contextmanager
