@@ -1,4 +1,5 @@
-"""Runs each TCPO on the cluster with the work that can follow it there, and the rest natively."""
+"""Runs the steps of a plan: closures and what can be computed beside them on the workers, and the
+rest with the native executor on the client."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,14 +16,13 @@ from deductdb.execution.cluster.coordinator import (
     PartitionedRelation,
     Partitions,
 )
-from deductdb.execution.cluster.partition import code_relation, load_pieces
+from deductdb.execution.cluster.partition import Partition, code_relation, load_pieces
 from deductdb.execution.cluster.placement import (
     Placement,
     merging_functions,
     partial_step,
     place,
 )
-from deductdb.execution.cluster.server import PartitionServer
 from deductdb.execution.context import Context, StepStats
 from deductdb.execution.limits import predicates_of
 from deductdb.execution.native.backend import NativeBackend
@@ -53,7 +53,7 @@ class ClusterBackend:
         self._context = context
         self._partitioned: dict[str, PartitionedRelation] = {}
         self._copied: dict[Partitions, set[str]] = {}
-        """The partitions in use, with the client's relations of which they have a copy."""
+        """The partitions of each closure, with the client's relations of which they have a copy."""
         self._answering: set[Partitions] = set()
         self._parts = count()
         self._failed = False
@@ -94,6 +94,11 @@ class ClusterBackend:
         return True
 
     def define(self, step: Define, stats: StepStats | None) -> int:
+        """Runs a step on the workers as far as it can.
+
+        If it keeps the partitioning column, its result stays there. Otherwise each partition
+        computes a partial result, which the client merges.
+        """
         branches = walk.branches(step)
         repeated = step.relation in self._rolled_up
         places = [None if repeated else self._place(branch) for branch in branches]
@@ -127,7 +132,8 @@ class ClusterBackend:
         return self._on_client(step, parts, stats)
 
     def _place(self, branch: object) -> Placement | None:
-        """A join moves whichever is smaller: the partitioned relation, or the others."""
+        """Where a branch can run. A join moves the smaller side: the partitioned relation, or the
+        others."""
         if not isinstance(branch, Project) or not (placement := place(branch, self._partitioned)):
             return None
         others = sum(len(self._store.source(scan)[0]) for scan in self._local_scans(branch))
@@ -153,7 +159,7 @@ class ClusterBackend:
         self._store.execution.detail = str
         self._copy(partitions, self._local_scans(step))
         results = partitions.call(
-            PartitionServer.define, replace(step, audits=tuple), self._store.parameters
+            Partition.define, replace(step, audits=tuple), self._store.parameters
         )
         sizes, derived, failures = zip(*results, strict=True)
         self._failed |= any(failures)
@@ -162,9 +168,9 @@ class ClusterBackend:
         return PartitionedRelation(partitions, step.relation, step.arity, column, sizes)
 
     def _gather(self, partitions: Partitions, step: Define, stats: StepStats | None) -> str:
-        """Runs a step on the partitions, and brings all their rows here under its name."""
+        """Runs a step on every partition, and collects their rows on the client under its name."""
         self._collect_rows(self._on_partitions(partitions, step, None, stats))
-        partitions.call(PartitionServer.release, step.relation)
+        partitions.call(Partition.release, step.relation)
         return step.relation
 
     def _copy(self, partitions: Partitions, scans: Iterable[Scan]) -> None:
@@ -173,7 +179,7 @@ class ClusterBackend:
                 rows = code_relation(self._store.execution, self._store.source(scan)[0])
                 table = self._tables.get(scan.relation)
                 partitions.call(
-                    PartitionServer.load, scan.relation, rows, table.columns if table else None
+                    Partition.load, scan.relation, rows, table.columns if table else None
                 )
                 self._copied[partitions].add(scan.relation)
 
@@ -198,7 +204,7 @@ class ClusterBackend:
         if limit and (placement := self._place(branch)):
             partitions = placement.relation.partitions
             self._copy(partitions, self._local_scans(branch))
-            found = partitions.call(PartitionServer.rows, branch, self._store.parameters, limit)
+            found = partitions.call(Partition.rows, branch, self._store.parameters, limit)
             return iter([row for rows in found for row in rows][:limit])
         self._fetch(walk.scans(branch))
         return self._native.rows(branch, limit)
@@ -212,7 +218,7 @@ class ClusterBackend:
         holder = self._partitioned.pop(relation, None)
         for partitions, copies in self._copied.items():
             if relation in copies or (holder is not None and holder.partitions is partitions):
-                partitions.call(PartitionServer.release, relation)
+                partitions.call(Partition.release, relation)
 
     def answer(self, relation: str) -> Answer:
         found = self._partitioned.get(relation)

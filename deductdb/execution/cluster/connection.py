@@ -1,4 +1,4 @@
-"""The way to a cluster's workers, on which no request waits for ever."""
+"""The client's connection to a Dask cluster. Every request has a timeout or a heartbeat."""
 
 import asyncio
 import os
@@ -60,7 +60,7 @@ class ClusterConnection(ForkAware):
         return bool(self.client.status == "running")
 
     def close_when_unread(self) -> None:
-        """An answer outlives its database, so the last one to go may close the connection."""
+        """Closes now, or else when the last answer whose rows are on the workers is dropped."""
         if not self.answers:
             self._close()
 
@@ -86,7 +86,7 @@ class ClusterConnection(ForkAware):
             raise ClusterError(f"the connection to the Dask scheduler {self._closed_because}")
 
     def start(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Future[Any]:
-        """Begins a call of the client, whose methods give coroutines on its own loop."""
+        """Begins an asynchronous method of the Dask client, on that client's event loop."""
 
         async def call() -> Any:
             return await method(*arguments, **options)
@@ -105,7 +105,7 @@ class ClusterConnection(ForkAware):
         workers: Sequence[str] = (),
         poll: Callable[[], None] = lambda: None,
     ) -> Any:
-        """Waits for as long as these workers show life; with none, for a limited time."""
+        """Waits for as long as these workers answer pings; with no workers, for a limited time."""
         heard = monotonic()
         ping: Future[Any] | None = None
         try:

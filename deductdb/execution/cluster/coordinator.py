@@ -1,4 +1,4 @@
-"""The client's hold on the partitions of one closure."""
+"""The client's handles on the partitions of a closure, and on the relations that they hold."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
@@ -67,7 +67,7 @@ class Partitions:
     def call(
         self, method: Callable[..., Any], *arguments: Any, partition: int | None = None
     ) -> list[Any]:
-        """Runs a method of `PartitionServer` on all workers, or on one, and gives the results."""
+        """Runs a method of `Partition` or `PartitionServer` on all workers, or on one."""
         workers = self.addresses if partition is None else [self.addresses[partition]]
         self._poll()
         request = self.connection.send(workers, server.serve, self._name, method, arguments)
@@ -101,13 +101,13 @@ class Partitions:
 
 @dataclass(frozen=True, slots=True)
 class PartitionedRelation:
-    """A relation of which each partition has the rows whose value in `column` it owns."""
+    """A relation that is hash-partitioned on `column`."""
 
     partitions: Partitions
     name: str
     width: int
     column: int | None
-    """None for partial results, of which partitions may have the same."""
+    """None for partial results, where several partitions may have the same row."""
     sizes: Sequence[int]
 
     def __len__(self) -> int:
@@ -132,6 +132,8 @@ def _lost(address: str) -> ClusterError:
 
 
 class PartitionedAnswer(Answer):
+    """An answer whose rows stay on the workers until they are read."""
+
     def __init__(self, relation: PartitionedRelation) -> None:
         self._relation = relation
         relation.partitions.connection.answers.add(self)

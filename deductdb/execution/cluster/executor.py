@@ -1,4 +1,4 @@
-"""The executor for plans with a TCPO. Dask is imported only when one is run."""
+"""The executor for plans with a distributed closure. It imports Dask on first use."""
 
 import sys
 import threading

@@ -1,4 +1,7 @@
-"""One partition of a cluster: its part of a closure, and rows in the forms in which they travel."""
+"""One worker's partition of a closure, and the forms in which rows travel between processes.
+
+T is the partition's part of the closure, and D its delta: what T gained in the last round.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -42,7 +45,7 @@ _ENDS = (Variable("X"), Variable("Y"))
 
 @dataclass(frozen=True, slots=True)
 class EncodedRows:
-    """Rows as places in a list of values, which mean the same in every process."""
+    """Dictionary-encoded rows: `codes` are indexes into `values`, so any process can read them."""
 
     values: list[Value]
     codes: Codes
@@ -60,7 +63,10 @@ class EncodedRows:
 
 @dataclass(frozen=True, slots=True)
 class NodeOwners:
-    """Every partition numbers these first and in this order, so that their ids agree."""
+    """The nodes of the graph, and the partition that owns each.
+
+    Every partition encodes these first and in this order, so their ids agree.
+    """
 
     values: list[Value]
     owners: NDArray[numpy.uint16]
@@ -69,7 +75,7 @@ class NodeOwners:
 
 @dataclass(frozen=True, slots=True)
 class ExchangeBatch:
-    """Tuples for another partition: first columns, each with a word of up to 32 second columns."""
+    """Tuples for another partition: first columns, each with a bitmap word of second columns."""
 
     keys: Codes
     words: NDArray[numpy.int64]
@@ -341,7 +347,7 @@ def _logged_pairs(execution: ExecutionContext) -> PairRelation:
 def _take_log(relation: PairRelation) -> Changes:
     sets = relation.store.native
     parts = [numpy.empty(0, numpy.int64)]
-    logs = [(sets.arenas + number).fresh for number in range(sets.arena_count)]
+    logs = [(sets.arenas + number).log for number in range(sets.arena_count)]
     parts += (
         numpy.frombuffer(Words(log.data).view(log.size // 8), numpy.int64)
         for log in logs

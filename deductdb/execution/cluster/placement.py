@@ -1,4 +1,4 @@
-"""Which work over a partitioned relation each partition can do on its own part."""
+"""Which work on a partitioned relation each partition can do without the others."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Placement:
 
     relation: PartitionedRelation
     owned: frozenset[int]
-    """The outputs that hold the value by which it is partitioned."""
+    """The output columns that hold the partitioning value."""
 
 
 def place(branch: Project, partitioned: Mapping[str, PartitionedRelation]) -> Placement | None:
@@ -61,7 +61,7 @@ def _calls_client(branch: Project) -> bool:
 def merging_functions(
     functions: Sequence[str | None], owned: frozenset[int]
 ) -> tuple[str | None, ...] | None:
-    """Those that give an aggregate's result from the partitions' results, if there are any."""
+    """The aggregates that merge the partitions' partial results, if they can be merged."""
     for column, name in enumerate(functions):
         function = AGGREGATES[name] if name else None
         if function and (not function.merge or (function.distinct and column not in owned)):
@@ -72,7 +72,7 @@ def merging_functions(
 def partial_step(
     name: str, branch: Project, functions: Sequence[str | None]
 ) -> tuple[Define, Project]:
-    """A step for the partitions, and a branch over its rows that stands in for the given one."""
+    """Splits a branch into a step for the workers, and a client's branch over its result."""
     width = len(branch.outputs)
     copy = copy_of(name, width)
     if not any(function.counts_duplicates for function in aggregates_in(functions)):

@@ -15,7 +15,6 @@ from typing import Any
 from distributed import Worker
 from distributed.protocol.serialize import to_serialize
 
-from deductdb.algebra.plan import Define, Project
 from deductdb.errors import ClusterError, Error
 from deductdb.execution.cluster.partition import (
     Codes,
@@ -27,17 +26,16 @@ from deductdb.execution.cluster.partition import (
 from deductdb.execution.context import Context
 from deductdb.execution.memory import MemoryGuard
 from deductdb.options import Options
-from deductdb.values.kinds import Row, Value
 
 _DELIVER = "deductdb_deliver"
-_SECONDS_TO_LET_GO = 1
+_SECONDS_BEFORE_TRIMMING = 1
 _SHARE_OF_LIMIT = 0.9
 """Dask kills a worker at 95% of its memory limit."""
 
 
 @dataclass(frozen=True, slots=True)
 class TurnReport:
-    """What a partition tells the coordinator after a turn of a round."""
+    """What a partition tells the client after one turn: a bounded part of a round."""
 
     new: int
     """The size of its delta, in a round's first turn."""
@@ -54,15 +52,16 @@ def actor_key(name: str, address: str) -> str:
 async def serve(
     name: str, method: Callable[..., Any], arguments: Sequence[Any], dask_worker: Worker
 ) -> Any:
-    """Errors are returned, since Dask would log those that are raised."""
+    """Runs a request. Errors are returned, since Dask logs those that are raised."""
     dask_worker.handlers[_DELIVER] = MethodType(_deliver, dask_worker)
     try:
         server = _server_of(dask_worker, name)
         thread = dask_worker.executors["actor"]
-        return await server.loop.run_in_executor(thread, method, server, *arguments)
+        target = server if method in vars(PartitionServer).values() else server.partition
+        return await server.loop.run_in_executor(thread, method, target, *arguments)
     except Error as error:
         # Its traceback holds the relations in a cycle, and an idle worker rarely collects.
-        asyncio.get_running_loop().call_later(_SECONDS_TO_LET_GO, _collect)
+        asyncio.get_running_loop().call_later(_SECONDS_BEFORE_TRIMMING, _collect)
         return type(error)(error.message, error.position, error.hint)
 
 
@@ -83,7 +82,7 @@ def _deliver(worker: Worker, name: str, number: int, keys: Any, words: Any) -> b
     return False
 
 
-def _check_wanted(worker: Worker, name: str, activity: str) -> None:
+def _check_not_cancelled(worker: Worker, name: str, activity: str) -> None:
     leaving = worker.status.name in ("closing", "closed")
     if leaving or actor_key(name, worker.address) not in worker.state.actors:
         raise ClusterError(f"the worker at {worker.address} was stopped while {activity}")
@@ -102,14 +101,16 @@ def _trim() -> None:
 
 def _trim_soon(loop: asyncio.AbstractEventLoop) -> None:
     if not loop.is_closed():
-        loop.call_soon_threadsafe(loop.call_later, _SECONDS_TO_LET_GO, _trim)
+        loop.call_soon_threadsafe(loop.call_later, _SECONDS_BEFORE_TRIMMING, _trim)
 
 
 class PartitionServer:
+    """Holds a partition, and sends and receives its exchange batches."""
+
     def __init__(self, worker: Worker, name: str) -> None:
         self.loop = asyncio.get_running_loop()
         self.inbox: defaultdict[int, deque[ExchangeBatch]] = defaultdict(deque)
-        """By the round in which it was sent, since another partition may be a round ahead."""
+        """The batches received, by the round that sent them, as a peer may be a round ahead."""
         self._worker = worker
         self._name = name
         self._round = 0
@@ -122,8 +123,8 @@ class PartitionServer:
         self._peers = peers
         threads = options.threads or self._worker.state.nthreads
         options = replace(options, threads=threads, max_memory=self._allowance(options))
-        context = Context(options, progress=partial(_check_wanted, self._worker, self._name))
-        self._partition = Partition(relation, nodes, peers.index(self._worker.address), context)
+        context = Context(options, progress=partial(_check_not_cancelled, self._worker, self._name))
+        self.partition = Partition(relation, nodes, peers.index(self._worker.address), context)
 
     def _allowance(self, options: Options) -> int | None:
         limits = [options.max_memory] if options.max_memory else []
@@ -132,11 +133,8 @@ class PartitionServer:
             limits.append(max(int(limit * _SHARE_OF_LIMIT) - held, 1))
         return min(limits, default=None)
 
-    def close_locally(self, edges: Codes) -> tuple[int, list[int], int]:
-        return self._partition.close_locally(edges)
-
     def take_edges(self, seeds: Codes, steps: Codes) -> None:
-        self._partition.take_edges(seeds, steps)
+        self.partition.take_edges(seeds, steps)
         _trim()
 
     def turn(self, number: int) -> TurnReport:
@@ -145,15 +143,15 @@ class PartitionServer:
         if number > self._round:
             self._drain_inbox()
             del self.inbox[self._round]
-            self._round, new = number, self._partition.next_delta()
+            self._round, new = number, self.partition.next_delta()
         self._drain_inbox()
-        batches, derived, has_more = self._partition.derive(len(self._peers))
-        own = batches.pop(self._partition.number, None)
+        batches, derived, has_more = self.partition.derive(len(self._peers))
+        own = batches.pop(self.partition.number, None)
         sending = asyncio.run_coroutine_threadsafe(self._send(batches), self.loop)
         if own:
-            self._partition.accept(own)
+            self.partition.accept(own)
         while not sending.done():
-            _check_wanted(self._worker, self._name, "sending tuples")
+            _check_not_cancelled(self._worker, self._name, "sending tuples")
             with suppress(TimeoutError):
                 sending.exception(0.1)
         sending.result()
@@ -165,7 +163,7 @@ class PartitionServer:
     def _drain_inbox(self) -> None:
         inbox = self.inbox[self._round]
         while inbox:
-            self._partition.accept(inbox.popleft())
+            self.partition.accept(inbox.popleft())
 
     async def _send(self, batches: Mapping[int, ExchangeBatch]) -> None:
         await asyncio.gather(
@@ -182,25 +180,10 @@ class PartitionServer:
             f"the worker at {address} was lost, or cannot be reached from {self._worker.address}"
         )
 
-    def finish(self) -> int:
-        return self._partition.finish()
-
-    def load(self, name: str, rows: EncodedRows, columns: tuple[int, ...] | None) -> None:
-        self._partition.load(name, rows, columns)
-
-    def define(self, step: Define, parameters: Mapping[str, Value]) -> tuple[int, int, bool]:
-        return self._partition.define(step, parameters)
-
-    def rows(self, branch: Project, parameters: Mapping[str, Value], limit: int) -> list[Row]:
-        return self._partition.rows(branch, parameters, limit)
-
-    def release(self, name: str) -> None:
-        self._partition.release(name)
-
     def read(self, name: str, cursor: int, rows_left: int) -> EncodedRows:
         """The next piece of a relation for this reader."""
         if cursor not in self._cursors:
-            self._cursors[cursor] = self._partition.pieces(name)
+            self._cursors[cursor] = self.partition.pieces(name)
         piece = next(self._cursors[cursor])
         if len(piece) == rows_left:
             del self._cursors[cursor]

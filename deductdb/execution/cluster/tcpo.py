@@ -1,4 +1,8 @@
-"""The coordinator of TCPO: it deals out the edges, and counts rounds until all deltas are empty."""
+"""The client's side of TCPO (transitive closure with parallel operations).
+
+It hash-partitions the edges, and then runs semi-naive rounds until every partition's delta is
+empty.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,19 +11,20 @@ from itertools import count, zip_longest
 import numpy
 
 from deductdb.execution.cluster.coordinator import PartitionedRelation, Partitions
-from deductdb.execution.cluster.partition import Codes, EncodedRows, NodeOwners
+from deductdb.execution.cluster.partition import Codes, EncodedRows, NodeOwners, Partition
 from deductdb.execution.cluster.server import PartitionServer, TurnReport
+from deductdb.execution.native.runtime.buffers import GOLDEN
 from deductdb.options import Options
 from deductdb.values.compare import canonical
 from deductdb.values.kinds import Value
 
-_GOLDEN = numpy.uint64(0x9E3779B97F4A7C15)
+_GOLDEN = numpy.uint64(GOLDEN)
 _MOST_ROUNDS_SHOWN = 40
 
 
 @dataclass(slots=True)
 class ClosureStats:
-    """How a closure went."""
+    """The counts that `--stats` shows for a closure."""
 
     new_rows: list[int] = field(default_factory=list)
     derived: int = 0
@@ -41,7 +46,7 @@ def close_over(
     partitions.call(PartitionServer.open, name, nodes, partitions.addresses, options)
     if not partitioned:
         sizes, rounds, derived = zip(
-            *partitions.call(PartitionServer.close_locally, edges.codes), strict=True
+            *partitions.call(Partition.close_locally, edges.codes), strict=True
         )
         closure_stats.new_rows = list(map(sum, zip_longest(*rounds, fillvalue=0)))
         closure_stats.derived = sum(derived)
@@ -59,7 +64,7 @@ def close_over(
     for number in count(1):
         if not _run_round(lambda: partitions.call(PartitionServer.turn, number), closure_stats):  # noqa: B023
             break
-    return PartitionedRelation(partitions, name, 2, 0, partitions.call(PartitionServer.finish))
+    return PartitionedRelation(partitions, name, 2, 0, partitions.call(Partition.finish))
 
 
 def _run_round(turn: Callable[[], list[TurnReport]], closure_stats: ClosureStats) -> bool:
@@ -78,7 +83,7 @@ def _run_round(turn: Callable[[], list[TurnReport]], closure_stats: ClosureStats
 
 
 def _classes(values: list[Value], may_hold_floats: bool) -> Codes:
-    """For each value, the place of the first that equals it. Its hash is taken of that."""
+    """For each value, the index of the first that equals it, so that 1 and 1.0 hash alike."""
     if not may_hold_floats:
         return numpy.arange(len(values), dtype=numpy.uint32)
     first: dict[Value, int] = {}

@@ -1,4 +1,4 @@
-"""Answers that stay as ids until they are read."""
+"""Answers that stay as dictionary ids until they are read."""
 
 from array import array
 from collections.abc import Iterator, Sequence

@@ -35,10 +35,11 @@ from deductdb.storage.reader import Batch
 from deductdb.values.kinds import Row, Value
 
 _STEPS_PER_GROUP = 1000
-"""A recursive min or max with many groups has that much more to do before it is done."""
+"""What each group of a recursive min or max adds to the limit on work."""
 _STEPS_PER_INPUT_ROW = 100
 _ROWS_WORTH_EFFORT = 20_000
-"""For each branch. Better code takes three times as long to make, and runs a fifth faster."""
+"""The input rows per branch from which code is optimised. That takes three times as long to
+compile, and runs a fifth faster."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +57,7 @@ class NativeBackend:
         self._facts = count()
         self._temporary: list[str] = []
         self._repeated: dict[str, _CompiledStep | None] = {}
+        """The relations of a roll-up, whose steps run once per level and are compiled only once."""
         for step in plan.steps:
             for define in walk.defines(step) if isinstance(step, RollUp) else ():
                 self._repeated[define.relation] = None
@@ -90,7 +92,7 @@ class NativeBackend:
         if not repeated:
             self._store.derived.update(layout.new_relations([step], branches, self._store, None))
         relation = self._store.derived[step.relation]
-        self._announce(step, [relation])
+        self._set_activity(step, [relation])
         sink = _sink(step, relation, only_branch=len(branches) == 1 and not repeated)
         compiled = self._compile([(branch, sink) for _, branch in branches])
         return _CompiledStep(sink, compiled, _schedule(compiled, stats))
@@ -100,7 +102,7 @@ class NativeBackend:
         carried = layout.carried_column(step)
         relations = layout.new_relations(step.seeds, seeds + rounds, self._store, carried)
         self._store.derived.update(relations)
-        self._announce(step, list(relations.values()))
+        self._set_activity(step, list(relations.values()))
         sinks = {}
         for define in step.seeds:
             relation = relations[define.relation]
@@ -116,8 +118,8 @@ class NativeBackend:
         first, later = compiled[: len(seeds)], compiled[len(seeds) :]
         seeding = _schedule(first, stats)
         self._run_seeds(list(sinks.values()), seeding, stats)
-        works = [each.work for each in later]
-        loop = FixpointLoop(self._execution, list(relations.values()), works, stats is not None)
+        specs = [each.work for each in later]
+        loop = FixpointLoop(self._execution, list(relations.values()), specs, stats is not None)
         self._limit_work(step, [branch for _, branch in rounds])
         new_rows = loop.run() if carried is None else loop.run_by_page()
         self._execution.lift_limit()
@@ -131,6 +133,7 @@ class NativeBackend:
         _record_times(stats, later, loop.deriving)
 
     def _limit_work(self, step: Fixpoint, rules: Sequence[Project]) -> None:
+        """Bounds a recursion that computes new values, since that need not end."""
         if step.invents != "nothing":
             options = self._context.options
             per_group = _STEPS_PER_GROUP if step.invents == "values" else 0
@@ -150,7 +153,7 @@ class NativeBackend:
         # Without nulls in between, the closure of the reversed edges is the reversed closure.
         key = (edges.arrangement[0] or 0) if isinstance(edges, PairRelation) else 0
         closure = self._store.derived[step.relation] = PairRelation(2, 1, key)
-        self._announce(step, [closure])
+        self._set_activity(step, [closure])
         sets = edges.sets(self._execution, (key, 1 - key))
         self._execution.build_arrangements()
         self._execution.take_derived()
@@ -187,7 +190,7 @@ class NativeBackend:
         found.drop_arrangements()
         return NativeAnswer(found, self._execution.dictionary)
 
-    def _announce(self, step: Step, relations: Sequence[Relation]) -> None:
+    def _set_activity(self, step: Step, relations: Sequence[Relation]) -> None:
         self._execution.activity = f"deriving {predicates_of(step)}"
         self._execution.position = first_position(step)
         self._execution.detail = lambda: f": {sum(map(len, relations)):,} rows"

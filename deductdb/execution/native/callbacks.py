@@ -1,4 +1,5 @@
-"""What machine code leaves to Python: rare cases of functions, decimals and very long sums."""
+"""The requests of machine code that compute values: rare cases of functions, decimals and very long
+sums."""
 
 from collections.abc import Callable
 from ctypes import c_int64
@@ -18,7 +19,7 @@ from deductdb.values.evaluate import UserFunctions, implementation
 from deductdb.values.kinds import Failure, Value
 
 
-class Callbacks:
+class PythonCallbacks:
     def __init__(self, dictionary: ValueDictionary, functions: UserFunctions) -> None:
         self._dictionary = dictionary
         self._user_functions = functions
@@ -33,6 +34,7 @@ class Callbacks:
         return len(self._functions) - 1
 
     def aggregate(self, function: str, where: Define | Reduce) -> int:
+        """The number by which machine code names an aggregate, and its place for errors."""
         self._aggregates.append((function, where))
         return len(self._aggregates) - 1
 
@@ -61,6 +63,7 @@ class Callbacks:
         self._dictionary.write(worker, out, result)
 
     def _spill(self, number: int, value: Value) -> int:
+        """Keeps an addend that a running total cannot hold, and gives the number of its list."""
         number = number or next(self._spill_numbers)
         self._spills.setdefault(number, []).append(value)
         return number

@@ -1,4 +1,4 @@
-"""One run of machine code: its workers, its way back into Python, and how it is stopped."""
+"""The execution context: a run's threads, its callbacks into Python, and how it is stopped."""
 
 import ctypes
 import os
@@ -12,7 +12,7 @@ from typing import Self
 from deductdb.errors import Error, LimitError, Position, UsageError
 from deductdb.execution.context import Context
 from deductdb.execution.memory import MemoryGuard
-from deductdb.execution.native.callbacks import Callbacks
+from deductdb.execution.native.callbacks import PythonCallbacks
 from deductdb.execution.native.dictionary import ValueDictionary
 from deductdb.execution.native.jit.intrinsics import POSIX
 from deductdb.execution.native.jit.memory import CACHE_LINE, Bytes, Ids
@@ -45,14 +45,14 @@ class ExecutionContext:
 
     def __init__(self, dictionary: ValueDictionary, context: Context) -> None:
         self.dictionary = dictionary
-        self.callbacks = Callbacks(dictionary, context.functions)
+        self.callbacks = PythonCallbacks(dictionary, context.functions)
         self.threads = (context.options.threads or available_cores()) if POSIX else 1
         self.activity = "reading the answer"
         """What is going on, for progress and for errors."""
         self.position: Position | None = None
         self.detail: Callable[[], str] = str
         self.pending_builds: list[TaskSpec] = []
-        """What fills the arrangements that have been asked for."""
+        """The tasks that fill the arrangements and indexes which generated code has asked for."""
         self._context = context
         self._raised: BaseException | None = None
         self._endless: Callable[[], Error] | None = None
@@ -195,7 +195,7 @@ class ExecutionContext:
         return [self._workers + number for number in range(self.threads)]
 
     def take_derived(self) -> int:
-        """The rows that were offered to relations since the last call."""
+        """The rows that branches gave since the last call, duplicates included."""
         total = 0
         for worker in self._all_workers():
             total += worker.derived
@@ -203,6 +203,7 @@ class ExecutionContext:
         return total
 
     def take_failure(self) -> bool:
+        """Whether an expression has failed since the last call."""
         failed = False
         for worker in self._all_workers():
             failed |= bool(worker.failed)

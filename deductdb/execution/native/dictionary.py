@@ -1,4 +1,7 @@
-"""Python's side of the dictionary: values into ids and cells, and back."""
+"""The value dictionary, from Python's side: encodes values as ids, and decodes them.
+
+`runtime.values.dictionary` describes the encoding. Decimals stay Python objects, in a list here.
+"""
 
 import ctypes
 import json
@@ -58,14 +61,14 @@ def column_at(ids: Ids, stride: int, count: int) -> IdColumn:
 
 class ValueDictionary(ForkAware):
     def __init__(self, small: int) -> None:
-        """Integers from 0 to `small` - 1 take no room, and keep their order and closeness."""
+        """Integers from 0 to `small` - 1 are their own ids, plus one, and need no entry."""
         load_library(runtime)  # Every use of the runtime begins with a dictionary.
         self.native = freed_with(self, Dictionary.new(), free_dictionary)
         self.native.small = self._small = small
         self.native.size = small + 1
         self.native.take_gil, self.native.drop_gil = _TAKE_GIL, _DROP_GIL
         self.lock = threading.RLock()
-        """Held while the dictionary is used, as adding to it moves it."""
+        """Held while the dictionary is used, as adding an entry may move its memory."""
         self._decimals: list[Decimal] = []
         self._decimal_ids: dict[str, int] = {}
         self._cell = Cell.new()
@@ -133,7 +136,7 @@ class ValueDictionary(ForkAware):
         return data.decode() if kind == TEXT else data
 
     def encode(self, worker: Worker, values: Sequence[Value] | JsonColumn, into: IdColumn) -> bool:
-        """Says whether a value is a float or a decimal, and so may equal one with another id."""
+        """Fills in a column of ids, and says whether it has a float or a decimal."""
         if isinstance(values, JsonColumn):
             _encode_json(worker, values.text, [], into)
             return False

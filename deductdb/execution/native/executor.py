@@ -39,7 +39,7 @@ class NativeExecutor:
         return answers
 
     def _take_cache(self, plan: Plan) -> TableCache:
-        """A query that overlaps another gets a cache of its own, and waits for nothing."""
+        """A query that runs beside another gets a cache of its own, so neither waits."""
         with suppress(IndexError):
             if (cache := self._idle.pop()).suits(plan):
                 return cache

@@ -1,4 +1,4 @@
-"""Hands a fixpoint's compiled rules to the runtime's loop."""
+"""Sets up the runtime's semi-naive loop for the compiled rules of one fixpoint."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -39,9 +39,9 @@ class FixpointLoop:
         self._counting = Schedule([TaskSpec(count_logs.address, m, m.unsorted, 1) for m in maps])
         self._sorting = Schedule([TaskSpec(sort_logs.address, m, m.unsorted, 1) for m in maps])
         rounds.counting, rounds.sorting = self._counting.job, self._sorting.job
-        self._viewing = Schedule([work for relation in relations for work in relation.updates()])
+        self._arranging = Schedule([work for relation in relations for work in relation.updates()])
         self.deriving = Schedule(rules, timed=timed)
-        rounds.viewing, rounds.deriving = self._viewing.job, self.deriving.job
+        rounds.arranging, rounds.deriving = self._arranging.job, self.deriving.job
         self._round_sizes = Buffer.new(execution.threads)
         rounds.round_sizes = self._round_sizes if timed else Buffer(0)
 
@@ -51,7 +51,7 @@ class FixpointLoop:
         return self._take_round_sizes()
 
     def run_by_page(self) -> list[int]:
-        """As `run`, for one bitmap map whose key every rule carries."""
+        """As `run`, for one bitmap map whose key column every rule copies unchanged."""
         (relation,) = self._pairs
         seeded = len(relation)
         sets = relation.store.native

@@ -1,4 +1,4 @@
-"""How the relations of a step are best kept."""
+"""Chooses how the relations of a step are stored, and recognises steps that have a quicker way."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -24,7 +24,10 @@ def new_rows(define: Define, may_hold_floats: Sequence[bool]) -> RowRelation:
 def new_relations(
     defines: Sequence[Define], branches: Branches, store: RelationStore, key: int | None
 ) -> dict[str, Relation]:
-    """`key` is the column to key bitmap maps by, where that is not left to choice."""
+    """Sets of one or two columns without floats become bitmaps, and the rest arrays of rows.
+
+    `key` is the column by which to key the bitmaps, or None to choose the better one.
+    """
     types = infer_types(defines, branches, store.scan_types, store.parameter_types())
     votes = _passing_columns(branches)
     relations: dict[str, Relation] = {}
@@ -40,7 +43,11 @@ def new_relations(
 
 
 def _passing_columns(branches: Branches) -> Counter[tuple[str, int]]:
-    """How many branches only pass a value on to each column. Those can do so a word at a time."""
+    """For each column, how many branches copy a value to it that they neither test nor join on.
+
+    Those can copy 32 values at a time, if the column holds the members of bitmaps and not their
+    keys.
+    """
     votes: Counter[tuple[str, int]] = Counter()
     for define, branch in branches:
         looked_at: set[str] = set()

@@ -1,7 +1,8 @@
-"""Relations in native memory, and the arrangements of them that joins ask for.
+"""Relations in native memory, and their indexes.
 
-A set of one or two columns is a map of bitmaps. Everything else is an array of rows.
-An arrangement is empty until `build_arrangements` has run.
+A set of one or two columns is a `PairRelation`, stored as bitmaps. Any other is a `RowRelation`. An
+*arrangement* is an index that is a copy of one or two columns as a bitmap map, keyed as a join
+needs it. Indexes are made on demand, and are empty until `ExecutionContext.build_arrangements`.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,9 +19,9 @@ from deductdb.execution.native.runtime.evaluation.projection import (
     NO_KEY,
     Projection,
     list_pairs,
-    view_changes,
-    view_pages,
-    view_rows,
+    project_changes,
+    project_pages,
+    project_rows,
 )
 from deductdb.execution.native.runtime.rows.arrays import (
     HashIndex,
@@ -44,16 +45,22 @@ ROWS_AT_ONCE = 8192
 
 
 class OwnedBitmapMap:
+    """A `BitmapMap` whose memory is freed with this object."""
+
     def __init__(self, threads: int) -> None:
         arenas = Arena.new(threads)
         self.native = freed_with(self, BitmapMap.new().keeping(arenas), free_sets)
         self.native.arenas, self.native.arena_count = arenas, threads
 
 
-def _view(target: OwnedBitmapMap, key: int | None, member: int) -> Projection:
-    view = Projection.new()
-    view.sets, view.key, view.member = target.native, NO_KEY if key is None else key, member
-    return view
+def _projection(target: OwnedBitmapMap, key: int | None, member: int) -> Projection:
+    projection = Projection.new()
+    projection.sets, projection.key, projection.member = (
+        target.native,
+        NO_KEY if key is None else key,
+        member,
+    )
+    return projection
 
 
 class PairRelation:
@@ -64,49 +71,54 @@ class PairRelation:
         self.arrangement: Arrangement = (key, 1 - key) if arity == 2 else (None, 0)
         self.store = OwnedBitmapMap(threads)
         self.growing = False
-        """A fixpoint is adding to `store`, so rules read a copy that changes between rounds."""
-        self._views: dict[Arrangement, OwnedBitmapMap] = {}
+        """A fixpoint is adding to `store`, so rules read a copy that is updated between rounds."""
+        self._arrangements: dict[Arrangement, OwnedBitmapMap] = {}
 
     def __len__(self) -> int:
         return count_pairs(self.store.native)
 
     def has_sets(self, arrangement: Arrangement) -> bool:
-        return arrangement == self.arrangement or arrangement in self._views
+        return arrangement == self.arrangement or arrangement in self._arrangements
 
     def sets(self, execution: ExecutionContext, arrangement: Arrangement) -> BitmapMap:
         if arrangement == self.arrangement and not self.growing:
             return self.store.native
-        if arrangement not in self._views:
+        if arrangement not in self._arrangements:
             target = OwnedBitmapMap(execution.threads)
             if not self.growing:
-                view, pages = self._view(arrangement, target), self.store.native.pages
-                work = TaskSpec(view_pages.address, view, pages, PAGE_GRAIN, [target.native])
+                projection, pages = self._projection(arrangement, target), self.store.native.pages
+                work = TaskSpec(
+                    project_pages.address, projection, pages, PAGE_GRAIN, [target.native]
+                )
                 execution.pending_builds.append(work)
-            self._views[arrangement] = target
-        return self._views[arrangement].native
+            self._arrangements[arrangement] = target
+        return self._arrangements[arrangement].native
 
-    def _view(self, arrangement: Arrangement, target: OwnedBitmapMap) -> Projection:
+    def _projection(self, arrangement: Arrangement, target: OwnedBitmapMap) -> Projection:
         key, member = arrangement
-        return _view(target, key, int(member == self.arrangement[1]))
+        return _projection(target, key, int(member == self.arrangement[1]))
 
     def updates(self) -> list[TaskSpec]:
         """What brings the arrangements up to date with the delta."""
         first = Projection(0)
-        for arrangement, target in self._views.items():
-            view = self._view(arrangement, target).keeping(first)
-            view.next = first.address
-            first = view
-        targets = [target.native for target in self._views.values()]
+        for arrangement, target in self._arrangements.items():
+            projection = self._projection(arrangement, target).keeping(first)
+            projection.next = first.address
+            first = projection
+        targets = [target.native for target in self._arrangements.values()]
         delta = self.store.native.delta
-        return [TaskSpec(view_changes.address, first, delta, ROW_GRAIN, targets)] if first else []
+        return (
+            [TaskSpec(project_changes.address, first, delta, ROW_GRAIN, targets)] if first else []
+        )
 
     def seal(self) -> None:
+        """Frees what is needed only to add rows."""
         self.growing = False
-        self._views.pop(self.arrangement, None)
+        self._arrangements.pop(self.arrangement, None)
         seal_sets(self.store.native)
 
     def drop_arrangements(self) -> None:
-        self._views.clear()
+        self._arrangements.clear()
 
     def chunks(self, execution: ExecutionContext) -> Iterator[tuple[Ids, int]]:
         """Some thousands of rows at a time, each chunk valid until the next."""
@@ -136,16 +148,16 @@ class RowIndex:
         self.native.rows = relation.native
         self._columns = relation.describe(self.native.lookup, columns)
 
-    def filling(self, source: Extent) -> TaskSpec:
+    def build_task(self, source: Extent) -> TaskSpec:
         return TaskSpec(index_rows.address, self.native, source, SERIAL)
 
 
 class BandIndex:
-    def __init__(self, relation: "RowRelation", floored: int, capped: int) -> None:
+    def __init__(self, relation: "RowRelation", lower_bounded: int, upper_bounded: int) -> None:
         self.relation = relation
         self.native = freed_with(self, SortedRows.new(), free_bands)
         self.native.rows = relation.native
-        self.native.floored, self.native.capped = floored, capped
+        self.native.lower_bounded, self.native.upper_bounded = lower_bounded, upper_bounded
 
 
 class RowRelation:
@@ -157,7 +169,8 @@ class RowRelation:
         is_set: bool = True,
     ) -> None:
         self.may_hold_floats = tuple(may_hold_floats)
-        """The columns in which equal values may have different ids."""
+        """For each column, whether it may hold a float or a decimal. Only then can equal values
+        have different ids, so only such columns pay for finding canonical ids."""
         self.key = range(len(may_hold_floats)) if key is None else key
         self.is_set = is_set
         self.growing = False
@@ -165,61 +178,65 @@ class RowRelation:
         self.native = freed_with(self, RowArray.new(), free_rows)
         self.native.width = len(may_hold_floats)
         self._key_columns = self.describe(self.native.unique, self.key)
-        self._views: dict[Arrangement, OwnedBitmapMap] = {}
+        self._arrangements: dict[Arrangement, OwnedBitmapMap] = {}
         self._indexes: dict[tuple[int, ...], RowIndex] = {}
 
     def __len__(self) -> int:
         return self.native.count
 
     def describe(self, lookup: KeyTable, columns: Sequence[int]) -> Words:
-        """Sets a lookup up. It is valid while the returned words live."""
+        """Sets the key columns of a hash table, and gives the memory that must be kept for it."""
         lookup.columns = listed = Words.of(list(columns))
         lookup.column_count = len(columns)
         lookup.may_hold_floats = any(self.may_hold_floats[column] for column in columns)
         return listed
 
     def has_sets(self, arrangement: Arrangement) -> bool:
-        return arrangement in self._views
+        return arrangement in self._arrangements
 
     def sets(self, execution: ExecutionContext, arrangement: Arrangement) -> BitmapMap:
-        if arrangement not in self._views:
+        if arrangement not in self._arrangements:
             target = OwnedBitmapMap(execution.threads)
-            execution.pending_builds.append(self._filling(arrangement, target, self.native.visible))
-            self._views[arrangement] = target
-        return self._views[arrangement].native
+            execution.pending_builds.append(
+                self._build_task(arrangement, target, self.native.visible)
+            )
+            self._arrangements[arrangement] = target
+        return self._arrangements[arrangement].native
 
-    def _filling(
+    def _build_task(
         self, arrangement: Arrangement, target: OwnedBitmapMap, source: Extent
     ) -> TaskSpec:
-        view = _view(target, *arrangement)
-        view.width = len(self.may_hold_floats)
-        return TaskSpec(view_rows.address, view, source, ROW_GRAIN, [target.native])
+        projection = _projection(target, *arrangement)
+        projection.width = len(self.may_hold_floats)
+        return TaskSpec(project_rows.address, projection, source, ROW_GRAIN, [target.native])
 
     def index(self, execution: ExecutionContext, columns: tuple[int, ...]) -> HashIndex:
         if columns not in self._indexes:
             index = RowIndex(self, columns)
-            execution.pending_builds.append(index.filling(self.native.visible))
+            execution.pending_builds.append(index.build_task(self.native.visible))
             self._indexes[columns] = index
         return self._indexes[columns].native
 
     def updates(self) -> list[TaskSpec]:
         """What brings the arrangements up to date with the rows that were last published."""
         added = self.native.added
-        works = [self._filling(*view, added) for view in self._views.items()]
-        return works + [index.filling(added) for index in self._indexes.values()]
+        specs = [self._build_task(*projection, added) for projection in self._arrangements.items()]
+        return specs + [index.build_task(added) for index in self._indexes.values()]
 
     def publish(self, execution: ExecutionContext) -> int:
+        """Makes the new rows visible to rules, indexes them, and gives their number."""
         added = publish_rows(execution.worker, self.native)
         execution.execute(Schedule(self.updates()))
         return added
 
     def seal(self) -> None:
+        """Frees what is needed only to add rows."""
         self.growing = False
         self.native.keeps_best = 0
         seal_rows(self.native)
 
     def drop_arrangements(self) -> None:
-        self._views.clear()
+        self._arrangements.clear()
         self._indexes.clear()
 
     def chunks(self, execution: ExecutionContext) -> Iterator[tuple[Ids, int]]:

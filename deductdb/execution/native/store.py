@@ -30,7 +30,7 @@ class RelationStore:
         self._parameter_ids: dict[str, Words] = {}
 
     def source(self, scan: Scan) -> tuple[Relation, Sequence[str | None]]:
-        """What a scan reads, and its name for each column of that."""
+        """The relation that a scan reads, and the scan's name for each of its columns."""
         if scan.relation in self._tables:
             table = self._tables[scan.relation]
             return table.relation, [scan.columns[column] for column in table.columns]
@@ -54,7 +54,7 @@ class RelationStore:
         return branch_scope(branch, self.scan_types, self.parameter_types())
 
     def parameter(self, name: str) -> Words:
-        """Where the id of a parameter's current value is."""
+        """The memory that holds the id of a parameter's current value."""
         if name not in self._parameter_ids:
             self._parameter_ids[name] = Words.of([self.execution.id_of(self.parameters.get(name))])
         return self._parameter_ids[name]

@@ -1,4 +1,4 @@
-"""Pieces of work, as Python describes them to the runtime's jobs."""
+"""Python's descriptions of the tasks and jobs of `runtime.evaluation.jobs`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ PAGE_GRAIN = 8
 
 @dataclass(frozen=True, slots=True)
 class TaskSpec:
+    """A kernel to run over an extent, which threads share in slices of `grain` items."""
+
     function: int
     argument: Pointer
     extent: Extent
@@ -25,18 +27,18 @@ class TaskSpec:
 
 
 class Schedule:
-    """A job, with the memory that it needs kept alive."""
+    """A job made of tasks, with the memory that it points to."""
 
-    def __init__(self, works: Sequence[TaskSpec], *, timed: bool = False) -> None:
-        self._works = works
-        self._tasks = Task.new(len(works))
+    def __init__(self, specs: Sequence[TaskSpec], *, timed: bool = False) -> None:
+        self._works = specs
+        self._tasks = Task.new(len(specs))
         self.job = Job.new()
-        self.job.tasks, self.job.task_count = self._tasks, len(works)
-        for number, work in enumerate(works):
+        self.job.tasks, self.job.task_count = self._tasks, len(specs)
+        for number, work in enumerate(specs):
             task = self._tasks + number
             task.function, task.argument = work.function, work.argument.address
             task.extent, task.grain, task.timed = work.extent, work.grain, timed
-        targets = list({target.address for work in works for target in work.targets})
+        targets = list({target.address for work in specs for target in work.targets})
         self._targets = Words.of(targets)
         self.job.targets, self.job.target_count = self._targets, len(targets)
 

@@ -179,3 +179,60 @@ def test_a_script_with_no_main_guard_reads_its_answer_after_closing(tmp_path):
     )
     done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, f"{500 * 501 // 2}\n", "")
+
+
+@pytest.mark.parametrize("ending", ["SIGTERM", "SIGKILL", "SIGTERM to all"])
+def test_local_workers_and_their_folders_end_with_a_killed_client(tmp_path, ending):
+    script = (
+        "import deductdb, sys\n"
+        "db = deductdb.connect(cluster=1)\n"
+        f"db.execute({SHORT_CHAIN + CLOSURE!r})\n"
+        "print(len(db.query('path(X, Y)')), flush=True)\n"
+        "sys.stdin.read()\n"
+    )
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], env=environment, **pipes) as client:
+        assert client.stdout.readline() == b"3\n"
+        (worker,) = psutil.Process(client.pid).children()
+        assert list(tmp_path.glob("deductdb-cluster-*"))
+        if ending.endswith("all"):
+            worker.terminate()
+        client.send_signal(getattr(signal, ending.split()[0]))
+        client.wait()
+
+    def has_ended():
+        try:
+            return worker.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    eventually(has_ended, 20)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("target", ["1", "address", "Client(address, set_as_default=False)"])
+def test_a_forked_child_has_its_own_connection_and_leaves_its_parents_alone(cluster, target):
+    cluster.resize(1)
+    script = f"""
+import deductdb, os, signal, sys, warnings
+from distributed import Client
+warnings.simplefilter("ignore", DeprecationWarning)
+address = {cluster.address!r}
+with deductdb.connect(cluster={target}) as db:
+    db.execute({STREAMED + CLOSURE!r})
+    earlier = db.query("path(X, Y)")
+    if not os.fork():
+        signal.alarm(40)
+        try:
+            list(earlier)
+        except deductdb.ClusterError as error:
+            print("forked" in str(error))
+        print(len(set(db.query("path(X, Y)"))))
+        sys.exit()
+    print(os.wait()[1], len(set(earlier)))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=60
+    )
+    assert (done.stdout.split(), done.stderr) == (["True", "125250", "0", "125250"], "")

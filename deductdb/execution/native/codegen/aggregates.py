@@ -29,7 +29,11 @@ def count_matches(
     enumerated: Sequence[BoundValue],
     functions: Sequence[AggregateFunction],
 ) -> str:
-    """Goes through all matches, and says how many each pass stands for: a count takes a word."""
+    """Opens the loops that an aggregate needs to see every match.
+
+    Gives code for the number of matches that one iteration stands for. A count needs no loop over
+    the members of the last word, as it can count its bits.
+    """
     counting = [function for function in functions if function.counts_duplicates]
     many = [binding for binding in enumerated if counting and binding.is_many]
     whole = many.pop() if many and all(function.counts for function in counting) else None
@@ -39,5 +43,6 @@ def count_matches(
 
 
 def count_values(scope: KernelScope, value: BoundValue, matches: str) -> str:
+    """Code for what `count` adds: the matches, unless the value is null."""
     known = f"{value.cell}.kind != NULL" if value.cell else f"{scope.id(value)} != 0"
     return f"{matches} * ({known})"

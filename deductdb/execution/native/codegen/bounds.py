@@ -12,23 +12,23 @@ class RangeBound(NamedTuple):
     value: Expression
 
 
-def floor_and_cap(
+def lower_and_upper_bound(
     columns: Collection[str | None], known: Collection[str], later: Iterable[Operator]
 ) -> tuple[RangeBound | None, RangeBound | None]:
-    """What later tests require a column to reach and not to pass, from the known columns.
+    """A lower and an upper bound that later tests put on the columns, in terms of known ones.
 
-    They are of the same column where that can be had.
+    Two bounds of one column are preferred.
     """
-    floors: list[RangeBound] = []
-    caps: list[RangeBound] = []
+    lowers: list[RangeBound] = []
+    uppers: list[RangeBound] = []
     tests = (stage.test for stage in later if isinstance(stage, Select))
     for lesser, greater in _inequalities(tests):
-        for bounds, column, value in (floors, greater, lesser), (caps, lesser, greater):
+        for bounds, column, value in (lowers, greater, lesser), (uppers, lesser, greater):
             is_known = all(name in known for name in variable_names(value))
             if is_known and isinstance(column, Variable) and column.name in columns:
                 bounds.append(RangeBound(column.name, value))
-    pairs = ((floor, cap) for floor in floors for cap in caps if floor.column == cap.column)
-    return next(pairs, (next(iter(floors), None), next(iter(caps), None)))
+    pairs = ((lower, upper) for lower in lowers for upper in uppers if lower.column == upper.column)
+    return next(pairs, (next(iter(lowers), None), next(iter(uppers), None)))
 
 
 def _inequalities(tests: Iterable[Expression]) -> Iterator[tuple[Expression, Expression]]:

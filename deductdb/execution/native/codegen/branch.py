@@ -18,7 +18,7 @@ from deductdb.algebra.plan import (
     Unit,
 )
 from deductdb.execution.native.codegen import aggregates
-from deductdb.execution.native.codegen.bounds import floor_and_cap
+from deductdb.execution.native.codegen.bounds import lower_and_upper_bound
 from deductdb.execution.native.codegen.expressions import ExpressionEmitter
 from deductdb.execution.native.codegen.scans import ScanAccess, ScanEmitter
 from deductdb.execution.native.codegen.scope import BoundValue, KernelScope
@@ -57,7 +57,11 @@ class BranchEmitter:
         """What the kernel's arguments point to."""
 
     def emit(self, counted: bool, prefer_sets: bool) -> list[BoundValue]:
-        """Opens all the loops, and gives the outputs."""
+        """Opens all the loops, and gives the outputs.
+
+        With `counted`, duplicates matter. With `prefer_sets`, the outermost loop reads bitmaps
+        rather than rows where it can, which removes duplicates early.
+        """
         stages = _stages(self.branch.input)
         if stages and self._drive(stages[0], counted, prefer_sets, len(stages) > 1):
             stages = stages[1:]
@@ -67,6 +71,7 @@ class BranchEmitter:
         return [self.expressions.value(output) for output in self.branch.outputs]
 
     def _drive(self, stage: Operator, counted: bool, prefer_sets: bool, more: bool) -> bool:
+        """Makes the first scan the loop that threads share, unless an index lookup is better."""
         if not isinstance(stage, Join):
             return False
         scan, tests = _scan_and_tests(stage.right)
@@ -107,15 +112,17 @@ class BranchEmitter:
         relation, names = access.relation, access.names
         if access.bound or relation.growing or len(relation) < _FEW_ROWS:
             return False
-        floor, cap = floor_and_cap(names, self.scope.bindings, later)
-        columns = [names.index(bound.column) for bound in (floor, cap) if bound]
+        lower, upper = lower_and_upper_bound(names, self.scope.bindings, later)
+        columns = [names.index(bound.column) for bound in (lower, upper) if bound]
         if not columns:
             return False
         if isinstance(relation, PairRelation):
             relation = relation.as_rows(self._store.execution)
         index = BandIndex(relation, columns[0], columns[-1])
         self.kept.append(index)
-        cells = (self.expressions.cell(each.value) if each else "Cell(0)" for each in (floor, cap))
+        cells = (
+            self.expressions.cell(each.value) if each else "Cell(0)" for each in (lower, upper)
+        )
         self.scans.join_band(replace(access, relation=relation), index, *cells)
         return True
 
@@ -165,7 +172,7 @@ class BranchEmitter:
                 return
         self._single_inputs(stage.right)
         found, done = out.let("found", "0"), out.fresh("done")
-        with self.scope.nested(), self.scans.aside():
+        with self.scope.nested(), self.scans.nested():
             self._emit_stages(stages, counted=False)
             out.line(f"{found} = 1; goto({done!r})")
         out.line(f"label({done!r})")
@@ -180,7 +187,7 @@ class BranchEmitter:
         seen = aggregates.new_seen_values() if function.distinct else None
         # Any number that no earlier row has left values under will do as the group.
         group = out.let("group", f"{out.argument(seen.native)}.count") if seen is not None else ""
-        with scope.nested(), self.scans.aside():
+        with scope.nested(), self.scans.nested():
             self._emit_stages(_stages(stage.right), counted=function.counts_duplicates)
             value = scope.bindings[stage.argument]
             scope.single(value)
@@ -209,7 +216,7 @@ class BranchEmitter:
         out.line(f"finish_total(worker, {total}, {method}, {aggregate}, {result.cell})")
 
     def _single_inputs(self, plan: Operator, *also: str) -> None:
-        """A nested plan decides about one row, so what it reads must be single values."""
+        """A subquery runs for one row, so loop over the members of any set that it reads."""
         names = list(also)
         for operator in walk.operators(plan):
             names += variable_names(*walk.expressions(operator))
@@ -223,7 +230,7 @@ class BranchEmitter:
 
 
 def _stages(operator: Operator) -> Sequence[Operator]:
-    """The operators in order, a first scan and its selections standing as a join to nothing."""
+    """The operators in order. A first scan and its selections become a join without keys."""
     stages = walk.pipeline(operator)
     if isinstance(stages[0], Unit):
         return stages[1:]
@@ -236,7 +243,7 @@ def _stages(operator: Operator) -> Sequence[Operator]:
 
 
 def _probes_first(stages: Sequence[Operator]) -> Sequence[Operator]:
-    """A test takes a set's members one by one, so a join that only filters them goes before it."""
+    """Moves membership tests before comparisons, which take a set's members one by one."""
     ordered: list[Operator] = []
     tests: list[Operator] = []
     for stage in stages:

@@ -26,7 +26,7 @@ class CompiledBranch:
     branch: Project
     work: TaskSpec
     kept: object
-    """What the work points to."""
+    """The objects whose memory the task points to."""
 
 
 def compile_branches(

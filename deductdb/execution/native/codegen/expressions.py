@@ -64,7 +64,7 @@ class ExpressionEmitter:
         return BoundValue(may_hold_floats, id=self._out.declare("id", known))
 
     def cell(self, expression: Expression) -> str:
-        """Its kind is FAILED where the expression fails."""
+        """The name of a cell with the value. Its kind is FAILED where the expression fails."""
         binding = self._evaluate(expression)
         if isinstance(expression, Constant | Parameter):
             binding.cell = self._scope.new_cell()

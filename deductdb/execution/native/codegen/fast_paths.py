@@ -37,7 +37,7 @@ NUMERIC: Mapping[str, Kernel[..., Any]] = {
     "shift_right": wrapping.shift_right,
     "shift_right_unsigned": wrapping.shift_right_unsigned,
 }
-"""Unless they meet a decimal, these add nothing to the dictionary, even where Python steps in."""
+"""Except on decimals, these add nothing to the dictionary, so several threads may run them."""
 
 FAST_PATHS: Mapping[str, Kernel[..., Any]] = {
     **NUMERIC,

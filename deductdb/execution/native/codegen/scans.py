@@ -18,7 +18,7 @@ from deductdb.execution.native.runtime.buffers import Extent
 from deductdb.execution.native.tasks import PAGE_GRAIN, ROW_GRAIN
 
 _SLICES = Extent.new()
-"""A single set is shared out in equal parts, whatever its size."""
+"""The extent of a scan of one bitmap, which is split into 64 equal parts whatever its size."""
 _SLICES.stop = 64
 
 
@@ -30,7 +30,8 @@ class ScanAccess:
     names: Sequence[str | None]
     bound: Mapping[int, BoundValue]
     counted: bool
-    """Each matching row matters, not only each combination of the named columns."""
+    """Duplicates matter: each matching row counts, not only each distinct value of the named
+    columns."""
 
     @property
     def used(self) -> list[int]:
@@ -51,6 +52,7 @@ class ScanAccess:
 
     @property
     def is_probe(self) -> bool:
+        """Whether the scan is only a membership test in a bitmap."""
         return self.fits_sets and len(self.bound) == len(self.used)
 
 
@@ -65,15 +67,15 @@ class ScanEmitter:
         """Those loops may give one combination of values more than once."""
 
     @contextmanager
-    def aside(self) -> Iterator[None]:
-        """For the loops of a nested plan, which multiply no rows outside it."""
+    def nested(self) -> Iterator[None]:
+        """For the loops of a subquery, which do not multiply the rows outside it."""
         outer = self.enumerated, self.repeats
         self.enumerated = []
         yield
         self.enumerated, self.repeats = outer
 
     def drive(self, access: ScanAccess, delta: bool, prefer_sets: bool) -> tuple[Extent, int]:
-        """The outermost loop, over a part of the extent that it gives, with the grain for that."""
+        """Opens the outermost loop. Gives the extent that threads share, and its grain."""
         relation, used = access.relation, access.used
         if isinstance(relation, PairRelation) and delta:
             self._changes(access, relation.arrangement)
@@ -101,11 +103,11 @@ class ScanEmitter:
         else:
             self._set(access)
 
-    def join_band(self, access: ScanAccess, index: BandIndex, floor: str, cap: str) -> None:
-        """Goes through at least the rows that lie within the bounds, which are cells or null."""
+    def join_band(self, access: ScanAccess, index: BandIndex, lower: str, upper: str) -> None:
+        """Loops over a superset of the rows within two bounds, each a cell or a null pointer."""
         out = self._out
         band = out.declare("band", "on_stack(Extent, 1)")
-        out.line(f"find_band(worker, {out.argument(index.native)}, {floor}, {cap}, {band})")
+        out.line(f"find_band(worker, {out.argument(index.native)}, {lower}, {upper}, {band})")
         place = out.count(f"{band}.start", f"{band}.stop")
         number = f"Ids({band}.data)[{place}] if {band}.data else {place}"
         out.spend()
@@ -114,7 +116,7 @@ class ScanEmitter:
         )
 
     def exclude(self, access: ScanAccess) -> None:
-        """Drops what a probe would keep."""
+        """An anti-join by a membership test."""
         member, members = self._probed_set(access)
         word = self._scope.word(member)
         self._scope.narrow(member, f"{word} & LOW_HALF & ~joining_bits({members}, {word})")
@@ -125,7 +127,7 @@ class ScanEmitter:
             self.enumerated.append(binding)
 
     def _bind_keys(self, access: ScanAccess) -> None:
-        """A bitmap map holds only canonical ids, which a loose value need not be."""
+        """Binds the key columns to canonical ids, which are all that a bitmap map holds."""
         for column, value in access.bound.items():
             self._bind(
                 access,
@@ -182,7 +184,7 @@ class ScanEmitter:
         self._bind(access, member, BoundValue(members=members))
 
     def _set(self, access: ScanAccess) -> None:
-        """Binds a column to a whole set: that of a key, or the only one, or each in turn."""
+        """Binds a column to a whole bitmap: that of the bound key, or else of each key."""
         out = self._out
         *others, member = (column for column in access.used if column not in access.bound)
         if others:
@@ -207,12 +209,15 @@ class ScanEmitter:
         if len(access.used) == 2:
             first, second = access.used
             arrangement = max(
-                [(first, second), (second, first)], key=lambda each: self._merit(access, each)
+                [(first, second), (second, first)], key=lambda each: self._preference(access, each)
             )
         return access.bound[arrangement[1]], self._set_at(access, arrangement)
 
-    def _merit(self, access: ScanAccess, arrangement: Arrangement) -> tuple[bool, ...]:
-        """Testing many values at once is worth an arrangement, unless one is had for nothing."""
+    def _preference(self, access: ScanAccess, arrangement: Arrangement) -> tuple[bool, ...]:
+        """Ranks the arrangements that a membership test could use.
+
+        One that tests 32 values at once is worth building, unless the relation is already bitmaps.
+        """
         at_hand = access.relation.has_sets(arrangement)
         is_many = access.bound[arrangement[1]].is_many
         return (

@@ -1,4 +1,4 @@
-"""Where each column's value is, at a point in a kernel."""
+"""The generated variables that hold each column's value, at a point in a kernel."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,11 +9,12 @@ from deductdb.execution.native.codegen.writer import KernelWriter
 
 @dataclass(eq=False, slots=True)
 class BoundValue:
-    """The names of the forms in which a value is at hand.
+    """The variables that hold a column's value, in each form that has been computed so far.
 
-    A column that comes from a set stands for the whole set, then for one word of it, until
-    something needs its members one by one. So where a column is only carried, or tested against
-    other sets, each step deals with up to 32 values.
+    A column that is read from a bitmap first stands for the whole bitmap (`members`), then for one
+    word of it (`word`), and becomes a single value (`id`, or decoded as `cell`) only when something
+    needs that. So a column that is only copied, or tested against other bitmaps, moves 32 values at
+    a time.
     """
 
     may_hold_floats: bool = False
@@ -34,7 +35,7 @@ class KernelScope:
 
     @contextmanager
     def nested(self) -> Iterator[None]:
-        """For a nested plan. What is bound or loaded inside it is not there afterwards."""
+        """For a subquery. What is bound or loaded inside it is forgotten afterwards."""
         outer = self.bindings
         copies = {binding: replace(binding) for binding in outer.values()}
         self.bindings = {name: copies[binding] for name, binding in outer.items()}
@@ -63,7 +64,7 @@ class KernelScope:
             binding.word = self._out.let("word", f"{binding.word} & ~LOW_HALF | {kept}")
 
     def single(self, binding: BoundValue) -> None:
-        """Goes through the values one by one from here on."""
+        """Opens a loop over the values, if the binding still stands for several."""
         if binding.is_many:
             out = self._out
             word = self.word(binding)
@@ -80,7 +81,7 @@ class KernelScope:
         return binding.id
 
     def key(self, binding: BoundValue) -> str:
-        """The id that all equal values share."""
+        """The canonical id, which all equal values share."""
         value = self.id(binding)
         return (
             self._out.let("id", f"canonical_id(worker, {value})")

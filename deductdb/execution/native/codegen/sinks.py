@@ -1,4 +1,4 @@
-"""Code for where the rows of a branch end up."""
+"""Code that adds the rows of a branch to its relation: as bitmaps, as rows, or to groups."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -107,7 +107,8 @@ class RowSink:
 
 
 class GroupSink:
-    """Keeps a minimum or maximum in its row, and a total in the row's notes until `finish`."""
+    """Hash aggregation. A minimum or maximum is kept in its row; a sum or count is kept in the
+    row's aggregate state, until `finish` writes it to the row."""
 
     targets: Sequence[BitmapMap] = ()
 

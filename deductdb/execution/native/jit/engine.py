@@ -10,6 +10,7 @@ from deductdb.execution.native.jit.function import SYMBOL_PREFIX
 from deductdb.forking import hold_during_fork
 
 Effort = Literal["least", "loops", "most"]
+"""How much to optimise: rules on small inputs, rules on large ones, and the runtime."""
 _CODE_GENERATION_LEVEL = {"least": 0, "loops": 1, "most": 2}
 
 COMPILING = threading.RLock()

@@ -111,11 +111,15 @@ class Bytes(ScalarArray):
 
 
 class Ids(ScalarArray):
+    """An array of unsigned 32-bit integers."""
+
     __slots__ = ()
     item = U32
 
 
 class Words(ScalarArray):
+    """An array of 64-bit integers."""
+
     __slots__ = ()
     item = I64
 

@@ -42,7 +42,8 @@ class FunctionTranslator(ExpressionTranslator):
         self._body = body
         self._loops: list[tuple[str, str]] = []
         """For each open loop, where `continue` and `break` go."""
-        self._labels: set[str] = set()
+        self._labels: dict[str, int] = {}
+        """The labels so far, with the variables that are assigned at each."""
         self._pending_gotos: dict[str, ast.stmt] = {}
 
     def translate(self, name: str, inlined: bool = False) -> str:
@@ -123,13 +124,15 @@ class FunctionTranslator(ExpressionTranslator):
                 if callee is intrinsics.goto:
                     if name not in self._labels:
                         self._pending_gotos[name] = node
+                    elif self._labels[name] & ~self.assigned:
+                        raise rejection(node, "a variable may have no value yet at that label")
                     self.jump(block)
                 elif name in self._labels:
                     raise rejection(node, "that label has been used")
                 else:
-                    self._labels.add(name)
                     self._pending_gotos.pop(name, None)
                     self.jump(block, block)
+                    self._labels[name] = self.assigned
             case _:
                 self.call(call)
 

@@ -41,7 +41,11 @@ class Extent(Struct):
 
 
 class HashTable(Struct):
-    """Open addressing. A slot is 0, or the upper half of a hash over a number that is not 0."""
+    """A hash table with linear probing, whose keys are kept elsewhere.
+
+    A slot is 0 if empty. Otherwise its upper 32 bits are those of the key's hash (its *digest*),
+    and its lower 32 bits are a nonzero number by which the owner finds the key.
+    """
 
     slots: Words
     mask: int
@@ -51,7 +55,7 @@ class HashTable(Struct):
 
 @inlined
 def has_memory_for(worker: Worker, size: int) -> bool:
-    """The system promises memory that it does not have, and a large block is filled at once."""
+    """Large blocks are checked with Python, since the system grants memory that it lacks."""
     return size < LARGE_BLOCK or call_python(worker, CHECK_MEMORY, size, 0, 0) != 0
 
 

@@ -1,4 +1,9 @@
-"""The state of a run and of each of its threads: stopping, counting work, asking Python."""
+"""The state of a run and of each of its threads: stopping, counting work, calling Python.
+
+Work is counted in *steps*, each about one iteration of an inner loop. A worker holds *fuel* for
+some thousands of steps, and every loop calls `spend`. Only when the fuel runs out does it touch
+shared state: it checks the limit on work and the stop flag, and the first worker lets Python poll.
+"""
 
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import (
@@ -17,7 +22,9 @@ RAISED, OUT_OF_MEMORY, OVER_WORK_LIMIT = 1, 2, 3
 """Why a run stopped. With RAISED, Python holds the exception."""
 
 POLL, START_HELPERS, CHECK_MEMORY, APPLY, ORDER, SPILL, TOTAL = range(7)
-"""What a worker can ask of Python."""
+"""The requests of `call_python`: handle signals and report progress; start the helper threads; say
+whether an allocation fits; apply a function; compare decimals; keep a part of a sum; finish a sum.
+"""
 
 FUEL = 4096
 STEPS_BETWEEN_POLLS = 1 << 17
@@ -29,6 +36,8 @@ LOCKS = 64
 
 
 class RunState(Struct):
+    """What the workers of a run share."""
+
     stop: int
     dictionary: int
     threads: int
@@ -37,17 +46,21 @@ class RunState(Struct):
     locks: int
     """LOCKS cache lines, for as many ranges of keys in any bitmap map."""
     serial_steps: int
-    """The work after which a job is worth sharing."""
+    """The steps after which a job is worth sharing with the helper threads."""
     work_limit: int
     steps_per_group: int
     """What each new group of a min or max adds to the limit."""
     helpers_running: int
     work: int
     job: int
+    """The address of the job that is open to helpers, or 0."""
     helping: int
+    """How many helpers are working on it."""
 
 
 class Worker(Struct):
+    """The state of one thread. Number 0 is the thread that called from Python."""
+
     padding = 128
 
     run: RunState
@@ -58,15 +71,18 @@ class Worker(Struct):
     derived: int
     failed: int
     target: int
+    """The address of the bitmap map that its insertion queue is for."""
     queue: int
     queued: int
     hints: Ids
     callback: int
     first: int
+    """With `second` and `third`, the arguments of a request to Python."""
     second: int
     third: int
     share: int
-    """The slices of a job that are left to it: their end in the upper half, over their start."""
+    """Its remaining slices of the open job: the end in the upper 32 bits, the start in the lower.
+    """
 
 
 @inlined
@@ -108,7 +124,7 @@ def spend(worker: Worker, steps: int) -> bool:
 
 @inlined
 def back_off(attempts: int) -> None:
-    """The thread that is waited for may have lost its core."""
+    """Yields the core after many spins, as the thread that is waited for may need it."""
     if POSIX:  # noqa: SIM102
         if attempts > SPINS_BEFORE_YIELDING:
             c_sched_yield()

@@ -1,4 +1,8 @@
-"""What one thread holds of a bitmap map: its memory, and its log of what it added."""
+"""Each thread's allocator for one bitmap map, and its log of what it has added.
+
+Blocks are a power of two of cache lines, cut from large chunks that are freed only with the map. A
+freed block is merged with free neighbours by boundary tags, and kept in a list by size.
+"""
 
 from typing import Annotated
 
@@ -28,20 +32,24 @@ class Arena(Struct):
     padding = 128
 
     added: int
-    fresh: Annotated[Buffer, EMBEDDED]
-    recent: Annotated[Buffer, EMBEDDED]
+    """How many pairs this thread has added."""
+    log: Annotated[Buffer, EMBEDDED]
+    """The changes that it has made in this round."""
+    previous_log: Annotated[Buffer, EMBEDDED]
+    """Those of the round before, which are being read as the delta."""
     next: int
     end: int
     chunk: Words
     """The latest chunk, whose first word points to the one before."""
     chunk_size: int
     gaps: Words
-    """For each size class, a list of the gaps that are large enough for it and for no greater."""
+    """For each size class, the list of free blocks that are large enough for it but not the next.
+    """
     has_gaps: int
 
 
 class FreeBlock(Struct):
-    """Memory that was given back."""
+    """The header of a freed block, which also ends with its `mark`."""
 
     mark: int
     next: int
@@ -72,13 +80,13 @@ def add_chunk(worker: Worker, arena: Arena, size: int) -> bool:
 
 @inlined
 def mark_of(worker: Worker, size: int) -> int:
-    """What a gap begins and ends with. Nothing else in an arena's memory is negative."""
+    """The boundary tag of a free block. Nothing else in an arena's memory is negative."""
     return ~(size * MAX_THREADS + worker.number)
 
 
 @inlined
 def gap_size(worker: Worker, mark: int) -> int:
-    """0 unless this is the mark of one of the worker's own gaps."""
+    """The size of the free block with this tag, or 0 if it is not one of this worker's."""
     return ~mark // MAX_THREADS if mark < 0 and ~mark % MAX_THREADS == worker.number else 0
 
 
@@ -122,7 +130,7 @@ def take_block(worker: Worker, arena: Arena, size_class: int) -> Words:
 
 @inlined
 def return_block(worker: Worker, arena: Arena, block: Words, size_class: int) -> None:
-    """Joins it to its free neighbours: sets tend to grow together, and leave a size for good."""
+    """Frees a block. Bitmaps outgrow a size together, so it is merged with free neighbours."""
     size = CACHE_LINE << size_class
     before = gap_size(worker, block[-1])
     after = gap_size(worker, FreeBlock(block.address + size).mark)
@@ -136,8 +144,8 @@ def return_block(worker: Worker, arena: Arena, block: Words, size_class: int) ->
 
 @inlined
 def free_arena(arena: Arena) -> None:
-    free_buffer(arena.fresh)
-    free_buffer(arena.recent)
+    free_buffer(arena.log)
+    free_buffer(arena.previous_log)
     while arena.chunk:
         earlier = arena.chunk[0]
         c_free(arena.chunk.address)

@@ -1,4 +1,4 @@
-"""Arrays of changes, each a word for the set of a key, and how they are merged and sorted."""
+"""Arrays of changes to a bitmap map, and how they are merged and sorted."""
 
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import unsigned_shift
@@ -10,13 +10,18 @@ HINT_BITS = 12
 
 
 class Change(Struct):
+    """A word of members to add to the bitmap of a key: up to 32 pairs."""
+
     key: int
     word: int
 
 
 @inlined
 def hint_for(worker: Worker, key: int, word: int) -> Ids:
-    """Where a change to this word was last put. Hints are never cleared, so each is checked."""
+    """The entry of a direct-mapped cache that says where a change to this key and block last went.
+
+    Entries are never cleared, so the caller checks what it finds there.
+    """
     spread = unsigned_shift(key * GOLDEN, 64 - HINT_BITS)
     return worker.hints + (spread + (word >> 32) & (1 << HINT_BITS) - 1)
 
@@ -52,7 +57,7 @@ def count_into_bins(bins: Words, bin_count: int, shift: int, changes: Change, co
 def copy_into_bins(
     bins: Words, bin_count: int, shift: int, changes: Change, count: int, out: Change
 ) -> None:
-    """`bins` says where each begins."""
+    """The second half of the counting sort. `bins` holds the start of each bin."""
     for number in range(count):
         key = (changes + number).key
         word = (changes + number).word

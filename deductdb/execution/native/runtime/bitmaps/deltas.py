@@ -1,6 +1,6 @@
-"""Between rounds, the arenas' logs become the delta.
+"""Between rounds of semi-naive evaluation, turns the threads' logs into the next delta.
 
-It is sorted roughly by key, so that a round goes through the sets of one neighbourhood at a time.
+A parallel counting sort orders it by the high bits of the key, for locality in the next round.
 """
 
 from deductdb.execution.native.jit.function import inlined, kernel
@@ -25,13 +25,13 @@ def begin_delta(worker: Worker, sets: BitmapMap) -> int:
     """Gives the number of changes that wait for `count_logs`, `lay_out_delta` and `sort_logs`."""
     size = 0
     for number in range(sets.arena_count):
-        size += (sets.arenas + number).fresh.size
+        size += (sets.arenas + number).log.size
     count = size // size_of(Change)
-    recent = sets.arenas.recent
+    recent = sets.arenas.previous_log
     recent.size = 0
     sets.unsorted.stop = 0
-    if size == sets.arenas.fresh.size and count <= CHANGES_PER_BIN:
-        swap_buffers(recent, sets.arenas.fresh)
+    if size == sets.arenas.log.size and count <= CHANGES_PER_BIN:
+        swap_buffers(recent, sets.arenas.log)
     elif extend(worker, recent, size) and choose_bins(worker, sets, count):
         sets.unsorted.stop = sets.arena_count
     sets.delta.data = recent.data
@@ -56,7 +56,7 @@ def bins_of(sets: BitmapMap, arena: int) -> Words:
 @kernel
 def count_logs(worker: Worker, sets: BitmapMap, unused: int, start: int, stop: int) -> None:
     for arena in range(start, stop):
-        log = (sets.arenas + arena).fresh
+        log = (sets.arenas + arena).log
         count = log.size // size_of(Change)
         bins = bins_of(sets, arena)
         count_into_bins(bins, sets.bin_count, sets.bin_shift, Change(log.data), count)
@@ -75,7 +75,7 @@ def lay_out_delta(sets: BitmapMap) -> None:
 @kernel
 def sort_logs(worker: Worker, sets: BitmapMap, unused: int, start: int, stop: int) -> None:
     for arena in range(start, stop):
-        log = (sets.arenas + arena).fresh
+        log = (sets.arenas + arena).log
         count = log.size // size_of(Change)
         bins = bins_of(sets, arena)
         out = Change(sets.delta.data)

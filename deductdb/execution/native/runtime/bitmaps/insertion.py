@@ -1,4 +1,10 @@
-"""Adding to bitmap maps, from any number of threads."""
+"""Inserting into bitmap maps, from any number of threads.
+
+Rules call the `add_` kernels at the end of this file, which put words in the worker's queue. Most
+of what a recursive rule derives repeats what it has just derived, and is merged there, in the
+fastest cache. A full queue goes to `add_changes`, which inserts it under locks striped by key, and
+logs the bits that were new.
+"""
 
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import (
@@ -78,7 +84,7 @@ def cover_keys(worker: Worker, sets: BitmapMap, key_count: int) -> bool:
 
 @inlined
 def shift_for(sets: BitmapMap, ranges: int) -> int:
-    """What to shift keys by, so that they fall into so many ranges."""
+    """How far to shift keys right, so that they fall into at most `ranges` ranges."""
     shift = 0
     while sets.key_end > ranges << shift:
         shift += 1
@@ -106,7 +112,7 @@ def add_page(worker: Worker, sets: BitmapMap, key: int) -> Bitmap:
 
 @inlined
 def set_for(worker: Worker, sets: BitmapMap, key: int) -> Bitmap:
-    """Null only when out of memory."""
+    """The bitmap of a key, whose page is made if need be. Null only when out of memory."""
     if key >> PAGE_BITS < sets.pages.stop:
         page = Bitmap(atomic_read(sets.pages.data + (key >> PAGE_BITS) * 8))
         if page:
@@ -190,7 +196,7 @@ def sort_by_lock(changes: Change, count: int, shift: int, out: Change) -> None:
 
 @kernel
 def add_changes(worker: Worker, sets: BitmapMap, changes: Change, count: int) -> None:
-    """Takes up to QUEUE_SIZE, so that their cache misses overlap and they share their locks."""
+    """Inserts up to QUEUE_SIZE changes together, to overlap cache misses and share locks."""
     shared = worker.run.shared
     shift = sets.lock_shift
     if shared and is_scattered(changes, count, shift):
@@ -230,8 +236,8 @@ def add_changes(worker: Worker, sets: BitmapMap, changes: Change, count: int) ->
     arena.added += added
     worker.fuel -= kept * NEW_ROW_STEPS
     size = kept * size_of(Change)
-    if sets.logged and extend(worker, arena.fresh, size):
-        copy_bytes(arena.fresh.data + arena.fresh.size - size, changes.address, size)
+    if sets.logged and extend(worker, arena.log, size):
+        copy_bytes(arena.log.data + arena.log.size - size, changes.address, size)
 
 
 @kernel
@@ -276,7 +282,7 @@ def queue_word(worker: Worker, key: int, word: int) -> None:
 
 @inlined
 def queue_for_each(worker: Worker, keys: int, word: int) -> None:
-    """`keys` is a word too."""
+    """Queues `word` for each member of the word `keys`."""
     bits = keys & LOW_HALF
     worker.fuel -= count_bits(bits)
     while bits:
@@ -292,7 +298,7 @@ def add_word(worker: Worker, key: int, word: int) -> None:
 
 @kernel
 def add_set(worker: Worker, key: int, members: Bitmap) -> bool:
-    """Says whether to go on."""
+    """Adds a whole bitmap to that of a key. Returns False if the run is stopping."""
     words = words_of(members)
     span = span_of(members)
     derived = 0
@@ -312,7 +318,7 @@ def add_for_word(worker: Worker, keys: int, word: int) -> None:
 
 @kernel
 def add_for_set(worker: Worker, keys: Bitmap, word: int) -> bool:
-    """Says whether to go on."""
+    """Adds a word to the bitmap of each member of `keys`. Returns False if the run is stopping."""
     words = words_of(keys)
     count = 0
     for at in range(span_of(keys)):

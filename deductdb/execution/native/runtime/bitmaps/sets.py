@@ -1,7 +1,13 @@
-"""Sets of ids as sparse bitmaps, and maps from an id to a set: how to read them.
+"""Sparse bitmaps of ids, and maps from an id to a bitmap: their layout, and how to read them.
 
-A *word* holds up to 32 members: the upper half is `id >> 5`, its *block*, and the lower half has
-a bit for each. A set is one word, or a hash table of words whose buckets are cache lines.
+Ids fall into *blocks* of 32. A *word* is 64 bits: the number of a block (`id >> 5`) in the upper
+half, and a bit for each of its ids in the lower. A `Bitmap` is a set of words, one for each block
+that has members. A single word is stored inline; more go in a hash table by block, which has 2 **
+*size class* buckets of eight words, each a cache line.
+
+A `BitmapMap` holds a binary relation: for each value of the *key* column, the bitmap of the values
+of the *member* column. It is an array by key, allocated in *pages* of 64 bitmaps. A unary relation
+is one bitmap at key 0.
 """
 
 from typing import Annotated
@@ -85,7 +91,7 @@ def words_of(members: Bitmap) -> Words:
 
 @inlined
 def span_of(members: Bitmap) -> int:
-    """How many of `words_of` to look at. Some may be 0."""
+    """The length of the array `words_of(members)`, in which empty slots are 0."""
     if size_class_of(members.head):
         return BUCKET << size_class_of(members.head)
     return members.body if members.head else members.body != 0
@@ -100,7 +106,7 @@ def home_of(block: int, size_class: int) -> int:
 
 @inlined
 def place_of(table: Words, size_class: int, block: int) -> Words:
-    """Where a block's word is, or would go. Null where the only bucket is full."""
+    """The slot where a block's word is, or would go. Null if the only bucket is full."""
     bucket = home_of(block, size_class)
     while True:
         words = table + bucket * BUCKET
@@ -137,7 +143,7 @@ def bits_in(members: Bitmap, block: int) -> int:
 
 @kernel
 def joining_bits(members: Bitmap, word: int) -> int:
-    """Those of a word that a set, which may be null, holds. The null value joins nothing."""
+    """The bits of a word that are also in a bitmap, if there is one. Null never joins."""
     if not members:
         return 0
     return bits_in(members, word >> 32) & word & ~(word >> 32 == 0)

@@ -1,7 +1,8 @@
-"""Transitive closure by strongly connected components.
+"""Transitive closure by condensing strongly connected components.
 
-Tarjan's search finishes a component after all that it reaches, so the component's set is the union
-of sets that are already complete. Its nodes share that one set.
+Tarjan's algorithm finishes a component after all those that it reaches, so the component's bitmap
+of reachable nodes is a union of bitmaps that are already complete. All its nodes share that one
+bitmap.
 """
 
 from deductdb.execution.native.jit.function import inlined, kernel
@@ -35,6 +36,8 @@ FINISHED = LOW_HALF
 
 
 class Visit(Struct):
+    """A frame of the depth-first search's explicit stack."""
+
     node: int
     number: int
     at: int
@@ -47,12 +50,13 @@ class ComponentSearch(Struct):
     edges: BitmapMap
     closure: BitmapMap
     lowest: Ids
-    """For each node, 0 before its visit, then the least number that it reaches, then FINISHED."""
+    """For each node, 0 before its visit, then its low-link, then FINISHED."""
     open: Ids
-    """The nodes of unfinished components, each at its number."""
+    """Tarjan's stack: the nodes of unfinished components, each at its visit number."""
     open_count: int
     visits: Visit
     bitmap: Ids
+    """A dense bitmap, in which the union for one component is gathered."""
     blocks: Ids
     """The blocks of `bitmap` that are not empty."""
     block_count: int
@@ -144,7 +148,7 @@ def begin_visit(search: ComponentSearch, visit: Visit, node: int) -> None:
 
 @inlined
 def next_successor(search: ComponentSearch, visit: Visit) -> int:
-    """The next one that has successors itself, or 0. No path leads on from null."""
+    """The next successor that has successors itself, or 0. Null never joins, so it has none."""
     successors = set_at(search.edges, visit.node)
     while visit.word & LOW_HALF or visit.at < span_of(successors):
         if not visit.word & LOW_HALF:

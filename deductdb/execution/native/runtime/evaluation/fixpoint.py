@@ -1,4 +1,4 @@
-"""The fixpoint loop."""
+"""The semi-naive fixpoint loop."""
 
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import size_of
@@ -24,13 +24,16 @@ ROUND_STEPS = 12
 
 
 class FixpointState(Struct):
+    """The relations of a fixpoint, and the jobs of each round in order: two that sort the logs into
+    deltas, one that updates the arrangements, and one that runs the rules."""
+
     sets: Words
     sets_count: int
     rows: Words
     rows_count: int
     counting: Job
     sorting: Job
-    viewing: Job
+    arranging: Job
     deriving: Job
     round_sizes: Buffer
     """For each worker, the new rows of each round. Null where they are not wanted."""
@@ -79,7 +82,7 @@ def run_rounds(worker: Worker, rounds: FixpointState) -> None:
         if not new:
             return
         number += 1
-        run_job(worker, rounds.viewing, worker.run.serial_steps)
+        run_job(worker, rounds.arranging, worker.run.serial_steps)
         run_job(worker, rounds.deriving, worker.run.serial_steps)
 
 
@@ -96,24 +99,24 @@ def log_page(worker: Worker, log: Buffer, page: int, first: Bitmap) -> None:
 
 @kernel
 def close_pages(worker: Worker, rounds: FixpointState, pages: Words, start: int, stop: int) -> None:
-    """A task for linear rules that carry the key unchanged: each page has a fixpoint of its own.
+    """A task for linear rules that copy the key unchanged: each page of keys has its own fixpoint.
 
-    Its few sets stay in the cache throughout, and no other thread touches them.
+    Its few bitmaps stay in the cache throughout, and no other thread touches them.
     """
     arena = BitmapMap(rounds.sets[0]).arenas + worker.number
     job = rounds.deriving
     for page in range(start, stop):
         if not pages[page]:
             continue
-        log_page(worker, arena.fresh, page, Bitmap(pages[page]))
+        log_page(worker, arena.log, page, Bitmap(pages[page]))
         number = 0
-        while arena.fresh.size and spend(worker, ROUND_STEPS) and not worker.run.stop:
-            arena.recent.size = 0
-            swap_buffers(arena.recent, arena.fresh)
+        while arena.log.size and spend(worker, ROUND_STEPS) and not worker.run.stop:
+            arena.previous_log.size = 0
+            swap_buffers(arena.previous_log, arena.log)
             before = arena.added
-            count = arena.recent.size // size_of(Change)
+            count = arena.previous_log.size // size_of(Change)
             for at in range(job.task_count):
-                run_task(worker, job.tasks + at, arena.recent.data, 0, count)
+                run_task(worker, job.tasks + at, arena.previous_log.data, 0, count)
             count_new_rows(worker, rounds, number, arena.added - before)
             number += 1
 
@@ -124,5 +127,5 @@ def seal_sets(sets: BitmapMap) -> None:
     sets.logged = 0
     sets.delta.stop = 0
     for number in range(sets.arena_count):
-        free_buffer((sets.arenas + number).fresh)
-        free_buffer((sets.arenas + number).recent)
+        free_buffer((sets.arenas + number).log)
+        free_buffer((sets.arenas + number).previous_log)

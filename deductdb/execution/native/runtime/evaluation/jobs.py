@@ -1,10 +1,11 @@
-"""Sharing work between threads.
+"""Sharing work between threads, by work stealing.
 
-A slice of a job is the same part of each of its tasks. Deltas are in order of key, so the rules of
-a slice mostly meet the same sets.
+A *task* is a kernel with a range of input, and a *job* is tasks that may run in any order. A
+*slice* of a job is the same fraction of each of its tasks. Deltas are sorted by key, so the rules
+of one slice mostly touch the same bitmaps.
 
-The first worker begins every job alone, and opens it to the helpers only once it has proved long.
-So a round of a few rows costs nothing for the threads that it does not use.
+The first worker begins every job alone, and opens it to the helper threads only once it has proved
+long. So a round of a few rows pays nothing for threads.
 """
 
 import time
@@ -106,7 +107,7 @@ def run_slice(worker: Worker, job: Job, number: int) -> None:
 
 @kernel
 def take_slices(worker: Worker, job: Job) -> None:
-    """The worker's own share first, which is likely to be in its cache, then the others'."""
+    """Runs the worker's own slices, whose data is likely in its cache, and then steals others'."""
     threads = worker.run.threads
     for turn in range(threads):
         owner = worker + ((worker.number + turn) % threads - worker.number)
@@ -188,7 +189,7 @@ def run_job(worker: Worker, job: Job, serial_steps: int) -> None:
 
 @kernel
 def help_with_jobs(worker: Worker) -> None:
-    """What a helper thread runs until it is dismissed."""
+    """The main loop of a helper thread."""
     run = worker.run
     attempts = 0
     while atomic_read(address_of(run.helpers_running)):

@@ -1,4 +1,4 @@
-"""Tasks that copy a relation into a bitmap map, arranged as a join needs it."""
+"""Tasks that build arrangements: they copy one or two columns of a relation into a bitmap map."""
 
 from deductdb.execution.native.jit.function import kernel
 from deductdb.execution.native.jit.intrinsics import count_bits
@@ -28,7 +28,10 @@ NO_KEY = -1
 
 
 class Projection(Struct):
-    """Of a bitmap map, column 0 is the key and column 1 the member."""
+    """The target map, and the source's columns that give its keys and members.
+
+    Where the source is itself a bitmap map, its key is column 0 and its member column 1.
+    """
 
     sets: BitmapMap
     key: int
@@ -36,46 +39,55 @@ class Projection(Struct):
     member: int
     width: int
     next: int
-    """Another view of the same changes, or 0."""
+    """The address of another projection of the same source, or 0."""
 
 
 @kernel
-def view_rows(worker: Worker, view: Projection, ids: Ids, start: int, stop: int) -> None:
-    worker.target = view.sets.address
+def project_rows(worker: Worker, projection: Projection, ids: Ids, start: int, stop: int) -> None:
+    worker.target = projection.sets.address
     for number in range(start, stop):
         if not spend(worker, 1):
             return
-        row = ids + number * view.width
-        key = 0 if view.key == NO_KEY else row[view.key]
-        queue_word(worker, key, word_of(row[view.member]))
+        row = ids + number * projection.width
+        key = 0 if projection.key == NO_KEY else row[projection.key]
+        queue_word(worker, key, word_of(row[projection.member]))
 
 
 @kernel
-def view_word(worker: Worker, view: Projection, key: int, word: int) -> None:
-    if view.member or view.key == NO_KEY:
-        queue_word(worker, 0 if view.key == NO_KEY else key, word if view.member else word_of(key))
+def project_word(worker: Worker, projection: Projection, key: int, word: int) -> None:
+    if projection.member or projection.key == NO_KEY:
+        queue_word(
+            worker,
+            0 if projection.key == NO_KEY else key,
+            word if projection.member else word_of(key),
+        )
     else:
         queue_for_each(worker, word, word_of(key))
 
 
 @kernel
-def view_changes(worker: Worker, view: Projection, changes: Change, start: int, stop: int) -> None:
-    """Brings a list of views up to date, and leaves fewer changes for the rules to go through."""
+def project_changes(
+    worker: Worker, projection: Projection, changes: Change, start: int, stop: int
+) -> None:
+    """Applies a delta to a list of projections. It first merges the delta's changes to one word,
+    which also leaves the rules fewer to read."""
     merge_changes(worker, changes + start, stop - start)
-    while view:
-        worker.target = view.sets.address
+    while projection:
+        worker.target = projection.sets.address
         for number in range(start, stop):
             if not spend(worker, 1):
                 return
             if (changes + number).word & LOW_HALF:
-                view_word(worker, view, (changes + number).key, (changes + number).word)
+                project_word(worker, projection, (changes + number).key, (changes + number).word)
         empty_queue(worker)
-        view = Projection(view.next)
+        projection = Projection(projection.next)
 
 
 @kernel
-def view_pages(worker: Worker, view: Projection, pages: Words, start: int, stop: int) -> None:
-    worker.target = view.sets.address
+def project_pages(
+    worker: Worker, projection: Projection, pages: Words, start: int, stop: int
+) -> None:
+    worker.target = projection.sets.address
     for page in range(start, stop):
         for place in range(PAGE_KEYS if pages[page] else 0):
             members = Bitmap(pages[page]) + place
@@ -83,14 +95,16 @@ def view_pages(worker: Worker, view: Projection, pages: Words, start: int, stop:
                 return
             for at in range(span_of(members)):
                 if words_of(members)[at]:
-                    view_word(worker, view, page << PAGE_BITS | place, words_of(members)[at])
+                    project_word(
+                        worker, projection, page << PAGE_BITS | place, words_of(members)[at]
+                    )
 
 
 @kernel
 def list_pairs(
     worker: Worker, sets: BitmapMap, key: int, rows: RowArray, key_column: int, least: int
 ) -> int:
-    """Appends whole sets from `key` on until there are enough rows, and gives the next key."""
+    """Appends the pairs of whole keys as rows, until there are `least`, and gives the next key."""
     while key >> PAGE_BITS < sets.pages.stop and rows.count < least:
         if not Words(sets.pages.data)[key >> PAGE_BITS]:
             key = (key | PAGE_KEYS - 1) + 1

@@ -1,1 +1,1 @@
-"""x"""
+"""Relations as arrays of rows, with their indexes and hash aggregation."""

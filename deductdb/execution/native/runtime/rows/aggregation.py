@@ -1,4 +1,8 @@
-"""Aggregates. A sum is exact: what does not fit an integer and two floats goes to Python."""
+"""Aggregates, and hash aggregation of batches of rows.
+
+A sum is exact. It is kept as an integer and two floats, and what those cannot hold is *spilled* to
+a list in Python.
+"""
 
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import (
@@ -42,6 +46,8 @@ FAR_FROM_OVERFLOW = 1e280
 
 
 class RunningTotal(Struct):
+    """The state of a count, sum or average."""
+
     count: int
     integers: int
     high: float
@@ -49,7 +55,7 @@ class RunningTotal(Struct):
     """What rounding has left out of `high`."""
     has_floats: int
     spilled: int
-    """Python's number for the rest of this sum, or 0."""
+    """The number of Python's list of further addends, or 0."""
 
 
 @kernel
@@ -108,6 +114,7 @@ def count_if_new(
 
 @kernel
 def improve(worker: Worker, best: Ids, cell: Cell, better: int) -> bool:
+    """Replaces the id at `best` if the cell is better, and says whether it was."""
     if cell.kind == NULL:
         return False
     if best[0]:
@@ -123,7 +130,7 @@ def improve(worker: Worker, best: Ids, cell: Cell, better: int) -> bool:
 def finish_total(
     worker: Worker, total: RunningTotal, method: int, aggregate: int, out: Cell
 ) -> None:
-    """`aggregate` tells Python which aggregate this is."""
+    """Computes the result. Hard cases go to Python, which knows them by `aggregate`."""
     fill(out, NULL, 0)
     whole = to_float(total.integers)
     rest = rounding_error(total.high, whole)
@@ -149,8 +156,9 @@ class AggregateColumn(Struct):
     """For a minimum or a maximum, which is kept in the row: the order that improves it."""
     method: int
     place: int
-    """For the others: which of the totals in the row's notes it is."""
+    """For any other: the index of its `RunningTotal` in the row's aggregate state."""
     seen: RowArray
+    """For a distinct count: the pairs of a group and a value that have been counted."""
 
 
 class Grouping(Struct):
@@ -182,7 +190,11 @@ def add_input(
 
 @kernel
 def add_to_groups(worker: Worker, grouping: Grouping, batch: Ids, cells: Cell, count: int) -> None:
-    """Each row has its key, and a cell for each summary. That of a count says how many to add."""
+    """Adds a batch of inputs to their groups.
+
+    Each has a row of `batch` with its key, and a cell for each aggregate. A count's cell holds the
+    number to add.
+    """
     rows = grouping.rows
     groups = on_stack(Words, BATCH_ROWS)
     if not find_groups(worker, rows, batch, count, groups):

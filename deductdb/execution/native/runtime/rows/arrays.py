@@ -1,4 +1,9 @@
-"""Relations of any width as arrays of rows, with hash tables over them."""
+"""Relations of any width as row-major arrays of ids, with hash indexes over them.
+
+Rows are only appended. Rules read the rows up to the last `publish_rows`, while new ones are added
+behind those. The delta of a round is thus a range of the array, except for a recursive min or max,
+whose rows improve in place: its delta is a copy of the rows that improved.
+"""
 
 from typing import Annotated
 
@@ -43,13 +48,13 @@ CACHED_SLOTS = 1 << 13
 
 
 class KeyTable(Struct):
-    """A hash table from some columns to a row's number plus one."""
+    """A hash table from the values of some columns to a row's number plus one."""
 
     table: Annotated[HashTable, EMBEDDED]
     columns: Words
     column_count: int
     may_hold_floats: int
-    """Equal values may have different ids."""
+    """Equal values may have different ids, so canonical ids are compared."""
 
 
 class RowArray(Struct):
@@ -57,24 +62,28 @@ class RowArray(Struct):
     count: int
     ids: Annotated[Buffer, EMBEDDED]
     unique: Annotated[KeyTable, EMBEDDED]
+    """Finds the row with a key, to remove duplicates or to find a group."""
     lock: int
     visible: Annotated[Extent, EMBEDDED]
     """What rules read. Its data stays in place until the next `publish_rows`."""
     added: Annotated[Extent, EMBEDDED]
+    """The rows that the last `publish_rows` made visible."""
     retired: int
+    """An outgrown array that rules may still be reading, freed by the next `publish_rows`."""
     states: Annotated[Buffer, EMBEDDED]
     """Zeroed bytes for each row, in which aggregates keep their state."""
     state_size: int
     keeps_best: int
+    """The relation is a recursive min or max."""
     improved: Annotated[Buffer, EMBEDDED]
     """The numbers of the rows that are new or better since the last `publish_rows`."""
     best: Annotated[Buffer, EMBEDDED]
     changed: Annotated[Extent, EMBEDDED]
-    """Copies of the rows that had improved by then."""
+    """The delta of such a relation: copies, in `best`, of the rows that had improved."""
 
 
 class HashIndex(Struct):
-    """Finds the last row with a key; `earlier` leads from each row to the one before it."""
+    """Chained: `lookup` finds the last row with a key, and `earlier` the one before each."""
 
     rows: RowArray
     lookup: Annotated[KeyTable, EMBEDDED]
@@ -143,7 +152,7 @@ def reserve_rows(worker: Worker, rows: RowArray, extra: int) -> bool:
 
 @kernel
 def append_blank_rows(worker: Worker, rows: RowArray, count: int) -> Ids:
-    """Rows that the caller fills in, unless the run has stopped."""
+    """Appends rows for the caller to fill in. Null if memory has run out."""
     if not reserve_rows(worker, rows, count):
         return Ids(0)
     rows.count += count
@@ -194,7 +203,7 @@ def digest_rows(
 
 @kernel
 def prefetch_rows(lookup: KeyTable, ids: Ids, width: int, digests: Words, count: int) -> None:
-    """The slots, and then the rows that they seem to lead to, so that the cache misses overlap."""
+    """Prefetches the slots of some keys and then their likely rows, to overlap cache misses."""
     table = lookup.table
     if table.mask < CACHED_SLOTS:
         return
@@ -208,7 +217,7 @@ def prefetch_rows(lookup: KeyTable, ids: Ids, width: int, digests: Words, count:
 
 @kernel
 def add_rows(worker: Worker, rows: RowArray, batch: Ids, count: int) -> None:
-    """Takes up to BATCH_ROWS."""
+    """Adds up to BATCH_ROWS rows, leaving out duplicates."""
     if not count:
         return
     worker.derived += count
@@ -285,7 +294,7 @@ def publish_rows(worker: Worker, rows: RowArray) -> int:
 
 @kernel
 def index_rows(worker: Worker, index: HashIndex, ids: Ids, start: int, stop: int) -> None:
-    """A task for one thread, given the rows in order."""
+    """A task that adds rows to an index. One thread must run it, on the rows in order."""
     width = index.rows.width
     lookup = index.lookup
     if not extend(worker, index.earlier, (stop - start) * 4):

@@ -1,7 +1,8 @@
-"""An index for joins on inequalities: one column at most a value, one at least a value.
+"""An index for band and interval joins, which have only inequalities.
 
-Rows are sorted by the first. Beside each is the greatest value of the second so far, so both ends
-of the band of rows that can match are found by bisection. The two may be the same column.
+One column has an upper bound and one, perhaps the same, a lower bound. Rows are sorted by the
+first, and beside each is the running maximum of the second. Both ends of the *band* of rows that
+can match are then found by binary search.
 """
 
 from deductdb.execution.native.jit.function import inlined, kernel
@@ -30,13 +31,13 @@ from deductdb.execution.native.runtime.values.dictionary import FAILED, Cell, lo
 from deductdb.execution.native.runtime.worker import Worker, spend
 
 SCANS_BEFORE_SORTING = 32
-"""Sorting costs about as much, and a join with a few rows never needs it."""
+"""Sorting costs about as much as so many full scans, so it is put off until then."""
 
 
 class SortedRows(Struct):
     rows: RowArray
-    capped: int
-    floored: int
+    upper_bounded: int
+    lower_bounded: int
     scans: int
     ready: int
     count: int
@@ -47,15 +48,15 @@ class SortedRows(Struct):
 
 @inlined
 def merge_runs(worker: Worker, bands: SortedRows, start: int, middle: int, stop: int) -> None:
-    """`greatest` serves as spare room until the rows are in order."""
+    """One step of a merge sort, which uses `greatest` as its temporary array."""
     order = bands.order
     left = start
     right = middle
     for at in range(start, stop):
         from_left = right == stop
         if left < middle and right < stop:
-            one = row_at(bands.rows, order[left])[bands.capped]
-            other = row_at(bands.rows, order[right])[bands.capped]
+            one = row_at(bands.rows, order[left])[bands.upper_bounded]
+            other = row_at(bands.rows, order[right])[bands.upper_bounded]
             from_left = compare_ids(worker, one, other, LESS | EQUAL) == YES
         bands.greatest[at] = order[left if from_left else right]
         left += from_left
@@ -76,7 +77,7 @@ def sort_bands(worker: Worker, bands: SortedRows) -> None:
     for number in range(rows.count):
         bands.order[count] = number
         row = row_at(rows, number)
-        count += row[bands.capped] != 0 and row[bands.floored] != 0
+        count += row[bands.upper_bounded] != 0 and row[bands.lower_bounded] != 0
     run = 1
     while run < count:
         start = 0
@@ -86,7 +87,7 @@ def sort_bands(worker: Worker, bands: SortedRows) -> None:
         run *= 2
     best = 0
     for at in range(0 if worker.run.stop else count):
-        value = row_at(rows, bands.order[at])[bands.floored]
+        value = row_at(rows, bands.order[at])[bands.lower_bounded]
         if not best or compare_ids(worker, value, best, GREATER) == YES:
             best = value
         bands.greatest[at] = best
@@ -95,18 +96,20 @@ def sort_bands(worker: Worker, bands: SortedRows) -> None:
 
 
 @kernel
-def first_beyond(worker: Worker, bands: SortedRows, bound: Cell, is_floor: bool) -> int:
-    """The first place that is past the cap, or that reaches the floor."""
+def first_beyond(worker: Worker, bands: SortedRows, bound: Cell, is_lower: bool) -> int:
+    """The first position that reaches the lower bound, or that is past the upper one."""
     value = on_stack(Cell, 1)
     start = 0
     stop = bands.count
     while start < stop:
         at = (start + stop) >> 1
         known = (
-            bands.greatest[at] if is_floor else row_at(bands.rows, bands.order[at])[bands.capped]
+            bands.greatest[at]
+            if is_lower
+            else row_at(bands.rows, bands.order[at])[bands.upper_bounded]
         )
         load_cell(worker, value, known)
-        if compare_cells(worker, value, bound, LESS if is_floor else LESS | EQUAL) == YES:
+        if compare_cells(worker, value, bound, LESS if is_lower else LESS | EQUAL) == YES:
             start = at + 1
         else:
             stop = at
@@ -114,8 +117,11 @@ def first_beyond(worker: Worker, bands: SortedRows, bound: Cell, is_floor: bool)
 
 
 @kernel
-def find_band(worker: Worker, bands: SortedRows, floor: Cell, cap: Cell, out: Extent) -> None:
-    """Places in an order of the rows, or with no data, their numbers. A bound may be absent."""
+def find_band(worker: Worker, bands: SortedRows, lower: Cell, upper: Cell, out: Extent) -> None:
+    """Gives the positions in `order` to scan, or before sorting, all row numbers and no data.
+
+    Either bound may be a null pointer.
+    """
     out.data = 0
     out.start = 0
     out.stop = bands.rows.count
@@ -125,10 +131,10 @@ def find_band(worker: Worker, bands: SortedRows, floor: Cell, cap: Cell, out: Ex
         return
     out.data = bands.order.address
     out.stop = bands.count
-    if floor and floor.kind != FAILED:
-        out.start = first_beyond(worker, bands, floor, True)
-    if cap and cap.kind != FAILED:
-        out.stop = first_beyond(worker, bands, cap, False)
+    if lower and lower.kind != FAILED:
+        out.start = first_beyond(worker, bands, lower, True)
+    if upper and upper.kind != FAILED:
+        out.stop = first_beyond(worker, bands, upper, False)
 
 
 @kernel

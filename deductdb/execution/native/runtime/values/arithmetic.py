@@ -1,7 +1,7 @@
-"""The common cases of the numeric functions.
+"""The fast paths of the numeric functions.
 
-Each takes its operands as the addresses of cells, none of them failed. It gives False for a case
-that it leaves to the function's definition in Python, as it does every failure.
+Each takes the addresses of its operands' cells, none of them FAILED, and fills in `out`. It returns
+False to leave the case to the function's definition in Python, as it does for every error.
 """
 
 from deductdb.execution.native.jit.function import inlined, kernel
@@ -63,7 +63,7 @@ def both_are(operands: Words, kind: int) -> bool:
 
 @inlined
 def float_at(operands: Words, at: int) -> float:
-    """NaN for what is neither an integer nor a float, which no result survives."""
+    """The operand as a float. Any other kind gives NaN, which sends the case to Python."""
     cell = Cell(operands[at])
     if cell.kind == INTEGER:
         return to_float(cell.bits)
@@ -71,7 +71,7 @@ def float_at(operands: Words, at: int) -> float:
 
 
 @inlined
-def give_float(out: Cell, operands: Words, number: float) -> bool:
+def store_float(out: Cell, operands: Words, number: float) -> bool:
     if magnitude(number) < INFINITY:
         return fill(out, FLOAT, as_bits(number))
     return (kind_at(operands, 0) == NULL or kind_at(operands, 1) == NULL) and fill(out, NULL, 0)
@@ -80,7 +80,7 @@ def give_float(out: Cell, operands: Words, number: float) -> bool:
 @kernel
 def add_numbers(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
     if not both_are(operands, INTEGER):
-        return give_float(out, operands, float_at(operands, 0) + float_at(operands, 1))
+        return store_float(out, operands, float_at(operands, 0) + float_at(operands, 1))
     left = bits_at(operands, 0)
     right = bits_at(operands, 1)
     return not sum_overflows(left, right) and fill(out, INTEGER, left + right)
@@ -89,7 +89,7 @@ def add_numbers(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
 @kernel
 def subtract_numbers(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
     if not both_are(operands, INTEGER):
-        return give_float(out, operands, float_at(operands, 0) - float_at(operands, 1))
+        return store_float(out, operands, float_at(operands, 0) - float_at(operands, 1))
     left = bits_at(operands, 0)
     right = bits_at(operands, 1)
     return not difference_overflows(left, right) and fill(out, INTEGER, left - right)
@@ -98,7 +98,7 @@ def subtract_numbers(worker: Worker, out: Cell, operands: Words, count: int) -> 
 @kernel
 def multiply_numbers(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
     if not both_are(operands, INTEGER):
-        return give_float(out, operands, float_at(operands, 0) * float_at(operands, 1))
+        return store_float(out, operands, float_at(operands, 0) * float_at(operands, 1))
     left = bits_at(operands, 0)
     right = bits_at(operands, 1)
     return not product_overflows(left, right) and fill(out, INTEGER, left * right)
@@ -114,7 +114,7 @@ def divide_numbers(worker: Worker, out: Cell, operands: Words, count: int) -> bo
     exact = fits_float(bits_at(operands, 0)) and fits_float(bits_at(operands, 1))
     if both_are(operands, INTEGER) and not exact:
         return False
-    return give_float(out, operands, float_at(operands, 0) / float_at(operands, 1))
+    return store_float(out, operands, float_at(operands, 0) / float_at(operands, 1))
 
 
 @inlined

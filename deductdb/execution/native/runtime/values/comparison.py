@@ -29,8 +29,10 @@ from deductdb.execution.native.runtime.values.dictionary import (
 from deductdb.execution.native.runtime.worker import ORDER, Worker, call_python
 
 LESS, EQUAL, GREATER = 1, 2, 4
+"""The results of ordering two values. They are bits, so `<=` accepts LESS | EQUAL."""
 NO, UNKNOWN, YES = 0, 1, 2
-"""A failed test lies between the others, so `and` is the least and `or` the greatest."""
+"""Three-valued logic, in which a test that failed is UNKNOWN. `and` is the minimum, `or` the
+maximum."""
 
 
 @inlined
@@ -45,7 +47,7 @@ def order_floats(left: float, right: float) -> int:
 
 @inlined
 def order_mixed(whole: int, number: float) -> int:
-    """Exact, where making a float of the integer would round it."""
+    """Orders an integer and a float exactly, where converting the integer would round it."""
     if number >= INTEGER_END:
         return LESS
     if whole != to_int(number):

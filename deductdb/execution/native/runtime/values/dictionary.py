@@ -1,8 +1,11 @@
-"""Values as 32-bit ids.
+"""The value dictionary, which encodes every value as a 32-bit id.
 
-Null is 0, the integer n is n + 1 while it is below `Dictionary.small`, and every other value is
-numbered after those as it first appears. Equal numbers of different kinds have different ids, of
-which one is canonical.
+Null is 0. An integer n from 0 to `Dictionary.small` - 1 is n + 1, so typical keys need no lookup
+and stay dense in bitmaps. Every other value gets the next id when it first appears, with an entry
+in `entries`; the bytes of strings are in `strings`, and `table` finds the id of a value.
+
+Equal numbers of different kinds, such as 1 and 1.0, have different ids. One of them is the
+*canonical* id, which joins and sets compare.
 """
 
 from typing import Annotated
@@ -57,7 +60,7 @@ class Dictionary(Struct):
 
 
 class Cell(Struct):
-    """A value being computed with: an integer, the bits of a float, or else an id."""
+    """A decoded value: its kind, and an integer, the bits of a float, or else an id."""
 
     kind: int
     bits: int
@@ -142,6 +145,7 @@ def add_entry(worker: Worker, kind: int, bits: int, detail: int) -> int:
 
 @inlined
 def claim(table: HashTable, at: int, digest: int, number: int) -> int:
+    """Puts a number in an empty slot, unless it is 0, and gives it back."""
     if number:
         table.slots[at] = digest & ~LOW_HALF | number
         table.used += 1

@@ -1,4 +1,4 @@
-"""Columns of values into ids."""
+"""Encodes whole columns of values as ids, and decodes them."""
 
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import copy_bytes, on_stack
@@ -21,7 +21,7 @@ LETTER_B, LETTER_F, LETTER_N, LETTER_R, LETTER_T, LETTER_U = b"bfnrtu"
 
 
 class IdColumn(Struct):
-    """One column of rows that lie one after another."""
+    """One column of a row-major array of ids."""
 
     ids: Ids
     stride: int

@@ -1,4 +1,4 @@
-"""The common cases of the text functions, in the form of `arithmetic`."""
+"""The fast paths of the text functions, called as those of `arithmetic` are."""
 
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import (
@@ -42,7 +42,7 @@ def size_at(worker: Worker, operands: Words, at: int) -> int:
 
 
 @inlined
-def give_text(worker: Worker, out: Cell, text: Bytes, size: int) -> bool:
+def store_text(worker: Worker, out: Cell, text: Bytes, size: int) -> bool:
     value = intern_string(worker, TEXT, text, size)
     return value == 0 or fill(out, TEXT, value)
 
@@ -131,7 +131,7 @@ def text_concat(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
             size += write_integer(result + size, bits_at(operands, at))
         else:
             return False
-    return give_text(worker, out, result, size)
+    return store_text(worker, out, result, size)
 
 
 @kernel
@@ -155,7 +155,7 @@ def text_substr(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
         if place >= first:
             result[size] = text[at]
             size += 1
-    return give_text(worker, out, result, size)
+    return store_text(worker, out, result, size)
 
 
 @kernel
@@ -177,7 +177,7 @@ def byte_substr(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
         return False
     result = on_stack(Bytes, LONGEST_RESULT)
     copy_bytes(result.address, text.address + start, size)
-    return give_text(worker, out, result, size)
+    return store_text(worker, out, result, size)
 
 
 @inlined
@@ -191,7 +191,7 @@ def change_case(worker: Worker, out: Cell, operands: Words, first_letter: int) -
             return False
         changes = text[at] >= first_letter and text[at] < first_letter + 26
         result[at] = text[at] ^ 0x20 if changes else text[at]
-    return give_text(worker, out, result, size_at(worker, operands, 0))
+    return store_text(worker, out, result, size_at(worker, operands, 0))
 
 
 @kernel

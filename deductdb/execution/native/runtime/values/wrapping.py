@@ -1,4 +1,4 @@
-"""The functions that treat an integer as a machine word, in the form of `arithmetic`."""
+"""The fast paths of 64-bit wrapping arithmetic, called as those of `arithmetic` are."""
 
 from deductdb.execution.native.jit.function import kernel
 from deductdb.execution.native.jit.intrinsics import (
