@@ -14,6 +14,7 @@ from deductdb.algebra.plan import (
     Union,
 )
 from deductdb.values.expressions import Variable
+from deductdb.values.names import generated
 
 _ENDS = (Variable("X"), Variable("Y"))
 
@@ -36,7 +37,7 @@ def _expansion(name: str, closure: Closure) -> tuple[Define | Fixpoint, ...]:
 
 def _alternation(name: str, first: str, second: str) -> tuple[Define | Fixpoint, ...]:
     """Paths of two or more alternating steps, kept apart by the relation of their last step."""
-    to_second, to_first = f"{name}#d1", f"{name}#d2"
+    to_second, to_first = generated(name, "d1"), generated(name, "d2")
     seeds = _union(to_second, _compose(first, second)), _union(to_first, _compose(second, first))
     rounds = (
         _union(to_second, _compose(to_first, second, "delta")),

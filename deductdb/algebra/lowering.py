@@ -33,11 +33,12 @@ from deductdb.analysis.rules import (
     occurrences,
     ranges_as_tests,
 )
-from deductdb.analysis.variables import Body, binds, needs, user_name
+from deductdb.analysis.variables import Body, binds, needs
 from deductdb.cost.join_order import JoinOrder, StatisticsOf, order_joins
 from deductdb.cost.selectivity import Bindings
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Range, Reduction
 from deductdb.values.expressions import Call, Expression, Variable, variable_names
+from deductdb.values.names import generated, user_name
 
 _Wanted = OneOf["every match", "each row", "one match"]
 
@@ -113,7 +114,7 @@ class _Branch:
         return order
 
     def column(self, stem: str = "") -> str:
-        return f"{user_name(stem)}#c{next(self._numbers)}"
+        return generated(user_name(stem), f"c{next(self._numbers)}")
 
 
 class _Pipeline:

@@ -12,6 +12,7 @@ from deductdb.analysis.catalog import ColumnType
 from deductdb.analysis.core import CoreProgram, Goal
 from deductdb.errors import UsageError
 from deductdb.options import Options
+from deductdb.values.names import generated
 
 Input = str | Scan | Closure
 
@@ -74,7 +75,7 @@ def plan_closure(operator: Closure, core: CoreProgram, options: Options) -> Plan
             edge_scan(add(scan.closure) if isinstance(scan, _Nested) else sources[scan.relation])
             for scan in map(_scan, walk.closure_inputs(closure))
         ]
-        name = f"{type(closure).__name__}#step{len(steps) + 1}"
+        name = generated(type(closure).__name__, f"step{len(steps) + 1}")
         source = TCCR(*scans) if isinstance(closure, TCCR) else replace(closure, edges=scans[0])
         steps.append(Define(name, 2, source))
         return name

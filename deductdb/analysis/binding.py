@@ -1,4 +1,7 @@
-"""Chooses the one literal that binds each variable, and turns the others into tests."""
+"""Range restriction: chooses the one literal that binds each variable, and makes the others tests.
+
+In `q(X), Y = X + 1, Y = 2 * X`, the atom binds X, one equation binds Y, and the other checks it.
+"""
 
 import heapq
 from collections import defaultdict
@@ -7,7 +10,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from deductdb.analysis.builtins import SOLVABLE_SUM
-from deductdb.analysis.draft import Draft
+from deductdb.analysis.resolved import ResolvedClause
 from deductdb.analysis.unbound import unbound_error
 from deductdb.analysis.variables import Body, all_expressions, binds, expressions_of, variables_of
 from deductdb.syntax.tree import (
@@ -37,7 +40,7 @@ class _Rank(IntEnum):
 
 
 @dataclass(slots=True)
-class _Way:
+class _Candidate:
     """One way in which the literal at `index` could bind a variable."""
 
     index: int
@@ -55,49 +58,53 @@ class Binding:
     bound: set[str]
 
 
-def bind(body: Body, outer: Collection[str], draft: Draft, *, null_binds: bool) -> Binding:
+def bind(
+    body: Body, outer: Collection[str], clause: ResolvedClause, *, null_binds: bool
+) -> Binding:
     """`outer` holds the variables that enclosing bodies bind."""
     bound = {*outer, *binds(*(literal for literal in body if isinstance(literal, Atom)))}
-    ways = [
-        _Way(index, binder, rank, set(_inputs(binder, draft)) - bound)
+    candidates = [
+        _Candidate(index, binder, rank, set(_inputs(binder, clause)) - bound)
         for index, literal in enumerate(body)
         for binder in _binders(literal)
         if binder.variable.name not in bound
         and ((rank := _rank(binder)) != _Rank.NULL or null_binds)
     ]
-    chosen = _choose(ways, bound)
+    chosen = _choose(candidates, bound)
     ready: list[Literal] = []
     waiting = []
     for index, literal in enumerate(body):
         if index in chosen or isinstance(literal, Atom):
             ready.append(chosen.get(index, literal))
-        elif isinstance(literal, Disjunction) or not bound.issuperset(_free(literal, draft)):
+        elif isinstance(literal, Disjunction) or not bound.issuperset(_free(literal, clause)):
             waiting.append(literal)
         else:
-            ready += _as_tests(literal, draft)
+            ready += _as_tests(literal, clause)
     return Binding(tuple(ready), tuple(waiting), bound)
 
 
 def complete(
-    body: Body, outer: Collection[str], wanted: Sequence[Expression], draft: Draft
+    body: Body, outer: Collection[str], wanted: Sequence[Expression], clause: ResolvedClause
 ) -> Body:
     """A conjunction in core form. It must bind all that it and the `wanted` expressions use."""
-    binding = bind(body, outer, draft, null_binds=True)
+    binding = bind(body, outer, clause, null_binds=True)
     if binding.waiting or not binding.bound.issuperset(variable_names(*wanted)):
-        blocked = {way.variable.name for each in binding.waiting for way in _binders(each)}
+        blocked = {
+            candidate.variable.name for each in binding.waiting for candidate in _binders(each)
+        }
         used = [*wanted, *all_expressions(binding.waiting)]
-        raise unbound_error(used, binding.bound | draft.locals, blocked, draft)
+        raise unbound_error(used, binding.bound | clause.locals, blocked, clause)
     return binding.ready
 
 
-def _free(literal: Literal, draft: Draft) -> list[str]:
-    return [name for name in variables_of(literal) if name not in draft.locals]
+def _free(literal: Literal, clause: ResolvedClause) -> list[str]:
+    return [name for name in variables_of(literal) if name not in clause.locals]
 
 
-def _inputs(binder: Binder, draft: Draft) -> list[str]:
+def _inputs(binder: Binder, clause: ResolvedClause) -> list[str]:
     inner = all_expressions(binder.body) if isinstance(binder, Reduction) else []
     names = variable_names(*expressions_of(binder)[1:], *inner)
-    return [name for name in names if name not in draft.locals]
+    return [name for name in names if name not in clause.locals]
 
 
 def _binders(literal: Literal) -> Iterator[Binder]:
@@ -132,35 +139,41 @@ def _rank(binder: Binder) -> _Rank:
     return _Rank.FALLIBLE if is_fallible(binder.value) else _Rank.PLAIN
 
 
-def _choose(ways: list[_Way], bound: set[str]) -> dict[int, Literal]:
+def _choose(candidates: list[_Candidate], bound: set[str]) -> dict[int, Literal]:
     """The binders by the index of their literal. It adds their variables to `bound`."""
     chosen: dict[int, Literal] = {}
-    possible = [(way.rank, number) for number, way in enumerate(ways) if not way.missing]
+    possible = [
+        (candidate.rank, number)
+        for number, candidate in enumerate(candidates)
+        if not candidate.missing
+    ]
     heapq.heapify(possible)
     blocked_by = defaultdict(list)
-    for number, way in enumerate(ways):
-        for name in way.missing:
+    for number, candidate in enumerate(candidates):
+        for name in candidate.missing:
             blocked_by[name].append(number)
     nulls_bind = False
     while possible:
-        way = ways[heapq.heappop(possible)[1]]
-        name = way.binder.variable.name
+        candidate = candidates[heapq.heappop(possible)[1]]
+        name = candidate.binder.variable.name
         if name in bound:
             continue
-        if way.rank == _Rank.NULL and not nulls_bind:
+        if candidate.rank == _Rank.NULL and not nulls_bind:
             # All of them bind together, so that none is favoured by where it stands.
             nulls_bind = True
             possible = sorted((_Rank.PLAIN, number) for _, number in possible)
-        chosen[way.index] = way.binder
+        chosen[candidate.index] = candidate.binder
         bound.add(name)
         for number in blocked_by[name]:
-            ways[number].missing.remove(name)
-            if not ways[number].missing:
-                heapq.heappush(possible, (_Rank.NULL if nulls_bind else ways[number].rank, number))
+            candidates[number].missing.remove(name)
+            if not candidates[number].missing:
+                heapq.heappush(
+                    possible, (_Rank.NULL if nulls_bind else candidates[number].rank, number)
+                )
     return chosen
 
 
-def _as_tests(literal: Literal, draft: Draft) -> list[Literal]:
+def _as_tests(literal: Literal, clause: ResolvedClause) -> list[Literal]:
     """The core form of a literal whose variables are all bound elsewhere."""
     match literal:
         case Condition(test):
@@ -172,7 +185,7 @@ def _as_tests(literal: Literal, draft: Draft) -> list[Literal]:
             tests = ("<=", (start, variable)), ("<", (variable, stop)), ("=", (variable, whole))
             return [Condition(Call(*test), literal.position) for test in tests]
         case Range() | Reduction():
-            own = draft.names.temporary()
+            own = clause.names.temporary()
             same = Condition(Call("=", (literal.variable, own)), literal.position)
             return [replace(literal, variable=own), same]
     return [literal]

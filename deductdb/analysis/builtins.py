@@ -17,7 +17,7 @@ BUILT_IN_PREDICATES = {"sum": 3, "range": 3, **dict.fromkeys(NAMED_TESTS, 2)}
 _USAGE = {"sum": AGGREGATE_HINT, "range": "range(X, Lo, Hi) holds for Lo <= X < Hi"}
 
 SOLVABLE_SUM = "sum"
-"""The test that `sum(W, A, B)` stands as, until it is known which of the three it binds."""
+"""`sum(W, A, B)` is a test of this name, until it is known which of the three it binds."""
 
 
 def resolve_calls(expression: Expression, functions: Collection[str] | None) -> Expression:

@@ -1,4 +1,4 @@
-"""From a program as written to the core form."""
+"""Semantic analysis: checks a program as written, and gives its core form."""
 
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -7,13 +7,13 @@ from deductdb.analysis.catalog import Catalog
 from deductdb.analysis.column_types import ColumnTypes
 from deductdb.analysis.core import CoreProgram, Goal
 from deductdb.analysis.definitions import Definer
-from deductdb.analysis.draft import Draft
 from deductdb.analysis.hints import did_you_mean
 from deductdb.analysis.mismatches import check_mismatches
 from deductdb.analysis.names import Environment, Resolver
 from deductdb.analysis.predicates import Predicate, gather_predicates
-from deductdb.analysis.recursion import recursions
+from deductdb.analysis.resolved import ResolvedClause
 from deductdb.analysis.strata import prune
+from deductdb.analysis.stratification import recursions
 from deductdb.analysis.variables import (
     QUERY,
     Body,
@@ -122,15 +122,15 @@ def _core_form(
 ) -> CoreProgram:
     predicates = gather_predicates(program)
     resolver = Resolver(predicates, outside)
-    answers = [_draft(*goal, resolver) for goal in goals]
-    drafts = _drafts(predicates, predicates if whole else _used(answers), resolver)
+    answers = [_resolved(*goal, resolver) for goal in goals]
+    rules_of = _resolved_rules(predicates, predicates if whole else _used(answers), resolver)
     constraints = [
-        _draft(Head("constraint", ()), clause.body, clause.position, resolver)
+        _resolved(Head("constraint", ()), clause.body, clause.position, resolver)
         for clause in program.clauses
         if whole and clause.head is None
     ]
-    definer = Definer(predicates, resolver, recursions(drafts), [a.predicate for a in answers])
-    for name, own in drafts.items():
+    definer = Definer(predicates, resolver, recursions(rules_of), [a.predicate for a in answers])
+    for name, own in rules_of.items():
         definer.define(predicates[name], own)
     for constraint in constraints:
         definer.plain_rules(constraint)
@@ -139,29 +139,33 @@ def _core_form(
     return CoreProgram(definer.definitions(), resolver.tables, ())
 
 
-def _drafts(
+def _resolved_rules(
     predicates: Mapping[str, Predicate], roots: Iterable[str], resolver: Resolver
-) -> dict[str, list[Draft]]:
+) -> dict[str, list[ResolvedClause]]:
     """The rules of the roots and of all that they use, in the order of the program."""
-    found: dict[str, list[Draft]] = {}
+    found: dict[str, list[ResolvedClause]] = {}
     pending = deque(roots)
     while pending:
         name = pending.popleft()
         if name in predicates and name not in found:
             rules = predicates[name].rules
-            found[name] = [_draft(head, rule.body, rule.position, resolver) for head, rule in rules]
+            found[name] = [
+                _resolved(head, rule.body, rule.position, resolver) for head, rule in rules
+            ]
             pending += _used(found[name])
     return {name: found[name] for name in predicates if name in found}
 
 
-def _used(drafts: Iterable[Draft]) -> list[str]:
-    return [atom.predicate for draft in drafts for atom, _ in signed_atoms(draft.body)]
+def _used(clauses: Iterable[ResolvedClause]) -> list[str]:
+    return [atom.predicate for each in clauses for atom, _ in signed_atoms(each.body)]
 
 
-def _draft(head: Head, body: Body, position: Position | None, resolver: Resolver) -> Draft:
+def _resolved(
+    head: Head, body: Body, position: Position | None, resolver: Resolver
+) -> ResolvedClause:
     values = [each.value if isinstance(each, Aggregate) else each for each in head.arguments]
     names = FreshNames([*variable_names(*values), *variables_of(*body)])
-    return Draft(
+    return ResolvedClause(
         head.predicate,
         tuple(map(resolver.expression, values)),
         resolver.body(body, names),

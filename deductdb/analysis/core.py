@@ -62,7 +62,7 @@ class Goal:
 
 @dataclass(frozen=True, slots=True)
 class CoreProgram:
-    """Only what the goals need."""
+    """The goals, with the definitions and tables that they need and no others."""
 
     definitions: Mapping[str, Definition]
     tables: Mapping[str, Table]

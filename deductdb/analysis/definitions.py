@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from deductdb.analysis.core import Definition, Rule
 from deductdb.analysis.disjunction import branches
-from deductdb.analysis.draft import Definitions, Draft
+from deductdb.analysis.flattening import flatten
 from deductdb.analysis.matches import Duplicates, Matches
 from deductdb.analysis.names import Resolver
-from deductdb.analysis.nesting import flatten
 from deductdb.analysis.predicates import Predicate
-from deductdb.analysis.variables import user_name
+from deductdb.analysis.resolved import Definitions, ResolvedClause
 from deductdb.errors import Position
 from deductdb.syntax.tree import Atom
 from deductdb.values.aggregates import aggregates_in
@@ -18,7 +17,7 @@ from deductdb.values.evaluate import compile_expression
 from deductdb.values.expressions import Call, Variable, walk
 from deductdb.values.functions import USER_PREFIX
 from deductdb.values.kinds import Failure, Row
-from deductdb.values.names import generated
+from deductdb.values.names import generated, user_name
 
 
 class Definer:
@@ -45,21 +44,21 @@ class Definer:
             for name, each in self._definitions.by_name.items()
         }
 
-    def define_goal(self, draft: Draft) -> None:
-        rules = self.plain_rules(draft)
-        self._definitions.add(Definition(draft.predicate, len(draft.head), tuple(rules)))
+    def define_goal(self, clause: ResolvedClause) -> None:
+        rules = self.plain_rules(clause)
+        self._definitions.add(Definition(clause.predicate, len(clause.head), tuple(rules)))
 
-    def define(self, predicate: Predicate, drafts: Sequence[Draft]) -> None:
+    def define(self, predicate: Predicate, clauses: Sequence[ResolvedClause]) -> None:
         name, arity = predicate.name, predicate.arity
         facts = dict.fromkeys(predicate.facts)
         rules: list[Rule] = []
-        for draft in drafts:
-            if (row := _computed_fact(draft)) is not None:
+        for clause in clauses:
+            if (row := _computed_fact(clause)) is not None:
                 facts[row] = None
             elif any(each.counts_duplicates for each in aggregates_in(predicate.aggregates)):
-                rules += self._counted_rules(draft)
+                rules += self._counted_rules(clause)
             else:
-                rules += self.plain_rules(draft)
+                rules += self.plain_rules(clause)
         definition = Definition(name, arity, tuple(rules), tuple(facts), predicate.aggregates)
         if table := self._resolver.stored.get(name):
             if predicate.aggregates and name not in self._fed_by_table:
@@ -70,17 +69,17 @@ class Definer:
             definition = replace(definition, rules=(stored, *definition.rules))
         self._definitions.add(definition)
 
-    def plain_rules(self, draft: Draft) -> list[Rule]:
-        bodies = branches(flatten(draft), draft, self._definitions)
-        return [Rule(draft.head, body, draft.position) for body in bodies]
+    def plain_rules(self, clause: ResolvedClause) -> list[Rule]:
+        bodies = branches(flatten(clause), clause, self._definitions)
+        return [Rule(clause.head, body, clause.position) for body in bodies]
 
-    def _counted_rules(self, draft: Draft) -> list[Rule]:
-        if draft.aggregates:
-            recursion = self._recursions.get(draft.predicate, ())
-            matches = Matches(draft, self._definitions, self._duplicates, recursion)
-            return matches.rules(flatten(draft))
-        rows = self._definitions.add_helper(draft.predicate, self.plain_rules(draft))
-        return [_copy(rows, len(draft.head), draft.position)]
+    def _counted_rules(self, clause: ResolvedClause) -> list[Rule]:
+        if clause.aggregates:
+            recursion = self._recursions.get(clause.predicate, ())
+            matches = Matches(clause, self._definitions, self._duplicates, recursion)
+            return matches.rules(flatten(clause))
+        rows = self._definitions.add_helper(clause.predicate, self.plain_rules(clause))
+        return [_copy(rows, len(clause.head), clause.position)]
 
 
 def _copy(relation: str, arity: int, position: Position | None) -> Rule:
@@ -88,16 +87,16 @@ def _copy(relation: str, arity: int, position: Position | None) -> Rule:
     return Rule(row, (Atom(relation, row, None, position),), position)
 
 
-def _computed_fact(draft: Draft) -> Row | None:
+def _computed_fact(clause: ResolvedClause) -> Row | None:
     """The row of a fact such as `p(1 + 2)`. One that fails is left to fail where it is needed."""
-    if draft.body or draft.aggregates:
+    if clause.body or clause.aggregates:
         return None
-    for part in (part for argument in draft.head for part in walk(argument)):
+    for part in (part for argument in clause.head for part in walk(argument)):
         if isinstance(part, Variable):
             return None
         if isinstance(part, Call) and part.function.startswith(USER_PREFIX):
             return None
     try:
-        return tuple(compile_expression(argument, (), {}, {})(()) for argument in draft.head)
+        return tuple(compile_expression(argument, (), {}, {})(()) for argument in clause.head)
     except Failure:
         return None

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from deductdb.analysis.binding import bind, complete, core_test
 from deductdb.analysis.builtins import SOLVABLE_SUM
 from deductdb.analysis.core import Definition, Rule
-from deductdb.analysis.draft import Definitions, Draft
+from deductdb.analysis.resolved import Definitions, ResolvedClause
 from deductdb.analysis.variables import Body, all_expressions, variables_of, walk_literals
 from deductdb.errors import ProgramError
 from deductdb.syntax.tree import Condition, Disjunction, Literal
@@ -18,22 +18,24 @@ MAX_BRANCHES = 1000
 
 
 def branches(
-    body: Body, draft: Draft, definitions: Definitions, kept: Collection[str] = ()
+    body: Body, clause: ResolvedClause, definitions: Definitions, kept: Collection[str] = ()
 ) -> list[Body]:
     """Core bodies whose union gives the head's rows, and the `kept` variables where bound."""
-    found = multiply_out(body, (), draft, FEW_BRANCHES)
+    found = multiply_out(body, (), clause, FEW_BRANCHES)
     if found is None:
-        found = _through_helpers(body, {*kept, *variable_names(*draft.head)}, draft, definitions)
-    return [complete(each, (), draft.head, draft) for each in found]
+        found = _through_helpers(body, {*kept, *variable_names(*clause.head)}, clause, definitions)
+    return [complete(each, (), clause.head, clause) for each in found]
 
 
-def multiply_out(body: Body, outer: Collection[str], draft: Draft, most: int) -> list[Body] | None:
-    """The disjunctive normal form, unless it has over `most` more parts than were written."""
+def multiply_out(
+    body: Body, outer: Collection[str], clause: ResolvedClause, most: int
+) -> list[Body] | None:
+    """The disjunctive normal form, or None if it adds over `most` parts to those written."""
     most += _alternative_count(body)
     done: list[Body] = []
     pending = [body]
     while pending:
-        body = _with_tests_joined(pending.pop(), outer, draft)
+        body = _with_tests_joined(pending.pop(), outer, clause)
         if _has_disjunction(body):
             pending += reversed(_choices(body))
         else:
@@ -43,10 +45,10 @@ def multiply_out(body: Body, outer: Collection[str], draft: Draft, most: int) ->
     return done
 
 
-def too_many_cases(draft: Draft) -> ProgramError:
+def too_many_cases(clause: ResolvedClause) -> ProgramError:
     return ProgramError(
         f"the alternatives of this body make over {MAX_BRANCHES:,} different cases",
-        draft.position,
+        clause.position,
         "define a predicate for each group of alternatives",
     )
 
@@ -71,7 +73,7 @@ def _choices(body: Body) -> list[Body]:
     return [(*body[:index], *alternative, *body[index + 1 :]) for alternative in first.alternatives]
 
 
-def _with_tests_joined(body: Body, outer: Collection[str], draft: Draft) -> Body:
+def _with_tests_joined(body: Body, outer: Collection[str], clause: ResolvedClause) -> Body:
     """A disjunction of tests that has nothing to bind becomes one test."""
     tests = {
         index: test
@@ -80,7 +82,7 @@ def _with_tests_joined(body: Body, outer: Collection[str], draft: Draft) -> Body
     }
     if not tests:
         return body
-    bound = bind(body, outer, draft, null_binds=False).bound
+    bound = bind(body, outer, clause, null_binds=False).bound
     return tuple(
         Condition(tests[index], literal.position)
         if index in tests and bound.issuperset(variable_names(tests[index]))
@@ -104,29 +106,29 @@ def _as_one_test(literal: Literal) -> Expression | None:
 
 
 def _through_helpers(
-    body: Body, kept: set[str], draft: Draft, definitions: Definitions
+    body: Body, kept: set[str], clause: ResolvedClause, definitions: Definitions
 ) -> list[Body]:
-    # What can fail waits for the last link if it may, since any later link could be its guard.
+    # An expression that can fail goes in the last rule if possible, after all its guards.
     for failures_wait in (True, False):
-        chain = _Chain(kept, draft, definitions, failures_wait)
+        chain = _HelperChain(kept, clause, definitions, failures_wait)
         if chain.build(body):
             for name, rules in chain.helpers.items():
                 definitions.add(Definition(name, len(rules[0].head), tuple(rules)))
             return chain.last_links
-    raise too_many_cases(draft)
+    raise too_many_cases(clause)
 
 
-class _Chain:
+class _HelperChain:
     """Takes one disjunction at a time. A helper carries forward the variables still in use.
 
     Choices that leave the same variables bound and the same literals to do share a helper.
     """
 
     def __init__(
-        self, kept: set[str], draft: Draft, definitions: Definitions, failures_wait: bool
+        self, kept: set[str], clause: ResolvedClause, definitions: Definitions, failures_wait: bool
     ) -> None:
         self._kept = kept
-        self._draft = draft
+        self._clause = clause
         self._definitions = definitions
         self._failures_wait = failures_wait
         self._helper_of: dict[tuple[tuple[str, ...], Body], str] = {}
@@ -138,7 +140,7 @@ class _Chain:
         allowed = MAX_BRANCHES + 4 * _alternative_count(body)
         self._pending.append(body)
         while self._pending and allowed >= 0:
-            body = _with_tests_joined(self._pending.pop(), (), self._draft)
+            body = _with_tests_joined(self._pending.pop(), (), self._clause)
             for choice in _choices(body) if _has_disjunction(body) else [body]:
                 allowed -= 1
                 if _has_disjunction(choice):
@@ -150,13 +152,15 @@ class _Chain:
     def _add_link(self, body: Body) -> None:
         held = tuple(each for each in body if self._failures_wait and _may_fail(each))
         others = tuple(each for each in body if each not in held)
-        binding = bind(others, (), self._draft, null_binds=False)
+        binding = bind(others, (), self._clause, null_binds=False)
         rest = (*binding.waiting, *held)
         live = tuple(sorted(binding.bound & {*self._kept, *variables_of(*rest)}))
         if (name := self._helper_of.get((live, rest))) is None:
-            name = self._helper_of[live, rest] = self._definitions.names.name(self._draft.predicate)
-            self._pending.append((self._draft.atom(name, live), *rest))
-        self.helpers.setdefault(name, []).append(self._draft.rule(live, binding.ready))
+            name = self._helper_of[live, rest] = self._definitions.names.name(
+                self._clause.predicate
+            )
+            self._pending.append((self._clause.atom(name, live), *rest))
+        self.helpers.setdefault(name, []).append(self._clause.rule(live, binding.ready))
 
 
 def _may_fail(literal: Literal) -> bool:

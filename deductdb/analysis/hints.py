@@ -1,4 +1,4 @@
-"""Wording that several checks share."""
+"""Helpers for the wording of messages and error hints."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches

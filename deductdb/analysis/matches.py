@@ -1,6 +1,7 @@
-"""Rules for `count`, `sum` and `avg`, which must meet each match of a body exactly once.
+"""Bag semantics for aggregates that count duplicates: each match of a body is met exactly once.
 
-A match that satisfies several alternatives is one match, and a table's identical rows are several.
+A match that satisfies several alternatives of a `;` is one match, but a table's identical rows are
+several. Helper predicates are sets, so multiplicities pass through them in an extra column.
 """
 
 from collections import defaultdict
@@ -9,20 +10,14 @@ from collections.abc import Container, Iterable
 from deductdb.analysis.binding import complete
 from deductdb.analysis.core import Definition, Rule
 from deductdb.analysis.disjunction import FEW_BRANCHES, branches, multiply_out
-from deductdb.analysis.draft import Definitions, Draft
 from deductdb.analysis.names import Resolver
+from deductdb.analysis.resolved import Definitions, ResolvedClause
 from deductdb.analysis.strata import dependencies, reachable
-from deductdb.analysis.variables import (
-    Body,
-    binds,
-    is_temporary,
-    signed_atoms,
-    variables_of,
-)
+from deductdb.analysis.variables import Body, binds, signed_atoms, variables_of
 from deductdb.syntax.tree import Assignment, Atom, Disjunction, Literal, Negation, Range
 from deductdb.values.aggregates import COUNT
 from deductdb.values.expressions import Call, Constant, Expression, Variable, variable_names
-from deductdb.values.names import generated, is_generated
+from deductdb.values.names import generated, is_generated, is_temporary
 
 _ZERO, _ONE = Constant(0), Constant(1)
 
@@ -35,7 +30,7 @@ def _shape(body: Body) -> Shape:
 
 
 class Duplicates:
-    """Makes the duplicates of stored rows into values, so that they can pass through sets."""
+    """Defines the helpers that give the multiplicity of each stored row as a column."""
 
     def __init__(self, resolver: Resolver, definitions: Definitions, sets: Container[str]) -> None:
         """`sets` names predicates that have no duplicates though they extend a table."""
@@ -81,16 +76,16 @@ class Duplicates:
 
 
 class Matches:
-    """The core rules of one clause that counts."""
+    """Makes the core rules of one clause whose aggregates count duplicates."""
 
     def __init__(
         self,
-        draft: Draft,
+        clause: ResolvedClause,
         definitions: Definitions,
         duplicates: Duplicates,
         recursion: Container[str],
     ) -> None:
-        self._draft = draft
+        self._clause = clause
         self._definitions = definitions
         self._duplicates = duplicates
         self._recursion = recursion
@@ -99,44 +94,46 @@ class Matches:
         by_shape = self._apart(body) or self._merged(body)
         return [
             Rule(
-                self._draft.head, (*each, *self._unextended(shape, by_shape)), self._draft.position
+                self._clause.head,
+                (*each, *self._unextended(shape, by_shape)),
+                self._clause.position,
             )
             for shape, each in by_shape.items()
         ]
 
     def _apart(self, body: Body) -> dict[Shape, Body] | None:
         """The alternatives as they are, if no two can give the same match."""
-        found = multiply_out(body, (), self._draft, FEW_BRANCHES) or []
-        bodies = [complete(each, (), self._draft.head, self._draft) for each in found]
+        found = multiply_out(body, (), self._clause, FEW_BRANCHES) or []
+        bodies = [complete(each, (), self._clause.head, self._clause) for each in found]
         if len(set(map(_shape, bodies))) < len(bodies):
             return None
         return {_shape(each): tuple(map(self._with_copies, each)) for each in bodies}
 
     def _with_copies(self, literal: Literal) -> Literal:
         if isinstance(literal, Atom) and self._duplicates.extends_table(literal.predicate):
-            copy = self._draft.names.temporary()
+            copy = self._clause.names.temporary()
             return _widened(literal, self._duplicates.copies(literal.predicate), copy)
         return literal
 
     def _merged(self, body: Body) -> dict[Shape, Body]:
-        """For each shape a set of its matches, in which repeated ones are numbered."""
-        draft = self._draft
+        """For each shape, a helper that holds its matches, with repeated ones numbered."""
+        clause = self._clause
         kept = [name for name in variables_of(*body) if not is_temporary(name)]
-        extra = variable_names(*draft.head)
+        extra = variable_names(*clause.head)
         body, weight = self._weighed(body, _ONE)
         if weight != _ONE:
-            copy = draft.names.temporary()
-            body += (Range(copy, _ZERO, weight, _ONE, draft.position),)
+            copy = clause.names.temporary()
+            body += (Range(copy, _ZERO, weight, _ONE, clause.position),)
             extra.append(copy.name)
         grouped = defaultdict(list)
-        for branch in branches(body, draft, self._definitions, [*kept, *extra]):
+        for branch in branches(body, clause, self._definitions, [*kept, *extra]):
             grouped[_shape(branch)].append(branch)
         merged: dict[Shape, Body] = {}
         for shape, bodies in grouped.items():
             columns = sorted(shape.union(extra))
-            rules = [draft.rule(columns, each) for each in bodies]
-            helper = self._definitions.add_helper(draft.predicate, rules)
-            merged[shape] = (draft.atom(helper, columns),)
+            rules = [clause.rule(columns, each) for each in bodies]
+            helper = self._definitions.add_helper(clause.predicate, rules)
+            merged[shape] = (clause.atom(helper, columns),)
         return merged
 
     def _weighed(self, body: Body, weight: Expression) -> tuple[Body, Expression]:
@@ -146,13 +143,13 @@ class Matches:
             if not self._has_duplicates(literal):
                 literals.append(literal)
                 continue
-            product = self._draft.names.temporary()
+            product = self._clause.names.temporary()
             if isinstance(literal, Disjunction):
                 weighed = [self._weighed(each, weight) for each in literal.alternatives]
                 alternatives = [(*each, Assignment(product, last)) for each, last in weighed]
                 literals.append(Disjunction(tuple(alternatives), literal.position))
             elif isinstance(literal, Atom):
-                count = product if weight == _ONE else self._draft.names.temporary()
+                count = product if weight == _ONE else self._clause.names.temporary()
                 literals.append(
                     _widened(literal, self._duplicates.weights(literal.predicate), count)
                 )
@@ -176,9 +173,9 @@ class Matches:
             return ()
         keys = tuple(self._null_safe_keys(sorted(shape)))
         columns = [key.variable.name for key in keys]
-        rules = [self._draft.rule(columns, (*body, *keys)) for body in wider]
-        helper = self._definitions.add_helper(self._draft.predicate, rules)
-        return (*keys, Negation((self._draft.atom(helper, columns),), self._draft.position))
+        rules = [self._clause.rule(columns, (*body, *keys)) for body in wider]
+        helper = self._definitions.add_helper(self._clause.predicate, rules)
+        return (*keys, Negation((self._clause.atom(helper, columns),), self._clause.position))
 
     def _is_final(self, body: Body) -> bool:
         """Whether it reads nothing of the recursion, by itself or through helpers."""
@@ -190,11 +187,11 @@ class Matches:
         return not any(name in self._recursion for name in read)
 
     def _null_safe_keys(self, names: list[str]) -> Iterable[Assignment]:
-        """Values on which a join takes nulls for alike."""
+        """Join keys that are equal where the variables are equal or both null."""
         for name in names:
-            yield Assignment(self._draft.names.temporary(), Call("is_null", (Variable(name),)))
+            yield Assignment(self._clause.names.temporary(), Call("is_null", (Variable(name),)))
             yield Assignment(
-                self._draft.names.temporary(), Call("coalesce", (Variable(name), _ZERO))
+                self._clause.names.temporary(), Call("coalesce", (Variable(name), _ZERO))
             )
 
 

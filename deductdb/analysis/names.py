@@ -1,4 +1,4 @@
-"""Finds what each name in a body stands for, and puts named columns in their places."""
+"""Name resolution: finds what each name in a body stands for, and orders named columns."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass

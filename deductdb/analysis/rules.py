@@ -25,9 +25,6 @@ from deductdb.values.names import generated
 
 T = TypeVar("T")
 
-BEST = ("min", "max")
-"""The aggregates that keep one of their inputs, and so may improve round by round."""
-
 
 def call(function: str, *arguments: Expression) -> Call:
     return Call(function, arguments)

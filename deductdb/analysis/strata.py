@@ -1,4 +1,4 @@
-"""The predicate graph, and the order in which its strongly connected parts are evaluated."""
+"""The dependency graph of predicates, and its strongly connected components in order."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,8 @@
-"""The columns by which the search for a proof can ask for facts.
+"""Two dataflow analyses that narrow the search for a proof.
 
-A join never matches null, so a column that may hold one is left out. The search then finds the
-facts with any value there, which are more than it needs and never fewer.
+The search passes demand for a fact through its *key columns*. A join never matches null, so a
+column that may hold one is no key. The search then finds the facts with any value there, which are
+more than it needs and never fewer.
 """
 
 from collections import Counter

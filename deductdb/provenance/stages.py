@@ -1,4 +1,4 @@
-"""A rule for a wanted fact, as stages that are matched one after another."""
+"""Cuts a rule's body into stages, one for each written literal, for `why_not` to try in turn."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,22 +20,22 @@ from deductdb.values.expressions import Constant, Expression, Variable
 from deductdb.values.functions import is_fallible
 from deductdb.values.kinds import Value
 
-Pattern = Mapping[int, Value]
+WantedColumns = Mapping[int, Value]
 """The values that are asked for, by column."""
 
 
 @dataclass(frozen=True, slots=True)
 class Stage:
     written: Body
-    """What one literal of the source became."""
+    """The core literals that one written literal became."""
     body: Body
-    """The same for the wanted values. It has no match where a computation fails."""
+    """Those literals with the wanted values put in. A computation that fails gives no match."""
     wanted: Mapping[str, Value]
-    """Those values, to show it with."""
+    """The wanted values, for display."""
 
 
-def wanted_values(rule: Rule, pattern: Pattern) -> dict[str, Value] | None:
-    """Those of the head's variables, or None if the rule cannot give such a fact."""
+def wanted_values(rule: Rule, pattern: WantedColumns) -> dict[str, Value] | None:
+    """Unifies the head with the wanted columns. None if the rule cannot give such a fact."""
     wanted: dict[str, Value] = {}
     for column, value in pattern.items():
         match rule.head[column]:
@@ -75,7 +75,7 @@ def _has_value(variable: Variable, value: Value) -> Literal:
 
 
 def _in_order(body: Body, known: set[str]) -> list[Body]:
-    """As written, but a literal waits for its variables, and an atom for one to join it on."""
+    """In written order, but with no unbound input and, where possible, no cross product."""
     visible, bound = set(binds(*body)), set(known)
     pending = [tuple(same) for _, same in groupby(body, lambda each: each.position or id(each))]
     ordered = []
@@ -110,7 +110,7 @@ def _is_joined(literals: Body, bound: set[str]) -> bool:
 
 
 def _without_failures(body: Body) -> Body:
-    """The guards of a computation may be among the stages that come after it."""
+    """Drops rows on which an expression fails, since its guard may be in a later stage."""
     literals = [map_bodies(literal, _without_failures) for literal in body]
     parts = (
         part for each in body if not isinstance(each, Reduction) for part in expressions_of(each)

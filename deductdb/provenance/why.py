@@ -8,21 +8,20 @@ from itertools import chain
 from typing import Any
 
 from deductdb.analysis.core import CoreProgram, Definition, Rule
-from deductdb.analysis.rules import BEST, atoms_of, group_columns, variables, with_definitions
+from deductdb.analysis.rules import atoms_of, group_columns, variables, with_definitions
 from deductdb.analysis.variables import binds
 from deductdb.errors import EvaluationError, UsageError
-from deductdb.provenance.asking import (
+from deductdb.provenance.instances import Instances, Match, gather, identity, is_step
+from deductdb.provenance.queries import (
+    AuxiliaryProgram,
     Evaluate,
-    Questions,
     example,
     row_order,
     with_parameters,
     with_values,
 )
-from deductdb.provenance.choosing import Claim, Proofs, Way, prove
-from deductdb.provenance.evidence import Instances, Match, gather, identity, is_step
-from deductdb.provenance.tree import Kind, Proof
-from deductdb.provenance.wording import (
+from deductdb.provenance.shallowest import Derivation, Proofs, Subgoal, prove
+from deductdb.provenance.show import (
     Binding,
     is_copy,
     is_helper,
@@ -32,7 +31,9 @@ from deductdb.provenance.wording import (
     show_instance,
     written_name,
 )
+from deductdb.provenance.tree import Kind, Proof
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Reduction
+from deductdb.values.aggregates import aggregates_in
 from deductdb.values.compare import equal
 from deductdb.values.evaluate import compile_expression
 from deductdb.values.expressions import Call, Constant, Variable
@@ -50,7 +51,7 @@ def why(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evaluate) 
     instances = gather(core, goal.name, evaluate) if rules else {}
     if not any(each.matches for each in instances.get(goal.name, ())):
         raise UsageError("this does not hold, so it has no proof", asked, "ask why not")
-    proofs = prove(_Claims(core, instances).goal(goal.name))
+    proofs = prove(_DerivationGraph(core, instances).goal(goal.name))
     if proofs is None:
         raise EvaluationError(
             "this holds, but only by way of a min or max that was improved later",
@@ -64,14 +65,14 @@ def why(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evaluate) 
 
 def _with_one_answer(goal: Definition, core: CoreProgram, evaluate: Evaluate) -> Iterable[Rule]:
     """The goal's rules, each with the values of one match for the variables of its atoms."""
-    questions = Questions(core)
+    auxiliary = AuxiliaryProgram(core)
     columns = [binds(*atoms_of(rule.body)) for rule in goal.rules]
     asked = {
-        index: questions.define(goal.name, replace(rule, head=variables(columns[index])))
+        index: auxiliary.define(goal.name, replace(rule, head=variables(columns[index])))
         for index, rule in enumerate(goal.rules)
         if columns[index]
     }
-    answers = questions.ask(list(asked.values()), evaluate)
+    answers = auxiliary.ask(list(asked.values()), evaluate)
     for index, rule in enumerate(goal.rules):
         if index not in asked:
             yield replace(rule, head=())
@@ -85,29 +86,29 @@ def _step(kind: Kind, text: str, premises: Proofs, **details: Any) -> Proof:
     return Proof(kind, text, premises=premises, depth=depth, **details)
 
 
-class _Claims:
-    """Every way that the instances give to prove each fact, from the goal down."""
+class _DerivationGraph:
+    """The AND-OR graph of the goal: each fact, with the rule instances that derive it."""
 
     def __init__(self, core: CoreProgram, instances: dict[str, list[Instances]]) -> None:
         self._core = core
         self._instances = instances
-        self._claims: dict[tuple[str, Row], Claim] = {}
-        self._pending: list[tuple[Claim, str, Row]] = []
+        self._subgoals: dict[tuple[str, Row], Subgoal] = {}
+        self._pending: list[tuple[Subgoal, str, Row]] = []
         self._facts = cache(self._facts_by_group)
 
-    def goal(self, name: str) -> Claim:
-        goal = self._claim(name, ())
+    def goal(self, name: str) -> Subgoal:
+        goal = self._subgoal(name, ())
         while self._pending:
-            claim, name, row = self._pending.pop()
-            claim.ways = self._ways(name, row)
+            subgoal, name, row = self._pending.pop()
+            subgoal.derivations = self._derivations(name, row)
         return goal
 
-    def _claim(self, name: str, row: Row) -> Claim:
+    def _subgoal(self, name: str, row: Row) -> Subgoal:
         key = name, identity(row)
-        if key not in self._claims:
-            self._claims[key] = Claim()
-            self._pending.append((self._claims[key], name, row))
-        return self._claims[key]
+        if key not in self._subgoals:
+            self._subgoals[key] = Subgoal()
+            self._pending.append((self._subgoals[key], name, row))
+        return self._subgoals[key]
 
     def _facts_by_group(self, name: str) -> dict[Row, list[Row]]:
         definition = self._core.definitions[name]
@@ -117,43 +118,45 @@ class _Claims:
             groups.setdefault(identity(tuple(row[i] for i in columns)), []).append(row)
         return groups
 
-    def _ways(self, name: str, row: Row) -> list[Way]:
+    def _derivations(self, name: str, row: Row) -> list[Derivation]:
         if name in self._core.tables:
             return [self._leaf("row", name, row)]
         definition = self._core.definitions[name]
         group = tuple(row[column] for column in group_columns(definition))
         functions = definition.aggregates
         kind: Kind = "input" if functions and not _is_choice(functions) else "rule"
-        ways = [
+        derivations = [
             (fact, self._leaf("fact", name, fact))
             for fact in self._facts(name).get(identity(group), ())
         ]
         for instances in self._instances.get(name, ()):
             for match in _in_order(instances.of(group)):
                 head = row_of(instances.rule.head, match.binding)
-                ways.append((head, self._by_rule(kind, name, head, instances, match)))
+                derivations.append((head, self._by_rule(kind, name, head, instances, match)))
         if not functions:
-            return [way for _, way in ways]
-        inputs = _inputs(functions, row, ways)
+            return [derivation for _, derivation in derivations]
+        inputs = _inputs(functions, row, derivations)
         if is_helper(name, self._core) or (kind == "rule" and len(inputs) == 1 and None not in row):
-            return [Way(inputs, 0, _spliced)]
-        return [Way(inputs, 1, partial(self._total, name, row))]
+            return [Derivation(inputs, 0, _spliced)]
+        return [Derivation(inputs, 1, partial(self._total, name, row))]
 
-    def _leaf(self, kind: Kind, name: str, row: Row) -> Way:
+    def _leaf(self, kind: Kind, name: str, row: Row) -> Derivation:
         def build(_: list[Proofs]) -> Proofs:
             if is_helper(name, self._core):
                 return ()
             written = written_name(name, self._core)
             return (Proof(kind, show_fact(written, row), written, row),)
 
-        return Way((), 0, build)
+        return Derivation((), 0, build)
 
     def _total(self, name: str, row: Row, inputs: list[Proofs]) -> Proofs:
         written = written_name(name, self._core)
         text, premises = show_fact(written, row), _merged(_spliced(inputs))
         return (_step("aggregate", text, premises, predicate=written, values=row),)
 
-    def _by_rule(self, kind: Kind, name: str, head: Row, instances: Instances, match: Match) -> Way:
+    def _by_rule(
+        self, kind: Kind, name: str, head: Row, instances: Instances, match: Match
+    ) -> Derivation:
         rule = instances.rule
         shown = is_step(name, rule, self._core)
         if kind == "input" and is_copy(rule):
@@ -170,18 +173,18 @@ class _Claims:
             details = {"predicate": written, "values": head, **_origin(rule, match)}
             return (_step(kind, show_fact(written, head), premises, **details),)
 
-        return Way(self._needs(instances, match.binding), int(shown), build)
+        return Derivation(self._needs(instances, match.binding), int(shown), build)
 
-    def _needs(self, instances: Instances, binding: Binding) -> list[Claim]:
+    def _needs(self, instances: Instances, binding: Binding) -> list[Subgoal]:
         needs = []
         for index, literal in enumerate(instances.rule.body):
             if isinstance(literal, Atom):
-                needs.append(self._claim(literal.predicate, row_of(literal.arguments, binding)))
+                needs.append(self._subgoal(literal.predicate, row_of(literal.arguments, binding)))
             elif isinstance(literal, Reduction):
                 needs.append(self._reduction(literal, instances.inner[index], binding))
         return needs
 
-    def _reduction(self, reduction: Reduction, inner: Instances, binding: Binding) -> Claim:
+    def _reduction(self, reduction: Reduction, inner: Instances, binding: Binding) -> Subgoal:
         result = binding[reduction.variable.name]
 
         def build_input(match: Match, proofs: list[Proofs]) -> Proofs:
@@ -196,11 +199,16 @@ class _Claims:
             at = reduction.position
             return (_step("aggregate", text, _spliced(inputs), values=(result,), position=at),)
 
-        ways = [
-            ((result,), Way(self._needs(inner, match.binding), 1, partial(build_input, match)))
+        derivations = [
+            (
+                (result,),
+                Derivation(self._needs(inner, match.binding), 1, partial(build_input, match)),
+            )
             for match in _in_order(inner.of(row_of(inner.group, binding)))
         ]
-        return Claim([Way(_inputs([reduction.function], (result,), ways), 1, build)])
+        return Subgoal(
+            [Derivation(_inputs([reduction.function], (result,), derivations), 1, build)]
+        )
 
     def _premises(self, rule: Rule, binding: Binding, proofs: list[Proofs]) -> Proofs:
         premises: list[Proof] = []
@@ -240,17 +248,21 @@ def _in_order(matches: list[Match]) -> list[Match]:
 
 def _is_choice(functions: Sequence[str | None]) -> bool:
     """Whether the aggregates are a lone `min` or `max`, which just picks one input."""
-    return tuple(filter(None, functions)) in [(function,) for function in BEST]
+    return [each.result for each in aggregates_in(functions)] == ["argument"]
 
 
 def _inputs(
-    functions: Sequence[str | None], row: Row, ways: Sequence[tuple[Row, Way]]
-) -> list[Claim]:
+    functions: Sequence[str | None], row: Row, derivations: Sequence[tuple[Row, Derivation]]
+) -> list[Subgoal]:
     """A total needs every input. A `min` or `max` needs any one that attains it."""
     columns = [column for column, function in enumerate(functions) if function]
-    if any(functions[column] not in BEST or row[column] is None for column in columns):
-        return [Claim([way]) for _, way in ways]
-    return [Claim([way for given, way in ways if equal(given[i], row[i])]) for i in columns]
+    picks = all(each.result == "argument" for each in aggregates_in(functions))
+    if not picks or any(row[column] is None for column in columns):
+        return [Subgoal([derivation]) for _, derivation in derivations]
+    return [
+        Subgoal([derivation for given, derivation in derivations if equal(given[i], row[i])])
+        for i in columns
+    ]
 
 
 def _spliced(proofs: list[Proofs]) -> Proofs:

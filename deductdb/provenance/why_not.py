@@ -14,11 +14,16 @@ from deductdb.analysis.rules import (
 )
 from deductdb.analysis.variables import Body, binds, variables_of
 from deductdb.errors import UsageError
-from deductdb.provenance.asking import Evaluate, Questions, example, with_parameters, with_values
 from deductdb.provenance.attempts import Attempt, WhyNot
-from deductdb.provenance.evidence import identity
-from deductdb.provenance.stages import Pattern, Stage, stages_of, wanted_values
-from deductdb.provenance.wording import (
+from deductdb.provenance.instances import identity
+from deductdb.provenance.queries import (
+    AuxiliaryProgram,
+    Evaluate,
+    example,
+    with_parameters,
+    with_values,
+)
+from deductdb.provenance.show import (
     Binding,
     is_copy,
     is_helper,
@@ -28,6 +33,7 @@ from deductdb.provenance.wording import (
     show_written,
     written_name,
 )
+from deductdb.provenance.stages import Stage, WantedColumns, stages_of, wanted_values
 from deductdb.syntax.tree import Assignment, Atom, Condition, Negation
 from deductdb.values.expressions import Call, Constant, Variable
 from deductdb.values.kinds import Value
@@ -51,11 +57,11 @@ def why_not(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evalua
 
 
 def _distinct(attempts: list[Attempt]) -> tuple[Attempt, ...]:
-    """The alternatives of a rule may all stop before they part."""
+    """Alternatives of a rule that fail at a literal that they share are one attempt."""
     return tuple({(each.position, each.matched, each.failed): each for each in attempts}.values())
 
 
-def _as_fact(body: Body) -> tuple[str, Pattern] | None:
+def _as_fact(body: Body) -> tuple[str, WantedColumns] | None:
     """The predicate and the values that a query asks for, if that is all that it says."""
     atom, *others = body
     if not isinstance(atom, Atom):
@@ -72,7 +78,7 @@ def _as_fact(body: Body) -> tuple[str, Pattern] | None:
     return atom.predicate, _pattern(atom, nulls)
 
 
-def _pattern(atom: Atom, binding: Binding) -> Pattern:
+def _pattern(atom: Atom, binding: Binding) -> WantedColumns:
     pattern = {}
     for column, argument in enumerate(atom.arguments):
         if isinstance(argument, Constant):
@@ -98,7 +104,7 @@ class _FailureSearch:
         self.stored = False
         self.instead: list[str] = []
 
-    def explain(self, name: str, pattern: Pattern) -> None:
+    def explain(self, name: str, pattern: WantedColumns) -> None:
         definition = self._core.definitions.get(name)
         if definition is None or definition.facts or not definition.rules:
             self.stored = True
@@ -117,7 +123,7 @@ class _FailureSearch:
                 own.append(rule)
         self.attempts += self._attempts(own, pattern)
 
-    def _has_other_total(self, definition: Definition, group: Pattern) -> bool:
+    def _has_other_total(self, definition: Definition, group: WantedColumns) -> bool:
         columns = numbered("X", definition.arity)
         values = {columns[column].name: value for column, value in group.items()}
         found = self._one_match((Atom(definition.name, columns),), values)
@@ -129,7 +135,7 @@ class _FailureSearch:
     def _one_match(
         self, body: Body, values: Binding, outer: Binding | None = None
     ) -> Binding | None:
-        """The body's own atoms hold the `values`. Variables of `outer` are bound around it."""
+        """One match of a body with these `values`, inside a rule that has bound `outer`."""
         matched = set(binds(*atoms_of(body)))
         outer = outer or {}
         around = [
@@ -137,21 +143,21 @@ class _FailureSearch:
         ]
         values = {**{name: outer[name] for name in matched.intersection(outer)}, **values}
         body = (*around, *with_values(body, values))
-        questions, names = Questions(self._core), binds(*body)
-        name = questions.define("match", Rule(variables(names), body))
-        answer = questions.ask([name], self._evaluate)[name]
+        auxiliary, names = AuxiliaryProgram(self._core), binds(*body)
+        name = auxiliary.define("match", Rule(variables(names), body))
+        answer = auxiliary.ask([name], self._evaluate)[name]
         return {**values, **dict(zip(names, example(answer), strict=True))} if len(answer) else None
 
-    def _attempts(self, rules: Sequence[Rule], pattern: Pattern) -> Iterator[Attempt]:
-        questions = Questions(self._core)
-        queries = _StageQueries(questions)
+    def _attempts(self, rules: Sequence[Rule], pattern: WantedColumns) -> Iterator[Attempt]:
+        auxiliary = AuxiliaryProgram(self._core)
+        queries = _StageQueries(auxiliary)
         staged = [
             (rule, stages := stages_of(rule, wanted), queries.define(stages))
             for rule in rules
             if (wanted := wanted_values(rule, pattern)) is not None
         ]
         names = list(dict.fromkeys(each.name for _, _, matches in staged for each in matches))
-        answers = questions.ask(names, self._evaluate)
+        answers = auxiliary.ask(names, self._evaluate)
         for rule, stages, matches in staged:
             reached = next((i for i, m in enumerate(matches) if not len(answers[m.name])), None)
             if reached is None:
@@ -204,8 +210,8 @@ class _FailureSearch:
 class _StageQueries:
     """Defines the matches of each stage. Rules that begin alike share those of their first ones."""
 
-    def __init__(self, questions: Questions) -> None:
-        self._questions = questions
+    def __init__(self, auxiliary: AuxiliaryProgram) -> None:
+        self._auxiliary = auxiliary
         self._names: dict[Rule, str] = {}
 
     def define(self, stages: Sequence[Stage]) -> list[_PartialMatches]:
@@ -224,5 +230,5 @@ class _StageQueries:
     def _atom(self, stem: str, columns: list[str], body: Body) -> Atom:
         rule = Rule(variables(columns), body)
         if rule not in self._names:
-            self._names[rule] = self._questions.define(stem, rule)
+            self._names[rule] = self._auxiliary.define(stem, rule)
         return Atom(self._names[rule], rule.head)

@@ -12,7 +12,7 @@ from functools import lru_cache
 
 from deductdb.souffle.ecmascript import compile_pattern
 from deductdb.values.compare import canonical
-from deductdb.values.function import Function, Result
+from deductdb.values.functions import Function, Result
 from deductdb.values.kinds import MAX_INT, MIN_INT, Value
 from deductdb.values.show import failure
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from deductdb.errors import Position, ProgramError, Source
 from deductdb.syntax import constants, hints, pitfalls
-from deductdb.syntax.nodes import Node
+from deductdb.syntax.parsers import Node
 from deductdb.syntax.tree import (
     Aggregate,
     Atom,

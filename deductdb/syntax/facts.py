@@ -14,7 +14,7 @@ _ARGUMENT = re.compile(rf"{_STRING}|[^,\s]++")
 
 
 class FactReader:
-    """Facts share their constants, so each spelling is read once."""
+    """Interns constants, so that each spelling is read once and stored once."""
 
     def __init__(self, source: Source) -> None:
         self._source = source

@@ -1,12 +1,33 @@
-"""Parsers for the grammars in `deductdb.grammar`."""
+"""Parsers for the grammars in `deductdb.grammar`, and the parse trees that they give."""
 
 import sys
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
-from lark import Lark
+from lark import Lark, Token, Transformer, Tree
 
 from deductdb.cache import cache_file
+
+
+class Node(NamedTuple):
+    """A grammar rule that matched. Like a token, it has a type and a span of the text."""
+
+    type: str
+    start_pos: int
+    end_pos: int
+    parts: list[Any]
+
+
+class NodeMaker(Transformer[Token, Any]):
+    """Makes nodes as the parser reduces. It keeps no state, so threads can share the parser."""
+
+    def __default__(self, rule: str, parts: list[Any], meta: object) -> Any:
+        if rule.startswith("_"):
+            return Tree(rule, parts)  # lark splices these into their parents
+        return Node(rule, parts[0].start_pos, parts[-1].end_pos, parts)
+
+    def program(self, statements: list[Any]) -> list[Any]:
+        return statements
 
 
 def load_parser(grammar_file: str, **options: Any) -> Lark:

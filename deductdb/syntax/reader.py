@@ -11,9 +11,8 @@ from deductdb.collector import collector_paused
 from deductdb.errors import Position, ProgramError, Source
 from deductdb.syntax.building import MAX_NESTING, TreeBuilder, too_deep
 from deductdb.syntax.facts import FactReader
-from deductdb.syntax.mistakes import ParserState, syntax_error
-from deductdb.syntax.nodes import NodeMaker
-from deductdb.syntax.parsers import load_parser
+from deductdb.syntax.parsers import NodeMaker, load_parser
+from deductdb.syntax.syntax_errors import ParserState, syntax_error
 from deductdb.syntax.tree import Clause, Program, Query
 
 

@@ -80,8 +80,7 @@ Literal = Atom | Condition | Assignment | Range | Negation | Disjunction | Reduc
 class Aggregate:
     """An aggregate in a head. `count()` is read as `count(1)`.
 
-    The functions are `count count_distinct sum avg min max`, and `wrapping_sum`, which is `sum`
-    with integers that wrap round at 64 bits.
+    The function is a key of `deductdb.values.aggregates.AGGREGATES`.
     """
 
     function: str

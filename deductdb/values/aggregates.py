@@ -201,8 +201,6 @@ AGGREGATES: Mapping[str, AggregateFunction] = {
 NAMED_AGGREGATES = tuple(name for name, each in AGGREGATES.items() if not each.internal)
 """Those that a program may write in a head."""
 
-COUNTING_AGGREGATES = frozenset(name for name, each in AGGREGATES.items() if each.counts_duplicates)
-
 
 def aggregates_in(functions: Iterable[str | None] | None) -> list[AggregateFunction]:
     """The aggregates among the columns of a head."""

@@ -1,15 +1,38 @@
 """Every operator and function by name: the one definition that all executors follow."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
+from typing import Literal
 
 from deductdb.values import arithmetic, casts, compare, text
 from deductdb.values.expressions import Call, Expression
-from deductdb.values.function import Function
 from deductdb.values.kinds import Failure, Value
 
 USER_PREFIX = "user:"
+
+Result = Literal["test", "integer", "float", "number", "text", "argument", "any"]
+"""What a function gives besides null. A test gives 1 or 0; `argument` is one of its arguments."""
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    """What the compiler and the executors know of a function."""
+
+    apply: Callable[..., Value]
+    """Takes values of every kind, null included, and raises `Failure` where it has no result."""
+    arity: tuple[int, int | None]
+    """The fewest and the most arguments."""
+    result: Result
+    fallible: bool = True
+    invents: bool = False
+    """Applied to its own results it can give new values for ever, so a recursion may not end."""
+    gives_float: bool = False
+    """It may give a float or a decimal even where no argument is one."""
+    written: str | None = None
+    """The name that proofs show, where a dialect spells it differently from the registry."""
+
 
 _ONE, _TWO, _MANY = (1, 1), (2, 2), (1, None)
 

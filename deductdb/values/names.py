@@ -34,13 +34,11 @@ def wildcard(number: int) -> str:
 
 def user_name(name: str) -> str:
     """The name that the user wrote, which is what messages show."""
-    if isinstance(name, GeneratedName):
-        return name.origin
-    return name.partition("#")[0] or name
+    return name.origin if isinstance(name, GeneratedName) else name
 
 
 def is_generated(name: str) -> bool:
-    return "#" in name
+    return isinstance(name, GeneratedName)
 
 
 def is_wildcard(name: str) -> bool:

@@ -4,7 +4,8 @@ from random import Random
 
 import pytest
 
-from deductdb.analysis import disjunction, matches, nesting
+from deductdb.analysis import disjunction, matches
+from deductdb.analysis import flattening as nesting
 from tests.reference.bodies import Body
 from tests.reference.checking import assert_agrees, sqlite_file
 from tests.reference.generator import grow

@@ -23,8 +23,7 @@ from deductdb.souffle.parser.statements import (
     Statement,
     TypeDefinition,
 )
-from deductdb.syntax.nodes import NodeMaker
-from deductdb.syntax.parsers import load_parser
+from deductdb.syntax.parsers import NodeMaker, load_parser
 from deductdb.syntax.reader import read_source
 
 MAX_INCLUDES = 10_000

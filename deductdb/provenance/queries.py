@@ -1,4 +1,4 @@
-"""Questions to the engine: rules of our own on top of a program."""
+"""The auxiliary queries with which `why` and `why_not` examine a program."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -20,7 +20,9 @@ Evaluate = Callable[[CoreProgram], Sequence[Answer]]
 _EXAMPLES_COMPARED = 10_000
 
 
-class Questions:
+class AuxiliaryProgram:
+    """A program with further predicates, which read its own and can be queried."""
+
     def __init__(self, core: CoreProgram) -> None:
         self._core = core
         self._names = fresh_predicates(core)
@@ -35,7 +37,7 @@ class Questions:
         facts: Iterable[Row] = (),
     ) -> str:
         name = self._names.name(stem)
-        # These rules follow facts that exist, so they end wherever the program does.
+        # These rules only visit facts of the program, so they need no limit on work.
         self._definitions[name] = Definition(name, arity, (), tuple(facts), aggregates, True)
         self._rules[name] = []
         return name
@@ -83,7 +85,7 @@ def with_parameters(core: CoreProgram, parameters: Mapping[str, Value]) -> CoreP
 
 
 def with_values(body: Body, values: Mapping[str, Value]) -> Body:
-    """The body for these values of variables that its atoms bind."""
+    """The body with these values in place of variables that its atoms bind."""
     constants = {name: Constant(value) for name, value in values.items() if value is not None}
     nulls = (Condition(call("is_null", Variable(n))) for n in values if n not in constants)
     return (*substitute_body(body, constants), *nulls)

@@ -1,4 +1,9 @@
-"""Takes expressions out of atoms and heads, and brings negations and reductions to core form."""
+"""Flattens a clause: expressions in atoms and heads become variables of their own.
+
+    p(X + 1) :- q(X * 2), r(X).    becomes    p(V1) :- q(V2), V2 = X * 2, r(X), V1 = X + 1.
+
+The bodies of negations and reductions are brought to core form on the way.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -12,7 +17,7 @@ from deductdb.analysis.disjunction import (
     multiply_out,
     too_many_cases,
 )
-from deductdb.analysis.draft import Draft
+from deductdb.analysis.resolved import ResolvedClause
 from deductdb.analysis.variables import Body, all_expressions, substitute_body, variables_of
 from deductdb.errors import ProgramError
 from deductdb.syntax.tree import (
@@ -36,24 +41,26 @@ from deductdb.values.expressions import (
 )
 
 
-def flatten(draft: Draft) -> Body:
-    """The body, with only its own disjunctions and bindings left to settle.
+def flatten(clause: ResolvedClause) -> Body:
+    """The flat body. Its top level may still hold disjunctions, and equations that bind.
 
     The head is left with variables, constants and parameters.
     """
-    body = _Nesting(draft).body(draft.body, set(variable_names(*draft.head)))
-    draft.head, assignments = _name_calls(draft.head, draft)
+    body = _Flattener(clause).body(clause.body, set(variable_names(*clause.head)))
+    clause.head, assignments = _name_calls(clause.head, clause)
     return (*body, *assignments)
 
 
 def _name_calls(
-    expressions: Iterable[Expression], draft: Draft
+    expressions: Iterable[Expression], clause: ResolvedClause
 ) -> tuple[tuple[Expression, ...], list[Assignment]]:
     named: list[Expression] = []
     assignments = []
     for expression in expressions:
         if isinstance(expression, Call):
-            assignments.append(Assignment(draft.names.temporary(), expression, expression.position))
+            assignments.append(
+                Assignment(clause.names.temporary(), expression, expression.position)
+            )
         named.append(assignments[-1].variable if isinstance(expression, Call) else expression)
     return tuple(named), assignments
 
@@ -64,7 +71,7 @@ def _occurrences(expressions: Iterable[Expression]) -> Counter[str]:
 
 
 def _shared_variables(body: Body, outside: set[str]) -> list[set[str]]:
-    """For each literal, those of its variables that also stand beside it or further out."""
+    """For each literal, its variables that also occur in another, or outside the body."""
     own = [variables_of(literal) for literal in body]
     literals_with = Counter(name for names in own for name in names)
     return [{name for name in names if name in outside or literals_with[name] > 1} for names in own]
@@ -84,12 +91,12 @@ def _integer_bound(bound: Expression) -> Expression:
     return Call("range_bound", (bound,), getattr(bound, "position", None))
 
 
-class _Nesting:
+class _Flattener:
     """Works from the innermost body outward."""
 
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
-        self._in_clause = _occurrences([*draft.head, *all_expressions(draft.body)])
+    def __init__(self, clause: ResolvedClause) -> None:
+        self._clause = clause
+        self._in_clause = _occurrences([*clause.head, *all_expressions(clause.body)])
 
     def body(self, body: Body, outside: set[str]) -> Body:
         literals = zip(body, _shared_variables(body, outside), strict=True)
@@ -116,7 +123,7 @@ class _Nesting:
         tests: list[Literal] = []
         for index, argument in enumerate(atom.arguments):
             if isinstance(argument, Call) or argument == Constant(None):
-                arguments[index] = self._draft.names.temporary()
+                arguments[index] = self._clause.names.temporary()
                 tests.append(Condition(Call("=", (arguments[index], argument)), atom.position))
         return [replace(atom, arguments=tuple(arguments)), *tests] if tests else [atom]
 
@@ -126,13 +133,13 @@ class _Nesting:
             # Computed outside, `not p(X + 1)` is a plain look-up.
             calls = [argument for argument in atom.arguments if isinstance(argument, Call)]
             if calls and shared.issuperset(variable_names(*calls)):
-                arguments, assignments = _name_calls(atom.arguments, self._draft)
+                arguments, assignments = _name_calls(atom.arguments, self._clause)
                 yield from assignments
                 shared = shared | {assignment.variable.name for assignment in assignments}
                 body = (replace(atom, arguments=arguments),)
         conjunctions = self._conjunctions(body, shared)
         for conjunction in conjunctions:
-            inner = complete(conjunction, shared, (), self._draft)
+            inner = complete(conjunction, shared, (), self._clause)
             tests = [literal.test for literal in inner if isinstance(literal, Condition)]
             if len(tests) == len(inner):
                 yield Condition(Call("not", (joined("and", tests),)), negation.position)
@@ -143,18 +150,18 @@ class _Nesting:
 
     def _conjunctions(self, body: Body, shared: set[str]) -> list[Body]:
         flat = self.body(body, shared)
-        found = multiply_out(flat, shared, self._draft, FEW_BRANCHES)
+        found = multiply_out(flat, shared, self._clause, FEW_BRANCHES)
         if found is None:
             found = multiply_out(
-                self._with_filters(flat, shared), shared, self._draft, MAX_BRANCHES
+                self._with_filters(flat, shared), shared, self._clause, MAX_BRANCHES
             )
         if found is None:
-            raise too_many_cases(self._draft)
+            raise too_many_cases(self._clause)
         return found
 
     def _with_filters(self, body: Body, outer: set[str]) -> Body:
         """A disjunction that binds nothing for its neighbours becomes `not (not a, not b)`."""
-        bound = bind(body, outer, self._draft, null_binds=False).bound
+        bound = bind(body, outer, self._clause, null_binds=False).bound
         literals: list[Literal] = []
         for literal, shared in zip(body, _shared_variables(body, outer), strict=True):
             if isinstance(literal, Disjunction) and shared <= bound:
@@ -165,21 +172,21 @@ class _Nesting:
         return tuple(literals)
 
     def _refutations(self, disjunction: Disjunction, shared: set[str]) -> Iterator[Negation]:
-        conjunctions = multiply_out((disjunction,), shared, self._draft, MAX_BRANCHES)
+        conjunctions = multiply_out((disjunction,), shared, self._clause, MAX_BRANCHES)
         if conjunctions is None:
-            raise too_many_cases(self._draft)
+            raise too_many_cases(self._clause)
         for conjunction in conjunctions:
-            inner = complete(conjunction, shared, (), self._draft)
+            inner = complete(conjunction, shared, (), self._clause)
             renaming = self._make_local(variables_of(*inner), shared, None)
             yield Negation(substitute_body(inner, renaming), disjunction.position)
 
     def _reduction(self, reduction: Reduction, shared: set[str]) -> Reduction:
         flat = self.body(reduction.body, shared | set(variable_names(reduction.value)))
-        conjunctions = multiply_out(flat, shared, self._draft, 1)
+        conjunctions = multiply_out(flat, shared, self._clause, 1)
         if conjunctions is None or len(conjunctions) != 1:
             hint = "define a predicate with a rule for each alternative"
             raise ProgramError("an aggregate in a body cannot hold a ;", reduction.position, hint)
-        inner = complete(conjunctions[0], shared, [reduction.value], self._draft)
+        inner = complete(conjunctions[0], shared, [reduction.value], self._clause)
         names = variable_names(reduction.value, *all_expressions(inner))
         renaming = self._make_local(names, shared, reduction)
         value = substitute(reduction.value, renaming)
@@ -198,7 +205,7 @@ class _Nesting:
             if name in shared:
                 continue
             if whole is None or inside[name] < self._in_clause[name]:
-                renaming[name] = variable = self._draft.names.variable(name)
+                renaming[name] = variable = self._clause.names.variable(name)
                 name = variable.name
-            self._draft.locals.add(name)
+            self._clause.locals.add(name)
         return renaming

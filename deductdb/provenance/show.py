@@ -6,41 +6,37 @@ from deductdb.analysis.core import CoreProgram, Rule
 from deductdb.analysis.rules import copied_by
 from deductdb.analysis.variables import (
     Body,
-    is_temporary,
     map_atoms,
     map_bodies,
     map_expressions,
     substitute_body,
-    user_name,
 )
 from deductdb.syntax.show import show_literal
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Range, Reduction
 from deductdb.values.expressions import Call, Constant, Expression, Variable
 from deductdb.values.functions import function_named
 from deductdb.values.kinds import Row, Value
-from deductdb.values.names import is_generated
+from deductdb.values.names import is_generated, is_part, is_temporary, user_name
 from deductdb.values.show import show_value
 
 Binding = Mapping[str, Value]
 
-_PARTS = ("#given", "#totals")
-"""The suffixes of helpers that hold some of the rows of the predicate that they are named for."""
 _CHECKS = ("range_bound", "non_negative", "attempt")
 
 
 def is_helper(predicate: str, core: CoreProgram) -> bool:
-    """Whether the compiler made it, and it stands for no predicate of the user's."""
-    return "#" in predicate and predicate not in core.tables and not predicate.endswith(_PARTS)
+    """Whether the compiler made the predicate for its own use, so that proofs leave it out."""
+    return is_generated(predicate) and predicate not in core.tables and not is_part(predicate)
 
 
 def is_copy(rule: Rule) -> bool:
-    """Whether the compiler wrote it, to pass on the rows of a table or of a helper."""
+    """Whether the compiler wrote the rule, only to pass on the rows of a table or a helper."""
     return copied_by(rule) is not None and rule.body[0].position == rule.position
 
 
 def written_name(predicate: str, core: CoreProgram) -> str:
     table = core.tables.get(predicate)
-    return table.name.removesuffix("#facts") if table else user_name(predicate)
+    return user_name(table.name if table else predicate)
 
 
 def row_of(arguments: tuple[Expression, ...], binding: Binding) -> Row:
@@ -73,7 +69,7 @@ def show_instance(literal: Literal, binding: Binding, core: CoreProgram) -> str:
 
 
 def show_written(literals: Body, binding: Binding, core: CoreProgram) -> str:
-    """The parts of one literal of the source, with what was taken out of an atom put back."""
+    """One literal as the user wrote it, from the core literals that it was flattened into."""
     arguments: dict[str, Expression] = {}
     rest = []
     for literal in literals:

@@ -1,8 +1,9 @@
-"""Has the engine find the rule instances from which a shallowest proof can be put together.
+"""Finds the ground rule instances that a shallowest proof may use, by running more Datalog.
 
-The rules run backward from the goal: a fact is *wanted* if it is a premise of an instance that
-gives a wanted fact. In a recursion that can be a great many instances, so there the engine first
-gives each fact that bears on the goal its least height, and only instances of that height count.
+The rules run backward from the goal, as in magic sets: a fact is *wanted* if it is a premise of an
+instance that derives a wanted fact. A recursion can have very many such instances. So there each
+fact that is *relevant* to the goal first gets its least proof height, by a recursive `min`, and
+only the instances of that height are kept.
 """
 
 from collections import defaultdict
@@ -11,7 +12,6 @@ from dataclasses import dataclass, field, replace
 
 from deductdb.analysis.core import CoreProgram, Definition, Rule
 from deductdb.analysis.rules import (
-    BEST,
     atoms_of,
     call,
     counts_duplicates,
@@ -24,11 +24,12 @@ from deductdb.analysis.rules import (
 from deductdb.analysis.strata import reachable, stratify
 from deductdb.analysis.variables import Body, binds, needs
 from deductdb.errors import EvaluationError
-from deductdb.provenance.asking import Evaluate, Questions
 from deductdb.provenance.keys import fixed_columns, key_columns, premises
-from deductdb.provenance.wording import Binding, is_copy, is_helper, row_of
+from deductdb.provenance.queries import AuxiliaryProgram, Evaluate
+from deductdb.provenance.show import Binding, is_copy, is_helper, row_of
 from deductdb.rewrite.magic.transformation import restrict_to_demanded
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Reduction
+from deductdb.values.aggregates import AGGREGATES, COUNT, MIN
 from deductdb.values.compare import canonical
 from deductdb.values.expressions import Constant, Expression, Variable, variable_names
 from deductdb.values.kinds import Row
@@ -42,7 +43,7 @@ class Match:
 
 @dataclass(eq=False, slots=True)
 class Instances:
-    """The matches of one body: a rule's, by the group in its head, or a reduction's."""
+    """The matches of the body of a rule or a reduction, by the values of their group."""
 
     rule: Rule
     group: tuple[Expression, ...]
@@ -55,6 +56,7 @@ class Instances:
 
 
 def identity(row: Row) -> Row:
+    """A key that is the same for equal rows."""
     return tuple(map(canonical, row))
 
 
@@ -66,14 +68,14 @@ def is_step(name: str, rule: Rule, core: CoreProgram) -> bool:
 def gather(core: CoreProgram, goal: str, evaluate: Evaluate) -> dict[str, list[Instances]]:
     """The instances of each rule of each predicate that the goal's proof may use."""
     try:
-        return _gather(_Search(core, goal, core), evaluate)
+        return _gather(_InstanceSearch(core, goal, core), evaluate)
     except EvaluationError:
         # Whole predicates are quicker to search, but may fail in rows that the goal does not need.
-        return _gather(_Search(core, goal, restrict_to_demanded(core)), evaluate)
+        return _gather(_InstanceSearch(core, goal, restrict_to_demanded(core)), evaluate)
 
 
-def _gather(search: "_Search", evaluate: Evaluate) -> dict[str, list[Instances]]:
-    answers = search.questions.ask(list(search.reports), evaluate)
+def _gather(search: "_InstanceSearch", evaluate: Evaluate) -> dict[str, list[Instances]]:
+    answers = search.auxiliary.ask(list(search.reports), evaluate)
     for name, (instances, names) in search.reports.items():
         for row in answers[name]:
             binding = dict(zip(names, row, strict=False))
@@ -90,7 +92,7 @@ def _aggregates(definition: Definition) -> bool:
 
 
 def _with_heights(core: CoreProgram, reads: dict[str, set[str]]) -> set[str]:
-    """The recursions that rest on no aggregate, and what they read."""
+    """The predicates whose facts get heights: recursions over no aggregate, and their inputs."""
     plain: set[str] = set()
     recursive: list[str] = []
     for stratum in stratify(reads):
@@ -102,7 +104,7 @@ def _with_heights(core: CoreProgram, reads: dict[str, set[str]]) -> set[str]:
     return reachable(reads, recursive) & plain
 
 
-class _Search:
+class _InstanceSearch:
     def __init__(self, core: CoreProgram, goal: str, facts: CoreProgram) -> None:
         """`facts` is the program that gives the rows of the predicates of `core`."""
         self._core = core
@@ -115,11 +117,11 @@ class _Search:
         reads = {name: read for name, read in reads.items() if name in used}
         self._keys = key_columns(core)
         self._fixed = fixed_columns(core, goal, self._keys)
-        self.questions = Questions(facts)
+        self.auxiliary = AuxiliaryProgram(facts)
         measured = _with_heights(core, reads)
         self._wanted = {name: self._demand(name, [()] * (name == goal)) for name in reads}
-        self._bearing = {name: self._demand(name, []) for name in reads if name in measured}
-        self._heights = {name: self._height(core.definitions[name]) for name in self._bearing}
+        self._relevant = {name: self._demand(name, []) for name in reads if name in measured}
+        self._heights = {name: self._height(core.definitions[name]) for name in self._relevant}
         self.reports: dict[str, tuple[Instances, list[str]]] = {}
         self.instances = {
             name: [self._follow(name, rule) for rule in core.definitions[name].rules]
@@ -127,12 +129,12 @@ class _Search:
         }
 
     def _demand(self, name: str, facts: list[Row]) -> str:
-        return self.questions.declare(name, len(self._keys[name]), None, facts)
+        return self.auxiliary.declare(name, len(self._keys[name]), None, facts)
 
     def _height(self, definition: Definition) -> str:
-        functions = (*[None] * definition.arity, "min")
+        functions = (*[None] * definition.arity, MIN.name)
         facts = ((*row, 0) for row in definition.facts)
-        return self.questions.declare(definition.name, definition.arity + 1, functions, facts)
+        return self.auxiliary.declare(definition.name, definition.arity + 1, functions, facts)
 
     def _key(self, predicate: str, arguments: Sequence[Expression]) -> tuple[Expression, ...]:
         return tuple(arguments[column] for column in self._keys[predicate])
@@ -141,7 +143,7 @@ class _Search:
         definition = self._core.definitions[name]
         instances = Instances(rule, tuple(rule.head[i] for i in group_columns(definition)))
         if name in self._heights:
-            self._pass_on(rule.body, self._restricted(name, rule, self._bearing), [self._bearing])
+            self._pass_on(rule.body, self._restricted(name, rule, self._relevant), [self._relevant])
             body = self._restricted(name, self._shallowest(name, rule), self._wanted)
             self._pass_on(rule.body, body, [self._wanted])
             self._report(instances, body, counted=False)
@@ -164,7 +166,7 @@ class _Search:
         ):
             # No index leads back from a computed value, until the matches are a relation.
             columns = variables(binds(*body))
-            body = (Atom(self.questions.define(name, replace(rule, head=columns)), columns),)
+            body = (Atom(self.auxiliary.define(name, replace(rule, head=columns)), columns),)
         return guarded(replace(rule, body=body), demands[name], key, fresh_variables(rule)).body
 
     def _shallowest(self, name: str, rule: Rule) -> Rule:
@@ -185,7 +187,9 @@ class _Search:
             (*rule.head, height), (*literals, Assignment(height, value)), rule.position
         )
         key = self._key(name, rule.head)
-        self.questions.add(self._heights[name], guarded(measuring, self._bearing[name], key, fresh))
+        self.auxiliary.add(
+            self._heights[name], guarded(measuring, self._relevant[name], key, fresh)
+        )
         lower = Atom(self._heights[name], (*rule.head, least)), Condition(call("<", least, height))
         return replace(rule, body=(*measuring.body, Negation(lower)))
 
@@ -195,11 +199,11 @@ class _Search:
             for demand in demands:
                 if atom.predicate in demand:
                     key = self._key(atom.predicate, atom.arguments)
-                    self.questions.add(demand[atom.predicate], Rule(key, body, atom.position))
+                    self.auxiliary.add(demand[atom.predicate], Rule(key, body, atom.position))
 
     def _explore(self, instances: Instances, body: Body, counted: bool) -> None:
         written = instances.rule.body
-        self._pass_on(written, body, [self._wanted, self._bearing])
+        self._pass_on(written, body, [self._wanted, self._relevant])
         self._report(instances, body, counted)
         for index, literal in enumerate(written):
             if isinstance(literal, Reduction):
@@ -210,9 +214,9 @@ class _Search:
         self, reduction: Reduction, shared: tuple[Variable, ...], body: Body
     ) -> Instances:
         result, value = reduction.variable, reduction.value
-        outer = self.questions.define("aggregate", Rule((*shared, result), body))
+        outer = self.auxiliary.define("aggregate", Rule((*shared, result), body))
         inner: Body = (Atom(outer, (*shared, result)), *reduction.body)
-        if reduction.function in BEST:
+        if AGGREGATES[reduction.function].result == "argument":
             inner += (Condition(call("=", value, result)),)
         instances = Instances(Rule((value,), reduction.body, reduction.position), shared)
         self._explore(instances, inner, counts_duplicates([reduction.function]))
@@ -224,8 +228,8 @@ class _Search:
         head: tuple[Expression, ...] = variables(names)
         functions = None
         if counted and atoms_of(rule.body, self._core.tables):
-            head, functions = (*head, Constant(1)), (*[None] * len(names), "count")
-        name = self.questions.define("instance", Rule(head, body, rule.position), functions)
+            head, functions = (*head, Constant(1)), (*[None] * len(names), COUNT.name)
+        name = self.auxiliary.define("instance", Rule(head, body, rule.position), functions)
         self.reports[name] = instances, names
 
 
@@ -233,7 +237,7 @@ def _attains(definition: Definition, rule: Rule) -> Body:
     """Leaves out the inputs that do not attain a lone `min` or `max`."""
     functions = definition.aggregates or ()
     totals = [(column, function) for column, function in enumerate(functions) if function]
-    if len(totals) != 1 or totals[0][1] not in BEST:
+    if len(totals) != 1 or AGGREGATES[totals[0][1]].result != "argument":
         return ()
     column, best = totals[0][0], fresh_variables(rule).variable("Best")
     final = Atom(definition.name, (*rule.head[:column], best, *rule.head[column + 1 :]))

@@ -1,4 +1,4 @@
-"""A clause on its way to core rules, and the helper predicates that it may need."""
+"""A clause whose names are resolved, and the definitions that such clauses are turned into."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,10 +11,10 @@ from deductdb.values.expressions import Expression, Variable
 
 
 @dataclass(slots=True)
-class Draft:
+class ResolvedClause:
     predicate: str
     head: tuple[Expression, ...]
-    """An aggregate stands here as its value."""
+    """An aggregate is represented by its argument."""
     body: Body
     position: Position | None
     names: FreshNames
@@ -42,5 +42,5 @@ class Definitions:
         return definition.name
 
     def add_helper(self, stem: str, rules: list[Rule]) -> str:
-        """A set predicate with a new name."""
+        """Defines a helper predicate without aggregates, and gives its new name."""
         return self.add(Definition(self.names.name(stem), len(rules[0].head), tuple(rules)))

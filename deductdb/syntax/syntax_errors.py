@@ -1,4 +1,4 @@
-"""Syntax errors that say what was probably meant."""
+"""Syntax errors, with hints that say what was probably meant."""
 
 import re
 from collections.abc import Collection
@@ -21,7 +21,7 @@ _CLOSED = re.compile(r"""(["'])(?:\\.|[^\\\n])*?\1|`[^`\n]+`""")
 
 @dataclass(frozen=True, slots=True)
 class ParserState:
-    """How far the parser came."""
+    """The state of the parser when it met unexpected text."""
 
     statement_start: int
     previous_end: int
