@@ -76,3 +76,11 @@ def test_a_pickle_is_loaded_only_from_a_private_file(folder, tmp_path, opened):
         (folder if opened == "folder" else file).chmod(0o777)
     assert load_parser("datalog.lark", start="program").parse("p :- q.")
     assert (tmp_path / "loaded").exists() == (opened is None)
+
+
+@pytest.mark.parametrize(("mode", "used"), [(0o700, True), (0o777, False)])
+def test_numba_uses_only_a_private_cache(tmp_path, monkeypatch, mode, used):
+    kernels = pytest.importorskip("deductdb.markov.inference.kernels")
+    tmp_path.chmod(mode)
+    monkeypatch.setattr(kernels.numba.config, "CACHE_DIR", str(tmp_path))
+    assert (kernels.kernel(lambda: 1).stats.cache_path is not None) == used
