@@ -8,7 +8,7 @@ from deductdb.analysis.column_types import ColumnTypes
 from deductdb.analysis.core import CoreProgram, Goal
 from deductdb.analysis.definitions import Definer
 from deductdb.analysis.hints import did_you_mean
-from deductdb.analysis.mismatches import check_mismatches
+from deductdb.analysis.mismatches import Alternatives, check_mismatches
 from deductdb.analysis.names import Environment, Resolver
 from deductdb.analysis.predicates import Predicate, gather_predicates
 from deductdb.analysis.resolved import ResolvedClause
@@ -44,11 +44,13 @@ def analyse(
     functions: Collection[str],
     *,
     whole: bool = True,
+    comparisons: list[Alternatives] | None = None,
 ) -> CoreProgram:
-    """Checks the clauses, and keeps what the queries need.
+    """Checks the clauses, and keeps what the queries need or, with none, all of them.
 
     `parameters` says of each whether it is null; `functions` names the user's Python functions.
-    Without `whole`, the rules that no query needs are not looked at.
+    Without `whole`, the rules that no query needs are not looked at. The comparisons with constants
+    and parameters, which are the caller's to check, are added to `comparisons`.
     """
     _check_parameters(parameters, queries)
     heads = [_answer_head(number, query, parameters) for number, query in enumerate(queries)]
@@ -59,14 +61,15 @@ def analyse(
     ]
     core = _core_form(program, goals, Environment(catalog, functions), whole)
     types = ColumnTypes(core)
-    for doubt in check_mismatches(core, types):
-        if queries:  # A check of all the clauses would say it a second time.
-            doubt.warn()
+    found = check_mismatches(core, types)
+    if comparisons is not None:
+        comparisons += found
     answers = tuple(
         Goal(head.predicate, answer_columns(query), types.of(head.predicate))
         for head, query in zip(heads, queries, strict=True)
     )
-    return prune(CoreProgram(core.definitions, core.tables, answers))
+    core = CoreProgram(core.definitions, core.tables, answers)
+    return core if not queries else prune(core)
 
 
 def check_clauses(program: Program) -> None:

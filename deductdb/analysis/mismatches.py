@@ -1,55 +1,168 @@
-"""Text that meets a number. It never equals one and is greater than all, which nobody means."""
+"""Finds joins and comparisons between kinds of value that can never match, as text and numbers.
 
-from collections.abc import Iterator
+A join of two such columns is rejected here. Whether a constant or a parameter suits its column
+depends on its value, so those comparisons are collected for the library to check.
+"""
 
-from deductdb.analysis.catalog import Doubt
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from deductdb.analysis.catalog import ColumnType
 from deductdb.analysis.column_types import ColumnTypes, Scope, Types, types_of
 from deductdb.analysis.core import CoreProgram
-from deductdb.analysis.variables import Body, inner_bodies, user_name
+from deductdb.analysis.variables import Body, inner_bodies
 from deductdb.errors import Position, ProgramError
-from deductdb.syntax.tree import Condition
-from deductdb.values.expressions import Call, Constant, Expression, Variable
+from deductdb.syntax.tree import Assignment, Condition
+from deductdb.values.aggregates import AGGREGATES
+from deductdb.values.compare import COMPARISONS
+from deductdb.values.expressions import Call, Constant, Expression, Parameter, Variable
+from deductdb.values.names import user_name
 
-_ORDERINGS = ("<", "<=", ">", ">=")
-_COMPARISONS = ("=", "!=", *_ORDERINGS)
+Kind = Literal["numbers", "text", "bytes"]
+"""Values of different kinds are never equal."""
+
+DATES: frozenset[ColumnType] = frozenset({"date", "timestamp", "timestamptz"})
+_TEXT: frozenset[ColumnType] = DATES | {"text", "time", "uuid"}
 
 
-def check_mismatches(core: CoreProgram, types: ColumnTypes) -> list[Doubt]:
-    """Rejects joins that can never match, and uses of a file's column that would mislead.
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """A constant or a parameter, with the types of what it is matched or compared with."""
 
-    What is left has a meaning in the language, and is returned for a warning.
-    """
-    doubts: list[Doubt] = []
+    operand: Constant | Parameter
+    other: Types
+    operator: str | None
+    """None where the operand is the argument of an atom."""
+    position: Position | None
+
+    @property
+    def orders(self) -> bool:
+        return self.operator not in (None, "=", "!=")
+
+
+Alternatives = list[list[Comparison]]
+"""The comparisons of one operand, in each alternative of a disjunction. It must suit one list."""
+
+_Known = Mapping[Expression, list[Constant | Parameter]]
+"""The constants and parameters that variables stand for."""
+
+
+def kind_of(types: Types) -> Kind | None:
+    """None if they may be of several kinds."""
+    if types.is_numeric:
+        return "numbers"
+    if types.within(_TEXT):
+        return "text"
+    return "bytes" if types.members == {"bytes"} else None
+
+
+def check_mismatches(core: CoreProgram, types: ColumnTypes) -> list[Alternatives]:
+    """Rejects joins that can never match, and orderings of a file's column that would mislead."""
+    checker = _MismatchChecker(core, types)
+    found: defaultdict[Hashable, defaultdict[int, list[Comparison]]]
+    found = defaultdict(lambda: defaultdict(list))
     for definition in core.definitions.values():
-        for rule in definition.rules:
-            doubts += _in_body(types, rule.body, {})
-            for function, argument in zip(definition.aggregates or (), rule.head, strict=False):
-                if function in ("min", "max"):
-                    _reject_doubtful(types_of(argument, types.scope(rule.body, {})), rule.position)
-    return list(dict.fromkeys(doubts))
+        for number, rule in enumerate(definition.rules):
+            for each in checker.in_body(rule.body, {}, {}):
+                operand = each.operand if isinstance(each.operand, Parameter) else id(each.operand)
+                found[definition.name, operand][number].append(each)
+            for function, argument in zip(definition.functions, rule.head, strict=True):
+                if function and AGGREGATES[function].monotone:
+                    _reject_suspect(types_of(argument, types.scope(rule.body, {})), rule.position)
+    return [list(by_rule.values()) for by_rule in found.values()]
 
 
-def _in_body(types: ColumnTypes, body: Body, outer: Scope) -> Iterator[Doubt]:
-    scope = types.scope(body, outer)
-    for argument, column, atom in types.arguments(body):
-        if isinstance(argument, Variable):
-            _check_join(scope[argument], column, argument, argument.position or atom.position)
-        elif isinstance(argument, Constant):
-            yield from _check_comparison(column, types_of(argument, scope), atom.position)
-    for literal in body:
-        match literal:
-            case Condition(Call(operator, (a, b))) if operator in _COMPARISONS:
+@dataclass(frozen=True, slots=True)
+class _MismatchChecker:
+    core: CoreProgram
+    types: ColumnTypes
+
+    def in_body(self, body: Body, outer: Scope, known: _Known) -> Iterator[Comparison]:
+        scope = self.types.scope(body, outer)
+        known = {**known, **self._assigned(body, known)}
+        for argument, column, atom in self.types.arguments(body):
+            if isinstance(argument, Variable) and not known.get(argument):
+                for other in (scope[argument], outer.get(argument, column)):
+                    _check_join(other, column, argument, argument.position or atom.position)
+            yield from self._compared(argument, column, None, atom.position, body, known)
+        for literal in body:
+            if isinstance(literal, Condition):
+                yield from self._in_test(literal.test, literal.position, body, scope, known)
+            for inner in inner_bodies(literal):
+                yield from self.in_body(inner, scope, known)
+
+    def _in_test(
+        self, test: Expression, position: Position | None, body: Body, scope: Scope, known: _Known
+    ) -> Iterator[Comparison]:
+        match test:
+            case Call("and" | "not" | "or" as connective, parts):
+                found = [
+                    c for part in parts for c in self._in_test(part, position, body, scope, known)
+                ]
+                yield from _merged(found) if connective == "or" else found
+            case Call(operator, (a, b)) if operator in COMPARISONS:
                 first, second = types_of(a, scope), types_of(b, scope)
-                if operator in _ORDERINGS:
-                    _reject_doubtful(first | second, literal.position)
-                if operator == "=" and all(isinstance(side, Variable | Call) for side in (a, b)):
-                    _check_join(first, second, literal.test, literal.position)
-                yield from _check_comparison(first, second, literal.position)
-        for inner in inner_bodies(literal):
-            yield from _in_body(types, inner, scope)
+                if operator not in ("=", "!="):
+                    _reject_suspect(first | second, position)
+                if isinstance(a, Variable | Call) and isinstance(b, Variable | Call):
+                    _check_join(first, second, test, position)
+                for one, other, types in ((a, b, second), (b, a, first)):
+                    if not isinstance(other, Constant | Parameter):
+                        yield from self._compared(one, types, operator, position, body, known)
+
+    def _compared(
+        self,
+        side: Expression,
+        other: Types,
+        operator: str | None,
+        position: Position | None,
+        body: Body,
+        known: _Known,
+    ) -> Iterator[Comparison]:
+        operands = [side] if isinstance(side, Constant | Parameter) else known.get(side, [])
+        if not operands and other.stored and other.within(DATES):
+            operands = list(self._written_text(side, body))
+        for operand in operands:
+            if isinstance(operand, Constant) and kind_of(types_of(operand, {})) == "numbers":
+                _reject_suspect(other, position)
+            yield Comparison(operand, other, operator, position)
+
+    def _assigned(self, body: Body, known: _Known) -> _Known:
+        values: dict[Expression, Expression] = {
+            each.variable: each.value for each in body if isinstance(each, Assignment)
+        }
+        assigned = {}
+        for variable, value in values.items():
+            while value in values:
+                value = values[value]
+            given = [value] if isinstance(value, Constant | Parameter) else known.get(value, [])
+            assigned[variable] = given
+        return assigned
+
+    def _written_text(self, variable: Expression, body: Body) -> Iterator[Constant]:
+        """What facts and the heads of rules give a variable, where that is all plain text."""
+        for argument, column, atom in self.types.arguments(body):
+            definition = self.core.definitions.get(atom.predicate)
+            if argument == variable and definition and column.members == {"text"}:
+                place = atom.arguments.index(argument)
+                yield from map(Constant, {row[place] for row in definition.facts})
+                heads = (rule.head[place] for rule in definition.rules)
+                yield from (each for each in heads if isinstance(each, Constant))
 
 
-def _reject_doubtful(types: Types, position: Position | None) -> None:
+def _merged(alternatives: list[Comparison]) -> list[Comparison]:
+    """In `Id = P ; Name = P`, the parameter has to suit only one of the columns."""
+    merged: dict[Hashable, Comparison] = {}
+    for each in alternatives:
+        key = each.operand if isinstance(each.operand, Parameter) else id(each.operand)
+        merged[key] = replace(each, other=each.other | merged.get(key, each).other)
+    return list(merged.values())
+
+
+def _reject_suspect(types: Types, position: Position | None) -> None:
+    """Rejects a file's column that was read as text, but seems to hold numbers or dates."""
     if types.doubt:
         raise ProgramError(
             f"this compares {types.stored} as text ({types.doubt.message})",
@@ -58,30 +171,16 @@ def _reject_doubtful(types: Types, position: Position | None) -> None:
         )
 
 
-def _mismatch(first: Types, second: Types, position: Position | None) -> str | None:
-    """The two sides in words, if one is text and the other a number, and either is stored."""
-    text, number = (first, second) if first.is_text else (second, first)
-    if not (text.is_text and number.is_numeric and (text.stored or number.stored)):
-        return None
-    _reject_doubtful(text, position)
-    left = f"the text column {text.stored}" if text.stored else "text"
-    return f"{left} with {f'the numeric column {number.stored}' if number.stored else 'a number'}"
-
-
 def _check_join(first: Types, second: Types, on: Expression, position: Position | None) -> None:
-    if sides := _mismatch(first, second, position):
-        subject = user_name(on.name) if isinstance(on, Variable) else "this"
-        raise ProgramError(
-            f"{subject} joins {sides}, and text never equals a number",
-            position,
-            "convert one side: bind the text to T and write to_int(T) in the other, or use to_text",
-        )
-
-
-def _check_comparison(first: Types, second: Types, position: Position | None) -> Iterator[Doubt]:
-    if sides := _mismatch(first, second, position):
-        place = f"{position}: " if position else ""
-        yield Doubt(
-            f"{place}this compares {sides}, but text is greater than every number",
-            "put text in quotes and numbers without, or convert with to_int, to_float or to_text",
-        )
+    text, number = (first, second) if kind_of(first) == "text" else (second, first)
+    if (kind_of(text), kind_of(number)) != ("text", "numbers") or not (first | second).stored:
+        return
+    _reject_suspect(text, position)
+    left = f"the {text.summary()} column {text.stored}" if text.stored else "text"
+    right = f"the numeric column {number.stored}" if number.stored else "a number"
+    subject = f"{user_name(on.name)} joins" if isinstance(on, Variable) else "this compares"
+    raise ProgramError(
+        f"{subject} {left} with {right}, and text never equals a number",
+        position,
+        "convert one side: bind the text to T and write to_int(T) in the other, or use to_text",
+    )

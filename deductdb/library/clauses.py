@@ -53,6 +53,10 @@ class Rules:
             if clause.head:
                 self.outlines.add(_outline(clause.head))
 
+    @property
+    def is_constraint(self) -> bool:
+        return bool(self.entries) and not self.outlines
+
     def wording(self) -> Wording:
         return frozenset(self.texts.items())
 
@@ -122,7 +126,7 @@ class Clauses:
         return {name: arity for name in names if (arity := self.arity(name)) is not None}
 
     def constraints(self) -> list[Clause]:
-        groups = [name for name, rules in (self.saved | self.own).items() if not rules.outlines]
+        groups = [name for name, rules in (self.saved | self.own).items() if rules.is_constraint]
         return [clause for group in groups for clause in self.rules(group) if clause.head is None]
 
     def unsaved_groups(self) -> list[str]:

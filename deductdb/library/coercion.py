@@ -1,54 +1,72 @@
-"""Lets dates, times, UUIDs and enums match the text that they meet, however that is spelled.
+"""Coercion: lets dates, times, UUIDs and enums match text, however that spells them.
 
-Where a parameter or a column of such a type meets plain text, the text is read as that type.
+Where type unification puts a parameter or a column of such a type in one class with plain text,
+the text is read as that type.
 """
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from functools import cache, cached_property, partial
 
 from deductdb.analysis.catalog import Column, ColumnType, Table
-from deductdb.analysis.column_types import ColumnTypes
+from deductdb.analysis.column_types import ColumnTypes, types_of_table
 from deductdb.analysis.core import CoreProgram, Definition
+from deductdb.analysis.mismatches import Alternatives, Comparison, Kind, kind_of
 from deductdb.analysis.variables import Body, map_bodies, map_expressions
 from deductdb.errors import DataError
-from deductdb.library.sources import Batch, type_of
-from deductdb.library.unification import Meetings
+from deductdb.library.operands import OperandCheck, holds_kind, mismatch, operand_check
+from deductdb.library.sources import InputBatch, type_of
+from deductdb.library.unification import Unification
 from deductdb.storage import tables
-from deductdb.storage.connection import Link
-from deductdb.storage.spellings import SPELLED_TYPES, read_as, standard
+from deductdb.storage.connection import Connection
+from deductdb.storage.postgres.schema import column_of_type
+from deductdb.storage.spellings import SPELLED_TYPES, read_as, standard, standard_address
 from deductdb.storage.store import Store
 from deductdb.storage.stored import StoredColumn, StoredTable
 from deductdb.values.convert import to_value
-from deductdb.values.expressions import Call, Constant, Expression
+from deductdb.values.expressions import Call, Constant, Expression, Parameter
 from deductdb.values.kinds import Value
 
 _BY_PRIORITY: Sequence[ColumnType] = ("timestamptz", "timestamp", "date", "time", "uuid")
 _NUMBERS = ("integer", "float", "number", "decimal", "boolean")
 
 
-@dataclass(slots=True)
-class Group:
-    """Columns and parameters whose values meet."""
+@dataclass
+class TypeClass:
+    """Columns and parameters whose types are unified. Fill it before asking for its type."""
 
     columns: list[tuple[Table, Column]] = field(default_factory=list)
     given: set[ColumnType] = field(default_factory=set)
     """The types of the parameters."""
-    type: ColumnType = "any"
-    has_dates: bool = False
 
-    def settle(self) -> None:
+    @cached_property
+    def type(self) -> ColumnType:
+        """Typed columns decide, else the parameters, helped by the types that SQLite declares."""
         typed = {column.type for _, column in self.columns}.intersection(_BY_PRIORITY)
         meant = {_meant(column) for _, column in self.columns} & {"date", "timestamp"}
         kinds = typed or self.given
         if not typed and (kinds == {"date"} or (meant == {"date"} and "timestamp" in kinds)):
             kinds = meant or kinds
-        self.type = next((kind for kind in _BY_PRIORITY if kind in kinds), "any")
-        self.has_dates = "date" in typed | meant
+        return next((kind for kind in _BY_PRIORITY if kind in kinds), "any")
+
+    @cached_property
+    def has_dates(self) -> bool:
+        return any("date" in (column.type, _meant(column)) for _, column in self.columns)
+
+    @cached_property
+    def has_addresses(self) -> bool:
+        return any(_is_address(column) for _, column in self.columns)
+
+    @property
+    def respells(self) -> bool:
+        return self.type != "any" or self.has_addresses
 
     def standard(self, value: Value) -> Value:
         """A date stands for its midnight only where no column holds dates."""
+        if self.has_addresses:
+            return standard_address(value)
         if self.has_dates and isinstance(value, str) and len(value) == len("2000-01-01"):
             return value
         return standard(value, self.type)
@@ -58,95 +76,124 @@ def _meant(column: Column) -> ColumnType:
     return column.meant if isinstance(column, StoredColumn) else "any"
 
 
-def adapt(
-    core: CoreProgram, store: Store, parameters: Sequence[str], objects: Mapping[str, object]
-) -> tuple[CoreProgram, dict[str, Group]]:
-    """Also gives the group of each parameter that needs `adapted_value`."""
-    stored_types = {column.type for table in core.tables.values() for column in table.columns}
-    if not objects and stored_types.isdisjoint(_BY_PRIORITY):
-        return core, {}
-    meetings = Meetings(core)
-    groups: defaultdict[Hashable, Group] = defaultdict(Group)
-    for key, table in core.tables.items():
-        for index, column in enumerate(table.columns):
-            groups[meetings.of_column(key, index)].columns.append((table, column))
-    for name, given in objects.items():
-        _join(groups[meetings.of_parameter(name)], name, given)
-    for group in groups.values():
-        group.settle()
-    respelling = _Respelling(meetings, groups)
-    core = CoreProgram(
-        {name: respelling.definition(each) for name, each in core.definitions.items()},
-        {key: respelling.table(key, table, store) for key, table in core.tables.items()},
-        core.goals,
-    )
-    types = ColumnTypes(core)
-    goals = tuple(replace(goal, types=types.of(goal.predicate)) for goal in core.goals)
-    met = {name: groups[meetings.of_parameter(name)] for name in parameters}
-    needed = {name: group for name, group in met.items() if group.type != "any" or name in objects}
-    return replace(core, goals=goals), needed
+def _is_address(column: Column) -> bool:
+    return isinstance(column, StoredColumn) and column.declared == "inet"
 
 
-def _join(group: Group, name: str, given: object) -> None:
-    if isinstance(given, Enum):
-        return
-    group.given.add(type_of(given))
-    if group.columns and all(column.type in _NUMBERS for _, column in group.columns):
-        table, column = group.columns[0]
-        raise DataError(
-            f"parameter {name} is a {type(given).__name__}, "
-            f"but {table.name}.{column.name} holds numbers",
-            hint="give the number that stands for it",
+@dataclass(slots=True)
+class Coercion:
+    """What each run of a plan must do to one parameter. Most parameters need nothing."""
+
+    type_class: TypeClass = field(default_factory=TypeClass)
+    checks: list[OperandCheck] = field(default_factory=list)
+
+    def apply(self, value: Value, given: object, store: Store) -> Value:
+        if not isinstance(given, Enum):
+            for each in self.checks:
+                each.check(value)
+            return self.type_class.standard(value)
+        stored = [
+            (t, column) for t, column in self.type_class.columns if isinstance(t, StoredTable)
+        ]
+        with store.reading() as connection:
+            sample = [each for pair in stored for each in tables.sample(connection, *pair)]
+        return _labels(type(given), sample).get(to_value(given), value)
+
+
+def coerce(
+    core: CoreProgram,
+    comparisons: Sequence[Alternatives],
+    store: Store,
+    parameters: Mapping[str, Value],
+    objects: Mapping[str, object],
+) -> tuple[CoreProgram, dict[str, Coercion]]:
+    """Checks and respells the constants, and says what to do to parameters of the same kinds."""
+    coercer = _Coercer(core, store, objects)
+    coercions: defaultdict[str, Coercion] = defaultdict(Coercion)
+    columns = (column for table in core.tables.values() for column in table.columns)
+    if objects or any(each.type in _BY_PRIORITY or _is_address(each) for each in columns):
+        core = coercer.respelled()
+        for name in parameters:
+            type_class = coercer.class_of(Parameter(name))
+            if type_class.respells or name in objects:
+                coercions[name].type_class = type_class
+    for alternatives in comparisons:
+        operand = alternatives[0][0].operand
+        value = parameters[operand.name] if isinstance(operand, Parameter) else operand.value
+        if check := operand_check(alternatives, value, partial(coercer.is_held, operand)):
+            if isinstance(operand, Parameter):
+                coercions[operand.name].checks.append(check)
+            else:
+                check.check(value)
+    return core, dict(coercions)
+
+
+@dataclass
+class _Coercer:
+    core: CoreProgram
+    store: Store
+    objects: Mapping[str, object]
+
+    @cached_property
+    def _unification(self) -> Unification:
+        return Unification(self.core)
+
+    @cached_property
+    def _classes(self) -> defaultdict[Hashable, TypeClass]:
+        classes: defaultdict[Hashable, TypeClass] = defaultdict(TypeClass)
+        for key, table in self.core.tables.items():
+            for index, column in enumerate(table.columns):
+                classes[self._unification.of_column(key, index)].columns.append((table, column))
+        for name, given in self.objects.items():
+            if not isinstance(given, Enum):
+                _add_object(classes[self._unification.of_operand(Parameter(name))], name, given)
+        return classes
+
+    def class_of(self, operand: Constant | Parameter) -> TypeClass:
+        return self._classes[self._unification.of_operand(operand)]
+
+    def _class_of_column(self, relation: str, index: int) -> TypeClass:
+        return self._classes[self._unification.of_column(relation, index)]
+
+    def is_held(self, operand: Constant | Parameter, kind: Kind) -> bool:
+        """Whether a column that is declared for another kind holds this one too."""
+        suspects = [
+            (table, column)
+            for table, column in self.class_of(operand).columns
+            if kind_of(types_of_table(replace(table, columns=(column,)))[0]) not in (None, kind)
+        ]
+        with self.store.reading() as connection:
+            return holds_kind(connection, suspects, kind)
+
+    def respelled(self) -> CoreProgram:
+        core = CoreProgram(
+            {name: self._definition(each) for name, each in self.core.definitions.items()},
+            {key: self._table(key, table) for key, table in self.core.tables.items()},
+            self.core.goals,
         )
+        types = ColumnTypes(core)
+        goals = tuple(replace(goal, types=types.of(goal.predicate)) for goal in core.goals)
+        return replace(core, goals=goals)
 
-
-def adapted_value(value: Value, given: object, group: Group, store: Store) -> Value:
-    if not isinstance(given, Enum):
-        return group.standard(value)
-    stored = [(table, column) for table, column in group.columns if isinstance(table, StoredTable)]
-    with store.reading() as link:
-        sample = [each for pair in stored for each in tables.sample(link, *pair)]
-    return _labels(type(given), sample).get(to_value(given), value)
-
-
-def with_labels(link: Link, table: StoredTable, columns: Sequence[Column], batch: Batch) -> Batch:
-    """Rows to write or delete, with their enums as these columns hold them."""
-    data = list(batch.columns)
-    for index, kind in batch.enums.items():
-        labels = _labels(kind, tables.sample(link, table, columns[index]))
-        data[index] = [labels.get(value, value) for value in data[index]]
-    return replace(batch, columns=data)
-
-
-def _labels(kind: type[Enum], sample: Sequence[Value]) -> dict[Value, Value]:
-    """A column may hold the names of an enum, as SQLAlchemy's do by default, or its values."""
-    values = [member.value for member in kind]
-    lead = sum((each in kind.__members__) - (each in values) for each in sample)
-    members = kind if lead else ()
-    return {to_value(each): to_value(each.name if lead > 0 else each.value) for each in members}
-
-
-@dataclass(frozen=True, slots=True)
-class _Respelling:
-    meetings: Meetings
-    groups: defaultdict[Hashable, Group]
-
-    def table(self, key: str, table: Table, store: Store) -> Table:
-        if store.dialect != "sqlite" and isinstance(table, StoredTable):
-            return table
+    def _table(self, key: str, table: Table) -> Table:
+        in_postgres = self.store.dialect != "sqlite" and isinstance(table, StoredTable)
         columns = []
         for index, column in enumerate(table.columns):
-            kind = self.groups[self.meetings.of_column(key, index)].type
+            kind = self._class_of_column(key, index).type
             plain = column.type in ("any", "text") and _meant(column) != "date"
-            columns.append(read_as(column, kind) if plain and kind in SPELLED_TYPES else column)
+            lacks_zone = (column.type, kind) == ("timestamp", "timestamptz")
+            if in_postgres:
+                column = _in_utc(column) if lacks_zone else column
+            elif lacks_zone or (plain and kind in SPELLED_TYPES):
+                column = read_as(column, kind)
+            columns.append(column)
         return replace(table, columns=tuple(columns))
 
-    def definition(self, definition: Definition) -> Definition:
-        places = range(definition.arity)
-        groups = [self.groups[self.meetings.of_column(definition.name, at)] for at in places]
+    def _definition(self, definition: Definition) -> Definition:
+        classes = [self._class_of_column(definition.name, at) for at in range(definition.arity)]
         facts = definition.facts
-        if any(group.type != "any" for group in groups):
-            respelled = (tuple(map(Group.standard, groups, row)) for row in facts)
+        if any(each.respells for each in classes):
+            respelled = (tuple(map(TypeClass.standard, classes, row)) for row in facts)
             facts = tuple(respelled if definition.aggregates else dict.fromkeys(respelled))
         rules = tuple(
             replace(rule, head=tuple(map(self._expression, rule.head)), body=self._body(rule.body))
@@ -161,8 +208,64 @@ class _Respelling:
 
     def _expression(self, expression: Expression) -> Expression:
         if isinstance(expression, Constant):
-            group = self.groups[self.meetings.of_constant(expression)]
-            return replace(expression, value=group.standard(expression.value))
+            return replace(expression, value=self.class_of(expression).standard(expression.value))
         if isinstance(expression, Call):
             return replace(expression, arguments=tuple(map(self._expression, expression.arguments)))
         return expression
+
+
+def _in_utc(column: Column) -> StoredColumn:
+    """A `timestamp` column of PostgreSQL, read as a `timestamptz`."""
+    assert isinstance(column, StoredColumn)
+    zoned = column_of_type(Column(column.name, "timestamptz"))
+    reading = zoned.reading.replace("{}", "({} AT TIME ZONE 'UTC')")
+    return replace(column, type="timestamptz", reading=reading)
+
+
+def _add_object(type_class: TypeClass, name: str, given: object) -> None:
+    type_class.given.add(type_of(given))
+    if type_class.columns and all(column.type in _NUMBERS for _, column in type_class.columns):
+        table, column = type_class.columns[0]
+        raise DataError(
+            f"parameter {name} is a {type(given).__name__}, "
+            f"but {table.name}.{column.name} holds numbers",
+            hint="give the number that stands for it",
+        )
+
+
+def comparable(
+    connection: Connection, table: StoredTable, column: Column, values: Sequence[Value]
+) -> Sequence[Value]:
+    """Values to search a column for, in its spelling. It is an error if it can hold none."""
+    [types] = types_of_table(replace(table, columns=(column,)))
+    is_held = cache(partial(holds_kind, connection, [(table, column)]))
+    alternatives = [[Comparison(Constant(None), types, None, None)]]
+    present = [value for value in values if value is not None]
+    checks = ((operand_check(alternatives, value, is_held), value) for value in present)
+    if present and not any(check is None or check.passes(value) for check, value in checks):
+        error = mismatch(present[0], alternatives[0][0])
+        raise DataError(error.message, hint=error.hint)
+    type_class = TypeClass([(table, column)])
+    return list(map(type_class.standard, values)) if type_class.respells else values
+
+
+def with_labels(
+    connection: Connection, table: StoredTable, columns: Sequence[Column], batch: InputBatch
+) -> InputBatch:
+    """Rows to write or delete, with their enums as these columns hold them."""
+    data = list(batch.columns)
+    for index, kind in batch.enums.items():
+        labels = _labels(kind, tables.sample(connection, table, columns[index]))
+        data[index] = [labels.get(value, value) for value in data[index]]
+    return replace(batch, columns=data)
+
+
+def _labels(kind: type[Enum], sample: Sequence[Value]) -> dict[Value, Value]:
+    """Maps members to their names, as SQLAlchemy stores them, or to their values.
+
+    The sample of the column votes. On a tie, nothing is mapped.
+    """
+    values = [member.value for member in kind]
+    lead = sum((each in kind.__members__) - (each in values) for each in sample)
+    members = kind if lead else ()
+    return {to_value(each): to_value(each.name if lead > 0 else each.value) for each in members}

@@ -7,20 +7,25 @@ from deductdb.library.clauses import Clauses
 from deductdb.library.request import Request
 from deductdb.library.result import Result
 from deductdb.library.session import Session
-from deductdb.storage import tables
-from deductdb.storage.connection import Link
+from deductdb.storage import rule_store
+from deductdb.storage.connection import Connection
 from deductdb.syntax.tree import Clause, Query
 from deductdb.values.show import show_value
 
 _ROWS_SHOWN = 10
 
 
-def check_write(session: Session, link: Link) -> None:
+def check_write(session: Session, connection: Connection) -> None:
     """The saved constraints must also hold for those who lack this session's unsaved clauses."""
+    rule_store.lock_constraints(connection, adding=False)
     with session.locked():
-        if not session.clauses.constraints():
-            return
-    tables.exclude_other_writers(link)
+        constrained = bool(session.clauses.constraints())
+        any_saved = any(rules.is_constraint for rules in session.clauses.saved.values())
+    if constrained:
+        rule_store.exclude_other_writers(connection)
+    rule_store.prevent_write_skew(connection, constrained=constrained and any_saved)
+    if not constrained:
+        return
     check(session)
     with session.locked():
         saved = session.clauses.as_saved()

@@ -266,8 +266,7 @@ class Database:
 
     def validate(self) -> None:
         """Raises ProgramError for a fault in any clause. A query looks only at those it needs."""
-        with self._session.reading():
-            self._session.analyse(Request([], {}, self.options), whole=True)
+        defining.validate(self._session)
 
     @interruptible
     def check(self) -> None:

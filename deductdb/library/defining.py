@@ -2,13 +2,18 @@
 
 import re
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 
+from deductdb.analysis.core import Goal
+from deductdb.analysis.rules import recursions
+from deductdb.analysis.singletons import warn_of_singletons
 from deductdb.errors import UsageError
 from deductdb.library.arguments import as_text, wrong_type
 from deductdb.library.clauses import Clauses, group_of, grouped, is_fact
 from deductdb.library.request import Request
 from deductdb.library.result import Result
 from deductdb.library.session import Session
+from deductdb.library.sources import default_names
 from deductdb.syntax.reader import parse_program
 from deductdb.syntax.show import show_clause
 from deductdb.syntax.tree import Clause, Program
@@ -32,23 +37,24 @@ def row_of(fact: Clause) -> Row:
 
 def add_and_answer(session: Session, program: Program, origin: str | None = None) -> list[Result]:
     """The queries are answered first, on a copy, so that one which fails leaves nothing behind."""
-    replace = origin is not None
+    warn_of_singletons(program)
+    replacing = origin is not None
     results = []
     if program.queries:
         with session.reading():
             with session.locked():
                 trial = session.clauses.copy()
-                trial.add(program, replace, origin)
+                trial.add(program, replacing, origin)
             results = session.ask(Request(program.queries, {}, session.options), trial)
     with session.lock:
-        session.clauses.add(program, replace, origin)
+        session.clauses.add(program, replacing, origin)
     return results
 
 
 def retract(session: Session, text: str) -> int:
     name = bare_name(text)
-    program = Program() if name else parse_program(text, "<text>")
-    with session.lock:
+    program = Program() if name else parse_program(text, "<text>", saved=True)
+    with session.locked():
         unwanted = session.clauses.of(name) if name else _matches(session.clauses, program)
         if not unwanted:
             raise UsageError(
@@ -76,6 +82,22 @@ def _identity(clause: Clause) -> Hashable:
     if is_fact(clause):
         return group_of(clause), tuple(map(canonical, row_of(clause)))
     return show_clause(clause)
+
+
+def validate(session: Session) -> None:
+    """Recursion through an aggregate is checked only as it is planned, so that much is planned."""
+    with session.reading():
+        core = session.analyse(Request([], {}, session.options), whole=True)
+        if not any(each.aggregates for each in core.definitions.values()):
+            return
+        members = (each for recursion in recursions(core) for each in recursion.values())
+        goals = tuple(
+            Goal(each.name, tuple(default_names(each.arity)), ("any",) * each.arity)
+            for each in members
+            if each.aggregates
+        )
+        if goals:
+            session.lower(replace(core, goals=goals), replace(session.options, magic=False))
 
 
 def add_function(session: Session, function: Callable[..., object], name: str | None) -> None:

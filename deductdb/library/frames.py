@@ -4,8 +4,9 @@ Each column comes as codes into a list of values. Only the values in use are con
 and the frame's own library then takes them by code.
 """
 
+import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, time
 from decimal import Decimal
 from importlib import import_module
 from types import ModuleType, NoneType
@@ -14,7 +15,7 @@ from typing import Any
 from deductdb.analysis.catalog import ColumnType
 from deductdb.errors import DataError, UsageError
 from deductdb.execution.answer import Answer
-from deductdb.values.compare import as_decimal
+from deductdb.values.compare import UNROUNDED, as_decimal
 from deductdb.values.convert import CONVERTED_TYPES, from_value
 
 _EMPTY_KINDS: dict[ColumnType, type] = {
@@ -22,13 +23,22 @@ _EMPTY_KINDS: dict[ColumnType, type] = {
 }  # fmt: skip
 """The kind of a column that has no value to go by."""
 
+_ARROW_DIGITS, _POLARS_DIGITS = 76, 38
+_FEWEST_DIGITS = 18
+"""A decimal is never rounded to fewer significant digits. A float has 17."""
+_NANOSECONDS = re.compile(r"[^.]*\.\d{9}(\+00:00)?")
+
 
 def to_pandas(answer: Answer, columns: Sequence[str], types: Sequence[ColumnType]) -> Any:
     pandas = _require("pandas", "to_pandas")
     data = {}
     for index, name in enumerate(columns):
         codes, values, kind = _coded(answer, index, types[index])
-        series = pandas.Series(values, dtype=_pandas_type(values, kind))
+        if kind is _Nanoseconds:
+            series = pandas.Series(_nanoseconds(values))
+            series = series.dt.tz_localize(_zone(types[index]))
+        else:
+            series = pandas.Series(values, dtype=_pandas_type(values, kind))
         data[name] = pandas.Series(series.array.take(codes), dtype=series.dtype, copy=False)
     return pandas.DataFrame(data, index=pandas.RangeIndex(len(answer)), copy=False)
 
@@ -55,9 +65,14 @@ def to_arrow(answer: Answer, columns: Sequence[str], types: Sequence[ColumnType]
     data = {}
     for index, name in enumerate(columns):
         codes, values, kind = _coded(answer, index, types[index])
-        _refuse_mixed(name, values, kind)
+        values, kind = _for_typed_frame(name, values, kind, _ARROW_DIGITS)
         try:
-            data[name] = arrow.array(values, known.get(kind)).take(codes)
+            if kind is _Nanoseconds:
+                zoned = arrow.timestamp("ns", _zone(types[index]))
+                array = arrow.array(_nanoseconds(values)).cast(zoned)
+            else:
+                array = arrow.array(values, known.get(kind))
+            data[name] = array.take(codes)
         except arrow.ArrowException as error:
             raise DataError(f"Arrow cannot hold column {name}: {error}") from None
     return arrow.table(data)
@@ -71,9 +86,16 @@ def to_polars(answer: Answer, columns: Sequence[str], types: Sequence[ColumnType
         codes, values, kind = _coded(
             answer, index, "text" if types[index] == "uuid" else types[index]
         )
-        _refuse_mixed(name, values, kind)
+        values, kind = _for_typed_frame(name, values, kind, _POLARS_DIGITS)
+        dtype = kind if kind in _EMPTY_KINDS.values() else None
         try:
-            series = polars.Series(name, values, kind if kind in _EMPTY_KINDS.values() else None)
+            if kind is _Nanoseconds:
+                series = polars.Series(name, _nanoseconds(values))
+                series = series.dt.replace_time_zone(_zone(types[index]))
+            elif kind is Decimal:
+                series = polars.Series(name, values, polars.Decimal(_POLARS_DIGITS, _scale(values)))
+            else:
+                series = polars.Series(name, values, dtype)
         except (polars.exceptions.PolarsError, RuntimeError, TypeError) as error:
             raise DataError(f"Polars cannot hold column {name}: {error}") from None
         data.append(series.gather(codes))
@@ -123,7 +145,26 @@ def _coded(answer: Answer, index: int, column_type: ColumnType) -> tuple[Any, li
     else:
         values = [pool[place] for place in numpy.flatnonzero(used).tolist()]
         codes = (numpy.cumsum(used) - 1).take(codes)
-    return codes, *_of_one_kind(_as_python(values, column_type), column_type)
+    converted, kind = _of_one_kind(_as_python(values, column_type), column_type)
+    if kind is datetime and any(each and _NANOSECONDS.fullmatch(each) for each in values):
+        if all(each is None or 1677 < each.year < 2262 for each in converted):
+            return codes, values, _Nanoseconds
+        return codes, values, str
+    return codes, converted, kind
+
+
+class _Nanoseconds:
+    """The kind of timestamps that are too fine for `datetime`, and are still text."""
+
+
+def _nanoseconds(texts: Sequence[str | None]) -> Any:
+    import numpy
+
+    return numpy.array([text and text.removesuffix("+00:00") for text in texts], "datetime64[ns]")
+
+
+def _zone(column_type: ColumnType) -> str | None:
+    return "UTC" if column_type == "timestamptz" else None
 
 
 def _as_python(values: list[Any], column_type: ColumnType) -> list[Any]:
@@ -135,6 +176,8 @@ def _as_python(values: list[Any], column_type: ColumnType) -> list[Any]:
 def _of_one_kind(values: list[Any], column_type: ColumnType) -> tuple[list[Any], type]:
     """Widens numbers where that changes no value. The kind is `object` if they stay mixed."""
     kinds = set(map(type, values)) - {NoneType}
+    if kinds == {datetime} and len({each.tzinfo is None for each in values if each}) > 1:
+        return values, object
     if len(kinds) <= 1:
         return values, kinds.pop() if kinds else _EMPTY_KINDS.get(column_type, NoneType)
     if kinds == {int, float} and all(value is None or float(value) == value for value in values):
@@ -144,14 +187,48 @@ def _of_one_kind(values: list[Any], column_type: ColumnType) -> tuple[list[Any],
     return values, object
 
 
-def _refuse_mixed(name: str, values: Sequence[object], kind: type) -> None:
+def _for_typed_frame(
+    name: str, values: list[Any], kind: type, digits: int
+) -> tuple[list[Any], type]:
+    """Values that Arrow or Polars holds as they are. Either may change others without a word."""
     if kind is object:
-        samples = {type(value): value for value in values if value is not None}
+        present = (value for value in values if value is not None)
+        samples = {(type(each), bool(getattr(each, "tzinfo", None))): each for each in present}
         raise DataError(
             f"no one type holds all of column {name}, which has "
             + " and ".join(map(repr, samples.values())),
             hint="convert it with to_text or to_float, or use to_pandas",
         )
+    if kind is time and any(each and each.tzinfo for each in values):
+        return [each and each.isoformat() for each in values], str
+    return _at_one_scale(name, values, digits) if kind is Decimal else values, kind
+
+
+def _at_one_scale(name: str, values: list[Any], digits: int) -> list[Any]:
+    """A column of decimals has one scale, so a long quotient may have to lose its last digits."""
+    hint = "convert it with round, to_float or to_text, or use to_pandas"
+    error = DataError(f"the decimals of column {name} need more than {digits} digits", hint=hint)
+    numbers = [each for each in values if each is not None]
+    if not all(each.is_finite() for each in numbers):
+        raise error
+    largest, needed = max(map(Decimal.copy_abs, numbers)), _scale(numbers)
+    scale = min(needed, digits - max(largest.adjusted() + 1, 0))
+    if scale < needed and UNROUNDED.quantize(largest, _unit(scale)).adjusted() > largest.adjusted():
+        scale -= 1  # Rounding carries into a new digit.
+    unit = _unit(scale)
+    results = [None if each is None else UNROUNDED.quantize(each, unit) for each in values]
+    pairs = zip(values, results, strict=True)
+    if scale < 0 or any(a != b and a.adjusted() + 1 + scale < _FEWEST_DIGITS for a, b in pairs):
+        raise error
+    return results
+
+
+def _unit(scale: int) -> Decimal:
+    return Decimal((0, (1,), -scale))
+
+
+def _scale(values: Sequence[Any]) -> int:
+    return max([0, *(-each.as_tuple().exponent for each in values if each is not None)])
 
 
 def _require(package: str, purpose: str) -> ModuleType:

@@ -1,38 +1,42 @@
 """Writing an answer to a table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from deductdb.analysis.catalog import Column
-from deductdb.errors import UsageError
+from deductdb.analysis.catalog import Column, ColumnType
+from deductdb.analysis.hints import counted
+from deductdb.errors import DataError, UsageError
 from deductdb.library import writing
 from deductdb.library.defining import bare_name
 from deductdb.library.request import Request
 from deductdb.library.result import Result
 from deductdb.library.session import Session
-from deductdb.library.sources import Batch, default_names
-from deductdb.storage import tables
-from deductdb.storage.connection import Link
+from deductdb.library.sources import InputBatch, default_names
+from deductdb.storage import refresh, tables
+from deductdb.storage.connection import Connection
 from deductdb.storage.stored import StoredTable
 from deductdb.syntax.tree import Aggregate, Atom, Query
 from deductdb.values.convert import CONVERTED_TYPES
 from deductdb.values.expressions import Expression, Variable
+from deductdb.values.kinds import Value
 
 
 def materialize(
-    session: Session, link: Link, request: Request, name: str | None, force: bool
+    session: Session, connection: Connection, request: Request, name: str | None, force: bool
 ) -> int:
     predicate = bare_name(request.queries) if isinstance(request.queries, str) else None
     name = name or predicate
     if name is None:
         raise UsageError("give the table's name, as table=...")
     old = writing.writable(session, name)
-    old_mark = old and tables.mark_of(link, old)
+    old_mark = old and tables.mark_of(connection, old)
     if old and not old_mark and not force:
         raise UsageError(
             f"the table {old.name} exists, and was not made by materialize",
             hint="choose another name, or give replace=True (--replace) to lose its rows",
         )
+    if old:
+        tables.lock(connection, old)
     names = _column_names(session, predicate) if predicate else None
     if predicate and names is not None:
         atom = Atom(predicate, tuple(Variable(f"V{index}") for index in range(len(names))))
@@ -45,23 +49,64 @@ def materialize(
     fed_rules = old is not None and old.name == name and old_mark != tables.COPY_MARK
     is_copy = bool(session.clauses.rules(name)) and not fed_rules
     mark = tables.COPY_MARK if is_copy else tables.ANSWER_MARK
-    columns = _columns(result, names or result.columns)
-    if old and old_mark == mark and _can_refill(old, name, columns, link):
-        tables.empty(link, old)
-    else:
-        if old:
-            tables.drop(link, old)
-        writing.create(session, link, name, columns, mark)
+    values = [_distinct_values(result, index) for index in range(len(result.columns))]
+    columns = list(map(_column, names or result.columns, result.types, values))
     parts = filter(None, result.answer.batches())
-    batches = (Batch(list(zip(*rows, strict=True)), result.types) for rows in parts)
-    return writing.insert(session, link, name, batches)
+    batches = (InputBatch(list(zip(*rows, strict=True)), result.types) for rows in parts)
+    if old and old_mark:
+        same = old_mark == mark and name.endswith(old.name) and _is_like(connection, old, columns)
+        dependents = [] if same else refresh.dependents(connection, old)
+        if same or dependents:
+            _widen(connection, old, columns, values, dependents)
+            return _refill(session, connection, name, result, batches)
+    if old:
+        refresh.drop(connection, old)
+    writing.create(session, connection, name, columns, mark)
+    return writing.insert(session, connection, name, batches)
 
 
-def _can_refill(table: StoredTable, name: str, columns: Sequence[Column], link: Link) -> bool:
-    """Refilling a table keeps the indexes, views and grants that others have put on it."""
-    return name.endswith(table.name) and tables.definitions(link, columns) == tables.definitions(
-        link, table.columns
-    )
+def _is_like(connection: Connection, table: StoredTable, columns: Sequence[Column]) -> bool:
+    def shape(described: Sequence[Column]) -> list[tuple[str, str]]:
+        return [(each.name, tables.sql_type(connection, each.type)) for each in described]
+
+    return shape(table.columns) == shape(columns)
+
+
+def _widen(
+    connection: Connection,
+    table: StoredTable,
+    columns: Sequence[Column],
+    values: Sequence[Sequence[Value]],
+    dependents: Sequence[str],
+) -> None:
+    """Makes a table that must be kept fit the answer, or refuses."""
+    loss = f"and making it anew would lose {', '.join(dependents)}"
+    hint = f"alter or drop {table.name} yourself, or choose another name"
+    if [each.name for each in table.columns] != [each.name for each in columns]:
+        raise UsageError(f"the table {table.name} has other columns, {loss}", hint=hint)
+    for old, new, held in zip(tables.columns_of(table), columns, values, strict=True):
+        if dependents and held and not refresh.widen(connection, table, old, new.type, held):
+            message = f"the column {old.name} of {table.name} cannot hold the answer, {loss}"
+            raise DataError(message, hint=hint)
+
+
+def _refill(
+    session: Session,
+    connection: Connection,
+    name: str,
+    result: Result,
+    batches: Iterable[InputBatch],
+) -> int:
+    table = writing.writable(session, name)
+    assert table is not None
+    key = refresh.clear(connection, table, result.answer)
+    count = writing.insert(session, connection, name, batches, key)
+    if (held := tables.count(connection, table)) != count:
+        raise DataError(
+            f"the answer has {counted(count, 'row')}, but {table.name} would hold {held:,}",
+            hint="a unique key, a trigger or row-level security is in the way",
+        )
+    return count
 
 
 def _column_names(session: Session, predicate: str) -> list[str] | None:
@@ -85,12 +130,12 @@ def _label(argument: Expression | Aggregate) -> str:
     return argument.name if isinstance(argument, Variable) else ""
 
 
-def _columns(result: Result, names: Sequence[str]) -> list[Column]:
-    """Typed by their values, since a SQLite column may hold other kinds than it declares."""
-    columns = []
-    for index, (name, declared) in enumerate(zip(names, result.types, strict=True)):
-        codes, pool = result.answer.coded_column(index)
-        values = [value for code in set(codes) if (value := pool[code]) is not None]
-        known = declared if declared in CONVERTED_TYPES or not values else "any"
-        columns += Batch([values], [known], [name]).described()
-    return columns
+def _distinct_values(result: Result, index: int) -> list[Value]:
+    codes, dictionary = result.answer.coded_column(index)
+    return [value for code in set(codes) if (value := dictionary[code]) is not None]
+
+
+def _column(name: str, declared: ColumnType, values: Sequence[Value]) -> Column:
+    """Typed by its values, since a SQLite column may hold other kinds than it declares."""
+    known = declared if declared in CONVERTED_TYPES or not values else "any"
+    return InputBatch([values], [known], [name]).described()[0]

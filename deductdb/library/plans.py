@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 
 from deductdb.algebra.plan import Plan
-from deductdb.library.coercion import Group
+from deductdb.library.coercion import Coercion
 from deductdb.storage.memory import MemoryTable
 from deductdb.storage.store import Store
 
@@ -19,8 +19,8 @@ _SMALL_TABLE = 16
 @dataclass(slots=True)
 class Planned:
     plan: Plan
-    groups: Mapping[str, Group]
-    """The columns that each parameter is compared with, where they decide its coercion."""
+    coercions: Mapping[str, Coercion]
+    """For the parameters that each run must check or respell."""
     checked: float = field(default_factory=time.monotonic)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from deductdb.library.coercion import Group, adapted_value
+from deductdb.library.coercion import Coercion
 from deductdb.library.sources import type_of
 from deductdb.options import Options
 from deductdb.storage.store import Store
@@ -30,12 +30,12 @@ class Request:
         return [parse_query(queries, "<query>")] if isinstance(queries, str) else queries
 
     def shape(self) -> Hashable:
-        """All that a plan knows of the parameters."""
-        nulls = [(name, value is None) for name, value in self.parameters.items()]
-        return *nulls, *[(name, type_of(each)) for name, each in self.objects.items()]
+        """What a plan depends on in the parameters: their names and types, not their values."""
+        types = [(name, type(value)) for name, value in self.parameters.items()]
+        return *types, *[(name, type_of(each)) for name, each in self.objects.items()]
 
-    def adapt_parameters(self, groups: Mapping[str, Group], store: Store) -> None:
-        """Spells each like the columns that it meets."""
-        for name, group in groups.items():
-            value = adapted_value(self.parameters[name], self.objects.get(name), group, store)
+    def coerce_parameters(self, coercions: Mapping[str, Coercion], store: Store) -> None:
+        """Checks each against the columns that it is compared with, and spells it as they do."""
+        for name, coercion in coercions.items():
+            value = coercion.apply(self.parameters[name], self.objects.get(name), store)
             self.parameters = {**self.parameters, name: value}

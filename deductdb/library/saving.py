@@ -17,10 +17,10 @@ from deductdb.library.clauses import Fact, Rules
 from deductdb.library.defining import row_of
 from deductdb.library.dependencies import aggregates, used_predicates
 from deductdb.library.session import Session
-from deductdb.library.sources import Batch
+from deductdb.library.sources import InputBatch
 from deductdb.library.transactions import Transactions
 from deductdb.storage import rule_store, tables
-from deductdb.storage.connection import Link
+from deductdb.storage.connection import Connection
 from deductdb.storage.store import Store
 from deductdb.storage.stored import StoredTable
 from deductdb.syntax.reader import parse_program
@@ -38,7 +38,7 @@ class Saved(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class _Draft:
+class _PendingSave:
     """What a save is to write."""
 
     rules: dict[str, Rules]
@@ -58,15 +58,18 @@ def has_unsaved(session: Session) -> bool:
 
 def save(session: Session, transactions: Transactions, overwrite: bool) -> Saved:
     nested = transactions.active
-    with transactions.begin() as link:
-        tables.exclude_other_writers(link)
+    with transactions.begin() as connection:
+        with session.lock:
+            adding = any(rules.is_constraint for rules in session.clauses.own.values())
+        rule_store.lock_constraints(connection, adding=adding)
+        rule_store.exclude_other_writers(connection)
         with session.locked():
-            draft, rows = _draft(session, link, overwrite)
-        added = sum(_write_facts(session, link, name, facts) for name, facts in rows.items())
+            draft, rows = _draft(session, connection, overwrite)
+        added = sum(_write_facts(session, connection, name, facts) for name, facts in rows.items())
         kept = [rule for rules in draft.rules.values() for rule in rules]
         if draft.changed:
             texts = [(rule.head.predicate if rule.head else None, _source(rule)) for rule in kept]
-            rule_store.write_rules(link, texts)
+            rule_store.write_rules(connection, texts)
         # Other threads need the session's clauses until the commit lets them see the saved ones.
         transactions.on_commit(lambda: session.clauses.forget(draft.own, draft.facts))
         if nested:
@@ -75,7 +78,7 @@ def save(session: Session, transactions: Transactions, overwrite: bool) -> Saved
 
 
 def _hand_over(
-    session: Session, transactions: Transactions, draft: _Draft, facts: dict[str, list[Fact]]
+    session: Session, transactions: Transactions, draft: _PendingSave, facts: dict[str, list[Fact]]
 ) -> None:
     """Lets the rest of a transaction delete the saved facts, or save again."""
     with session.lock:
@@ -103,11 +106,11 @@ def save_copy(session: Session, path: Path) -> Saved:
 
 
 def _fill_copy(session: Session, path: Path) -> tuple[int, Saved]:
-    with session.reading() as link:
-        if link.writes_open or (link.lent and link.driver.in_transaction):
+    with session.reading() as connection:
+        if connection.writes_open or (connection.lent and connection.driver.in_transaction):
             raise UsageError("a database cannot be copied during a transaction")
         with closing(sqlite3.connect(path)) as target:
-            link.driver.backup(target)
+            connection.driver.backup(target)
         with session.lock:
             version, clauses = session.clauses.version, session.clauses.copy()
     with closing(Session(Store(path), session.options)) as copy:
@@ -116,7 +119,9 @@ def _fill_copy(session: Session, path: Path) -> tuple[int, Saved]:
         return version, save(copy, Transactions(copy), overwrite=False)
 
 
-def _draft(session: Session, link: Link, overwrite: bool) -> tuple[_Draft, dict[str, list[Clause]]]:
+def _draft(
+    session: Session, connection: Connection, overwrite: bool
+) -> tuple[_PendingSave, dict[str, list[Clause]]]:
     """Also gives the facts that go to tables."""
     clauses = session.clauses
     if clauses.declarations:
@@ -131,7 +136,7 @@ def _draft(session: Session, link: Link, overwrite: bool) -> tuple[_Draft, dict[
             _refuse_session_only(session, rule)
     rules = {group: Rules(clauses.rules(group)) for group in clauses.groups()}
     rows = {name: [fact.clause for fact in facts] for name, facts in clauses.facts.items()}
-    as_text = [name for name in rows if not _suit_a_table(session, link, rows[name])]
+    as_text = [name for name in rows if not _suit_a_table(session, connection, rows[name])]
     for name in as_text:
         rules[name].extend(rows.pop(name))
     _refuse_look_alikes(rows)
@@ -139,7 +144,7 @@ def _draft(session: Session, link: Link, overwrite: bool) -> tuple[_Draft, dict[
     check_clauses(Program((*firsts, *(rule for group in rules.values() for rule in group))))
     facts = {name: list(each) for name, each in clauses.facts.items()}
     own = {group: (each, len(each.entries)) for group, each in clauses.own.items()}
-    return _Draft(rules, bool(unsaved or as_text), facts, own), rows
+    return _PendingSave(rules, bool(unsaved or as_text), facts, own), rows
 
 
 def _refuse_conflict(session: Session, group: str) -> None:
@@ -174,7 +179,7 @@ def _refuse_session_only(session: Session, rule: Clause) -> None:
             )
 
 
-def _suit_a_table(session: Session, link: Link, facts: Sequence[Clause]) -> bool:
+def _suit_a_table(session: Session, connection: Connection, facts: Sequence[Clause]) -> bool:
     """Otherwise the facts of this predicate are kept as text, with the rules."""
     fact = facts[0]
     assert fact.head is not None
@@ -184,7 +189,7 @@ def _suit_a_table(session: Session, link: Link, facts: Sequence[Clause]) -> bool
     table = writing.writable(session, name)
     if table is None:
         # PostgreSQL needs a type for each column, and a guess could later forbid a join.
-        columns = _batch(map(row_of, facts)).columns if link.dialect == "postgresql" else ()
+        columns = _batch(map(row_of, facts)).columns if connection.dialect == "postgresql" else ()
         return all(set(column) != {None} for column in columns)
     if table.name != name:
         raise DataError(
@@ -192,7 +197,7 @@ def _suit_a_table(session: Session, link: Link, facts: Sequence[Clause]) -> bool
             fact.position,
             f"spell them {table.name} to add to that table, or choose another name",
         )
-    return not table.is_view and not tables.mark_of(link, table)
+    return not table.is_view and not tables.mark_of(connection, table)
 
 
 def _refuse_look_alikes(rows: dict[str, list[Clause]]) -> None:
@@ -207,33 +212,37 @@ def _refuse_look_alikes(rows: dict[str, list[Clause]]) -> None:
             )
 
 
-def _write_facts(session: Session, link: Link, name: str, facts: Sequence[Clause]) -> int:
+def _write_facts(
+    session: Session, connection: Connection, name: str, facts: Sequence[Clause]
+) -> int:
     """Adds the absent rows, then checks that defaults, triggers and the like changed nothing."""
     rows = list(map(row_of, facts))
     table = writing.writable(session, name)
     if table is None:
-        table = writing.create(session, link, name, writing.new_columns(link, _batch(rows)))
+        table = writing.create(
+            session, connection, name, writing.new_columns(connection, _batch(rows))
+        )
     elif len(table.columns) != len(rows[0]):
         message = f"the table {name} has {len(table.columns)} columns, not {len(rows[0])}"
         raise ProgramError(message, facts[0].position)
-    new = tables.absent(link, table, rows)
+    new = tables.absent(connection, table, rows)
     if not new:
         return 0
-    expected = tables.count(link, table) + len(new)
+    expected = tables.count(connection, table) + len(new)
     try:
-        tables.append(link, table, tables.columns_of(table), _batch(new).columns)
+        tables.append(connection, table, tables.columns_of(table), _batch(new).columns)
     except DataError as error:
         raise DataError(f"a fact cannot be saved: {error.message.partition(': ')[2]}") from None
-    changed = tables.absent(link, table, rows)
-    if changed or tables.count(link, table) != expected:
+    changed = tables.absent(connection, table, rows)
+    if changed or tables.count(connection, table) != expected:
         fact = facts[rows.index(changed[0] if changed else new[0])]
         raise DataError(f"the table {name} would not keep its facts as they are", fact.position)
     return len(new)
 
 
-def _batch(rows: Iterable[Row]) -> Batch:
+def _batch(rows: Iterable[Row]) -> InputBatch:
     columns = list(zip(*rows, strict=True))
-    return Batch(columns, ["any"] * len(columns))
+    return InputBatch(columns, ["any"] * len(columns))
 
 
 def _source(rule: Clause) -> str:

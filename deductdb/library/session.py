@@ -10,12 +10,13 @@ from deductdb.algebra.planner import plan_program
 from deductdb.analysis.catalog import Catalog, Table
 from deductdb.analysis.check import analyse
 from deductdb.analysis.core import CoreProgram
+from deductdb.analysis.mismatches import Alternatives
 from deductdb.errors import UsageError
 from deductdb.execution.context import Context, Stats
 from deductdb.execution.engine import Executor
 from deductdb.forking import ForkAware, critical
 from deductdb.library.clauses import Clauses
-from deductdb.library.coercion import Group, adapt
+from deductdb.library.coercion import Coercion, coerce
 from deductdb.library.plans import PlanCache, Planned
 from deductdb.library.request import Request
 from deductdb.library.result import Result
@@ -147,8 +148,8 @@ class Session(ForkAware):
         """Plans a request, from the cache if it is given as text. Needs a snapshot."""
 
         def make() -> Planned:
-            core, groups = self._analyse(request, clauses)
-            return Planned(self.lower(core, request.options), groups)
+            core, coercions = self._analyse(request, clauses)
+            return Planned(self.lower(core, request.options), coercions)
 
         key = request.queries if isinstance(request.queries, str) else request.key
         if clauses is not None or key is None:
@@ -157,25 +158,34 @@ class Session(ForkAware):
             with self.lock:
                 version = (self.clauses.version, self._schema, self.functions)
                 planned = self._plans.get(version, (key, request.shape(), request.options), make)
-        request.adapt_parameters(planned.groups, self.store)
+        request.coerce_parameters(planned.coercions, self.store)
         return planned.plan
 
     def analyse(self, request: Request, whole: bool = False) -> CoreProgram:
         """Checks a request and resolves its names. Needs a snapshot."""
-        core, groups = self._analyse(request, None, whole)
-        request.adapt_parameters(groups, self.store)
+        core, coercions = self._analyse(request, None, whole)
+        request.coerce_parameters(coercions, self.store)
         return core
 
     def _analyse(
         self, request: Request, clauses: Clauses | None, whole: bool = False
-    ) -> tuple[CoreProgram, Mapping[str, Group]]:
+    ) -> tuple[CoreProgram, Mapping[str, Coercion]]:
         queries = request.parsed()
         nulls = {name: value is None for name, value in request.parameters.items()}
         with self.lock:
             clauses = clauses or self.clauses
             catalog = _CatalogForRules(self.store, clauses)
-            core = analyse(clauses.program(), queries, catalog, nulls, self.functions, whole=whole)
-        return adapt(core, self.store, list(nulls), request.objects)
+            comparisons: list[Alternatives] = []
+            core = analyse(
+                clauses.program(),
+                queries,
+                catalog,
+                nulls,
+                self.functions,
+                whole=whole,
+                comparisons=comparisons,
+            )
+        return coerce(core, comparisons, self.store, request.parameters, request.objects)
 
     def lower(self, core: CoreProgram, options: Options) -> Plan:
         return plan_program(core, options, self._profiler, cluster=self._on_cluster)

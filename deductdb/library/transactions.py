@@ -6,9 +6,10 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 
 from deductdb.errors import DatabaseError
+from deductdb.forking import ForkAware
 from deductdb.library import constraints
 from deductdb.library.session import Session
-from deductdb.storage.connection import Link
+from deductdb.storage.connection import Connection
 
 Action = Callable[[], None]
 
@@ -16,35 +17,43 @@ _LONGEST_WAIT_SECONDS = 60
 
 
 @dataclass(slots=True)
-class _Level:
+class _Callbacks:
     on_commit: list[Action] = field(default_factory=list)
     on_rollback: list[Action] = field(default_factory=list)
 
 
-class Transactions(threading.local):
+class Transactions(threading.local, ForkAware):
     """Each thread has its own. An inner transaction is a savepoint."""
 
     def __init__(self, session: Session) -> None:
+        ForkAware.__init__(self)
         self._session = session
-        self._levels: list[_Level] = []
+        self._levels: list[_Callbacks] = []
+
+    def after_fork(self) -> None:
+        """A child is outside its parent's transaction."""
+        self._levels = []
 
     @property
     def active(self) -> bool:
         return bool(self._levels)
 
     @contextmanager
-    def begin(self) -> Iterator[Link]:
+    def begin(self) -> Iterator[Connection]:
         self._session.check_open()
-        level, outer = _Level(), self._levels[-1] if self._levels else None
+        level, outer = _Callbacks(), self._levels[-1] if self._levels else None
         depth = len(self._levels)
         try:
             self._levels.append(level)
             queues = outer is None and self._session.store.dialect == "sqlite"
-            with self._turn() if queues else nullcontext(), self._session.store.write() as link:
+            with (
+                self._turn() if queues else nullcontext(),
+                self._session.store.write() as connection,
+            ):
                 self._session.catch_up()
-                yield link
+                yield connection
                 if outer is None:
-                    constraints.check_write(self._session, link)
+                    constraints.check_write(self._session, connection)
         except BaseException:
             self._run(level.on_rollback[::-1])
             raise

@@ -1,29 +1,49 @@
-"""Values as a column takes them. One that the database would turn into another is refused."""
+"""Converts values for the column that is to store them, and refuses those it would change."""
 
 import re
 from array import array
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from math import nan
 from types import NoneType
 from typing import Any
 
-from deductdb.storage.connection import DialectName
-from deductdb.storage.stored import StoredColumn
+from deductdb.analysis.catalog import ColumnType
+from deductdb.storage.connection import Connection
+from deductdb.storage.spellings import BEYOND_PYTHON, parsed, standard
+from deductdb.storage.stored import StoredColumn, StoredTable, from_clause
 from deductdb.values.compare import as_decimal, canonical
 from deductdb.values.kinds import Value
 
 _Conversion = Callable[[Any], object]
 """Gives what to send to the database, or None for a value that does not fit."""
 
-_NUMBER_TEXT = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
+NUMBER_TEXT = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
+"""The text that a SQLite column of numeric affinity turns into a number."""
+
+_NANOSECONDS = re.compile(r"\.\d{6}0*[1-9]")
+_HINTS: dict[ColumnType, str] = {
+    "date": "give a date with no time of day, or text such as 2024-02-29",
+    "time": "give a time with no zone, to the microsecond at most",
+    "timestamp": "give a datetime or ISO text with no zone, to the microsecond at most",
+    "timestamptz": "give a datetime or ISO text, to the microsecond at most",
+}
+_MAY_ROUND = {"float4", "numeric", "money", "time", "timestamp", "timestamptz", "varchar", "bpchar"}
+_LIMITED_TYPE = """
+    SELECT format_type(atttypid, atttypmod) FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+    WHERE attrelid = %s::text::regclass AND attname = %s
+      AND (atttypmod != -1 OR typtype = 'd' OR typname IN ('float4', 'money'))
+"""
 
 
 class Misfit(Exception):
     """The value at `index` cannot be stored in its column."""
 
-    def __init__(self, index: int) -> None:
+    def __init__(self, index: int, hint: str | None = None) -> None:
         self.index = index
+        self.hint = hint
 
 
 def _same(value: Value) -> Value:
@@ -53,7 +73,24 @@ def _truth(number: int | float | Decimal) -> bool | None:
 
 
 def _unlike_a_number(text: str) -> str | None:
-    return None if _NUMBER_TEXT.fullmatch(text) else text
+    return None if NUMBER_TEXT.fullmatch(text) else text
+
+
+def _temporal(kind: ColumnType, text: str) -> Value:
+    """PostgreSQL would cut off a time of day, an offset or nanoseconds, and interpret "today".
+
+    It would also put a time with no zone in the session's zone, where queries take it as UTC.
+    """
+    if BEYOND_PYTHON.fullmatch(text) and kind != "time":
+        return text
+    moment = parsed(text, kind)
+    if moment is None or _NANOSECONDS.search(text):
+        return None
+    if kind != "timestamptz" and getattr(moment, "tzinfo", None):
+        return None
+    if kind == "date" and isinstance(moment, datetime) and moment.time() != datetime.min.time():
+        return None
+    return standard(text, kind)
 
 
 _SQLITE_NUMBERS: dict[type, _Conversion] = {int: _same, float: _same, Decimal: _plain_number}
@@ -73,11 +110,38 @@ _BY_POSTGRES_TYPE: dict[str, dict[type, _Conversion]] = {
     "decimal": {int: _same, float: as_decimal, Decimal: _same},
     "boolean": dict.fromkeys((int, float, Decimal), _truth),
     "bytes": {bytes: _same},
+    **{kind: {str: partial(_temporal, kind)} for kind in _HINTS},
 }
 
 
-def fitted(values: Sequence[Value], column: StoredColumn, dialect: DialectName) -> Sequence[object]:
-    """Raises Misfit."""
+def fitted(
+    connection: Connection, table: StoredTable, column: StoredColumn, values: Sequence[Value]
+) -> Sequence[object]:
+    """The values to send to the database. Raises Misfit."""
+    sent = converted(values, column, connection.dialect)
+    if connection.dialect == "postgresql" and column.declared in _MAY_ROUND:
+        for (limited,) in connection.rows(_LIMITED_TYPE, [from_clause(table), column.name]):
+            _refuse_rounding(connection, column, limited, sent)
+    return sent
+
+
+def _refuse_rounding(
+    connection: Connection, column: StoredColumn, limited: str, values: Sequence[Any]
+) -> None:
+    """Has PostgreSQL cast the values to a type of limited precision, and compares the results."""
+    distinct = [value for value in dict.fromkeys(values) if value is not None]
+    source = "CAST(v AS numeric)" if column.declared == "money" else "v"
+    stored = column.reading.replace("{}", f"CAST({source} AS {limited})").replace("%", "%%")
+    statement = f"SELECT {stored} FROM unnest(%s::text[]) WITH ORDINALITY AS t(v, n) ORDER BY n"
+    results = connection.rows(statement, [list(map(str, distinct))])
+    for value, (result,) in zip(distinct, results, strict=True):
+        if canonical(result) != canonical(value):
+            hint = f"as {limited} it would become {result!s:.80}; give that, or widen the column"
+            raise Misfit(values.index(value), hint)
+
+
+def converted(values: Sequence[Value], column: StoredColumn, dialect: str) -> Sequence[object]:
+    """The values in the kinds that the column's type takes. Raises Misfit."""
     if dialect == "postgresql":
         conversions = _BY_POSTGRES_TYPE.get(column.type, _TEXT)
     else:
@@ -88,8 +152,8 @@ def fitted(values: Sequence[Value], column: StoredColumn, dialect: DialectName) 
             # SQLite stores NaN as null, and the driver binds it much faster than None.
             return [nan if value is None else value for value in values]
         return values
-    converted = [conversions.get(type(value), _refused)(value) for value in values]
-    for index, value in enumerate(converted):
-        if value is None and values[index] is not None:
-            raise Misfit(index)
-    return converted
+    results = [conversions.get(type(value), _refused)(value) for value in values]
+    for index, result in enumerate(results):
+        if result is None and values[index] is not None:
+            raise Misfit(index, _HINTS.get(column.type))
+    return results

@@ -26,6 +26,8 @@ _SHAPES: dict[ColumnType, re.Pattern[str]] = {
     "time": re.compile(r"\d\d:\d\d(:\d\d(\.\d+)?)?"),
     "uuid": re.compile(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}"),
 }
+BEYOND_PYTHON = re.compile(r"-?infinity|\d{4,}-\d\d-\d\d.* BC|\d{5,}-\d\d-\d\d( .*)?")
+"""How PostgreSQL spells the dates and timestamps that Python's types cannot hold."""
 _LENGTH_IN_SECONDS: dict[ColumnType, int] = {"timestamp": 19, "time": 8}
 
 
@@ -75,6 +77,17 @@ def uuid_spellings(text: Value) -> list[Value]:
     return [text, text.upper(), digits, digits.upper()]
 
 
+def parsed(text: str, kind: ColumnType) -> datetime | time | UUID | None:
+    """What the text means as a value of this type, or None. A date gives its midnight."""
+    with suppress(ValueError):
+        if kind == "uuid":
+            return UUID(text) if _SHAPES[kind].fullmatch(text) else None
+        if kind == "time":
+            return time.fromisoformat(text) if _SHAPES[kind].match(text) else None
+        return datetime.fromisoformat(text) if _MOMENT.fullmatch(text) else None
+    return None
+
+
 def standard(value: Value, kind: ColumnType) -> Value:
     """A timestamp with no zone counts as UTC, as it does in SQLite."""
     if isinstance(value, str) and kind in _SHAPES and _SHAPES[kind].fullmatch(value):
@@ -96,6 +109,20 @@ def _standard(text: str, kind: ColumnType) -> str:
     nanoseconds = beyond[1].ljust(3, "0") if beyond and int(beyond[1]) else ""
     local = moment.replace(tzinfo=None).isoformat(" ", "microseconds" if nanoseconds else "auto")
     return local + nanoseconds + ("+00:00" if kind == "timestamptz" else "")
+
+
+def standard_address(value: Value) -> Value:
+    """An IP address as PostgreSQL shows it: compressed, and with no mask on a single host."""
+    from ipaddress import ip_interface
+
+    try:
+        address = ip_interface(value if isinstance(value, str) else "")
+    except ValueError:
+        return value
+    mapped = getattr(address.ip, "ipv4_mapped", None)
+    host = f"::ffff:{mapped}" if mapped else str(address.ip)
+    length = address.network.prefixlen
+    return host if length == address.max_prefixlen else f"{host}/{length}"
 
 
 def read_as(column: _Column, kind: ColumnType) -> _Column:

@@ -1,13 +1,13 @@
-"""Changes to ordinary tables. Each needs a link on which a write is open."""
+"""Changes to ordinary tables. Each needs a connection on which a write is open."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from math import isqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 from deductdb.analysis.catalog import Column, ColumnType
 from deductdb.errors import DataError
-from deductdb.storage.connection import Link
+from deductdb.storage.connection import Connection
 from deductdb.storage.fitting import Misfit, fitted
 from deductdb.storage.spellings import uuid_spellings
 from deductdb.storage.stored import StoredColumn, StoredTable, from_clause, quote, value_sql
@@ -36,146 +36,211 @@ _DECLARED: dict[ColumnType, tuple[str, str]] = {
 
 _VALUES_PER_INSERT = {"sqlite": 4000, "postgresql": 900}
 _VALUES_PER_SEARCH = 5000
+_MOST_SQLITE_VARIABLES = 32_766
 _SAMPLED_ROWS = 50
 _SEARCHABLE_IN_POSTGRES = {"int2": int, "int4": int, "int8": int, "text": str, "varchar": str}
-_WRITERS_LOCK = int.from_bytes(b"deductdb")
 
 
-def placeholders(link: Link, count: int) -> str:
-    return f"({', '.join(['?' if link.dialect == 'sqlite' else '%s'] * count)})"
+def placeholders(connection: Connection, count: int) -> str:
+    return f"({', '.join(['?' if connection.dialect == 'sqlite' else '%s'] * count)})"
 
 
-def _escaped(link: Link, sql: str) -> str:
+def _escaped(connection: Connection, sql: str) -> str:
     """Text for a statement that has placeholders."""
-    return sql if link.dialect == "sqlite" else sql.replace("%", "%%")
+    return sql if connection.dialect == "sqlite" else sql.replace("%", "%%")
 
 
-def exclude_other_writers(link: Link) -> None:
-    """Waits for, and then holds off, the other transactions that call this.
-
-    SQLite has only one writer at a time anyway.
-    """
-    if link.dialect == "postgresql":
-        link.execute(f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})")
+def lock(connection: Connection, table: StoredTable) -> None:
+    """Keeps other writers off a table until the transaction ends. SQLite has only one anyway."""
+    if connection.dialect == "postgresql":
+        connection.execute(f"LOCK TABLE {from_clause(table)} IN EXCLUSIVE MODE")
 
 
-def create(link: Link, name: str, columns: Sequence[Column], mark: str | None = None) -> None:
-    parts = definitions(link, columns)
+def create(
+    connection: Connection, name: str, columns: Sequence[Column], mark: str | None = None
+) -> None:
+    parts = [f"{quote(each.name)} {sql_type(connection, each.type)}".strip() for each in columns]
     if mark:
         parts.append(_mark_sql(mark))
     schema, dot, rest = name.partition(".")
-    target = f"{quote(schema)}.{quote(rest)}" if dot and _is_schema(link, schema) else quote(name)
-    link.execute(f"CREATE TABLE {target} ({', '.join(parts)})")
+    target = (
+        f"{quote(schema)}.{quote(rest)}" if dot and _is_schema(connection, schema) else quote(name)
+    )
+    connection.execute(f"CREATE TABLE {target} ({', '.join(parts)})")
 
 
-def definitions(link: Link, columns: Sequence[Column]) -> list[str]:
-    return [f"{quote(column.name)} {_declared(link, column.type)}".strip() for column in columns]
-
-
-def _declared(link: Link, column_type: ColumnType) -> str:
+def sql_type(connection: Connection, column_type: ColumnType) -> str:
     in_sqlite, in_postgres = _DECLARED.get(column_type, ("TEXT", column_type))
-    return in_sqlite if link.dialect == "sqlite" else in_postgres
+    return in_sqlite if connection.dialect == "sqlite" else in_postgres
 
 
-def _is_schema(link: Link, name: str) -> bool:
-    if link.dialect == "sqlite":
-        return any(schema == name for _, schema, _ in link.rows("PRAGMA database_list"))
-    return bool(link.rows("SELECT 1 FROM pg_namespace WHERE nspname = %s", [name]))
+def _is_schema(connection: Connection, name: str) -> bool:
+    if connection.dialect == "sqlite":
+        return any(schema == name for _, schema, _ in connection.rows("PRAGMA database_list"))
+    return bool(connection.rows("SELECT 1 FROM pg_namespace WHERE nspname = %s", [name]))
 
 
 def _mark_sql(mark: str) -> str:
     return f"CONSTRAINT {mark} CHECK (1 = 1)"
 
 
-def mark_of(link: Link, table: StoredTable) -> str | None:
+def mark_of(connection: Connection, table: StoredTable) -> str | None:
     if table.query:
         return None
-    if link.dialect == "sqlite":
+    if connection.dialect == "sqlite":
         master = f"{quote(table.schema or 'main')}.sqlite_master"
         statement = f"SELECT sql FROM {master} WHERE type = 'table' AND name = ?"
-        texts = [sql for (sql,) in link.rows(statement, [table.name])]
+        texts = [sql for (sql,) in connection.rows(statement, [table.name])]
     else:
         statement = "SELECT conname::text FROM pg_constraint WHERE conrelid = %s::text::regclass"
-        texts = [_mark_sql(name) for (name,) in link.rows(statement, [from_clause(table)])]
+        texts = [_mark_sql(name) for (name,) in connection.rows(statement, [from_clause(table)])]
     marks = (ANSWER_MARK, COPY_MARK)
     return next((mark for mark in marks for text in texts if _mark_sql(mark) in text), None)
 
 
-def drop(link: Link, table: StoredTable) -> None:
-    link.execute(f"DROP TABLE {from_clause(table)}")
+def count(connection: Connection, table: StoredTable) -> int:
+    return int(connection.rows(f"SELECT count(*) FROM {from_clause(table)}")[0][0])
 
 
-def empty(link: Link, table: StoredTable) -> None:
-    link.execute(f"DELETE FROM {from_clause(table)}")
-
-
-def count(link: Link, table: StoredTable) -> int:
-    return int(link.rows(f"SELECT count(*) FROM {from_clause(table)}")[0][0])
-
-
-def sample(link: Link, table: StoredTable, column: Column) -> list[Value]:
+def sample(connection: Connection, table: StoredTable, column: Column) -> list[Value]:
     """A few of a column's values, other than null."""
     value = value_sql(column)
     rows = f"SELECT {value} FROM {from_clause(table)} AS t WHERE {value} IS NOT NULL"
-    return [found for (found,) in link.rows(f"{rows} LIMIT {_SAMPLED_ROWS}")]
+    return [found for (found,) in connection.rows(f"{rows} LIMIT {_SAMPLED_ROWS}")]
+
+
+def holds_kind(connection: Connection, table: StoredTable, column: Column, kind: str) -> bool:
+    """Whether a SQLite column has a value of a storage class, such as `text`."""
+    test = f"typeof({quote(column.name)}) = ?"
+    return bool(connection.rows(f"SELECT 1 FROM {from_clause(table)} WHERE {test} LIMIT 1", [kind]))
 
 
 def append(
-    link: Link,
+    connection: Connection,
     table: StoredTable,
     columns: Sequence[StoredColumn],
     data: Sequence[Sequence[Value]],
     rows_before: int = 0,
+    key: Sequence[str] = (),
 ) -> None:
-    """Inserts a list of values for each column. `rows_before` numbers the rows in messages."""
+    """Inserts a list of values for each column. `rows_before` numbers the rows in messages.
+
+    Given the columns of a unique `key`, it updates the rows whose key is already there.
+    """
     width = len(columns)
     cells: list[object] = [None] * (width * len(data[0]))
     for index, (column, values) in enumerate(zip(columns, data, strict=True)):
         try:
-            cells[index::width] = fitted(values, column, link.dialect)
+            cells[index::width] = fitted(connection, table, column, values)
         except Misfit as misfit:
             raise DataError(
                 f"row {rows_before + misfit.index + 1:,}: {table.name} cannot hold "
-                f"{show_value(values[misfit.index]):.80} in its {column.type} column {column.name}"
+                f"{show_value(values[misfit.index]):.80} in its {column.type} column {column.name}",
+                hint=misfit.hint,
             ) from None
     names = ", ".join(quote(column.name) for column in columns)
-    start = _escaped(link, f"INSERT INTO {from_clause(table)} ({names}) VALUES ")
+    start = _escaped(connection, f"INSERT INTO {from_clause(table)} ({names}) VALUES ")
+    end = _escaped(connection, _upsert_clause(columns, key)) if key else ""
     # Many rows in each statement take half the time of one in each.
     done = 0
-    most = max(_VALUES_PER_INSERT[link.dialect] // width, 1)
+    most = max(_VALUES_PER_INSERT[connection.dialect] // width, 1)
     for rows in (most, isqrt(most), 1):
         step = rows * width
         groups = [cells[at : at + step] for at in range(done, len(cells) - step + 1, step)]
         if groups:
-            statement = start + ", ".join([placeholders(link, width)] * rows)
-            link.cursor().executemany(statement, groups)
+            statement = start + ", ".join([placeholders(connection, width)] * rows) + end
+            connection.cursor().executemany(statement, groups)
             done += len(groups) * step
 
 
-def absent(link: Link, table: StoredTable, rows: Collection[Row]) -> list[Row]:
+def _upsert_clause(columns: Sequence[Column], key: Sequence[str]) -> str:
+    others = [quote(column.name) for column in columns if column.name not in key]
+    changes = ", ".join(f"{name} = excluded.{name}" for name in others)
+    action = f"UPDATE SET {changes}" if others else "NOTHING"
+    return f" ON CONFLICT ({', '.join(map(quote, key))}) DO {action}"
+
+
+def absent(connection: Connection, table: StoredTable, rows: Collection[Row]) -> list[Row]:
     """Each of these rows that the table lacks, once. Nulls are alike."""
     wanted = {_canonical(row): row for row in rows}
-    found = {row for row, _ in _matches(link, table, columns_of(table), wanted.keys(), [])}
+    found = {row for row, _ in _matches(connection, table, columns_of(table), wanted.keys(), [])}
     return [row for key, row in wanted.items() if key not in found]
 
 
+class Deletion(NamedTuple):
+    deleted: int
+    complete: bool
+    """Each of the given rows was found in the table."""
+    overtaken: bool
+    """Another transaction changed a row between the search and the DELETE."""
+
+
 def delete(
-    link: Link, table: StoredTable, columns: Sequence[StoredColumn], rows: Collection[Row]
-) -> int:
-    """Deletes each row that has one of these rows' values in the columns. Nulls are alike.
+    connection: Connection,
+    table: StoredTable,
+    columns: Sequence[StoredColumn],
+    rows: Collection[Row],
+) -> Deletion:
+    """Deletes each row that has one of these rows' values in the columns. Null matches null.
 
     Values are compared here, because the database would go by affinity and collation.
     """
-    if link.dialect == "postgresql":
-        key, tests = ["tableoid::bigint", "ctid::text"], ["tableoid = %s::oid", "ctid = %s::tid"]
-    else:
-        key = [table.rowid] if table.rowid else [quote(column.name) for column in table.columns]
-        tests = [f"{part} IS ?" for part in key]
     wanted = set(map(_canonical, rows))
-    doomed = dict.fromkeys(found for _, found in _matches(link, table, columns, wanted, key))
-    statement = f"DELETE FROM {_escaped(link, from_clause(table))} WHERE {' AND '.join(tests)}"
-    link.cursor().executemany(statement, list(doomed))
-    return len(doomed)
+    identity = _row_identity(connection, table)
+    found = {key: row for row, key in _matches(connection, table, columns, wanted, identity)}
+    tests = list(_identity_tests(connection, identity, list(found)))
+    source = f"FROM {_escaped(connection, from_clause(table))} WHERE"
+    deleted = sum(
+        connection.execute(f"DELETE {source} {test}", keys).rowcount for test, keys in tests
+    )
+    gone = deleted
+    if deleted < len(found):  # A trigger or a policy may have spared rows.
+        counts = (connection.rows(f"SELECT count(*) {source} {test}", keys) for test, keys in tests)
+        gone = len(found) - sum(left for [(left,)] in counts)
+    complete = len(set(found.values())) == len(wanted)
+    if connection.dialect == "sqlite":  # Its own count lacks the rows that a cascade reached first.
+        return Deletion(gone, complete, overtaken=False)
+    return Deletion(deleted, complete, overtaken=gone > deleted)
+
+
+def _row_identity(connection: Connection, table: StoredTable) -> list[str]:
+    """SQL for values that tell a row from every other."""
+    if connection.dialect == "postgresql":
+        return ["tableoid::bigint", "ctid::text"]
+    if table.rowid:
+        return [table.rowid]
+    schema = f"{quote(table.schema)}." if table.schema else ""
+    index = connection.rows(f"PRAGMA {schema}index_xinfo({quote(table.name)})")
+    # A primary key is unique under its own collation, which need not be the column's.
+    key = [
+        f"{quote(name)} COLLATE {quote(order)}" for *_, name, _, order, is_key in index if is_key
+    ]
+    return key or [f"quote({quote(column.name)})" for column in table.columns]
+
+
+def _identity_tests(
+    connection: Connection, identity: Sequence[str], keys: Sequence[Row]
+) -> Iterator[tuple[str, list[object]]]:
+    """Conditions that select these rows, with their arguments.
+
+    They are as few as can be, since a foreign key is checked at the end of each statement.
+    """
+    if not keys:
+        return
+    if connection.dialect == "postgresql":
+        pairs = "SELECT * FROM unnest(%s::bigint[]::oid[], %s::text[]::tid[])"
+        partitions, places = map(list, zip(*keys, strict=True))
+        test = f"ctid = ANY (%s::text[]::tid[]) AND (tableoid, ctid) IN ({pairs})"
+        yield test, [places, partitions, places]
+    elif len(identity) == 1 and all(isinstance(key, int) for (key,) in keys):
+        yield f"{identity[0]} IN ({', '.join(str(key) for (key,) in keys)})", []
+    else:
+        step = _MOST_SQLITE_VARIABLES // len(identity)
+        for start in range(0, len(keys), step):
+            part = keys[start : start + step]
+            values = ", ".join([placeholders(connection, len(identity))] * len(part))
+            test = f"({', '.join(identity)}) IN (SELECT * FROM (VALUES {values}))"
+            yield test, [value for key in part for value in key]
 
 
 def columns_of(table: StoredTable) -> list[StoredColumn]:
@@ -187,7 +252,7 @@ def _canonical(row: Row) -> Row:
 
 
 def _matches(
-    link: Link,
+    connection: Connection,
     table: StoredTable,
     columns: Sequence[StoredColumn],
     wanted: Collection[Row],
@@ -197,16 +262,16 @@ def _matches(
     width = len(columns)
     outputs = ", ".join([*map(value_sql, columns), *key])
     select = f"SELECT {outputs} FROM {from_clause(table)} AS t"
-    for test, values in _searches(link, columns, wanted) if wanted else ():
-        statement = f"{_escaped(link, select)} WHERE {test}" if values else select
-        with closing(link.execute(statement, values)) as cursor:
+    for test, values in _searches(connection, columns, wanted) if wanted else ():
+        statement = f"{_escaped(connection, select)} WHERE {test}" if values else select
+        with closing(connection.execute(statement, values)) as cursor:
             for row in cursor:
                 if (found := _canonical(row[:width])) in wanted:
                     yield found, row[width:]
 
 
 def _searches(
-    link: Link, columns: Sequence[StoredColumn], wanted: Collection[Row]
+    connection: Connection, columns: Sequence[StoredColumn], wanted: Collection[Row]
 ) -> list[tuple[str, list[Value]]]:
     """Tests on one column, with their values, that between them pass every wanted row."""
     for index, column in sorted(enumerate(columns), key=lambda pair: not pair[1].indexed):
@@ -216,14 +281,14 @@ def _searches(
                 continue
             values = [each for value in values for each in uuid_spellings(value)]
         kinds = {int, float, str, bytes}
-        if link.dialect == "postgresql":
+        if connection.dialect == "postgresql":
             kinds &= {_SEARCHABLE_IN_POSTGRES.get(column.declared)}
         if set(map(type, values)) <= kinds and (
             column.indexed or len(values) <= _VALUES_PER_SEARCH
         ):
             collation = f" COLLATE {column.collation}" if column.collation else ""
-            name = _escaped(link, f"t.{quote(column.name)}{collation}")
+            name = _escaped(connection, f"t.{quote(column.name)}{collation}")
             starts = range(0, len(values), _VALUES_PER_SEARCH)
             parts = [values[start : start + _VALUES_PER_SEARCH] for start in starts]
-            return [(f"{name} IN {placeholders(link, len(part))}", part) for part in parts]
+            return [(f"{name} IN {placeholders(connection, len(part))}", part) for part in parts]
     return [("", [])]

@@ -37,17 +37,18 @@ def test_tables(ask, program, answer):
 
 
 @pytest.mark.parametrize(
-    ("program", "answer"),
+    "program",
     [
-        ("?- `Order Details`(P, 2).", set()),
-        ("?- `Order Details`(P, _C), _C = 2.", set()),
-        ("?- `Order Details`(P, _C), _C > 5.", {1.5, 2.5}),
-        ("?- employee(id: '1', name: N).", set()),
+        "?- `Order Details`(P, 2).",
+        "?- `Order Details`(P, _C), _C = 2.",
+        "?- `Order Details`(P, _C), _C > 5.",
+        "?- employee(id: '1', name: N).",
     ],
 )
-def test_a_column_that_meets_a_constant_of_another_kind_gets_a_warning(ask, program, answer):
-    with pytest.warns(UserWarning, match="(?s):1:.* this compares .*column.*to_int"):
-        assert ask(program, SHOP) == answer
+def test_a_constant_of_another_kind_than_its_column_is_rejected(refusal, program):
+    error = refusal(program, SHOP)
+    assert "which holds" in error.message
+    assert "to_int" in error.hint
 
 
 def test_an_error_in_a_query_names_no_predicate(ask):

@@ -1,7 +1,7 @@
 import pickle
 import sys
 import tracemalloc
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from uuid import UUID
 
@@ -80,6 +80,40 @@ def test_frames_hold_dates_and_decimals(db):
     assert set(result.to_polars().rows()) == set(result)
     assert {tuple(each.values()) for each in result.to_arrow().to_pylist()} == set(result)
     assert tuple(result.to_pandas().dropna().iloc[0]) == row
+
+
+@pytest.mark.parametrize("amounts", [["1.00", "300.00", "100.00"], ["3E+5", "0.003", "-3"]])
+def test_frames_lose_no_decimal(db, amounts):
+    db.register("sale", [None, *map(Decimal, amounts)])
+    result = db.query("sale(_A), Third = _A / 3")
+    thirds = [third for (third,) in result]
+    assert result.to_arrow()["Third"].to_pylist() == thirds
+    for given, exact in zip(result.to_polars()["Third"], thirds, strict=True):
+        assert given is exact is None or abs(given - exact) < Decimal("1e-34")
+
+
+@pytest.mark.parametrize("amounts", [["1e-30", "1e30"], ["1e40"], ["1", "Infinity"]])
+def test_decimals_that_polars_cannot_hold_are_refused(db, amounts):
+    db.register("sale", list(map(Decimal, amounts)))
+    with pytest.raises(deductdb.DataError, match="38 digits"):
+        db.query("sale(A)").to_polars()
+
+
+def test_frames_keep_the_zone_of_a_time(db):
+    db.register("t", [zoned := time.fromisoformat("09:00+02:00")])
+    result = db.query("t(T)")
+    assert result.to_pandas()["T"].tolist() == [zoned]
+    assert list(result.to_polars()["T"]) == result.to_arrow()["T"].to_pylist() == [str(zoned)]
+
+
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_frames_keep_nanoseconds(db, zone):
+    moments = pandas.to_datetime([1, 1000, None]).tz_localize(zone)
+    db.register("t", pandas.DataFrame({"n": [1, 2, 3], "at": moments}))
+    result = db.query("t(N, T)")
+    for frame in (result.to_pandas(), result.to_arrow(), result.to_polars()):
+        frame = frame if isinstance(frame, pandas.DataFrame) else frame.to_pandas()
+        assert frame.sort_values("N")["T"].tolist() == moments.tolist()
 
 
 def test_frames_hold_uuids(db):

@@ -275,3 +275,13 @@ def test_a_file_upgraded_meanwhile_is_not_written(opened, path):
     sql(path, "UPDATE deductdb_meta SET value = '2' WHERE key = 'format'")
     with pytest.raises(deductdb.DatabaseError, match="newer"):
         db.save()
+
+
+@pytest.mark.parametrize("text", ["p", "p(X) :- e(X)."])
+def test_retract_sees_what_another_session_saved(opened, target, text):
+    first, second = opened(target), opened(target)
+    first.execute("e(1). p(X) :- e(X).")
+    first.save()
+    assert second.retract(text) == 1
+    second.save()
+    assert "p" not in first.predicates()

@@ -329,3 +329,12 @@ def test_a_bound_query_is_exported_even_where_its_magic_sets_cannot_be(db):
         plain.execute("CREATE TABLE e (column1, column2)")
         plain.executemany("INSERT INTO e VALUES (?, ?)", list(db.query("e(A, B)")))
         assert set(plain.execute(db.to_sql(query))) == {(2,), (3,), (4,)}
+
+
+def test_validate_rejects_a_recursion_that_a_query_would(db):
+    db.execute("e(1, 2, 3). d(X, Y, min(W)) :- e(X, Y, W).")
+    db.execute("d(X, Z, min(B + A)) :- d(X, Y, A), e(Y, Z, B).")
+    db.validate()
+    db.execute("d(X, Z, min(B - A)) :- d(X, Y, A), e(Y, Z, B).")
+    with pytest.raises(deductdb.ProgramError, match="still improving"):
+        db.validate()

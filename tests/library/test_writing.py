@@ -5,24 +5,15 @@ from decimal import Decimal
 
 import pandas
 import pytest
-import sqlalchemy as sa
 
 import deductdb
+from tests.support.statements import sql
 
 FAMILY = """
     ancestor(D, A) :- parent(D, A).
     ancestor(D, A) :- parent(D, P), ancestor(P, A).
     :- ancestor(X, X).
 """
-
-
-def sql(target, *statements):
-    """Runs statements with no help from deductdb, and gives the rows of the last."""
-    url = target if isinstance(target, str) else f"sqlite:///{target}"
-    with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
-        for statement in statements:
-            result = connection.exec_driver_sql(statement.replace("%", "%%"))
-        return sorted(map(tuple, result), key=repr) if result.returns_rows else None
 
 
 def test_insert_creates_a_table_and_keeps_duplicates(opened, target):

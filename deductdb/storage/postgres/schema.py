@@ -87,6 +87,7 @@ _TYPES: dict[str, tuple[ColumnType, str]] = {
     "money": ("decimal", "CAST({} AS numeric)"),
     "text": ("text", "{}"),
     "bytea": ("bytes", "{}"),
+    "inet": ("text", "abbrev({})"),  # A cast would add /32.
     "uuid": ("uuid", _AS_TEXT),
     "date": ("date", _iso("{}", "YYYY-MM-DD")),
     "time": ("time", "replace(to_char({}, 'HH24:MI:SS.US'), '.000000', '')"),

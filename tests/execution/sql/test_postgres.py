@@ -70,10 +70,10 @@ IN_SQL = {
     "sale(price: P, paid: false)": {(LARGE,)},
     "sale(day: _D, note: N), _D >= '2024-01-01'": {("a",)},
     "sale(day: '2023-12-31', note: N)": {("B",)},
-    "sale(day: soon, note: N)": set(),
+    "_D = concat(so, on), sale(day: _D, note: N)": set(),
     "sale(at: _A, note: N), _A < '2024-02-29 10:00:01', _A > '2024'": {("a",)},
     f"sale(id: '{KEY}', note: N)": {("a",)},
-    "sale(id: nobody, note: N)": set(),
+    "_I = concat(no, body), sale(id: _I, note: N)": set(),
     "sale(mood: happy, paid: P)": {(False,)},
     "sale(mood: angry, paid: P)": set(),
     "sale(note: A), sale(note: B), A < B": {("B", "a")},
@@ -90,7 +90,7 @@ NOT_EXPORTED = {
     "size(X, S)": {(1, 1), (2, 2), (3, 2)},
 }
 BEYOND_SQL = {
-    "sale(day: '2023-02-31', note: N)": set(),
+    "_D = concat('2023-02-', '31'), sale(day: _D, note: N)": set(),
     "tag(T), U = upper(concat(T, 'ß'))": {("a", "ASS"), ("A", "ASS")},
 }
 

@@ -94,11 +94,11 @@ def test_errors(db):
 
 
 def test_a_parameter_keeps_its_kind(db):
-    found = [
-        [row[0] for row in db.query("loose(V), texts(V), V = P", P=value)]
-        for value in ("1", 1, 1.0, b"1")
-    ]
-    assert found == [["1"], [], [], []]
+    query = "loose(V), texts(V), V = P"
+    assert [row[0] for row in db.query(query, P="1")] == ["1"]
+    for value in (1, 1.0):
+        with pytest.raises(deductdb.DataError, match="holds text"):
+            db.query(query, P=value)
 
 
 def test_exported_sql_gives_the_same_rows_or_fails(sqlite_file):

@@ -1,0 +1,139 @@
+"""Refuses constants and parameters that the columns they are compared with cannot hold.
+
+On an integer column, `not banned(U)` would otherwise hold for `U="5"`.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from deductdb.analysis.catalog import Column, ColumnType, Table
+from deductdb.analysis.mismatches import DATES, Alternatives, Comparison, Kind, kind_of
+from deductdb.errors import DataError, ProgramError
+from deductdb.storage import tables
+from deductdb.storage.connection import Connection
+from deductdb.storage.fitting import NUMBER_TEXT
+from deductdb.storage.spellings import BEYOND_PYTHON, parsed
+from deductdb.storage.stored import StoredColumn, StoredTable
+from deductdb.values.expressions import Parameter
+from deductdb.values.kinds import Value
+from deductdb.values.show import show_value
+
+_Test = Callable[[Value], bool]
+
+_STORAGE_CLASSES = {"numbers": ("integer", "real"), "text": ("text",), "bytes": ("blob",)}
+_YEAR_OR_MONTH = re.compile(r"\d{4}(-(0[1-9]|1[0-2]))?")
+_EXPECTED: dict[ColumnType, tuple[str, str]] = {
+    **dict.fromkeys(DATES, ("dates", 'ISO text such as "2024-02-29" or "2024-02-29 10:00"')),
+    "time": ("times", 'text such as "09:30"'),
+    "uuid": ("UUIDs", "32 hexadecimal digits, with or without hyphens"),
+}
+"""The types that are held as text: what they are called, and how they are written."""
+_CONVERSIONS = {
+    ("numbers", True): "convert it with int() or float() first, or with to_int or to_float",
+    ("numbers", False): "write a number without quotes, or convert with to_int or to_text",
+    ("text", True): "convert it with str() first, or with to_text",
+    ("text", False): "put text in quotes, or convert the column with to_int or to_float",
+}
+"""By the kind of the column, and whether the operand is a parameter."""
+
+
+@dataclass(frozen=True, slots=True)
+class OperandCheck:
+    """What is left to test of an operand's value, once its kind is known."""
+
+    alternatives: list[list[tuple[_Test, Comparison]]]
+
+    def passes(self, value: Value) -> bool:
+        return any(all(test(value) for test, _ in tests) for tests in self.alternatives)
+
+    def check(self, value: Value) -> None:
+        if not self.passes(value):
+            raise mismatch(
+                value, next(each for test, each in self.alternatives[0] if not test(value))
+            )
+
+
+def operand_check(
+    alternatives: Alternatives, value: Value, is_held: Callable[[Kind], bool]
+) -> OperandCheck | None:
+    """The check for every value of this one's kind, or None if they all suit.
+
+    `is_held` says whether the columns hold a kind against their declared type, as SQLite's may.
+    """
+    if value is None:
+        return None
+    kind = _kind_of_value(value)
+    tests = [
+        [(test, each) for each in comparisons if (test := _test(each, kind, is_held))]
+        for comparisons in alternatives
+    ]
+    return OperandCheck(tests) if all(tests) else None
+
+
+def _kind_of_value(value: Value) -> Kind:
+    return "text" if isinstance(value, str) else "bytes" if isinstance(value, bytes) else "numbers"
+
+
+def holds_kind(connection: Connection, columns: Sequence[tuple[Table, Column]], kind: Kind) -> bool:
+    """Whether any of these columns of SQLite has a value of this kind now."""
+    return connection.dialect == "sqlite" and any(
+        tables.holds_kind(connection, table, column, storage_class)
+        for table, column in columns
+        if isinstance(table, StoredTable) and isinstance(column, StoredColumn)
+        if (column.declared, kind) != ("text", "numbers")
+        for storage_class in _STORAGE_CLASSES[kind]
+    )
+
+
+def _test(comparison: Comparison, kind: Kind, is_held: Callable[[Kind], bool]) -> _Test | None:
+    other = comparison.other
+    expected = kind_of(other)
+    if not other.stored:
+        # Facts may hold any kind, but a count or a sum is not meant to be compared with "5".
+        is_condition = comparison.operator and isinstance(comparison.operand, Parameter)
+        return _is_no_numeral if is_condition and (expected, kind) == ("numbers", "text") else None
+    if expected == kind == "text" and (spelled := _spelled_type(comparison)):
+        return partial(_is_spelled, spelled, comparison.orders)
+    if expected in (None, kind):
+        return None
+    if not is_held(kind):
+        return lambda value: False
+    # Even so, a column of numeric affinity never holds a numeral as text.
+    return _is_no_numeral if kind == "text" else None
+
+
+def _spelled_type(comparison: Comparison) -> ColumnType | None:
+    kind = "timestamp" if comparison.other.within(DATES) else comparison.other.summary()
+    return kind if kind in _EXPECTED and not (kind == "uuid" and comparison.orders) else None
+
+
+def _is_no_numeral(value: Value) -> bool:
+    return not (isinstance(value, str) and NUMBER_TEXT.fullmatch(value))
+
+
+def _is_spelled(kind: ColumnType, orders: bool, value: Value) -> bool:
+    """A year or a month is a bound for dates, as in `D >= "2024"`, but equals none."""
+    text = str(value)
+    if parsed(text, kind) is not None:
+        return True
+    is_bound = orders and _YEAR_OR_MONTH.fullmatch(text)
+    return kind in DATES and bool(is_bound or BEYOND_PYTHON.fullmatch(text))
+
+
+def mismatch(value: Value, comparison: Comparison) -> DataError | ProgramError:
+    operand, other = comparison.operand, comparison.other
+    is_parameter = isinstance(operand, Parameter)
+    held = str(kind_of(other))
+    hint = _CONVERSIONS.get((held, is_parameter), "give bytes")
+    if spelled := _spelled_type(comparison):
+        held, written = _EXPECTED[spelled]
+        hint = f"give {written}"
+    given = {"text": "the text ", "numbers": "the number ", "bytes": ""}[_kind_of_value(value)]
+    given += f"{show_value(value):.80}"
+    target = f"the column {other.stored}, which holds {held}" if other.stored else held
+    if isinstance(operand, Parameter):
+        message = f"parameter {operand.name} is {given}, but is compared with {target}"
+        return DataError(message, comparison.position, hint)
+    return ProgramError(f"this compares {given} with {target}", comparison.position, hint)
