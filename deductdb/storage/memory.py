@@ -25,7 +25,7 @@ _serials = count()
 class MemoryTable:
     """Named columns of values, which must not change afterwards.
 
-    `types` says what the values stand for, such as dates. Without it they speak for themselves.
+    `types` says what the values stand for, such as dates. By default it is inferred from them.
     """
 
     def __init__(
@@ -53,7 +53,7 @@ class MemoryTable:
         return tuple(self._types or [_TYPE_OF_KINDS.get(kinds, "any") for kinds in self.kinds])
 
     def read_as(self, types: tuple[ColumnType, ...]) -> "MemoryTable":
-        """With the text of each column whose type differs in that type's standard spelling."""
+        """The table with these column types, and its text in their standard spellings."""
         if types != self.types and types not in self._respelled:
             columns = [
                 column if new == old else [standard(value, new) for value in column]

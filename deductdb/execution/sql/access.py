@@ -27,8 +27,9 @@ class AccessPath:
     keys: tuple[int, ...]
     """The columns that must equal a constant, a parameter or a column read earlier."""
     repeated: bool
-    """It happens for each row of another relation."""
+    """It is the inner side of a nested loop."""
     nested: bool
+    """It is within a correlated subquery."""
 
     def is_served_by(self, table: Table | None) -> bool:
         """Whether one of the table's own indexes finds the rows."""

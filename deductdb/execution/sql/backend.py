@@ -24,14 +24,14 @@ _WORK_OF_A_STATEMENT = 100
 _WORK_OF_A_MERGE = 2500
 _WORK_ALLOWED_PER_GROUP = 15_000
 _SECONDS_OF_INVENTING = 3.0
-"""A server's work cannot be counted, so after this the native executor takes over."""
+"""A server's work cannot be counted, so a recursion that invents values gets this long."""
 
 Cache = dict[Hashable, PreparedStatement]
 _Due = Sequence[tuple[Define, Sequence[Project | Values]]]
 
 
 class SqlBackend:
-    """`cache` keeps statements from one run of the plan to the next."""
+    """Runs a plan step by step. `cache` keeps its statements from one run to the next."""
 
     def __init__(self, plan: Plan, store: Store, runner: Runner, cache: Cache) -> None:
         self._plan = plan
@@ -120,7 +120,7 @@ class SqlBackend:
         """Makes the kinds of a relation's columns fit its branches, and says if they changed."""
         translator, relation = self._writer().translator, define.relation
         blocks = [translator.branch(branch, define.arity) for branch in walk.branches(define)]
-        blocks = blocks or [translator.nothing(define.arity)]
+        blocks = blocks or [translator.empty(define.arity)]
         before = self._staged_kinds[relation], self._kinds[relation]
         unify = partial(map, translator.dialect.unify)
         self._staged_kinds[relation] = [*unify(before[0], translator.kinds(blocks))]
@@ -140,7 +140,7 @@ class SqlBackend:
         if ready := self._ready.get((id(subject), purpose)):
             return ready[1]
         prepared = self._compiled((subject, purpose, recursive), write, recursive)
-        self._provide(prepared)
+        self._create_prerequisites(prepared)
         self._ready[id(subject), purpose] = subject, prepared.statement
         return prepared.statement
 
@@ -156,7 +156,7 @@ class SqlBackend:
             self._cache[key] = write(self._writer(recursive))
         return self._cache[key]
 
-    def _provide(self, prepared: PreparedStatement) -> None:
+    def _create_prerequisites(self, prepared: PreparedStatement) -> None:
         limit, self._monitor.limit = self._monitor.limit - self._monitor.work, float("inf")
         for table, (relation, columns) in prepared.needs.copies.items():
             if table not in self.temp_tables:
@@ -257,7 +257,7 @@ class SqlBackend:
         )
         write = partial(StatementWriter.recursion, step=step, table=table, most_rows=most_rows)
         prepared = self._compiled((step, most_rows), write, frozenset())
-        self._provide(prepared)
+        self._create_prerequisites(prepared)
         assert prepared.layout
         if len(relations) == 1:
             self._fill(table, prepared.statement)

@@ -1,4 +1,4 @@
-"""Expressions and totals that SQLite computes by calling Python, which defines their meaning."""
+"""Expressions and aggregates that SQLite computes by calling deductdb's own Python code."""
 
 import os
 import sqlite3
@@ -14,14 +14,14 @@ from deductdb.execution.sql.fragments import joined
 from deductdb.execution.sql.monitor import Monitor
 from deductdb.execution.sql.refusals import Unsupported
 from deductdb.execution.sql.terms import Kind, Term, formula, places
-from deductdb.values.aggregates import Accumulator, accumulator
+from deductdb.values.aggregates import AGGREGATES, Accumulator, accumulator
 from deductdb.values.compare import COMPARISONS
 from deductdb.values.evaluate import Evaluator, UserFunctions, compile_expression
 from deductdb.values.expressions import Call, Expression, Variable, variable_names, walk
 from deductdb.values.kinds import Failure, Value
 
 _FAILED = os.urandom(16)
-"""What a failed call gives, for the statement to drop its row."""
+"""The value of a call that failed. The statement drops rows that hold it."""
 _INLINE = frozenset({*COMPARISONS, "and", "or", "not", "is_null"})
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "div", "mod", "abs"})
 _MOST_SHORTCUT_OPERATORS = 4
@@ -40,7 +40,7 @@ Callback = Call | AggregateCall
 
 
 class CallbackDialect(SqliteDialect):
-    """Comparisons and ordinary arithmetic are SQL. All else calls a callback by its number."""
+    """SQLite with callbacks: only comparisons and plain arithmetic are written as SQL."""
 
     fails_statement = False
 
@@ -88,7 +88,9 @@ class CallbackDialect(SqliteDialect):
             Kind.ANY,
             value,
         )
-        return total if function == "avg" else formula("coalesce({0}, 0)", Kind.ANY, total)
+        return (
+            total if AGGREGATES[function].divides else formula("coalesce({0}, 0)", Kind.ANY, total)
+        )
 
 
 def _is_plain_arithmetic(call: Call) -> bool:
@@ -117,8 +119,8 @@ class Callbacks:
         driver.create_function("deductdb_call", -1, self._call)  # type: ignore[arg-type]
         driver.create_aggregate("deductdb_total", 2, partial(_SqliteAggregate, self))  # type: ignore[arg-type]
 
-    def serve(self, callbacks: Sequence[Callback]) -> None:
-        """Gets ready for a statement."""
+    def install(self, callbacks: Sequence[Callback]) -> None:
+        """Installs the callbacks of the statement that is about to run."""
         if id(callbacks) not in self._compiled:
             self._compiled[id(callbacks)] = (
                 callbacks,
@@ -133,8 +135,8 @@ class Callbacks:
         self._call.cache_clear()
         self._entered = 0
 
-    def was_cut_off(self) -> bool:
-        """Whether a signal ended a call as it began, before it could note the exception."""
+    def was_interrupted(self) -> bool:
+        """Whether a signal ended a callback before it could record the exception."""
         return self._call.cache_info().misses > self._entered
 
     def _evaluate(self, number: int, *values: Value) -> Value:

@@ -28,12 +28,12 @@ class Costs:
     native_seconds: float
     """About what loading and compiling would take, which is the time that SQL is given."""
     runs_in_sql: float = math.inf
-    """After so many, it pays to load the tables, since the native executor keeps them."""
+    """After this many runs it pays to load the tables, since the native executor keeps them."""
 
 
 @dataclass(slots=True)
 class _RowCounts:
-    """Rows, by what SQL does with them."""
+    """Estimated rows, by what SQL does with them."""
 
     driving: int = 0
     """Each of these is joined or stored."""
@@ -45,7 +45,7 @@ class _RowCounts:
 
 
 def costs_of(plan: Plan, store: Store) -> Costs:
-    reading = _reading(plan, store)
+    reading = _row_counts(plan, store)
     loaded = sum(table.size for table in plan.tables.values())
     seconds = (
         _SECONDS_TO_START
@@ -64,7 +64,7 @@ def costs_of(plan: Plan, store: Store) -> Costs:
     return Costs(True, f"it reads too few rows to repay compiling; {fallback}", seconds, runs)
 
 
-def _reading(plan: Plan, store: Store) -> _RowCounts:
+def _row_counts(plan: Plan, store: Store) -> _RowCounts:
     reading = _RowCounts()
     driving: set[str] = set()
     prepared: set[str] = set()

@@ -29,7 +29,7 @@ _DIALECTS: Mapping[str, Callable[[], SqlDialect]] = {
 }
 _TOO_DEEP_FOR_SQLITE = ("parser stack overflow", "Expression tree is too large", "Recursion limit")
 _ONLY_FOR_ASCII = ("lower", "upper")
-"""An executor can start again when these fail. Exported, they would fail on ordinary text."""
+"""These fail beyond ASCII. Unlike a query, exported SQL has no fallback."""
 _OWN_TYPES: Mapping[ColumnType, sqlalchemy.types.TypeEngine[Any]] = {
     "boolean": sqlalchemy.Boolean(),
     "date": sqlalchemy.Date(),

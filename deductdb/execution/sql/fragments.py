@@ -33,7 +33,7 @@ class Fragment(ColumnElement[Any]):
 
 
 class Product(FromClause):
-    """Sources joined in this order, which SQLite then keeps to."""
+    """A CROSS JOIN of sources, which fixes their join order in SQLite."""
 
     inherit_cache = False
 

@@ -1,4 +1,4 @@
-"""Keeps an eye on work in the database: its limits, its progress, and Ctrl-C."""
+"""Enforces the time and work limits of a query in SQL, and reports its progress."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -30,7 +30,7 @@ class Monitor:
 
     @contextmanager
     def within_seconds(self, seconds: float) -> Iterator[None]:
-        """After an exception the deadline stays, to tell whether it was the cause."""
+        """Shortens the deadline. An exception leaves it so, to show whether it was the cause."""
         deadline = self._deadline
         self._deadline = min(deadline, self._clock() + seconds)
         yield
@@ -57,7 +57,7 @@ class Monitor:
             self._poller.poll(partial(self._progress, self.activity))
 
     def handler(self, work: int) -> Callable[[], int]:
-        """For SQLite to call after each so much work. It gives true to stop the statement."""
+        """A SQLite progress handler, which charges `work` for each call and stops on an error."""
         stopped = False
 
         def check(work: int) -> bool:

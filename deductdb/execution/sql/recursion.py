@@ -38,7 +38,7 @@ def obstacle(step: Fixpoint) -> str | None:
 
 
 def suits_one_statement(step: Fixpoint) -> bool:
-    """Relations lie side by side, so the SQL grows with the square of their number."""
+    """Each relation has its own columns, so the SQL grows with the square of their number."""
     return len(step.seeds) <= _FEW_RELATIONS and not obstacle(step)
 
 
@@ -54,7 +54,10 @@ def common_table(name: str, query: Any, *, recursive: bool = False) -> sqlalchem
 
 @dataclass(frozen=True, slots=True)
 class RecursionLayout:
-    """Relations side by side in one table. With several, the first column says whose a row is."""
+    """The columns of each relation of a mutual recursion, within its one table.
+
+    With several relations, the first column numbers the one that a row belongs to.
+    """
 
     spans: Mapping[str, range]
     names: Sequence[str]
@@ -75,7 +78,7 @@ class RecursionLayout:
 
 
 class Recursion:
-    """A fixpoint with no `obstacle`.
+    """Writes the WITH RECURSIVE of a fixpoint that has no `obstacle`.
 
     `rebind` tells the translator's scans where the relations of the recursion are.
     """
@@ -99,7 +102,7 @@ class Recursion:
 
     def table(self, name: str, spare_name: str) -> sqlalchemy.CTE:
         translator, names = self._translator, self.layout.names
-        seeds = self._blocks(self._step.seeds, uses=0) or [translator.nothing(len(names))]
+        seeds = self._blocks(self._step.seeds, uses=0) or [translator.empty(len(names))]
         several = sum(len(walk.branches(define)) for define in self._step.rounds) > 1
         indirect = several and translator.dialect.one_recursive_reference
         kinds, rounds = translator.kinds(seeds), None
@@ -114,12 +117,12 @@ class Recursion:
             every = every.add_cte(common_table(spare_name, latest), nest_here=True)
             rounds = [translator.subquery(every, names, kinds)]
         if len(seeds) > _MOST_BRANCHES:
-            seeds = [translator.gathered(seeds, kinds)]
+            seeds = [translator.union_all(seeds, kinds)]
         query = translator.union(seeds + rounds, names, kinds, bag=False)
         return common_table(name, query, recursive=True)
 
     def bounded(self, name: str, most_rows: int) -> QueryBlock:
-        """The rows of the table, read so that too many of them, or too long, fail the statement."""
+        """Reads the table, and fails the statement once its rows are too many or too long."""
         translator, layout = self._translator, self.layout
         dialect = translator.dialect
         source = derived_source(quote(name), layout.names, layout.kinds)
@@ -127,14 +130,14 @@ class Recursion:
         length = places(len(rows.outputs), " + ")
         running = f"sum(1 + ({length}) / {_BYTES_PER_ROW}) OVER (ROWS UNBOUNDED PRECEDING)"
         rows.outputs.append(formula(running, Kind.INTEGER, *map(dialect.length_of, rows.outputs)))
-        counted = translator.gathered([rows], [*layout.kinds, Kind.INTEGER])
+        counted = translator.union_all([rows], [*layout.kinds, Kind.INTEGER])
         failure = dialect.failure(ENDLESS, Kind.INTEGER)
         test = f"CASE WHEN {{0}} > {most_rows} THEN {failure} ELSE 1 END = 1"
         counted.tests.append(Fragment(test, counted.outputs.pop().sql))
         return counted
 
     def _blocks(self, defines: Sequence[Define], uses: int) -> list[QueryBlock]:
-        """Naive rounds repeat the rules of the seeds, which `uses` leaves out."""
+        """The branches that read the recursion `uses` times. Naive rounds also hold base rules."""
         return [
             self._widened(self._translator.branch(branch, define.arity), define.relation)
             for define in defines

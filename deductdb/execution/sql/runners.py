@@ -27,7 +27,7 @@ from deductdb.values.kinds import Row
 _OPERATIONS_PER_CHECK = 5000
 _WORK_OF_AN_OPERATION = 2
 _SHORTEST_TIMEOUT = 0.25
-"""It also holds for the statement that cleans up."""
+"""The ROLLBACK that follows a timeout has to finish within it too."""
 _LONGEST_TIMEOUT = 2**31 // 1000
 _CANCELLED = "57014"
 # Bad data, types that do not fit, limits of the server, and features that it lacks.
@@ -60,11 +60,13 @@ class FetchedAnswer(Answer):
 
 
 def only_selects(connection: Connection) -> bool:
-    """On SQLite, stopping any other statement would roll back the transaction that is open."""
+    """Whether to run only SELECTs. Interrupting a write would roll back an open transaction."""
     return connection.dialect == "sqlite" and (connection.lent or connection.writes_open > 0)
 
 
 class Runner(ABC):
+    """Runs one query's statements, with its parameters."""
+
     dialect: Callable[[], SqlDialect]
 
     def __init__(self, connection: Connection, context: Context, monitor: Monitor) -> None:
@@ -100,7 +102,7 @@ class Runner(ABC):
 
     @abstractmethod
     def running(self) -> AbstractContextManager[None]:
-        """Turns a statement's failure into its cause, or `Unsupported`, and undoes what it did."""
+        """Wraps a query's statements. A failure is undone, and raised as its real cause."""
 
     @abstractmethod
     def why_no_tables(self) -> str | None:
@@ -122,7 +124,7 @@ class SqliteRunner(Runner):
                 self._callbacks = self._callbacks or Callbacks(
                     self.connection.driver, self.monitor, self.parameters, self.context.functions
                 )
-                self._callbacks.serve(statement.callbacks)
+                self._callbacks.install(statement.callbacks)
         return super().execute(statement)
 
     def take_failure(self) -> bool:
@@ -143,7 +145,7 @@ class SqliteRunner(Runner):
 
     @contextmanager
     def _without_cursors(self) -> Iterator[None]:
-        """While one is open, SQLite neither drops a table nor replaces a function."""
+        """While a cursor is open, SQLite neither drops a table nor replaces a function."""
         self._hold.close()
         yield
         self._hold = self.connection.hold()
@@ -178,7 +180,7 @@ class SqliteRunner(Runner):
             return error
         if self.monitor.stopped_by:
             return self.monitor.stopped_by
-        if self._callbacks and (self._callbacks.was_cut_off() or "aggregate's" in str(error)):
+        if self._callbacks and (self._callbacks.was_interrupted() or "aggregate's" in str(error)):
             return KeyboardInterrupt()
         if getattr(error, "sqlite_errorname", None) in ("SQLITE_ERROR", "SQLITE_TOOBIG"):
             return Unsupported(f"SQLite stopped with: {error}")

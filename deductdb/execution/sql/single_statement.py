@@ -31,7 +31,7 @@ _WORK_OF_A_ROW = 100
 
 
 def most_rows(max_work: int) -> int:
-    """Where work cannot be counted, the rows that a recursion which invents values may give."""
+    """The row limit that replaces `max_work` where the database's work cannot be counted."""
     return max(max_work // _WORK_OF_A_ROW, 1)
 
 
@@ -72,7 +72,7 @@ def obstacle(steps: Iterable[Step]) -> Unsupported | None:
 
 
 class SingleStatement:
-    """`most_rows` bounds each recursion that invents values."""
+    """Writes one goal's statement. `most_rows` bounds each recursion that invents values."""
 
     def __init__(
         self,
@@ -94,7 +94,7 @@ class SingleStatement:
                 self._names.reserve(from_clause(table))
 
     def query(self, goal: Goal, present: Callable[[Term, int], Term] | None = None) -> Query:
-        """`present` may change the term of each column of the answer."""
+        """The SELECT of a goal. `present` may convert each column of the answer."""
         steps = _needed(expanded_steps(self._plan), goal.predicate)
         if refusal := obstacle(steps):
             raise refusal
@@ -125,9 +125,7 @@ class SingleStatement:
                 values = literal_source(list(rows.rows()), arity, dialect)
                 translator = self._translator
                 block = (
-                    translator.read(values, range(arity))
-                    if rows.size
-                    else translator.nothing(arity)
+                    translator.read(values, range(arity)) if rows.size else translator.empty(arity)
                 )
                 self._define(relation, [block], rows.names, bag=True)
             else:
@@ -145,7 +143,7 @@ class SingleStatement:
     def _blocks(self, step: Define) -> list[QueryBlock]:
         translator = self._translator
         blocks = [translator.branch(branch, step.arity) for branch in walk.branches(step)]
-        blocks = blocks or [translator.nothing(step.arity)]
+        blocks = blocks or [translator.empty(step.arity)]
         if isinstance(step.source, Aggregate):
             return [translator.aggregate(blocks, step.source.functions, step)]
         return blocks
@@ -195,11 +193,11 @@ class Names:
         self._taken = set(taken)
 
     def reserve(self, sql: str) -> None:
-        """Keeps clear of every name in a piece of SQL."""
+        """Marks every name in a piece of SQL as taken."""
         self._taken.update(re.findall(r"\w+", sql.casefold()))
 
-    def fresh(self, wish: str) -> str:
-        word = re.sub(r"\W+", "_", wish).strip("_") or "answer"
+    def fresh(self, hint: str) -> str:
+        word = re.sub(r"\W+", "_", hint).strip("_") or "answer"
         name = stem = word.encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore")
         number = 1
         while name.casefold() in self._taken:
@@ -208,8 +206,8 @@ class Names:
         self._taken.add(name.casefold())
         return name
 
-    def each(self, wishes: Iterable[str]) -> list[str]:
-        return [self.fresh(wish) for wish in wishes]
+    def each(self, hints: Iterable[str]) -> list[str]:
+        return [self.fresh(hint) for hint in hints]
 
 
 def _column_names(*defines: Define) -> list[str]:

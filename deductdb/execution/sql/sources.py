@@ -15,7 +15,7 @@ from deductdb.values.kinds import Row
 class ScanSource:
     sql: str
     column: Callable[[int, str], Term]
-    """The column at a place, under an alias."""
+    """Gives the term of a column, from its position and the source's alias."""
     restriction: Callable[[str], Sql] | None = None
     """Which of its rows belong to the relation."""
 
@@ -34,7 +34,7 @@ def derived_source(
     *,
     searchable: bool = True,
 ) -> ScanSource:
-    """Its columns have neither affinity nor collation."""
+    """A derived relation, whose columns have neither affinity nor collation."""
 
     def column(at: int, alias: str) -> Term:
         name = Fragment(f"{alias}.{quote(names[at])}")

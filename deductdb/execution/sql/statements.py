@@ -26,7 +26,7 @@ class SqlStatement:
 
 
 class StatementBuilder:
-    """A statement being written, for parameters of the same kinds as these."""
+    """Collects the placeholders of a statement, which suits any values of the same kinds."""
 
     def __init__(self, dialect: SqlDialect, values: Mapping[str, Value]) -> None:
         self.dialect = dialect

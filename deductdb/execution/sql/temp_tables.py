@@ -12,7 +12,7 @@ _LEAST_ROWS_TO_ANALYSE = 50
 
 
 def table_name(*identity: object) -> str:
-    """The same in each run, and free of the case rules and length limits of names in SQL."""
+    """A name that is the same in each run, and safe from SQL's case rules and length limits."""
     return "deductdb_" + hashlib.blake2b(repr(identity).encode(), digest_size=8).hexdigest()
 
 
@@ -30,7 +30,7 @@ class _TempTable:
 
 
 class TempTables:
-    """Each table also has `round`, the round of a fixpoint in which a row was added or improved."""
+    """One run's tables. In each, `round` is the iteration that added or improved a row."""
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
@@ -42,7 +42,7 @@ class TempTables:
         return name in self._tables
 
     def create(self, name: str, kinds: Sequence[Kind], key: Sequence[int] | None = None) -> None:
-        """`key` makes it a set on those columns, in which nulls are alike."""
+        """Creates a table. `key` names the columns of a unique index, in which nulls are equal."""
         columns = column_names(len(kinds))
         self._tables[name] = _TempTable(columns)
         types = ["" if self._sqlite else SQL_TYPES[kind] for kind in kinds or [Kind.INTEGER]]
@@ -74,7 +74,7 @@ class TempTables:
         self._execute(f"CREATE INDEX {name}_{len(table.indexes)} ON {name} ({columns})")
 
     def grew(self, name: str, rows: int) -> None:
-        """PostgreSQL gathers no statistics on temporary tables unless it is told to."""
+        """Counts added rows, and runs ANALYZE, which PostgreSQL never does for temporary tables."""
         table = self._tables[name]
         table.rows += rows
         if not self._sqlite and table.rows >= 2 * table.rows_analysed + _LEAST_ROWS_TO_ANALYSE:
@@ -98,5 +98,5 @@ class TempTables:
 
 
 def key_sql(key: Sequence[str]) -> str:
-    """With no columns, a key that all rows share."""
+    """The columns of an index. With none, an expression that is equal for all rows."""
     return ", ".join(key) or "(round IS NULL)"

@@ -15,9 +15,10 @@ _LARGEST_TERM = 5000
 
 
 class Kind(Enum):
-    """On PostgreSQL, the type of a term. On SQLite, only what affinity cannot change:
+    """The static type of a term.
 
-    there text is never a number, and a number is never text that looks like one.
+    On PostgreSQL it is the SQL type. SQLite's affinities promise less: TEXT is never a number, and
+    a numeric kind is never text that looks like a number.
     """
 
     NULL = "null"
@@ -47,12 +48,12 @@ class Term:
     sql: Sql
     kind: Kind
     guards: tuple[Sql, ...] = ()
-    """Tests under which `sql` is not the engine's value, and the statement has to fail."""
+    """Conditions, such as overflow, under which `sql` is wrong and the statement must fail."""
     size: int = 1
-    """Grows with the length of the SQL, in which a column is written out at each use."""
+    """An estimate of the length of the SQL, which repeats an expression at each use."""
     constant: Value = None
     in_range: bool = False
-    """Barring guards, it is null or a number within the range of 64-bit integers."""
+    """Unless a guard holds, it is null or a number within the range of 64-bit integers."""
     bare: Sql | None = None
     """The column itself, if the term is one: the form that an index can serve."""
     stored: StoredColumn | None = None
@@ -63,7 +64,7 @@ class Term:
 
 
 def formula(template: str, kind: Kind, *operands: Term, unless: Iterable[str] = ()) -> Term:
-    """`unless` holds more guards. There `{result}` stands for the formula itself."""
+    """Fills in a template. `unless` adds guards, in which `{result}` is the formula itself."""
     parts = [operand.sql for operand in operands]
     own = [guard.replace("{result}", template) for guard in unless]
     inherited = dict.fromkeys(guard for operand in operands for guard in operand.guards)
@@ -85,7 +86,7 @@ def beyond(subject: str, bound: int) -> str:
 
 
 def outside(bound: int, *operands: Term) -> list[str]:
-    """The guards that an operand is not a number of at most this size."""
+    """Guards that hold when an operand is not a number of at most this magnitude."""
     return [
         beyond(f"{{{index}}}", bound)
         for index, operand in enumerate(operands)

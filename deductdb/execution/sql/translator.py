@@ -15,6 +15,7 @@ from deductdb.execution.sql.fragments import Fragment, Product, Sql, joined, lab
 from deductdb.execution.sql.refusals import Unsupported
 from deductdb.execution.sql.sources import ScanSource, literal_source
 from deductdb.execution.sql.terms import Kind, Term, formula, places, truth_as_integer
+from deductdb.values.aggregates import AGGREGATES
 from deductdb.values.compare import COMPARISONS
 from deductdb.values.expressions import (
     Call,
@@ -27,8 +28,7 @@ from deductdb.values.expressions import (
 from deductdb.values.functions import is_fallible
 
 Query = sqlalchemy.Select[Any]
-_TOTALS = ("sum", "avg", "wrapping_sum")
-_MOST_UNITED = 400
+_MOST_UNION_TERMS = 400
 
 
 @dataclass(slots=True)
@@ -39,7 +39,7 @@ class QueryBlock:
     sources: list[Sql] = field(default_factory=list)
     tests: list[Sql] = field(default_factory=list)
     fallible_tests: list[Sql] = field(default_factory=list)
-    """These come last, so that the others guard them."""
+    """Tests that can raise an error. They come last, so that the others filter their rows."""
     groups: list[Sql] = field(default_factory=list)
     outputs: list[Term] = field(default_factory=list)
 
@@ -53,7 +53,7 @@ class QueryBlock:
 
 
 class SelectTranslator:
-    """Writes the branches of one statement."""
+    """Translates the branches of one statement. `source` says what each scan reads."""
 
     def __init__(
         self,
@@ -69,7 +69,7 @@ class SelectTranslator:
     def branch(self, branch: plan.Project | plan.Values, arity: int) -> QueryBlock:
         if isinstance(branch, plan.Values):
             if not branch.rows:
-                return self.nothing(arity)
+                return self.empty(arity)
             return self.read(literal_source(branch.rows, arity, self.dialect), range(arity))
         try:
             block = self._pipeline(branch.input, None, variable_names(*branch.outputs))
@@ -79,7 +79,7 @@ class SelectTranslator:
             raise
         return block
 
-    def nothing(self, arity: int) -> QueryBlock:
+    def empty(self, arity: int) -> QueryBlock:
         return QueryBlock(tests=[Fragment("1 = 0")], outputs=[self.dialect.constant(None)] * arity)
 
     def read(self, source: ScanSource, columns: Sequence[int]) -> QueryBlock:
@@ -105,16 +105,19 @@ class SelectTranslator:
         *,
         bag: bool,
     ) -> "Query | sqlalchemy.CompoundSelect[Any]":
-        while len(blocks) > _MOST_UNITED:
-            parts = [blocks[at : at + _MOST_UNITED] for at in range(0, len(blocks), _MOST_UNITED)]
-            blocks = [self.gathered(part, kinds) for part in parts]
+        while len(blocks) > _MOST_UNION_TERMS:
+            parts = [
+                blocks[at : at + _MOST_UNION_TERMS]
+                for at in range(0, len(blocks), _MOST_UNION_TERMS)
+            ]
+            blocks = [self.union_all(part, kinds) for part in parts]
         selects = [self.select(block, names, kinds) for block in blocks]
         if len(selects) == 1:
             return selects[0] if bag else selects[0].distinct()
         return (sqlalchemy.union_all if bag else sqlalchemy.union)(*selects)
 
-    def gathered(self, blocks: Sequence[QueryBlock], kinds: Sequence[Kind]) -> QueryBlock:
-        """A block that reads all the rows of these."""
+    def union_all(self, blocks: Sequence[QueryBlock], kinds: Sequence[Kind]) -> QueryBlock:
+        """A block that reads the UNION ALL of these."""
         names = [f"c{place}" for place in range(len(kinds))]
         return self.subquery(self.union(blocks, names, kinds, bag=True), names, kinds)
 
@@ -131,7 +134,7 @@ class SelectTranslator:
         functions: Sequence[str | None],
         where: plan.Define | plan.Reduce,
     ) -> QueryBlock:
-        inputs = self.gathered(blocks, self.kinds(blocks))
+        inputs = self.union_all(blocks, self.kinds(blocks))
         columns = list(zip(functions, inputs.outputs, strict=True))
         groups = [term for function, term in columns if function is None]
         window = f"PARTITION BY {places(len(groups))}" if groups else ""
@@ -139,11 +142,11 @@ class SelectTranslator:
         splitters = {
             place: formula(splitter, Kind.FLOAT, *groups, term)
             for place, (function, term) in enumerate(columns)
-            if function in _TOTALS and self.dialect.needs_splitter(term.kind)
+            if function and AGGREGATES[function].adds and self.dialect.needs_splitter(term.kind)
         }
         if splitters:
             inputs.outputs += splitters.values()
-            inputs = self.gathered([inputs], self.kinds([inputs]))
+            inputs = self.union_all([inputs], self.kinds([inputs]))
             splitters = dict(zip(splitters, inputs.outputs[len(functions) :], strict=True))
         columns = list(zip(functions, inputs.outputs, strict=False))
         inputs.groups = [term.sql for function, term in columns if function is None]
@@ -158,11 +161,12 @@ class SelectTranslator:
     def _aggregated(
         self, function: str, value: Term, splitter: Term, where: plan.Define | plan.Reduce
     ) -> Term:
-        if function in _TOTALS:
+        aggregate = AGGREGATES[function]
+        if aggregate.adds:
             return self.dialect.total(function, value, splitter, where)
-        if function in ("min", "max"):
+        if aggregate.monotone:
             return self.dialect.extreme(function, value)
-        template = "count({0})" if function == "count" else "count(DISTINCT {0})"
+        template = "count(DISTINCT {0})" if aggregate.distinct else "count({0})"
         return formula(template, Kind.INTEGER, value)
 
     def _add(self, source: ScanSource, block: QueryBlock) -> str:

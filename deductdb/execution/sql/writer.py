@@ -13,6 +13,7 @@ from deductdb.execution.sql.temp_tables import column_names, key_sql, table_name
 from deductdb.execution.sql.terms import Kind
 from deductdb.execution.sql.translator import Query, QueryBlock, SelectTranslator
 from deductdb.storage.store import Store
+from deductdb.values.aggregates import AGGREGATES
 
 ROUND = "#round"
 _ROWS_OF_PART = {"all": "+{} < {{0}}", "old": "+{} < {{0}} - 1", "delta": "{} = {{0}} - 1"}
@@ -20,7 +21,7 @@ _ROWS_OF_PART = {"all": "+{} < {{0}}", "old": "+{} < {{0}} - 1", "delta": "{} = 
 
 @dataclass(slots=True)
 class Prerequisites:
-    """What must be there before a statement runs."""
+    """The temporary tables and indexes that a statement reads."""
 
     copies: dict[str, tuple[str, tuple[int, ...]]] = field(default_factory=dict)
     """By the name of a temporary table, the stored relation and the columns that it holds."""
@@ -35,7 +36,7 @@ class PreparedStatement:
 
 
 def stage_of(relation: str) -> str:
-    """The table in which a relation's rows wait, with duplicates, to be counted or aggregated."""
+    """The staging table that holds a relation's new rows before they are counted or aggregated."""
     return table_name(relation, "stage")
 
 
@@ -73,19 +74,19 @@ class StatementWriter:
         return self._insert(block, table, self.translator.kinds([block]))
 
     def merge(self, define: Define, staged: Sequence[Kind], *, best: bool) -> PreparedStatement:
-        """From a relation's stage to the relation."""
+        """Moves a relation's staged rows into it. With `best`, better values replace old ones."""
         source = derived_source(stage_of(define.relation), column_names(define.arity), staged)
         block = self.translator.read(source, range(define.arity))
         conflict = "DO NOTHING"
         if isinstance(define.source, Aggregate):
             block = self.translator.aggregate([block], define.source.functions, define)
-            conflict = self._improvement(define, define.source) if best else conflict
+            conflict = self._upsert(define, define.source) if best else conflict
         return self._insert(
             block, table_name(define.relation), self._kinds[define.relation], conflict
         )
 
     def recursion(self, step: Fixpoint, table: str, most_rows: int | None) -> PreparedStatement:
-        """All rows of a linear recursion, laid out side by side."""
+        """Inserts all rows of a linear recursion, with one WITH RECURSIVE."""
         recursion = Recursion(step, self.translator, self._rebound.update)
         common = recursion.table("deductdb_recursion", "deductdb_latest")
         layout = recursion.layout
@@ -120,7 +121,7 @@ class StatementWriter:
             self._select(block, kinds),
         )
 
-    def _improvement(self, define: Define, aggregate: Aggregate) -> str:
+    def _upsert(self, define: Define, aggregate: Aggregate) -> str:
         table, dialect = table_name(define.relation), self._builder.dialect
         columns = zip(column_names(define.arity), self._kinds[define.relation], strict=True)
         groups, changes, tests = [], ["round = excluded.round"], []
@@ -130,7 +131,7 @@ class StatementWriter:
                 continue
             old, new = f"{table}.{column}", f"excluded.{column}"
             order = ' COLLATE "C"' if kind is Kind.TEXT and dialect.name == "PostgreSQL" else ""
-            better = f"{new}{order} {'<' if function == 'min' else '>'} {old}"
+            better = f"{new}{order} {AGGREGATES[function].better} {old}"
             tests.append(f"({better} OR {old} IS NULL AND {new} IS NOT NULL)")
             changes.append(f"{column} = CASE WHEN {tests[-1]} THEN {new} ELSE {old} END")
         target = f"({key_sql(groups)}) " if dialect.name == "PostgreSQL" else ""
@@ -160,7 +161,7 @@ class StatementWriter:
         return derived_source(table, names, kinds, restriction, searchable=not delta)
 
     def _stored(self, access: AccessPath) -> ScanSource:
-        """The table itself, unless it is not in the database or lacks an index that is needed."""
+        """The stored table, or a temporary copy if it is in memory or lacks a needed index."""
         scan, dialect = access.scan, self._builder.dialect
         table = self._plan.tables[scan.relation]
         rows = self._store.in_memory(table)

@@ -148,7 +148,7 @@ def describe_query(connection: Connection, name: str, query: str) -> StoredTable
 
 
 def _estimated(connection: Connection, table: StoredTable) -> StoredTable:
-    """With the size and the indexes that the server's plans hint at."""
+    """The table with its size and indexes, as estimated from EXPLAIN."""
 
     def plan(test: str) -> dict[str, Any]:
         select = f"SELECT FROM {from_clause(table)} AS t WHERE {test}"

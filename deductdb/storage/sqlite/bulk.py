@@ -94,7 +94,7 @@ class _Prefetcher:
             self._batches.put(batch)
 
     def take(self) -> Batch | None:
-        """None after an error, which the caller will meet for itself."""
+        """The next batch, or None after an error, which the caller's own read will raise."""
         self._room.release()
         return self._batches.get()
 
@@ -105,7 +105,7 @@ class _Prefetcher:
 
 
 class _SpanReader:
-    """A table in spans of row ids. Each statement over a span gives its rows in one order."""
+    """Reads a table in ranges of row ids. All statements over a range give rows in one order."""
 
     def __init__(self, connection: Connection, table: StoredTable, columns: list[Column]) -> None:
         self._connection = connection
@@ -169,7 +169,7 @@ class _SpanReader:
         }
 
     def _has_float(self, column: Column, text: bytes, span: _Span) -> bool:
-        """JSON holds only 15 digits of one."""
+        """Whether the column holds a float, of which JSON would keep only 15 digits."""
         if column.type == "text" or not any(mark in text for mark in (b".", b"Inf", b"e+")):
             return False
         floats = f"count(*) FILTER (WHERE typeof(t.{quote(column.name)}) = 'real')"

@@ -18,7 +18,7 @@ from deductdb.storage.sqlite.gate import Gate
 from deductdb.storage.stored import StoredTable, quote
 
 # A statement that has not given its last row keeps SQLite's read transaction open.
-_HOLD_STILL = "SELECT (SELECT 1 FROM sqlite_master) UNION ALL SELECT 1"
+_UNFINISHED_SELECT = "SELECT (SELECT 1 FROM sqlite_master) UNION ALL SELECT 1"
 _SECONDS_TO_RECLAIM = 2.0
 _serials = count()
 _inherited: list[tuple[str, sqlite3.Connection]] = []
@@ -96,7 +96,8 @@ class SqliteConnection(Connection):
         if _inherited:
             refuse_inherited(self._paths)
         before = self._lent_state
-        now = self._lent_state = self.file and (self.file.generation(), self.driver.total_changes)
+        now = (self.file.generation(), self.driver.total_changes) if self.file else None
+        self._lent_state = now
         if before and now and before[0] != now[0] and before[1] == now[1]:
             # SQLite keeps its cached pages if a new file's header has the old change counter.
             self.execute("PRAGMA shrink_memory")
@@ -110,8 +111,8 @@ class SqliteConnection(Connection):
             recover()
 
     def hold(self) -> sqlite3.Cursor:
-        """Keeps the snapshot, even through a rollback, until the cursor is closed."""
-        return self.cursor().execute(_HOLD_STILL)
+        """Keeps the read transaction open, even through a rollback, until the cursor is closed."""
+        return self.cursor().execute(_UNFINISHED_SELECT)
 
     @contextmanager
     def write(self) -> Iterator[None]:
@@ -199,7 +200,10 @@ class SqliteConnection(Connection):
 
     @contextmanager
     def _sibling(self) -> Iterator[Connection | None]:
-        """Without a write-ahead log, nobody can commit while this connection is reading."""
+        """Another connection with the same snapshot, if there can be one.
+
+        There can be without a write-ahead log, since nobody commits while this one is reading.
+        """
         with ExitStack() as stack:
             sibling = None
             if self.reopen and not self.writes_open and self._locks_out_writers():

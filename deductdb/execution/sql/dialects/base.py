@@ -22,11 +22,15 @@ PLACEHOLDER_MIDDLE = re.compile(r"(?<=%)(?=\()|(?<=__)(?=\[)")
 
 
 class SqlDialect(ABC):
-    """SQL that gives the engine's values or fails. One instance writes one statement."""
+    """Writes SQL that computes exactly what deductdb would, or else fails.
+
+    One instance serves one statement. A `Term` carries the guards under which it must fail.
+    """
 
     name: str
     functions: Mapping[str, Callable[..., Term]]
     one_recursive_reference = False
+    """Whether a recursive common table expression may refer to itself only once."""
     fails_statement = True
     """Whether a failed expression ends the statement, rather than dropping its row."""
 
@@ -43,7 +47,7 @@ class SqlDialect(ABC):
 
     @abstractmethod
     def compare(self, symbol: str, left: Term, right: Term) -> Term:
-        """Takes terms without guards."""
+        """A comparison of two terms that have no guards."""
 
     @abstractmethod
     def failure(self, message: str, kind: Kind) -> str:
@@ -59,17 +63,17 @@ class SqlDialect(ABC):
 
     @abstractmethod
     def total(self, function: str, value: Term, splitter: Term, where: Define | Reduce) -> Term:
-        """The aggregate `sum` or `avg`. `splitter` may be used only if `needs_splitter`."""
+        """An aggregate that adds. `splitter`, for `float_total`, is given if `needs_splitter`."""
 
     @abstractmethod
     def needs_splitter(self, kind: Kind) -> bool: ...
 
     @abstractmethod
     def length_of(self, value: Term) -> Term:
-        """About the bytes in a value, and 0 for null."""
+        """The approximate size of a value in bytes, and 0 for null."""
 
     def cast(self, term: Term, kind: Kind) -> Term:
-        """The term as a member of a column of this kind."""
+        """Converts a term for a column of this kind."""
         return term
 
     def in_python(self, call: Call, operand: Callable[..., Term]) -> Term | None:
@@ -77,7 +81,7 @@ class SqlDialect(ABC):
         return None
 
     def succeeded(self, term: Term) -> Term:
-        """A test that computes a term, and holds unless that failed."""
+        """A test that forces a term to be evaluated, and is true unless that fails."""
         return formula("CASE WHEN {0} IS NULL THEN 0 ELSE 1 END >= 0", Kind.TEST, self.safe(term))
 
     def kind_of(self, types: Iterable[type]) -> Kind:

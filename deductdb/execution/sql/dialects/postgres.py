@@ -21,6 +21,7 @@ from deductdb.execution.sql.refusals import Unsupported
 from deductdb.execution.sql.terms import EXACT_AS_FLOAT, NUMBERS, Kind, Term, formula
 from deductdb.storage.postgres.schema import column_of_type
 from deductdb.storage.stored import StoredColumn, quote, value_sql
+from deductdb.values.aggregates import AGGREGATES
 from deductdb.values.compare import COMPARISONS
 from deductdb.values.kinds import Value
 
@@ -133,7 +134,7 @@ class PostgresDialect(SqlDialect):
             total = formula(f"CAST(sum({{0}}) AS {SQL_TYPES[value.kind]})", value.kind, value)
         else:
             raise Unsupported(f"{function} is applied to {value.kind.value}")
-        if function == "avg":
+        if AGGREGATES[function].divides:
             return divide(total, formula("count({0})", Kind.INTEGER, value))
         return formula("coalesce({0}, 0)", total.kind, total)
 
@@ -142,7 +143,7 @@ class PostgresDialect(SqlDialect):
 
 
 def _quoted(text: str) -> str:
-    """With a backslash, in the form that does not depend on `standard_conforming_strings`."""
+    """A string literal that means the same whatever `standard_conforming_strings` is."""
     escaped = text.replace("'", "''").replace("\\", "\\\\")
     return f"E'{escaped}'" if "\\" in text else f"'{escaped}'"
 
@@ -169,7 +170,7 @@ def _unwidened(term: Term) -> Term:
 
 
 def _searchable(left: Term, right: Term) -> tuple[Term, Term]:
-    """Terms that are equal when these are, and that an index of a column can serve."""
+    """The sides of an equality, rewritten so that a column's index can serve it."""
     if left.stored and right.stored and left.stored.declared == right.stored.declared:
         if left.stored.declared in _EQUAL_AS_READ:
             return _bare(left), _bare(right)

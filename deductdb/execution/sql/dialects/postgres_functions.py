@@ -41,7 +41,7 @@ def one_kind(kinds: Iterable[Kind]) -> Kind:
 
 
 def typed(term: Term, kind: Kind) -> Term:
-    """Left alone, a literal would be a 32-bit integer or adopt the type of its neighbour."""
+    """Casts a literal, which PostgreSQL would type as int4 or as the other operand."""
     loose = term.kind is Kind.NULL or isinstance(term.constant, int | str)
     if kind is Kind.ANY:
         kind = term.kind
@@ -56,7 +56,7 @@ def by_code_point(text: Term) -> Term:
 
 
 def as_numeric(number: Term) -> Term:
-    """A float is the decimal that it prints as, but for one that equals a 64-bit integer."""
+    """Converts to numeric. A float becomes its shortest decimal, or the integer that it equals."""
     if number.kind is not Kind.FLOAT:
         return number
     if isinstance(number.constant, float):

@@ -21,6 +21,7 @@ from deductdb.execution.sql.terms import (
 )
 from deductdb.storage.spellings import UUID_SEARCH
 from deductdb.storage.stored import StoredColumn, quote, value_sql
+from deductdb.values.aggregates import AGGREGATES
 from deductdb.values.kinds import Value
 
 _KIND_OF_AFFINITY = {
@@ -79,7 +80,7 @@ class SqliteDialect(SqlDialect):
         respelled = left.stored is not None and left.stored.respelled
         search = UUID_SEARCH if respelled else f"{{0}} {symbol} {{1}}"
         searched = formula(search, Kind.TEST, Term(left.bare, left.kind), right)
-        if not respelled and _is_left_alone(left, right):
+        if not respelled and _compares_exactly(left, right):
             return searched
         # Affinity and collation only make more values equal, so an index may narrow the search.
         return formula("{0} AND {1}", Kind.TEST, searched, exact) if symbol == "=" else exact
@@ -114,7 +115,7 @@ class SqliteDialect(SqlDialect):
         else:
             others = "sum(typeof({0}) NOT IN ('integer', 'null')) > 0"
             total = formula("sum({0})", Kind.INTEGER, value, unless=[others])
-        if function != "avg":
+        if not AGGREGATES[function].divides:
             return formula("coalesce({0}, 0)", total.kind, total)
         inexact = beyond("{0}", EXACT_AS_FLOAT)
         return formula("({0} * 1.0 / count({1}))", Kind.FLOAT, total, value, unless=[inexact])
@@ -123,7 +124,7 @@ class SqliteDialect(SqlDialect):
         return formula("coalesce(length({0}), 0)", Kind.INTEGER, value)
 
 
-def _is_left_alone(column: Term, other: Term) -> bool:
+def _compares_exactly(column: Term, other: Term) -> bool:
     """Whether comparing the bare column converts nothing and uses the binary collation."""
     stored = column.stored
     if stored is None:
