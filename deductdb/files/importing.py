@@ -13,8 +13,8 @@ from deductdb.files.formats.parquet import read_parquet
 from deductdb.files.formats.workbook import read_sheet
 from deductdb.files.inference.columns import read_grid
 from deductdb.files.options import FORMATS, FileOptions, format_of, setting
-from deductdb.files.spool import Spool
 from deductdb.files.table import FileTable
+from deductdb.spool import Spool
 from deductdb.storage.memory import MemoryTable
 from deductdb.values.kinds import Value
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deductdb import DataError, UsageError
-from deductdb.files import FileOptions, decoding, load_file, read_file, spool
+from deductdb import DataError, UsageError, spool
+from deductdb.files import FileOptions, decoding, load_file, read_file
 from deductdb.files.csv import delimited
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -312,7 +312,7 @@ def test_bad_options(options):
 
 
 def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "_IN_MEMORY", 1000)
+    monkeypatch.setattr(spool, "_BYTES_IN_MEMORY", 1000)
     monkeypatch.setattr(decoding, "PIECE", 20_000)
     peaks = []
     for count in (10_000, 50_000):
@@ -368,6 +368,7 @@ def test_the_size_of_pieces_changes_nothing(tmp_path_factory, rows, separator, q
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 def test_no_room_for_the_temporary_file(read, monkeypatch):
-    monkeypatch.setattr(spool, "SpooledTemporaryFile", lambda _: open("/dev/full", "r+b"))  # noqa: SIM115
+    monkeypatch.setattr(spool, "_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(spool, "TemporaryFile", lambda: open("/dev/full", "r+b"))  # noqa: SIM115
     with pytest.raises(DataError, match="(?s)temporary file: No space left.*TMPDIR"):
         read("a\n1\n")

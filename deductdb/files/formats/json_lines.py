@@ -14,8 +14,8 @@ from deductdb.files.inference.dates import instant
 from deductdb.files.inference.lossless import fits_float
 from deductdb.files.inference.numbers import DIGITS_TO_ZERO
 from deductdb.files.options import FileOptions, setting, text_or_numbers_hint
-from deductdb.files.spool import Spool
 from deductdb.files.table import FileTable, column_type, column_values, named_columns
+from deductdb.spool import Spool
 from deductdb.values.kinds import Value
 
 _MOST_KEYS = 2000

@@ -7,8 +7,8 @@ from typing import Any
 from deductdb.analysis.catalog import ColumnType
 from deductdb.errors import DataError
 from deductdb.files.options import library_errors
-from deductdb.files.spool import Spool
 from deductdb.files.table import FileTable, column_type, column_values
+from deductdb.spool import Spool
 from deductdb.values.kinds import Value
 
 _BATCH_ROWS = 2**14

@@ -17,8 +17,8 @@ from deductdb.files.inference.numbers import number_parsers
 from deductdb.files.inference.rows import read_columns
 from deductdb.files.inference.warnings import text_warning, truth_warning
 from deductdb.files.options import FileOptions, setting, text_or_numbers_hint
-from deductdb.files.spool import Spool
 from deductdb.files.table import FileTable, named_columns
+from deductdb.spool import Spool
 from deductdb.values.kinds import Value
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
