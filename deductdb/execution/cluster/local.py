@@ -6,9 +6,11 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryFile, gettempdir
+from tempfile import TemporaryDirectory, TemporaryFile, gettempdir
 from time import sleep
+from typing import Any
 from uuid import uuid4
 
 import dask
@@ -33,15 +35,7 @@ class LocalWorkers:
         """Each worker's process, and the scratch folder that Dask requires of it."""
         self._log = TemporaryFile("a+b")  # noqa: SIM115
         self._security = Security.temporary()
-        with dask.config.set({"distributed.scheduler.http.routes": []}):
-            self._cluster = LocalCluster(
-                n_workers=0,
-                host=LOOPBACK,
-                security=self._security,
-                dashboard_address=f"{LOOPBACK}:0",
-                scheduler_kwargs={"dashboard": False},
-                silence_logs=logging.CRITICAL,
-            )
+        self._cluster = _start_scheduler(self._security)
         self.client = Client(self._cluster, set_as_default=False)
 
     def fill(self) -> None:
@@ -105,3 +99,26 @@ class LocalWorkers:
         for process in self._folders:
             assert process.stdin
             process.stdin.close()
+
+
+def _start_scheduler(security: Security) -> LocalCluster:
+    """Dask gives a scheduler a folder for uploaded code, under one that all users share, and puts
+    it first in `sys.path`. Nothing is uploaded here, so it is made in private and removed at once.
+    """
+    with (
+        TemporaryDirectory(prefix="deductdb-scheduler-") as folder,
+        dask.config.set({"distributed.scheduler.http.routes": [], "temporary-directory": folder}),
+    ):
+        cluster = LocalCluster(
+            n_workers=0,
+            host=LOOPBACK,
+            security=security,
+            dashboard_address=f"{LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        )
+        scheduler: Any = cluster.scheduler
+        with suppress(ValueError):
+            sys.path.remove(scheduler.local_directory)
+        scheduler._workdir.release()
+    return cluster

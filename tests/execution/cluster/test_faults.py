@@ -156,10 +156,11 @@ def test_what_is_no_cluster(target):
 
 
 def test_local_workers_listen_on_loopback_are_replaced_and_end_with_the_database():
-    before = set(psutil.Process().children())
+    before, search_path = set(psutil.Process().children()), list(sys.path)
     with deductdb.connect(cluster=1) as db:
         db.execute(SHORT_CHAIN + CLOSURE)
         assert "tls://127.0.0.1" in "".join(db.query("path(X, Y)", stats=True).stats.notes)
+        assert sys.path == search_path
         (worker,) = set(psutil.Process().children()) - before
         sockets = [*worker.net_connections(), *psutil.Process().net_connections()]
         assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
