@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from lark import Token
-from networkx.utils import UnionFind
 
 from deductdb.errors import LimitError, Position, ProgramError, Source
 from deductdb.library.arguments import as_path, as_text
@@ -24,6 +23,7 @@ from deductdb.markov.language.formulas import (
 from deductdb.markov.language.model import Model, Signature, WeightedFormula
 from deductdb.markov.language.parsing import FormulaBuilder, bare_constant, parse
 from deductdb.syntax.reader import read_source
+from deductdb.union_find import UnionFind
 from deductdb.values.kinds import Row, Value
 
 MAX_WEIGHT = 1e9
