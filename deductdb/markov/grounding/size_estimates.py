@@ -5,10 +5,8 @@ tables, from counting the joins of guards, and from counting the groundings.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-
-from networkx.utils import UnionFind
 
 from deductdb.errors import LimitError
 from deductdb.execution.memory import MemoryGuard
@@ -16,6 +14,7 @@ from deductdb.markov.arguments import Settings
 from deductdb.markov.grounding.relations import COUNT_ROWS, Relations
 from deductdb.markov.grounding.rules import Body, GroundingRule, atoms_in, bound_by
 from deductdb.syntax import tree
+from deductdb.union_find import UnionFind
 from deductdb.values.expressions import variable_names
 
 BYTES_PER_LITERAL = 160
@@ -132,12 +131,14 @@ def _count_guards(sizes: Sequence[GroundingSize], relations: Relations) -> None:
 def _joins(rule: GroundingRule, alternative: Body) -> list[Body]:
     """The guards and their equations, in groups that share no variable."""
     literals: list[tree.Atom | tree.Condition] = [*rule.guards(alternative), *rule.equations]
-    groups = UnionFind(range(len(literals)))
+    groups = UnionFind()
     for place, literal in enumerate(literals):
         terms = (literal.test,) if isinstance(literal, tree.Condition) else literal.arguments
         groups.union(place, *variable_names(*terms))
-    places = (sorted(p for p in group if isinstance(p, int)) for group in groups.to_sets())
-    return [[literals[place] for place in group] for group in places]
+    joins: dict[Hashable, list[tree.Atom | tree.Condition]] = {}
+    for place, literal in enumerate(literals):
+        joins.setdefault(groups[place], []).append(literal)
+    return list(joins.values())
 
 
 def _count_groundings(sizes: Sequence[GroundingSize], relations: Relations) -> None:

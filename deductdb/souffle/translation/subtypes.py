@@ -1,13 +1,13 @@
 """Checks a rule against the declared subtypes and unions, which have no effect at run time."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
-from deductdb.analysis.strata import reachable
 from deductdb.analysis.variables import Body, walk_literals
 from deductdb.errors import ProgramError
 from deductdb.souffle.translation.schema import Schema, Type
 from deductdb.syntax.tree import Atom, Condition, Reduction
+from deductdb.union_find import UnionFind
 from deductdb.values.expressions import Call, Constant, Expression, Variable
 from deductdb.values.names import user_name
 
@@ -15,9 +15,9 @@ from deductdb.values.names import user_name
 def check_subtypes(head: Atom, body: Body, schema: Schema) -> None:
     """Constants and the results of functors fit every subtype of their primitive type."""
     representatives = _representatives(body)
-    types: defaultdict[str, list[Type]] = defaultdict(list)
+    types: defaultdict[Hashable, list[Type]] = defaultdict(list)
     for variable, given in _constraints(body, schema):
-        earlier = types[representatives.get(variable.name, variable.name)]
+        earlier = types[representatives[variable.name]]
         if earlier and not _common([*earlier, given]):
             name = user_name(variable.name)
             message = f"type error: {name} cannot be both {_named(earlier)} and {given.name}"
@@ -27,7 +27,7 @@ def check_subtypes(head: Atom, body: Body, schema: Schema) -> None:
     for argument, needed in zip(head.arguments, schema.types_of(head), strict=True):
         found = _cast(argument, schema)
         if isinstance(argument, Variable):
-            found = types[representatives.get(argument.name, argument.name)]
+            found = types[representatives[argument.name]]
         if found and not _fits(found, needed):
             raise ProgramError(
                 f"type error: {_named(found)} is not a subtype of {needed.name}",
@@ -36,9 +36,9 @@ def check_subtypes(head: Atom, body: Body, schema: Schema) -> None:
             )
 
 
-def _representatives(body: Body) -> dict[str, str]:
-    """Variables that are compared have one type. Maps each to one member of its class."""
-    compared = defaultdict(list)
+def _representatives(body: Body) -> UnionFind:
+    """Variables that are compared have one type."""
+    classes = UnionFind()
     for literal in walk_literals(body):
         match literal:
             case Condition(Call("match" | "!match" | "contains" | "!contains")):
@@ -46,13 +46,8 @@ def _representatives(body: Body) -> dict[str, str]:
             case Condition(Call(_, (Variable(first), Variable(second)))) | Reduction(
                 Variable(first), _, Variable(second)
             ):
-                compared[first].append(second)
-                compared[second].append(first)
-    found: dict[str, str] = {}
-    for name in compared:
-        if name not in found:
-            found |= dict.fromkeys(reachable(compared, [name]), name)
-    return found
+                classes.union(first, second)
+    return classes
 
 
 def _constraints(body: Body, schema: Schema) -> Iterator[tuple[Variable, Type]]:
