@@ -58,7 +58,7 @@ def as_path(given: object) -> Path:
 
 
 def check_flags(**flags: object) -> None:
-    """Text such as "no" would count as true."""
+    """Refuses anything but a boolean, since text such as "no" would count as true."""
     for name, given in flags.items():
         if not isinstance(given, int):
             raise wrong_type(name, "True or False", given)
@@ -82,7 +82,7 @@ def as_parameters(given: Mapping[str, object]) -> dict[str, Value]:
 
 
 def objects_among(given: Mapping[str, object]) -> dict[str, object]:
-    """The parameters that stand for text of more than one spelling."""
+    """The parameters that are dates, times, UUIDs or enums, and so may need coercion."""
     return {name: each for name, each in given.items() if _is_spelled(each)}
 
 

@@ -10,16 +10,7 @@ from deductdb.analysis.catalog import Table
 from deductdb.collector import collector_paused
 from deductdb.errors import UsageError
 from deductdb.forking import critical
-from deductdb.library import (
-    constraints,
-    defining,
-    explaining,
-    exporting,
-    proving,
-    saving,
-    sources,
-    writing,
-)
+from deductdb.library import inspection, sources
 from deductdb.library.arguments import (
     OPTION_NAMES,
     as_name,
@@ -33,12 +24,13 @@ from deductdb.library.arguments import (
     objects_among,
     wrong_type,
 )
-from deductdb.library.interrupts import interruptible
-from deductdb.library.materializing import materialize
 from deductdb.library.request import Request
 from deductdb.library.result import Result
+from deductdb.library.rules import defining
 from deductdb.library.session import Session
-from deductdb.library.transactions import Transactions
+from deductdb.library.writes import constraints, deleting, inserting, saving
+from deductdb.library.writes.materializing import materialize
+from deductdb.library.writes.transactions import Transactions, interruptible
 from deductdb.options import Options
 from deductdb.storage.store import Store
 from deductdb.syntax.reader import parse_program, read_source
@@ -289,21 +281,21 @@ class Database:
         """
         queries = query if isinstance(query, str) else as_queries(query)
         request = self._request_of(queries, parameters, stats)
-        return explaining.explain(self._session, request, as_text("format", format))
+        return inspection.explain(self._session, request, as_text("format", format))
 
     @interruptible
     def why(self, query: str | Query, /, **parameters: object) -> "Proof":
         """The shallowest proof of a fact or, if the query has variables, of one of its answers."""
         from deductdb.provenance.why import why
 
-        return proving.investigate(self._session, self._request(query, parameters), why)
+        return inspection.investigate(self._session, self._request(query, parameters), why)
 
     @interruptible
     def why_not(self, query: str | Query, /, **parameters: object) -> "WhyNot":
         """How far each rule that could have given a fact gets, and the literal that stops it."""
         from deductdb.provenance.why_not import why_not
 
-        return proving.investigate(self._session, self._request(query, parameters), why_not)
+        return inspection.investigate(self._session, self._request(query, parameters), why_not)
 
     @interruptible
     def to_sql(
@@ -311,12 +303,12 @@ class Database:
     ) -> str:
         """One standalone statement for `sqlite` or `postgresql`, by default for this database."""
         check_optional_texts(dialect=dialect)
-        return exporting.as_sql(self._session, self._request(query, parameters), dialect)
+        return inspection.as_sql(self._session, self._request(query, parameters), dialect)
 
     @interruptible
     def select(self, query: str | Query, /, **parameters: object) -> Any:
         """A SQLAlchemy `select()` of a query's answer, to run or to use in other queries."""
-        return exporting.as_select(self._session, self._request(query, parameters))
+        return inspection.as_select(self._session, self._request(query, parameters))
 
     # Writes
 
@@ -338,14 +330,14 @@ class Database:
         """
         batches = sources.batches(rows, columns)
         with self._transactions.begin() as connection:
-            return writing.insert(self._session, connection, as_name("the table", table), batches)
+            return inserting.insert(self._session, connection, as_name("the table", table), batches)
 
     @interruptible
     def import_file(self, table: str, path: object, **file_options: Any) -> int:
         """Adds the rows of a file to a table, which it creates if need be, and says how many."""
         name, file = as_name("the table", table), as_path(path)
         with self._transactions.begin() as connection:
-            return writing.import_file(self._session, connection, name, file, file_options)
+            return inserting.import_file(self._session, connection, name, file, file_options)
 
     @interruptible
     def delete(self, target: str | Query, /, rows: object = None, **parameters: object) -> int:
@@ -356,11 +348,11 @@ class Database:
         request = self._request(target, parameters)
         with self._transactions.begin() as connection:
             if rows is None:
-                return writing.delete_matches(self._session, connection, request)
+                return deleting.delete_matches(self._session, connection, request)
             if parameters:
                 raise UsageError("give delete either rows or a query with parameters")
             name = as_name("the table", target)
-            return writing.delete_rows(
+            return deleting.delete_rows(
                 self._session, connection, name, sources.batches(rows, size=None)
             )
 

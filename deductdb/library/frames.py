@@ -1,7 +1,7 @@
 """Answers as data frames and graphs.
 
-Each column comes as codes into a list of values. Only the values in use are converted, once each,
-and the frame's own library then takes them by code.
+Each column is dictionary-encoded. Only the dictionary entries in use are converted, once each, and
+the frame's own library then expands the codes.
 """
 
 import re
@@ -136,14 +136,14 @@ def to_networkx(
 def _coded(answer: Answer, index: int, column_type: ColumnType) -> tuple[Any, list[Any], type]:
     """A column's codes, the values that they stand for, and the kind of those."""
     numpy = _require("numpy", "a data frame")
-    places, pool = answer.coded_column(index)
+    places, dictionary = answer.coded_column(index)
     codes = numpy.frombuffer(places, numpy.uint32)
-    used = numpy.zeros(len(pool), bool)
+    used = numpy.zeros(len(dictionary), bool)
     used[codes] = True
     if used.all():
-        values = list(pool)
+        values = list(dictionary)
     else:
-        values = [pool[place] for place in numpy.flatnonzero(used).tolist()]
+        values = [dictionary[place] for place in numpy.flatnonzero(used).tolist()]
         codes = (numpy.cumsum(used) - 1).take(codes)
     converted, kind = _of_one_kind(_as_python(values, column_type), column_type)
     if kind is datetime and any(each and _NANOSECONDS.fullmatch(each) for each in values):

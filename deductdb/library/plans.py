@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 
 from deductdb.algebra.plan import Plan
-from deductdb.library.coercion import Coercion
+from deductdb.library.coercion.coercer import Coercion
 from deductdb.storage.memory import MemoryTable
 from deductdb.storage.store import Store
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from deductdb.library.coercion import Coercion
+from deductdb.library.coercion.coercer import Coercion
 from deductdb.library.sources import type_of
 from deductdb.options import Options
 from deductdb.storage.store import Store
@@ -14,7 +14,7 @@ from deductdb.values.kinds import Value
 
 @dataclass(slots=True)
 class Request:
-    """Queries, or the text of one, with all that their run is given."""
+    """Parsed queries or the text of one, with their parameters and options."""
 
     queries: str | Sequence[Query]
     parameters: Mapping[str, Value]
@@ -23,7 +23,7 @@ class Request:
     objects: Mapping[str, object] = field(default_factory=dict)
     """The parameters that were given as dates, times, UUIDs or enums."""
     key: Hashable = None
-    """Stands for parsed queries, so that their plan can be kept as that of a text is."""
+    """Identifies parsed queries in the plan cache, where a text is its own key."""
 
     def parsed(self) -> Sequence[Query]:
         queries = self.queries

@@ -15,11 +15,11 @@ from deductdb.errors import UsageError
 from deductdb.execution.context import Context, Stats
 from deductdb.execution.engine import Executor
 from deductdb.forking import ForkAware, critical
-from deductdb.library.clauses import Clauses
-from deductdb.library.coercion import Coercion, coerce
+from deductdb.library.coercion.coercer import Coercion, coerce
 from deductdb.library.plans import PlanCache, Planned
 from deductdb.library.request import Request
 from deductdb.library.result import Result
+from deductdb.library.rules.clauses import Clauses
 from deductdb.options import Options
 from deductdb.storage import rule_store, tables
 from deductdb.storage.connection import Connection

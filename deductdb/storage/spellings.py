@@ -32,7 +32,10 @@ _LENGTH_IN_SECONDS: dict[ColumnType, int] = {"timestamp": 19, "time": 8}
 
 
 def _fraction(start: int) -> str:
-    """With nine digits, six or none. A bar marks the end while zeros are cut."""
+    """SQL for the fraction of a second, with nine digits, six or none.
+
+    A `|` is appended for a moment, so that `replace` cuts only trailing zeros.
+    """
     nanoseconds = f"CAST(round(CAST('0' || substr({{}}, {start}, 10) AS REAL) * 1e9) AS INTEGER)"
     digits = f"'.' || substr(1000000000 + {nanoseconds}, 2) || '|'"
     return f"rtrim(replace(replace({digits}, '.000000000|', ''), '000|', ''), '|')"
@@ -89,7 +92,7 @@ def parsed(text: str, kind: ColumnType) -> datetime | time | UUID | None:
 
 
 def standard(value: Value, kind: ColumnType) -> Value:
-    """A timestamp with no zone counts as UTC, as it does in SQLite."""
+    """A value in the standard spelling of a type. A timestamp with no zone counts as UTC."""
     if isinstance(value, str) and kind in _SHAPES and _SHAPES[kind].fullmatch(value):
         with suppress(ValueError, OverflowError):
             return _standard(value, kind)
@@ -126,7 +129,7 @@ def standard_address(value: Value) -> Value:
 
 
 def read_as(column: _Column, kind: ColumnType) -> _Column:
-    """The column of SQLite or of a relation in memory, giving this type's standard spelling."""
+    """A column of SQLite or in memory, retyped so that reading it gives the standard spelling."""
     if not isinstance(column, StoredColumn) or kind not in SPELLED_TYPES:
         return replace(column, type=kind)
     return replace(
@@ -141,7 +144,7 @@ def read_as(column: _Column, kind: ColumnType) -> _Column:
 def spelled_like(
     values: Sequence[Value], kind: ColumnType, column: StoredColumn, sample: Sequence[Value]
 ) -> Sequence[Value]:
-    """Standard values as SQLAlchemy would store them, if that is what the column holds."""
+    """Converts values to SQLAlchemy's spelling, if a sample shows that the column uses it."""
     lengths = {len(each) for each in sample if isinstance(each, str)}
     if kind == "uuid" and (lengths == {32} if lengths else column.meant == "uuid"):
         return [each.replace("-", "") if isinstance(each, str) else each for each in values]

@@ -18,15 +18,15 @@ class StoredColumn(Column):
     collation: str | None = None
     """The collation under which to search the column, if it has to be named."""
     meant: ColumnType = "any"
-    """The date, timestamp or UUID that its declared type in SQLite hints at."""
+    """The type that its SQLite declaration suggests, such as `date` for DATE."""
     respelled: bool = False
-    """`reading` may give other text than is stored."""
+    """Whether `reading` normalises the text, so that it may differ from what is stored."""
 
 
 @dataclass(frozen=True, slots=True)
 class StoredTable(Table):
     is_view: bool = False
-    """It has no rows of its own to write."""
+    """It is a view, a foreign table or a query, and cannot be written."""
     has_policies: bool = False
     """Row-level security decides which of its rows are seen."""
     rowid: str | None = None

@@ -1,4 +1,4 @@
-"""Changes to ordinary tables. Each needs a connection on which a write is open."""
+"""Creating tables, and inserting and deleting their rows. Each change needs an open write."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
@@ -17,10 +17,10 @@ from deductdb.values.show import show_value
 
 ANSWER_MARK = "deductdb_answer"
 COPY_MARK = "deductdb_copy"
-"""Names for a constraint that always holds, by which `materialize` knows its own tables.
+"""Names of a CHECK constraint that always holds, with which `materialize` marks its own tables.
 
-Unlike an entry in a list of such tables, it goes when the table is dropped. A copy has the name
-of the predicate that it was made from.
+Unlike an entry in a registry, the mark is dropped with the table. COPY_MARK is for a table that
+is named after the predicate it was made from, whose rules must ignore it.
 """
 
 _DECLARED: dict[ColumnType, tuple[str, str]] = {
@@ -46,7 +46,7 @@ def placeholders(connection: Connection, count: int) -> str:
 
 
 def _escaped(connection: Connection, sql: str) -> str:
-    """Text for a statement that has placeholders."""
+    """Escapes SQL for use in a statement that has placeholders."""
     return sql if connection.dialect == "sqlite" else sql.replace("%", "%%")
 
 
@@ -161,7 +161,7 @@ def _upsert_clause(columns: Sequence[Column], key: Sequence[str]) -> str:
 
 
 def absent(connection: Connection, table: StoredTable, rows: Collection[Row]) -> list[Row]:
-    """Each of these rows that the table lacks, once. Nulls are alike."""
+    """Each of these rows that the table lacks, once. Null matches null."""
     wanted = {_canonical(row): row for row in rows}
     found = {row for row, _ in _matches(connection, table, columns_of(table), wanted.keys(), [])}
     return [row for key, row in wanted.items() if key not in found]
@@ -258,7 +258,7 @@ def _matches(
     wanted: Collection[Row],
     key: Sequence[str],
 ) -> Iterator[tuple[Row, tuple[Any, ...]]]:
-    """The values and the key of each stored row that is wanted, at least once."""
+    """Each stored row whose values are in `wanted`: those values, and its `key` expressions."""
     width = len(columns)
     outputs = ", ".join([*map(value_sql, columns), *key])
     select = f"SELECT {outputs} FROM {from_clause(table)} AS t"
@@ -273,7 +273,10 @@ def _matches(
 def _searches(
     connection: Connection, columns: Sequence[StoredColumn], wanted: Collection[Row]
 ) -> list[tuple[str, list[Value]]]:
-    """Tests on one column, with their values, that between them pass every wanted row."""
+    """IN conditions on one column, with their arguments, that together select every wanted row.
+
+    They may select other rows too. An empty condition stands for a full scan.
+    """
     for index, column in sorted(enumerate(columns), key=lambda pair: not pair[1].indexed):
         values = list({row[index] for row in wanted})
         if column.respelled:

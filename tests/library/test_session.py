@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 import deductdb
-from deductdb.library import clauses, plans, session
+from deductdb.library import plans, session
+from deductdb.library.rules import clauses
 
 ANCESTOR = "ancestor(D, A) :- parent(D, A). ancestor(D, A) :- parent(D, P), ancestor(P, A)."
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from deductdb.analysis.catalog import Column, ColumnType
 from deductdb.analysis.hints import counted
 from deductdb.errors import DataError, UsageError
-from deductdb.library import writing
-from deductdb.library.defining import bare_name
 from deductdb.library.request import Request
 from deductdb.library.result import Result
+from deductdb.library.rules.defining import bare_name
 from deductdb.library.session import Session
 from deductdb.library.sources import InputBatch, default_names
+from deductdb.library.writes import inserting
 from deductdb.storage import refresh, tables
 from deductdb.storage.connection import Connection
 from deductdb.storage.stored import StoredTable
@@ -28,7 +28,7 @@ def materialize(
     name = name or predicate
     if name is None:
         raise UsageError("give the table's name, as table=...")
-    old = writing.writable(session, name)
+    old = inserting.writable(session, name)
     old_mark = old and tables.mark_of(connection, old)
     if old and not old_mark and not force:
         raise UsageError(
@@ -45,7 +45,8 @@ def materialize(
     if not result.columns:
         raise UsageError("a query with no variables has no columns to write")
 
-    # Rows that fed the rules of this name must go on doing so. A mere copy must not begin to.
+    # Rules read the table of their own name. They must go on reading one that they read before,
+    # but must ignore a copy of their own answer, which goes stale.
     fed_rules = old is not None and old.name == name and old_mark != tables.COPY_MARK
     is_copy = bool(session.clauses.rules(name)) and not fed_rules
     mark = tables.COPY_MARK if is_copy else tables.ANSWER_MARK
@@ -61,8 +62,8 @@ def materialize(
             return _refill(session, connection, name, result, batches)
     if old:
         refresh.drop(connection, old)
-    writing.create(session, connection, name, columns, mark)
-    return writing.insert(session, connection, name, batches)
+    inserting.create(session, connection, name, columns, mark)
+    return inserting.insert(session, connection, name, batches)
 
 
 def _is_like(connection: Connection, table: StoredTable, columns: Sequence[Column]) -> bool:
@@ -97,10 +98,10 @@ def _refill(
     result: Result,
     batches: Iterable[InputBatch],
 ) -> int:
-    table = writing.writable(session, name)
+    table = inserting.writable(session, name)
     assert table is not None
     key = refresh.clear(connection, table, result.answer)
-    count = writing.insert(session, connection, name, batches, key)
+    count = inserting.insert(session, connection, name, batches, key)
     if (held := tables.count(connection, table)) != count:
         raise DataError(
             f"the answer has {counted(count, 'row')}, but {table.name} would hold {held:,}",
@@ -110,7 +111,7 @@ def _refill(
 
 
 def _column_names(session: Session, predicate: str) -> list[str] | None:
-    """Those of its table or, where they differ, the variables in the head of its first rule."""
+    """The columns of the predicate's table, or else the first head with distinct variables."""
     table = session.catalog.find(predicate)
     heads = [clause.head for clause in session.clauses.of(predicate) if clause.head]
     if table and (table.name == predicate or not heads):

@@ -1,11 +1,11 @@
-"""Checking rules that have no head."""
+"""Checking integrity constraints: rules with no head, whose bodies must have no match."""
 
 from itertools import islice
 
 from deductdb.errors import ConstraintError, ProgramError
-from deductdb.library.clauses import Clauses
 from deductdb.library.request import Request
 from deductdb.library.result import Result
+from deductdb.library.rules.clauses import Clauses
 from deductdb.library.session import Session
 from deductdb.storage import rule_store
 from deductdb.storage.connection import Connection
@@ -16,7 +16,10 @@ _ROWS_SHOWN = 10
 
 
 def check_write(session: Session, connection: Connection) -> None:
-    """The saved constraints must also hold for those who lack this session's unsaved clauses."""
+    """Checks the constraints at the end of a write: with the unsaved clauses, and without.
+
+    Other sessions see only the saved ones, and the constraints must hold for them too.
+    """
     rule_store.lock_constraints(connection, adding=False)
     with session.locked():
         constrained = bool(session.clauses.constraints())

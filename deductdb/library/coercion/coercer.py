@@ -16,9 +16,9 @@ from deductdb.analysis.core import CoreProgram, Definition
 from deductdb.analysis.mismatches import Alternatives, Comparison, Kind, kind_of
 from deductdb.analysis.variables import Body, map_bodies, map_expressions
 from deductdb.errors import DataError
-from deductdb.library.operands import OperandCheck, holds_kind, mismatch, operand_check
+from deductdb.library.coercion.operands import OperandCheck, holds_kind, mismatch, operand_check
+from deductdb.library.coercion.unification import Unification
 from deductdb.library.sources import InputBatch, type_of
-from deductdb.library.unification import Unification
 from deductdb.storage import tables
 from deductdb.storage.connection import Connection
 from deductdb.storage.postgres.schema import column_of_type

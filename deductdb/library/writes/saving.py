@@ -12,13 +12,13 @@ from typing import NamedTuple
 from deductdb.analysis.check import check_clauses
 from deductdb.analysis.variables import all_expressions
 from deductdb.errors import DatabaseError, DataError, Error, ProgramError, UsageError
-from deductdb.library import writing
-from deductdb.library.clauses import Fact, Rules
-from deductdb.library.defining import row_of
-from deductdb.library.dependencies import aggregates, used_predicates
+from deductdb.library.rules.clauses import Fact, Rules
+from deductdb.library.rules.defining import row_of
+from deductdb.library.rules.dependencies import has_aggregate, used_predicates
 from deductdb.library.session import Session
 from deductdb.library.sources import InputBatch
-from deductdb.library.transactions import Transactions
+from deductdb.library.writes import inserting
+from deductdb.library.writes.transactions import Transactions
 from deductdb.storage import rule_store, tables
 from deductdb.storage.connection import Connection
 from deductdb.storage.store import Store
@@ -64,33 +64,39 @@ def save(session: Session, transactions: Transactions, overwrite: bool) -> Saved
         rule_store.lock_constraints(connection, adding=adding)
         rule_store.exclude_other_writers(connection)
         with session.locked():
-            draft, rows = _draft(session, connection, overwrite)
+            pending, rows = _prepare(session, connection, overwrite)
         added = sum(_write_facts(session, connection, name, facts) for name, facts in rows.items())
-        kept = [rule for rules in draft.rules.values() for rule in rules]
-        if draft.changed:
+        kept = [rule for rules in pending.rules.values() for rule in rules]
+        if pending.changed:
             texts = [(rule.head.predicate if rule.head else None, _source(rule)) for rule in kept]
             rule_store.write_rules(connection, texts)
         # Other threads need the session's clauses until the commit lets them see the saved ones.
-        transactions.on_commit(lambda: session.clauses.forget(draft.own, draft.facts))
+        transactions.on_commit(lambda: session.clauses.forget(pending.own, pending.facts))
         if nested:
-            _hand_over(session, transactions, draft, {name: draft.facts[name] for name in rows})
+            _hand_over(session, transactions, pending, {name: pending.facts[name] for name in rows})
     return Saved(added, len(kept))
 
 
 def _hand_over(
-    session: Session, transactions: Transactions, draft: _PendingSave, facts: dict[str, list[Fact]]
+    session: Session,
+    transactions: Transactions,
+    pending: _PendingSave,
+    facts: dict[str, list[Fact]],
 ) -> None:
-    """Lets the rest of a transaction delete the saved facts, or save again."""
+    """After a save inside a transaction, treats the clauses as saved until a rollback.
+
+    The rest of the transaction can then delete those facts, or save again without a conflict.
+    """
     with session.lock:
         clauses = session.clauses
         clauses.forget({}, facts)
         transactions.on_rollback(lambda: clauses.restore(facts))
-        for group in clauses.replaced.keys() & draft.rules.keys():
-            clauses.replaced[group] |= {draft.rules[group].wording()}
+        for group in clauses.replaced.keys() & pending.rules.keys():
+            clauses.replaced[group] |= {pending.rules[group].fingerprint()}
 
 
 def save_copy(session: Session, path: Path) -> Saved:
-    """The copy is built beside its place, and moved there when it is whole."""
+    """Builds the copy in a temporary folder, and renames it once it is complete."""
     if session.store.dialect != "sqlite":
         raise UsageError("only a SQLite database can be copied to a file")
     if os.path.lexists(path):
@@ -119,27 +125,27 @@ def _fill_copy(session: Session, path: Path) -> tuple[int, Saved]:
         return version, save(copy, Transactions(copy), overwrite=False)
 
 
-def _draft(
+def _prepare(
     session: Session, connection: Connection, overwrite: bool
 ) -> tuple[_PendingSave, dict[str, list[Clause]]]:
-    """Also gives the facts that go to tables."""
+    """What the save is to write, and the facts that go to tables. Raises if it cannot be done."""
     clauses = session.clauses
     if clauses.declarations:
         name = next(iter(clauses.declarations))
         raise UsageError(f"{name} comes from a Soufflé program, which cannot be saved")
     unsaved = clauses.unsaved_groups()
     for group in unsaved:
-        writing.refuse_reserved(group)
+        inserting.refuse_reserved(group)
         if not overwrite:
             _refuse_conflict(session, group)
         for rule in clauses.rules(group):
             _refuse_session_only(session, rule)
     rules = {group: Rules(clauses.rules(group)) for group in clauses.groups()}
     rows = {name: [fact.clause for fact in facts] for name, facts in clauses.facts.items()}
-    as_text = [name for name in rows if not _suit_a_table(session, connection, rows[name])]
+    as_text = [name for name in rows if not _belong_in_table(session, connection, rows[name])]
     for name in as_text:
         rules[name].extend(rows.pop(name))
-    _refuse_look_alikes(rows)
+    _refuse_case_clash(rows)
     firsts = [facts[0] for facts in rows.values()]
     check_clauses(Program((*firsts, *(rule for group in rules.values() for rule in group))))
     facts = {name: list(each) for name, each in clauses.facts.items()}
@@ -149,7 +155,7 @@ def _draft(
 
 def _refuse_conflict(session: Session, group: str) -> None:
     known, theirs = session.clauses.replaced.get(group), session.clauses.saved.get(group, Rules())
-    if known is not None and theirs.wording() not in known:
+    if known is not None and theirs.fingerprint() not in known:
         raise DatabaseError(
             f"conflict: another session has saved the rules of {group} since this one read them",
             next((rule.position for rule in theirs), None),
@@ -179,14 +185,14 @@ def _refuse_session_only(session: Session, rule: Clause) -> None:
             )
 
 
-def _suit_a_table(session: Session, connection: Connection, facts: Sequence[Clause]) -> bool:
-    """Otherwise the facts of this predicate are kept as text, with the rules."""
+def _belong_in_table(session: Session, connection: Connection, facts: Sequence[Clause]) -> bool:
+    """Whether a predicate's facts can be rows of a table. If not, they go to the rule store."""
     fact = facts[0]
     assert fact.head is not None
     name = fact.head.predicate
-    if not fact.head.arguments or any(map(aggregates, session.clauses.rules(name))):
+    if not fact.head.arguments or any(map(has_aggregate, session.clauses.rules(name))):
         return False
-    table = writing.writable(session, name)
+    table = inserting.writable(session, name)
     if table is None:
         # PostgreSQL needs a type for each column, and a guess could later forbid a join.
         columns = _batch(map(row_of, facts)).columns if connection.dialect == "postgresql" else ()
@@ -200,7 +206,7 @@ def _suit_a_table(session: Session, connection: Connection, facts: Sequence[Clau
     return not table.is_view and not tables.mark_of(connection, table)
 
 
-def _refuse_look_alikes(rows: dict[str, list[Clause]]) -> None:
+def _refuse_case_clash(rows: dict[str, list[Clause]]) -> None:
     seen: dict[str, str] = {}
     for name, facts in rows.items():
         other = seen.setdefault(name.casefold(), name)
@@ -217,10 +223,10 @@ def _write_facts(
 ) -> int:
     """Adds the absent rows, then checks that defaults, triggers and the like changed nothing."""
     rows = list(map(row_of, facts))
-    table = writing.writable(session, name)
+    table = inserting.writable(session, name)
     if table is None:
-        table = writing.create(
-            session, connection, name, writing.new_columns(connection, _batch(rows))
+        table = inserting.create(
+            session, connection, name, inserting.new_columns(connection, _batch(rows))
         )
     elif len(table.columns) != len(rows[0]):
         message = f"the table {name} has {len(table.columns)} columns, not {len(rows[0])}"

@@ -1,17 +1,17 @@
-"""The clauses of a session: those saved in the database, under the session's own changes."""
+"""The clauses of a session: the saved rules, overlaid with its unsaved rules and facts."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from deductdb.analysis.check import check_clauses
-from deductdb.library.dependencies import Dependencies, used_predicates
+from deductdb.library.rules.dependencies import Dependencies, used_predicates
 from deductdb.syntax.show import show_clause
 from deductdb.syntax.tree import Aggregate, Clause, Declaration, Head, Program
 from deductdb.values.expressions import Constant
 
-Wording = frozenset[tuple[str, int]]
-"""What a group of rules says, whatever their order and layout."""
+Fingerprint = frozenset[tuple[str, int]]
+"""Identifies a group of rules, whatever their order and layout."""
 
 
 def is_fact(clause: Clause) -> bool:
@@ -40,31 +40,31 @@ class Rules:
     def __init__(self, clauses: Iterable[Clause] = ()) -> None:
         self.entries: list[tuple[str, Clause]] = []
         self.texts: Counter[str] = Counter()
-        self.outlines: set[Clause] = set()
-        """A clause with no body for each form of head."""
+        self.signatures: set[Clause] = set()
+        """Each distinct head, reduced to its arity and aggregates. New rules must agree."""
         self.extend(clauses)
 
     def extend(self, clauses: Iterable[Clause]) -> None:
-        """Skips the rules that were here before, so that adding one again doubles no total."""
+        """Skips rules that are already here, since a repeated rule would double a sum."""
         entries = [(show_clause(clause), clause) for clause in clauses]
         for text, clause in [entry for entry in entries if entry[0] not in self.texts]:
             self.entries.append((text, clause))
             self.texts[text] += 1
             if clause.head:
-                self.outlines.add(_outline(clause.head))
+                self.signatures.add(_signature(clause.head))
 
     @property
     def is_constraint(self) -> bool:
-        return bool(self.entries) and not self.outlines
+        return bool(self.entries) and not self.signatures
 
-    def wording(self) -> Wording:
+    def fingerprint(self) -> Fingerprint:
         return frozenset(self.texts.items())
 
     def __iter__(self) -> Iterator[Clause]:
         return (clause for _, clause in self.entries)
 
 
-def _outline(head: Head) -> Clause:
+def _signature(head: Head) -> Clause:
     blank = Constant(None)
     arguments = tuple(
         replace(argument, value=blank) if isinstance(argument, Aggregate) else blank
@@ -84,18 +84,21 @@ class Fact:
 
 
 class Clauses:
-    """Every change is checked first, and then made whole. The caller provides the locking."""
+    """Each change is checked first, and applied completely or not at all. The caller locks."""
 
     def __init__(self) -> None:
         self.version = 0
         self.handovers = 0
-        """How often clauses were dropped because the database had come to hold them."""
+        """How often a save has moved clauses from the session to the database."""
         self.saved: dict[str, Rules] = {}
         self.own: dict[str, Rules] = {}
         self.facts: dict[str, list[Fact]] = {}
         self.declarations: dict[str, Declaration] = {}
-        self.replaced: dict[str, frozenset[Wording]] = {}
-        """Groups whose saved rules the session hides, with the wordings that it knows it hides."""
+        self.replaced: dict[str, frozenset[Fingerprint]] = {}
+        """Groups whose saved rules the session overrides, with the saved versions that it has seen.
+
+        If the database has any other version, saving is a conflict.
+        """
         self._origins: dict[str, str | None] = {}
         """The file that last defined each group."""
         self._files: set[str] = set()
@@ -138,7 +141,7 @@ class Clauses:
         ]
 
     def add(self, program: Program, replace: bool = False, origin: str | None = None) -> None:
-        """With `replace`, drops the rules that it redefines, and what its file gave before."""
+        """With `replace`, first drops the rules that it redefines and all from the same file."""
         facts = grouped(filter(is_fact, program.clauses))
         rules = grouped(clause for clause in program.clauses if not is_fact(clause))
         dropped = set(rules) if replace else set()
@@ -161,7 +164,7 @@ class Clauses:
             self._files.add(origin)
 
     def remove(self, unwanted: Sequence[Clause]) -> None:
-        """Takes out these very objects, as `of` gave them."""
+        """Removes clauses by identity, so they must be objects that `of` returned."""
         self.version += 1
         identities = set(map(id, unwanted))
         for group in grouped(unwanted):
@@ -181,7 +184,10 @@ class Clauses:
     def forget(
         self, rules: Mapping[str, tuple[Rules, int]], facts: Mapping[str, list[Fact]]
     ) -> None:
-        """Drops what the database now holds: these facts, and those rules still of that number."""
+        """Drops the session's copies of clauses that were saved.
+
+        Each group comes with its size at the save. One that has changed since is kept.
+        """
         self.version += 1
         self.handovers += 1
         for group, (written, count) in rules.items():
@@ -189,7 +195,7 @@ class Clauses:
                 del self.own[group]
                 self.replaced.pop(group, None)
             elif group in self.replaced:
-                self.replaced[group] = frozenset([self.saved.get(group, _NO_RULES).wording()])
+                self.replaced[group] = frozenset([self.saved.get(group, _NO_RULES).fingerprint()])
         for name, written_facts in facts.items():
             self._drop_facts(name, {id(fact.clause) for fact in written_facts})
 
@@ -199,12 +205,15 @@ class Clauses:
             self.facts[name] = [*forgotten, *self.facts.get(name, ())]
 
     def as_saved(self) -> "Clauses | None":
-        """The saved clauses less the constraints retracted, or None if the session adds nothing."""
+        """What other sessions see, without the constraints that this one has retracted.
+
+        None if the session has no clauses of its own.
+        """
         if not self.facts and not self.own:
             return None
         other = Clauses()
         other.saved = {
-            g: rules for g, rules in self.saved.items() if rules.outlines or self.rules(g)
+            g: rules for g, rules in self.saved.items() if rules.signatures or self.rules(g)
         }
         return other
 
@@ -229,7 +238,7 @@ class Clauses:
     def _replace(self, group: str, clauses: Iterable[Clause], origin: str | None) -> None:
         self.own[group] = Rules(clauses)
         self._origins[group] = origin
-        self.replaced.setdefault(group, frozenset([self.saved.get(group, _NO_RULES).wording()]))
+        self.replaced.setdefault(group, frozenset([self.saved.get(group, _NO_RULES).fingerprint()]))
 
     def _check(
         self,
@@ -239,7 +248,7 @@ class Clauses:
         dropped: set[str],
         facts: dict[str, list[Fact]],
     ) -> None:
-        """Checks new clauses beside just those old ones that could clash with them."""
+        """Checks new clauses together with only the existing ones that they could conflict with."""
         new_rules = [rule for group in rules.values() for rule in group]
         for rule in new_rules:
             self._dependencies.add(rule)
@@ -249,8 +258,8 @@ class Clauses:
         for name in sorted(mentioned):
             context.extend(fact.clause for fact in facts.get(name, [])[:1])
             if name not in dropped and name not in recursive:
-                context += self._visible_saved(name).outlines
-                context += self.own.get(name, _NO_RULES).outlines
+                context += self._visible_saved(name).signatures
+                context += self.own.get(name, _NO_RULES).signatures
         declarations = {
             name: self.declarations[name] for name in mentioned & self.declarations.keys()
         }

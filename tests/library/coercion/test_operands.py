@@ -7,7 +7,7 @@ from uuid import UUID
 import pytest
 
 import deductdb
-from deductdb.library import coercion
+from deductdb.library.coercion import coercer
 from tests.support.statements import sql
 
 TEN = datetime(2024, 1, 1, 10)
@@ -79,8 +79,8 @@ def test_sqlite_columns_may_be_untyped_or_mixed(opened, path):
 
 def test_a_repeated_query_is_not_checked_again(app, monkeypatch):
     app.query("barred(U)", U=1)
-    monkeypatch.setattr(coercion, "operand_check", None)
-    monkeypatch.setattr(coercion.Coercion, "apply", None)
+    monkeypatch.setattr(coercer, "operand_check", None)
+    monkeypatch.setattr(coercer.Coercion, "apply", None)
     assert app.query("barred(U)", U=5)
 
 

@@ -9,9 +9,9 @@ from deductdb.analysis.rules import recursions
 from deductdb.analysis.singletons import warn_of_singletons
 from deductdb.errors import UsageError
 from deductdb.library.arguments import as_text, wrong_type
-from deductdb.library.clauses import Clauses, group_of, grouped, is_fact
 from deductdb.library.request import Request
 from deductdb.library.result import Result
+from deductdb.library.rules.clauses import Clauses, group_of, grouped, is_fact
 from deductdb.library.session import Session
 from deductdb.library.sources import default_names
 from deductdb.syntax.reader import parse_program
@@ -36,7 +36,7 @@ def row_of(fact: Clause) -> Row:
 
 
 def add_and_answer(session: Session, program: Program, origin: str | None = None) -> list[Result]:
-    """The queries are answered first, on a copy, so that one which fails leaves nothing behind."""
+    """Adds a program's clauses, unless one of its queries fails. Those run first, on a copy."""
     warn_of_singletons(program)
     replacing = origin is not None
     results = []

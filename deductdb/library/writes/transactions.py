@@ -4,14 +4,19 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
 from deductdb.errors import DatabaseError
-from deductdb.forking import ForkAware
-from deductdb.library import constraints
+from deductdb.forking import ForkAware, critical
 from deductdb.library.session import Session
+from deductdb.library.writes import constraints
 from deductdb.storage.connection import Connection
 
 Action = Callable[[], None]
+
+_Arguments = ParamSpec("_Arguments")
+_Returned = TypeVar("_Returned")
 
 _LONGEST_WAIT_SECONDS = 60
 
@@ -67,7 +72,7 @@ class Transactions(threading.local, ForkAware):
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        """SQLite's waiting writers poll, so a busy thread could keep the others out for good."""
+        """Queues this process's writers. SQLite's own waiting polls, which can starve a thread."""
         turn = self._session.write_turn
         try:
             if not turn.acquire(timeout=_LONGEST_WAIT_SECONDS):
@@ -78,7 +83,7 @@ class Transactions(threading.local, ForkAware):
                 turn.release()
 
     def on_commit(self, action: Action) -> None:
-        """Has the session changed to suit, once the outermost transaction is committed."""
+        """Runs an action, under the session's lock, once the outermost transaction commits."""
         self._levels[-1].on_commit.append(action)
 
     def on_rollback(self, action: Action) -> None:
@@ -88,3 +93,26 @@ class Transactions(threading.local, ForkAware):
         with self._session.lock:
             for action in actions:
                 action()
+
+
+def interruptible(method: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _Returned]:
+    """Ends the transactions of a call that is interrupted just as a `with` block begins or ends.
+
+    Python then skips the block's exit, which runs only once the traceback lets go of it. A prompt
+    or a notebook keeps the traceback, and later writes would join a transaction that never commits.
+
+    The call is also a critical section, which a fork waits for.
+    """
+
+    @wraps(method)
+    def guarded(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Returned:
+        try:
+            with critical():
+                return method(*arguments, **keywords)
+        except KeyboardInterrupt as interrupt:
+            from traceback import clear_frames
+
+            clear_frames(interrupt.__traceback__)
+            raise
+
+    return guarded

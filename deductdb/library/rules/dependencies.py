@@ -1,4 +1,4 @@
-"""Which predicates use which, kept up as rules arrive so that each can be checked alone."""
+"""The predicate dependency graph, updated rule by rule for incremental stratification checks."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,13 +11,13 @@ def used_predicates(clause: Clause) -> set[str]:
     return {part.predicate for part in walk_literals(clause.body) if isinstance(part, Atom)}
 
 
-def aggregates(clause: Clause) -> bool:
+def has_aggregate(clause: Clause) -> bool:
     arguments = clause.head.arguments if clause.head else ()
     return any(isinstance(argument, Aggregate) for argument in arguments)
 
 
 class Dependencies:
-    """It never forgets a rule. One that has gone only makes a check look at more than it must."""
+    """Edges are never removed. A stale one only makes a check look at more rules."""
 
     def __init__(self) -> None:
         self._uses: defaultdict[str, set[str]] = defaultdict(set)
@@ -32,7 +32,7 @@ class Dependencies:
         for used in used_predicates(rule):
             self._uses[name].add(used)
             self._used_by[used].add(name)
-        if aggregates(rule) or any(
+        if has_aggregate(rule) or any(
             isinstance(part, Negation | Reduction) for part in walk_literals(rule.body)
         ):
             self._restricted.add(name)

@@ -1,0 +1,1 @@
+"""A session's clauses: adding, retracting and checking them."""

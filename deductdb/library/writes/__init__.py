@@ -1,0 +1,1 @@
+"""Everything that changes a database, and the transactions and constraints around it."""

@@ -1,0 +1,167 @@
+"""Creating tables, and inserting or importing rows. Each call needs an open write."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from deductdb.analysis.catalog import Column
+from deductdb.analysis.hints import counted
+from deductdb.errors import DataError, UsageError
+from deductdb.library.coercion.coercer import with_labels
+from deductdb.library.session import Session
+from deductdb.library.sources import InputBatch, default_names
+from deductdb.storage import rule_store, tables
+from deductdb.storage.connection import Connection
+from deductdb.storage.spellings import SPELLED_TYPES, spelled_like
+from deductdb.storage.stored import StoredColumn, StoredTable
+from deductdb.values.kinds import Value
+
+
+def refuse_reserved(name: str) -> None:
+    if name.casefold() in (rule_store.META, rule_store.RULES):
+        raise UsageError(f"the name {name} is reserved for saved rules")
+
+
+def writable(session: Session, name: str) -> StoredTable | None:
+    """The table of this name, or None if there is none yet."""
+    refuse_reserved(name)
+    table = session.store.find(name)
+    if table is not None and (not isinstance(table, StoredTable) or table.query):
+        raise UsageError(
+            f"{table.name} is registered or loaded for this session, and cannot be written",
+            hint="give the table another name",
+        )
+    return table
+
+
+def create(
+    session: Session,
+    connection: Connection,
+    name: str,
+    columns: Sequence[Column],
+    mark: str | None = None,
+) -> StoredTable:
+    with session.lock:
+        arity = session.clauses.arity(name)
+    if arity not in (None, len(columns)) and mark != tables.COPY_MARK:
+        raise DataError(
+            f"the clauses of {name} have {counted(arity or 0, 'argument')}, "
+            f"but its table would have {counted(len(columns), 'column')}"
+        )
+    tables.create(connection, name, columns, mark)
+    table = writable(session, name)
+    if table is None or [each.name for each in table.columns] != [each.name for each in columns]:
+        raise DataError(f"the name of {name}, or of a column of it, is too long for the database")
+    return table
+
+
+def insert(
+    session: Session,
+    connection: Connection,
+    name: str,
+    batches: Iterable[InputBatch],
+    key: Sequence[str] = (),
+) -> int:
+    table, count = writable(session, name), 0
+    refuse_view(table)
+    for batch in batches:
+        table = table or create(session, connection, name, new_columns(connection, batch))
+        columns = target_columns(table, batch)
+        tables.append(
+            connection, table, columns, _as_stored(connection, table, columns, batch), count, key
+        )
+        count += len(batch.columns[0])
+    return count
+
+
+def _as_stored(
+    connection: Connection, table: StoredTable, columns: Sequence[StoredColumn], batch: InputBatch
+) -> list[Sequence[Value]]:
+    data = with_labels(connection, table, columns, batch).columns
+    return [
+        spelled_like(values, kind, column, tables.sample(connection, table, column))
+        if kind in SPELLED_TYPES and connection.dialect == "sqlite"
+        else values
+        for values, kind, column in zip(data, batch.types, columns, strict=True)
+    ]
+
+
+def new_columns(connection: Connection, batch: InputBatch) -> Sequence[Column]:
+    """A SQLite column with no type takes every kind of value, and changes none."""
+    if connection.dialect == "sqlite":
+        return [Column(column.name) for column in batch.described()]
+    return batch.described()
+
+
+def import_file(
+    session: Session, connection: Connection, name: str, path: Path, file_options: Mapping[str, Any]
+) -> int:
+    from deductdb.files import FileOptions, read_file
+
+    options = FileOptions.of(**file_options)
+    table = writable(session, name)
+    with read_file(path, options, keep_text=_text_columns(table)) as file:
+        if table is None:
+            create(session, connection, name, list(map(Column, file.names, file.types)))
+        # A first row that names none of the table's columns may well be data.
+        by_name = bool(table and options.header is None and not _has_default_names(table))
+        names = file.names if file.named else None
+        batches = (InputBatch(columns, file.types, names, by_name) for columns in file.batches())
+        try:
+            if table and names:
+                target_columns(table, InputBatch([()] * len(names), file.types, names, by_name))
+            return insert(session, connection, name, batches)
+        except DataError as error:
+            hint = error.hint and f"{error.hint}; to go by position, give header=True or False"
+            raise DataError(f"{path}: {error.message}", hint=hint) from None
+
+
+def _text_columns(table: StoredTable | None) -> list[str]:
+    """By their own names, and by those that a file with no header gives them."""
+    columns = table.columns if table else ()
+    pairs = zip(columns, default_names(len(columns)), strict=True)
+    return [name for c, default in pairs if c.type == "text" for name in (c.name, default)]
+
+
+def _has_default_names(table: StoredTable) -> bool:
+    return [column.name for column in table.columns] == default_names(len(table.columns))
+
+
+def target_columns(table: StoredTable, batch: InputBatch) -> list[StoredColumn]:
+    """The table's column for each of the batch's: by name, unless no name is the table's."""
+    columns, names = tables.columns_of(table), batch.names or ()
+    if names and (batch.by_name or any(find_column(columns, name) for name in names)):
+        return named_columns(table, names)
+    if len(batch.columns) != len(columns):
+        raise DataError(
+            f"{table.name} has {len(columns)} columns, but the rows have {len(batch.columns)}",
+            hint=_listing(table),
+        )
+    return columns
+
+
+def named_columns(table: StoredTable, names: Sequence[str]) -> list[StoredColumn]:
+    columns, found = tables.columns_of(table), []
+    for name in names:
+        column = find_column(columns, name)
+        if column is None:
+            raise DataError(f"{table.name} has no column {name}", hint=_listing(table))
+        if column in found:
+            raise DataError(f"the column {column.name} of {table.name} is given twice")
+        found.append(column)
+    return found
+
+
+def find_column(columns: Sequence[StoredColumn], name: str) -> StoredColumn | None:
+    exact = [column for column in columns if column.name == name]
+    alike = exact or [column for column in columns if column.name.casefold() == name.casefold()]
+    return alike[0] if alike else None
+
+
+def _listing(table: StoredTable) -> str:
+    return f"its columns are {', '.join(column.name for column in table.columns)}"
+
+
+def refuse_view(table: StoredTable | None) -> None:
+    if table and table.is_view:
+        raise UsageError(f"{table.name} is a view, and has no rows of its own")
