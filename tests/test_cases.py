@@ -29,6 +29,7 @@ def read_cases(files):
     }
 
 
+INPUTS = read_cases([FOLDER / "inputs.toml"])
 CASES = read_cases(file for file in FOLDER.glob("*.toml") if file.stem != "inputs")
 CASES |= {
     name: case

@@ -26,13 +26,13 @@ from deductdb.analysis.rules import (
     occurrences,
     ranges_as_tests,
 )
-from deductdb.analysis.variables import binds, needs, user_name
+from deductdb.analysis.variables import binds, needs
 from deductdb.cost.cardinality import Cardinalities
 from deductdb.cost.statistics import Distribution, Statistics
 from deductdb.errors import ProgramError
 from deductdb.syntax.tree import Atom, Condition, Literal
 from deductdb.values.expressions import Expression, Parameter, Variable, variable_names
-from deductdb.values.names import generated
+from deductdb.values.names import generated, user_name
 
 _MOST_NULL_CASES = 3
 """The key columns for which a rule gets a case with null and a case without."""

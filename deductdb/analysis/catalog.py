@@ -13,8 +13,8 @@ ColumnType = Literal[
 
 
 @dataclass(frozen=True, slots=True)
-class Doubt:
-    """Something that follows the rules, but may well not be what the user meant."""
+class PendingWarning:
+    """A warning that is kept until it is known to matter, and may then become an error."""
 
     message: str
     hint: str
@@ -29,8 +29,8 @@ class Column:
     type: ColumnType = "any"
     indexed: bool = False
     """An index finds the rows that hold a given value here."""
-    doubt: Doubt | None = field(default=None, kw_only=True)
-    """Its text may be meant as numbers or dates."""
+    warning: PendingWarning | None = field(default=None, kw_only=True)
+    """Set where a text column of a file may have been meant as numbers or dates."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from functools import reduce
 from graphlib import TopologicalSorter
 from operator import or_
 
-from deductdb.analysis.catalog import ColumnType, Doubt, Table
+from deductdb.analysis.catalog import ColumnType, PendingWarning, Table
 from deductdb.analysis.core import CoreProgram, Definition, Rule
 from deductdb.analysis.dataflow import by_column, solve
 from deductdb.analysis.strata import strata
@@ -41,7 +41,7 @@ class Types:
     members: frozenset[ColumnType] = frozenset()
     stored: str | None = None
     """A column of a table that its values come from."""
-    doubt: Doubt | None = None
+    warning: PendingWarning | None = None
     may_hold_floats: bool = False
     """If not, its sums are the same in whatever order they are added. It is kept apart from
     `members`: 1 joins 1.0, so a variable that is known to be whole may still be given a float."""
@@ -56,7 +56,7 @@ class Types:
         return Types(
             self.members | other.members,
             self.stored or other.stored,
-            self.doubt or other.doubt,
+            self.warning or other.warning,
             self.may_hold_floats or other.may_hold_floats,
             self.may_hold_decimals or other.may_hold_decimals,
         )
@@ -98,7 +98,7 @@ def types_of_table(table: Table) -> tuple[Types, ...]:
         replace(
             only(column.type),
             stored=f"{show_name(table.name)}.{show_name(column.name)}",
-            doubt=column.doubt,
+            warning=column.warning,
         )
         for column in table.columns
     )

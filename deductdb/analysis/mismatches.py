@@ -163,11 +163,11 @@ def _merged(alternatives: list[Comparison]) -> list[Comparison]:
 
 def _reject_suspect(types: Types, position: Position | None) -> None:
     """Rejects a file's column that was read as text, but seems to hold numbers or dates."""
-    if types.doubt:
+    if types.warning:
         raise ProgramError(
-            f"this compares {types.stored} as text ({types.doubt.message})",
+            f"this compares {types.stored} as text ({types.warning.message})",
             position,
-            types.doubt.hint,
+            types.warning.hint,
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from deductdb.analysis.catalog import Doubt
+from deductdb.analysis.catalog import PendingWarning
 from deductdb.analysis.hints import did_you_mean
 from deductdb.analysis.variables import all_expressions
 from deductdb.syntax.tree import Aggregate, Clause, Program
@@ -31,7 +31,7 @@ def _check(clause: Clause) -> None:
             place = f"{variable.position}: " if variable.position else ""
             guess = did_you_mean(name, (other for other in uses if other != name))
             advice = f"write _ or _{name} for a value that you do not need"
-            Doubt(
+            PendingWarning(
                 f"{place}the variable {name} occurs only once, so it matches anything",
                 f"{guess} If not, {advice}" if guess else advice,
             ).warn()

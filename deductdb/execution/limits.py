@@ -2,10 +2,11 @@
 
 from deductdb.algebra import walk
 from deductdb.algebra.plan import Define, Fixpoint, Project, Reduce, RollUp, Step
-from deductdb.analysis.variables import QUERY, user_name
+from deductdb.analysis.variables import QUERY
 from deductdb.errors import EvaluationError, LimitError, Position
 from deductdb.options import Options
 from deductdb.values.kinds import Failure
+from deductdb.values.names import user_name
 
 _MOST_NAMES = 5
 

@@ -13,7 +13,6 @@ from deductdb.algebra.plan import (
     Union,
     Values,
 )
-from deductdb.analysis.variables import user_name
 from deductdb.errors import EvaluationError
 from deductdb.execution.backend import Backend
 from deductdb.execution.context import Context, StepStats
@@ -21,6 +20,7 @@ from deductdb.execution.limits import endless, predicates_of
 from deductdb.values.compare import canonical
 from deductdb.values.expressions import Variable
 from deductdb.values.kinds import Row
+from deductdb.values.names import user_name
 from deductdb.values.show import show_briefly
 
 _WORK_OF_A_PASS = 25_000

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from deductdb.analysis.catalog import ColumnType, Doubt
+from deductdb.analysis.catalog import ColumnType, PendingWarning
 from deductdb.errors import DataError
 from deductdb.values.convert import to_value
 from deductdb.values.kinds import MAX_INT, MIN_INT, Value
@@ -28,7 +28,7 @@ class FileTable:
     """The rows, some thousands at a time, as one sequence for each column."""
     named: bool = True
     """False where the file has no header, and the names are made up."""
-    column_warnings: Mapping[str, Doubt] = field(default_factory=dict)
+    column_warnings: Mapping[str, PendingWarning] = field(default_factory=dict)
 
 
 def named_columns(

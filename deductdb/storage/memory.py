@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import cached_property
 from itertools import count
 
-from deductdb.analysis.catalog import Column, ColumnType, Doubt, Table
+from deductdb.analysis.catalog import Column, ColumnType, PendingWarning, Table
 from deductdb.storage.reader import Batch
 from deductdb.storage.spellings import standard
 from deductdb.values.kinds import Row, Value
@@ -33,14 +33,14 @@ class MemoryTable:
         names: Sequence[str],
         columns: Sequence[Sequence[Value]],
         types: Sequence[ColumnType] | None = None,
-        column_doubts: Mapping[str, Doubt] | None = None,
+        column_warnings: Mapping[str, PendingWarning] | None = None,
     ) -> None:
         self.names = tuple(names)
         self.columns = tuple(columns)
         self.size = len(columns[0]) if columns else 0
         self.serial = next(_serials)
         self._types = types
-        self._column_doubts = column_doubts or {}
+        self._column_warnings = column_warnings or {}
         self._respelled: dict[tuple[ColumnType, ...], MemoryTable] = {}
 
     @cached_property
@@ -64,7 +64,7 @@ class MemoryTable:
 
     def describe(self, name: str) -> Table:
         columns = tuple(
-            Column(column, kind, doubt=self._column_doubts.get(column))
+            Column(column, kind, warning=self._column_warnings.get(column))
             for column, kind in zip(self.names, self.types, strict=True)
         )
         return Table(name, columns, size=self.size)

@@ -178,6 +178,7 @@ class TreeBuilder:
             columns = tuple(map(self._column_name, arguments))
             arguments = [argument.parts[1] for argument in arguments]
         values = [self._expression(argument, depth) for argument in arguments]
+        self._report(pitfalls.backspace_in_pattern(name, values))
         return Atom(name, tuple(values), columns, self._place(node))
 
     def _column_name(self, node: Any) -> str:
@@ -247,6 +248,7 @@ class TreeBuilder:
             raise ProgramError(message, self._place(node), _aggregate_hint(name, arguments))
         built_in = name in NAMED_FUNCTIONS or name in NAMED_TESTS
         values = [self._expression(argument, depth + 1) for argument in arguments]
+        self._report(pitfalls.backspace_in_pattern(name, values))
         return Call(name if built_in else USER_PREFIX + name, tuple(values), self._place(node))
 
 

@@ -1,7 +1,7 @@
 """Text that parses, but would silently mean something other than it does in SQL or Python."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from deductdb.errors import Position, ProgramError
 from deductdb.syntax.hints import CLOCK_HINT, CLOCK_NAMES, COMMENT_HINT
@@ -40,3 +40,12 @@ def commented_operand(value: Position, statement_start: int) -> Iterator[Program
             return
     position = Position(value.source, *found.span("symbol"))
     yield ProgramError("this comment looks like part of the expression", position, COMMENT_HINT)
+
+
+def backspace_in_pattern(name: str, arguments: Sequence[Expression]) -> Iterator[ProgramError]:
+    """A string's escapes are read first, so a word boundary would become a backspace."""
+    match name, arguments:
+        case "matches", [_, Constant(str(), Position() as place)]:
+            if "b" in re.findall(r"\\(.)", place.text):
+                hint = r"write \\b for a word boundary, or \x08 for a backspace"
+                yield ProgramError(r"\b in a string is a backspace", place, hint)

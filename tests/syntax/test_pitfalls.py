@@ -1,11 +1,16 @@
 """Slips that would change an answer get an error or a warning."""
 
+import re
+import sqlite3
 import warnings
+from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 
 import deductdb
 from deductdb.analysis.singletons import warn_of_singletons
+from deductdb.storage.rule_store import RULES
 from deductdb.syntax.reader import parse_program, parse_query
 from deductdb.syntax.show import show_clause
 
@@ -52,8 +57,39 @@ def test_other_comments_stay_comments(comment):
     assert parse_query(f"n(I), I > 2 {comment}") == parse_query("n(I), I > 2")
 
 
+def test_a_rule_saved_with_such_a_word_still_answers(path, opened):
+    with deductdb.connect(path) as db:
+        db.execute('p(now). p(later). q(X) :- p(X), X = "now".')
+        db.save()
+    with closing(sqlite3.connect(path)) as plain, plain:
+        plain.execute(f"UPDATE {RULES} SET source = replace(source, '\"', '')")
+    with pytest.warns(UserWarning, match="not the current time"):
+        assert list(opened(path).query("q(X)")) == [("now",)]
+
+
 def test_a_numbered_atom_is_no_remainder():
     assert parse_query("n(I) % 1\n, m(I) % 2") == parse_query("n(I), m(I)")
+
+
+def test_a_word_boundary_is_not_taken_for_a_backspace(ask, refusal):
+    assert "word boundary" in refusal(r'?- matches("a cat", "\bcat").').hint
+    assert ask(r'?- matches("a cat", "\\bcat").') is True
+
+
+def test_the_docs_and_examples_have_no_singletons():
+    root = Path(__file__).parents[2]
+    pages = [root / "README.md", *root.glob("docs/*.md"), *root.glob("examples/**/*.*")]
+    texts = (
+        page.read_text(encoding="utf-8") for page in pages if page.suffix in (".md", ".dl", ".py")
+    )
+    own = [text for text in texts if ".decl" not in text]
+    rules = [rule for text in own for rule in re.findall(r"\w+\([^\n:]*\) :- [^`]*?\.(?!\w)", text)]
+    assert len(rules) > 30
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for rule in rules:
+            with suppress(deductdb.ProgramError):
+                warn_of_singletons(parse_program(rule))
 
 
 def test_saved_text_keeps_its_meaning():
@@ -74,8 +110,8 @@ def test_saved_text_keeps_its_meaning():
         ("?- e(X, Y).", []),
     ],
 )
-def test_a_variable_that_occurs_once(clause, names):
+def test_a_variable_that_occurs_once(db, clause, names):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        warn_of_singletons(parse_program(clause))
+        db.execute(f"e(1, 2). {clause}")
     assert [str(each.message).split("the variable ")[1].split()[0] for each in caught] == names

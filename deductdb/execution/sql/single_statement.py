@@ -9,7 +9,6 @@ from deductdb.algebra import walk
 from deductdb.algebra.closure import expand_closure
 from deductdb.algebra.plan import Aggregate, Closure, Define, Fixpoint, Plan, Project, RollUp, Step
 from deductdb.analysis.core import Goal
-from deductdb.analysis.variables import user_name
 from deductdb.execution.limits import predicates_of
 from deductdb.execution.sql import recursion
 from deductdb.execution.sql.access import AccessPath
@@ -22,6 +21,7 @@ from deductdb.execution.sql.translator import Query, QueryBlock, SelectTranslato
 from deductdb.storage.store import Store
 from deductdb.storage.stored import from_clause, quote
 from deductdb.values.expressions import Variable
+from deductdb.values.names import user_name
 
 _LONGEST_NAME_BYTES = 48
 # SQLite copies a common table expression to each place that uses it.

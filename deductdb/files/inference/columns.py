@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NoReturn
 
-from deductdb.analysis.catalog import Doubt
+from deductdb.analysis.catalog import PendingWarning
 from deductdb.errors import DataError
 from deductdb.files import cells
 from deductdb.files.cells import NO_VALUES, TEXT, CellParser, Chunks, FileColumn, Grid
@@ -180,7 +180,9 @@ def _refuse_totals(spool: Spool, parsers: Mapping[FileColumn, CellParser]) -> No
                 )
 
 
-def _warnings(parsers: Mapping[FileColumn, CellParser], options: FileOptions) -> dict[str, Doubt]:
+def _warnings(
+    parsers: Mapping[FileColumn, CellParser], options: FileOptions
+) -> dict[str, PendingWarning]:
     """Issues the warnings for text columns, and returns them for the analysis of queries."""
     integers = [column for column, parser in parsers.items() if parser.type == "integer"]
     warnings = {}

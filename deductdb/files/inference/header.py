@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from deductdb.analysis.catalog import Doubt
+from deductdb.analysis.catalog import PendingWarning
 from deductdb.errors import DataError
 from deductdb.files import cells
 from deductdb.files.cells import MISSING, Grid
@@ -42,7 +42,7 @@ Sample = Sequence[SampleRow]
 
 def find_header(
     rows: Sample, comment: SampleRow | None, grid: Grid, options: FileOptions
-) -> tuple[SampleRow, Doubt | None]:
+) -> tuple[SampleRow, PendingWarning | None]:
     """The row of names, which are empty if the file has none. The data starts after its index."""
     nameless = replace(rows[0], index=rows[0].index - 1, cells=[""] * len(rows[0].cells))
     if options.headerless:
@@ -72,7 +72,7 @@ def find_header(
         return header, None
     shown = ", ".join(map(cells.text_of, header.cells))
     message = f"{grid.place}{header.line}: the first row ({shown}) is taken to name the columns"
-    return header, Doubt(message, hint)
+    return header, PendingWarning(message, hint)
 
 
 def is_typed(cell: str) -> bool:

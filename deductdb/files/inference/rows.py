@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, compress, islice, takewhile
 
-from deductdb.analysis.catalog import Doubt
+from deductdb.analysis.catalog import PendingWarning
 from deductdb.errors import DataError
 from deductdb.files import cells
 from deductdb.files.cells import Grid, TextBlock
@@ -53,7 +53,7 @@ class _Comments:
             return True
         if not self._warned:
             self._warned = True
-            Doubt(
+            PendingWarning(
                 f"{self._grid.place}{row.line}: this line starts with {first[0]}, "
                 "but fits the table and is taken as a row",
                 f"use {setting('comments', True)} if every such line is a comment, "
@@ -64,7 +64,7 @@ class _Comments:
 
 def read_columns(
     grid: Grid, options: FileOptions
-) -> tuple[SampleRow, Doubt | None, Iterator[ColumnBatch]]:
+) -> tuple[SampleRow, PendingWarning | None, Iterator[ColumnBatch]]:
     """The header, any warning that it may be data, and the rows below it."""
     blocks = grid.blocks
     if options.footer:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import filterfalse, islice
 
-from deductdb.analysis.catalog import Doubt
+from deductdb.analysis.catalog import PendingWarning
 from deductdb.files.cells import MISSING, FileColumn, cells_matching, other_than, text_of
 from deductdb.files.inference.dates import instant, is_date, is_respelled, iso_date
 from deductdb.files.inference.numbers import NUMERIC, looks_numeric, number_parsers
@@ -21,7 +21,7 @@ _NOT_TRUTH = other_than("(?i:true|false)")
 
 def text_warning(
     column: FileColumn, integers: Sequence[FileColumn], options: FileOptions
-) -> Doubt | None:
+) -> PendingWarning | None:
     """Such text sorts after every number, and not by time, so comparing it would mislead."""
     top = list(islice(filterfalse(MISSING.fullmatch, next(column.chunks()).split("\n")), _SAMPLE))
     amounts, numbers = list(filter(_AMOUNT.fullmatch, top)), list(filter(looks_numeric, top))
@@ -38,19 +38,19 @@ def text_warning(
         remedy = f"use {setting('text', [column.name, other.name])} to match them"
     else:
         return None
-    return Doubt(
+    return PendingWarning(
         f"{column.place}{column.find(cell.__eq__)[0]}: column {column.name} is text, "
         f"not {meant}, because of {text_of(cell)!r}",
         f"{remedy}; if text is right, say so with {setting('text', [column.name])}",
     )
 
 
-def truth_warning(column: FileColumn) -> Doubt | None:
+def truth_warning(column: FileColumn) -> PendingWarning | None:
     """The literals true and false are numbers, so they match neither word."""
     if any(cells_matching(_NOT_TRUTH, column.chunks)):
         return None
     line, cell = column.find(bool)
-    return Doubt(
+    return PendingWarning(
         f"{column.place}{line}: column {column.name} holds the words true and false, as text",
         f'put the word in quotes, as in "{cell}"',
     )

@@ -21,6 +21,7 @@ from deductdb.analysis.variables import (
 from deductdb.errors import ProgramError
 from deductdb.souffle.parser.refusals import refusal
 from deductdb.syntax.tree import Atom, Condition, Literal, Negation, Reduction
+from deductdb.values.aggregates import MAX, MIN
 from deductdb.values.expressions import Call, Expression, Variable, substitute, variable_names, walk
 from deductdb.values.names import is_wildcard, user_name
 
@@ -118,7 +119,7 @@ def _witness_sources(aggregate: Reduction, unbound: Set[str], shared: Set[str]) 
     """The aggregate itself, or else those within it, that can give values to unbound variables."""
     own = outer_variables(aggregate.body, [aggregate.value])
     if not own.isdisjoint(unbound):
-        return [aggregate] if aggregate.function in ("min", "max") else []
+        return [aggregate] if aggregate.function in (MIN.name, MAX.name) else []
     nested = [each for each in aggregate.body if isinstance(each, Reduction)]
     sources = [source for each in nested for source in _witness_sources(each, unbound, shared)]
     for source in sources:
