@@ -10,7 +10,8 @@ from pathlib import Path
 from deductdb.errors import DataError
 from deductdb.files import cells
 from deductdb.files.cells import Grid, TextBlock
-from deductdb.files.csv.tokenizer import QuoteError, Unquoter
+from deductdb.files.csv.quoting import Unquoter
+from deductdb.files.csv.tokenizer import QuoteError
 from deductdb.files.decoding import LONGEST_ROW, PIECE, read_pieces, too_long, with_line_feeds
 from deductdb.files.inference.numbers import looks_numeric
 from deductdb.files.options import SEPARATORS, FileOptions, setting
@@ -30,7 +31,7 @@ def read_delimited(path: Path, options: FileOptions, file_format: str) -> Grid:
     if named := _SEPARATOR_LINE.match(text):
         separator, text = separator or named[1], text[named.end() :]
     separator = separator or _find_separator(path, text, file_format, options)
-    if options.comments is not False and (top := _TOP_COMMENTS.match(text)):
+    if options.comments is not False and (top := _TOP_COMMENTS.match(text)) and '"' in top[0]:
         text = _without_bad_quotes(top[0], separator) + text[top.end() :]
     blocks = _blocks(path, chain([(text, line)], pieces), separator, options)
     return Grid(f"{path}:", separator, blocks)

@@ -5,15 +5,7 @@ The csv module reads every line that has a quote. Text without quotes is split i
 
 import csv
 import io
-import re
 from collections.abc import Iterator
-
-from deductdb.files import cells
-
-_OPEN, _PAD, _CELL, _ROW = "\ud810", "\ud811", "\ud812", "\ud813"
-_QUOTED_CELL = re.compile(f"{_OPEN}{_CELL}([^{_CELL}{_ROW}]*)")
-_STRAY_SPACE = re.compile(f"[{_CELL}{_ROW}] | [{_CELL}{_ROW}]")
-_PLAIN_WORDS = re.compile(r"[^\W\d]\w*|[^\W\d]+( [^\W\d]+)+")
 
 
 class QuoteError(Exception):
@@ -42,8 +34,7 @@ def split_columns(text: str, separator: str, rows: int) -> list[list[str]]:
     """The columns of so many lines, none if their widths differ. The last line has no line feed."""
     if len(mark := separator.encode()) > 1:
         return []
-    others = bytes(range(256)).translate(None, mark + b"\n")
-    outline = text.encode(errors="surrogatepass").translate(None, others) + b"\n"
+    outline = punctuation(text, separator + "\n") + b"\n"
     width = len(outline) // rows
     if outline != (mark * (width - 1) + b"\n") * rows:
         return []
@@ -51,74 +42,7 @@ def split_columns(text: str, separator: str, rows: int) -> list[list[str]]:
     return [flat[start::width] for start in range(width)]
 
 
-class Unquoter:
-    """Rewrites the quoted cells of one file, piece by piece, in the form that `cells` defines.
-
-    The csv module does not tell whether a cell was quoted, which is all that separates null from
-    the empty text, or 12 from "12". So a marker cell is put before each quote that may open a
-    cell. A marker that lands inside a quoted cell keeps its separator, and is removed again.
-    """
-
-    def __init__(self, separator: str) -> None:
-        self._separator = separator
-        self._quotes_words: bool | None = None
-        """Whether the file quotes plain words too. Quotes then do not say that a cell is text."""
-        self._has_stray_spaces = False
-
-    def unquote(self, text: str) -> str:
-        if text.count('"') < 2 * text.count("\n"):
-            lines = text.split("\n")
-            quoted = [number for number, line in enumerate(lines) if '"' in line]
-            try:
-                rows = self._parse("".join(lines[number] + "\n" for number in quoted))
-            except QuoteError:
-                rows = ""  # A cell may span lines. If not, the whole text gives the right line.
-            if rows.count("\n") == len(quoted) and cells.LINE_FEED not in rows:
-                for number, row in zip(quoted, rows.split("\n"), strict=False):
-                    lines[number] = row + "\r" * lines[number].endswith("\r")
-                return "\n".join(lines)
-        return self._parse(text)
-
-    def _parse(self, text: str) -> str:
-        separator = self._separator
-        edges = (f'{space}"' in text or f'"{space}' in text for space in cells.spaces_in(text))
-        needs_markers = not self._quotes_words or any(edges) or "#" in text or "%" in text
-        rows = csv_rows(self._with_markers(text) if needs_markers else text, separator)
-        text = _ROW.join([_CELL.join(row) for _, row in rows])
-        if needs_markers:
-            text = text.replace(_OPEN + separator, "").replace(separator + _PAD, "")
-            parts = _QUOTED_CELL.split(text)
-            if self._quotes_words is None and len(parts) > 1:
-                self._learn_style(parts[::2], parts[1::2])
-            parts[1::2] = map(self._cell, parts[1::2])
-            text = "".join(parts).replace(_CELL + _PAD, "")
-        return cells.escape(text, separator).replace(_CELL, separator).replace(_ROW, "\n") + "\n"
-
-    def _with_markers(self, text: str) -> str:
-        separator, text = self._separator, "\n" + text
-        for start in (separator, "\n", "\r"):
-            text = text.replace(f'{start}"', f'{start}{_OPEN}{separator}"')
-        if separator != " " and (' "' in text or '" ' in text):
-            # The csv module allows no spaces round the quotes, so these get cells of their own.
-            ends = rf"[{re.escape(separator)}\r\n]"
-            text = re.sub(f'(?<={ends}) +(?=")', lambda pad: pad[0] + _OPEN + separator, text)
-            text = re.sub(f'"(?= +{ends})', lambda quote: quote[0] + separator + _PAD, text)
-        return text[1:]
-
-    def _learn_style(self, around: list[str], quoted: list[str]) -> None:
-        first_row = "".join(around).partition(_ROW)[0]
-        if first_row.strip(f"{_CELL}{_PAD} ") and not any(map(str.isdigit, first_row)):
-            # A header that quotes only some names is no sign of how the rows are quoted.
-            quoted = quoted[next((n for n, part in enumerate(around) if _ROW in part), 0) :]
-        self._quotes_words = any(map(_PLAIN_WORDS.fullmatch, quoted))
-        self._has_stray_spaces = any(map(_STRAY_SPACE.search, around))
-
-    def _cell(self, cell: str) -> str:
-        """A quoted cell is exact, unless the quotes are there out of habit or of need."""
-        is_bare = cell == cell.strip()
-        if cell.startswith(cells.COMMENT_MARKS):
-            return cells.exact(cell)
-        if self._quotes_words:
-            return cell if is_bare else cells.exact(cell)
-        is_needed = self._separator in cell and (is_bare or self._has_stray_spaces)
-        return cell if is_needed else cells.exact(cell)
+def punctuation(text: str, marks: str) -> bytes:
+    """The text with nothing but these ASCII marks."""
+    others = bytes(range(128)).translate(None, marks.encode())
+    return text.encode("ascii", "ignore").translate(None, others)

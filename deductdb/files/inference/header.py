@@ -18,6 +18,7 @@ from deductdb.files.options import FileOptions, columns_setting, setting
 
 _MOST_TITLES = 20
 _MANY_ROWS = 10
+_TYPED_ROWS = 100
 _DIGITS = re.compile("[0-9]+")
 _ONE_WORD = re.compile(r"[^\W\d][\w.-]*")
 
@@ -90,7 +91,7 @@ def typed_columns(width: int, rows: Sample) -> list[int]:
 
 
 def _words_above_numbers(row: SampleRow, below: Sample) -> int:
-    names = map(row.text, typed_columns(len(row.cells), below))
+    names = map(row.text, typed_columns(len(row.cells), below[:_TYPED_ROWS]))
     words = (name for name in names if any(map(str.isalpha, name)) or name in cells.COMMENT_MARKS)
     return sum(not is_typed(word) and not MISSING.fullmatch(word) for word in words)
 

@@ -82,6 +82,7 @@ def _padded_cells(column: FileColumn, parser: CellParser) -> set[str]:
     else:
         return padded
     for chunk in map(parser.respell, column.chunks()):
-        if len(padded) < _MOST_PADDED and f"{chunk}\n".count("0\n") > f"{chunk}\n".count(".0\n"):
+        zeros = f"{chunk}\n".count("0\n")
+        if zeros and zeros > f"{chunk}\n".count(".0\n") and len(padded) < _MOST_PADDED:
             padded.update(_PADDED.findall(chunk))
     return padded

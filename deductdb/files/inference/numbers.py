@@ -124,7 +124,7 @@ def _is_digits(chunk: str, points: bool) -> bool:
     return not (
         marks.translate(None, b"\n." if points else b"\n")
         or (points and (b".." in marks or b".\n" in text))
-        or b"0" * 16 in text.translate(DIGITS_TO_ZERO)
+        or b"\n" + b"0" * 16 in text.translate(DIGITS_TO_ZERO)
         or _LEADING_ZERO.search(text)
     )
 

@@ -113,9 +113,9 @@ def _sample(top: TextBlock, separator: str) -> list[SampleRow]:
 
 
 def _row(index: int, line: int, text: str, separator: str) -> SampleRow:
-    row = (cell.strip() for cell in text.replace(cells.EMPTY, "").split(separator))
-    restored = [cells.restore(cell, separator) for cell in row]
-    return SampleRow(index, line, restored, is_prose=f"{separator} " in text)
+    stripped = "\n".join(map(str.strip, text.replace(cells.EMPTY, "").split(separator)))
+    row = cells.restore(stripped, separator).split("\n")
+    return SampleRow(index, line, row, is_prose=f"{separator} " in text)
 
 
 def _is_blank(text: str, separator: str) -> bool:
