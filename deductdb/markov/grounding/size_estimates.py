@@ -135,7 +135,7 @@ def _joins(rule: GroundingRule, alternative: Body) -> list[Body]:
     for place, literal in enumerate(literals):
         terms = (literal.test,) if isinstance(literal, tree.Condition) else literal.arguments
         groups.union(place, *variable_names(*terms))
-    joins: dict[Hashable, list[tree.Atom | tree.Condition]] = {}
+    joins: dict[Hashable, Body] = {}
     for place, literal in enumerate(literals):
         joins.setdefault(groups[place], []).append(literal)
     return list(joins.values())
