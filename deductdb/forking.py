@@ -59,17 +59,19 @@ def hold_during_fork(lock: "threading.RLock") -> None:
 class critical:
     """A `with` block that a fork on another thread waits for, for up to ten seconds."""
 
+    _thread = 0
     overdue = False
     """A fork has waited for it in vain, so later forks do not wait again."""
 
     def __enter__(self) -> None:
-        self._thread = threading.get_ident()
-        if self._thread not in _sections:
+        thread = threading.get_ident()
+        if thread not in _sections:
             with _entry:
-                _sections[self._thread] = self
+                self._thread = thread
+                _sections[thread] = self
 
     def __exit__(self, *exception: object) -> None:
-        if _sections.get(self._thread) is self:
+        if self._thread and _sections.get(self._thread) is self:
             del _sections[self._thread]
 
 

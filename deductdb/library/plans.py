@@ -44,21 +44,22 @@ class PlanCache:
             self._entries.clear()
             self._selects.clear()
             self._version = version
-        entry = self._entries.pop((key, self._resolved(key)), None)
+        resolved = self._resolved(key) if self._selects else ()
+        entry = self._entries.pop((key, resolved), None)
         if entry is None or self._outgrown(entry):
             entry = make()
             if names := self._store.selects_among(entry.plan.tables.values()):
                 self._selects[key] = names
-        resolved = self._resolved(key)
+            resolved = self._resolved(key)
         # The rows of a select on another database are read afresh, and may be written in the SQL.
-        if not any(isinstance(each, MemoryTable) for each in resolved):
+        if MemoryTable not in map(type, resolved):
             self._entries[key, resolved] = entry
         if len(self._entries) > _CAPACITY:
             self._entries.popitem(last=False)
         return entry
 
     def _resolved(self, key: Hashable) -> tuple[Hashable, ...]:
-        names = self._selects.get(key, ()) if self._selects else ()
+        names = self._selects.get(key, ())
         return tuple(self._store.resolve(self._store.attached[name]) for name in names)
 
     def _outgrown(self, entry: Planned) -> bool:

@@ -19,6 +19,7 @@ from deductdb.errors import DataError, UsageError
 from deductdb.library.arguments import wrong_type
 from deductdb.library.result import Result
 from deductdb.storage.memory import MemoryTable
+from deductdb.storage.spellings import standard
 from deductdb.values.convert import to_value
 from deductdb.values.kinds import Value
 
@@ -56,9 +57,6 @@ class InputBatch:
             column if known == "any" else Column(column.name, known)
             for column, known in zip(found, self.types, strict=True)
         ]
-
-
-Batch = InputBatch
 
 
 def default_names(width: int) -> list[str]:
@@ -156,12 +154,24 @@ def _frame(source: Any) -> InputBatch | None:
         except sys.modules["polars"].exceptions.PolarsError as error:
             raise DataError(f"the lazy frame cannot be computed: {error}") from error
     if _is(source, "polars", "DataFrame"):
-        return _batch([series.to_list() for series in source], source.columns)
+        return _from_polars(source)
     if _is(source, "pyarrow", "RecordBatchReader"):
         source = source.read_all()
     if _is(source, "pyarrow", "Table", "RecordBatch"):
         return _batch([column.to_pylist() for column in source.columns], source.schema.names)
     return None
+
+
+def _from_polars(frame: Any) -> InputBatch:
+    batch = _batch([series.to_list() for series in frame], frame.columns)
+    columns = list(batch.columns)
+    for index, (series, kind) in enumerate(zip(frame, batch.types, strict=True)):
+        if kind in ("timestamp", "timestamptz") and (series.dt.nanosecond() % 1000).max():
+            # A datetime has no nanoseconds, and rows may differ in nothing else.
+            in_utc = series.dt.convert_time_zone("UTC") if kind == "timestamptz" else series
+            texts = in_utc.dt.to_string("%Y-%m-%d %H:%M:%S%.9f")
+            columns[index] = [standard(text, kind) for text in texts]
+    return replace(batch, columns=columns)
 
 
 def _from_pandas(series: Any) -> Sequence[Any]:

@@ -126,6 +126,3 @@ class Connector(ForkAware, ABC):
 
     def route(self, statement: Any) -> Route:
         return Route(statement)
-
-
-Link = Connection

@@ -76,7 +76,9 @@ def _numpy_scalar(obj: Any) -> Value:
             hint="give None, a number, text, bytes, a date, a time or a UUID",
         )
     if kind == "M" and not obj.dtype.name.endswith("[D]"):
-        obj = obj.astype("datetime64[us]")
+        exact, obj = obj, obj.astype("datetime64[us]")
+        if obj < exact:  # A datetime has no nanoseconds.
+            return str(exact.astype("datetime64[ns]")).replace("T", " ")
     return to_value(float(obj) if kind == "f" else obj.item())
 
 

@@ -139,3 +139,13 @@ def test_classes_and_selects_stay_live(opened, target, engine):
         assert set(db.query("person(I, N, _)")) == {(1, "ann"), (2, "bob")}
         assert list(db.query("manager(name: N)")) == list(db.query("late(who: N)")) == [("bob",)]
         assert len(db.query("raw(full_name: N)")) == 2
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_every_source_keeps_nanoseconds(db, zone):
+    moments = numpy.array([-1, 0, 1, 1000, 1500], "datetime64[ns]")
+    series = pandas.Series(moments).dt.tz_localize(zone)
+    sources = [series, polars.DataFrame({"at": series}), *([] if zone else [list(moments)])]
+    for number, source in enumerate(sources):
+        db.register(f"t{number}", source)
+        assert len(db.query(f"t0(At), t{number}(At)")) == len(moments)

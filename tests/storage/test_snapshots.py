@@ -63,7 +63,7 @@ def test_no_orphans_under_read_committed(postgres_url, racing, whose, engine):
         assert set(left) == set(right) != set()
         assert db.delete("b(I), not a(I)") == db.delete("a(I), not b(I)") == 0
         assert db.materialize("odd(I)", table="out") == 0
-        db.execute(":- odd(I). :- b(I), not a(I).")
+        db.execute(":- odd(_). :- b(I), not a(I).")
         db.check()
 
 
