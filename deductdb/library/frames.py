@@ -146,7 +146,7 @@ def _coded(answer: Answer, index: int, column_type: ColumnType) -> tuple[Any, li
         values = [dictionary[place] for place in numpy.flatnonzero(used).tolist()]
         codes = (numpy.cumsum(used) - 1).take(codes)
     converted, kind = _of_one_kind(_as_python(values, column_type), column_type)
-    if kind is datetime and any(each and _NANOSECONDS.fullmatch(each) for each in values):
+    if kind is datetime and any(_NANOSECONDS.fullmatch(str(each)) for each in values):
         if all(each is None or 1677 < each.year < 2262 for each in converted):
             return codes, values, _Nanoseconds
         return codes, values, str

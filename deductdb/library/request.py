@@ -31,7 +31,7 @@ class Request:
 
     def shape(self) -> Hashable:
         """What a plan depends on in the parameters: their names and types, not their values."""
-        types = [(name, type(value)) for name, value in self.parameters.items()]
+        types: list[object] = [(name, type(value)) for name, value in self.parameters.items()]
         return *types, *[(name, type_of(each)) for name, each in self.objects.items()]
 
     def coerce_parameters(self, coercions: Mapping[str, Coercion], store: Store) -> None:

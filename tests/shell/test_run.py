@@ -259,3 +259,9 @@ def test_the_demo(cli):
     members = {row["Both"]: row["Members"] for row in json.loads(out)}
     assert (status, err, len(members), members["entity.n.01"]) == (0, "", 9, 82_114)
     assert min(members, key=members.get) == "vertebrate.n.01"
+
+
+def test_a_constant_that_its_column_cannot_hold_is_an_error(cli):
+    status, out, err = cli(RUN, "-q", "not ancestor(5, _)")
+    assert status and not out
+    assert "parent.child, which holds text" in err

@@ -133,6 +133,7 @@ class _Coercer:
     core: CoreProgram
     store: Store
     objects: Mapping[str, object]
+    _held: set[tuple[Hashable, Kind]] = field(default_factory=set)
 
     @cached_property
     def _unification(self) -> Unification:
@@ -156,14 +157,19 @@ class _Coercer:
         return self._classes[self._unification.of_column(relation, index)]
 
     def is_held(self, operand: Constant | Parameter, kind: Kind) -> bool:
-        """Whether a column that is declared for another kind holds this one too."""
+        """Whether a column that is declared for another kind holds this one too. A yes is kept."""
+        key = self._unification.of_operand(operand), kind
+        if key in self._held:
+            return True
         suspects = [
             (table, column)
             for table, column in self.class_of(operand).columns
             if kind_of(types_of_table(replace(table, columns=(column,)))[0]) not in (None, kind)
         ]
         with self.store.reading() as connection:
-            return holds_kind(connection, suspects, kind)
+            if holds_kind(connection, suspects, kind):
+                self._held.add(key)
+        return key in self._held
 
     def respelled(self) -> CoreProgram:
         core = CoreProgram(

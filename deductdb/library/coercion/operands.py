@@ -98,10 +98,9 @@ def _test(comparison: Comparison, kind: Kind, is_held: Callable[[Kind], bool]) -
         return partial(_is_spelled, spelled, comparison.orders)
     if expected in (None, kind):
         return None
-    if not is_held(kind):
-        return lambda value: False
-    # Even so, a column of numeric affinity never holds a numeral as text.
-    return _is_no_numeral if kind == "text" else None
+    # SQLite may hold other kinds than a column declares, but never a numeral as text. The rows
+    # can change while a plan is kept, so they are asked about as each value is checked.
+    return lambda value: _is_no_numeral(value) and is_held(kind)
 
 
 def _spelled_type(comparison: Comparison) -> ColumnType | None:

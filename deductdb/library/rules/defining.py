@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
+from deductdb.analysis.catalog import ColumnType
 from deductdb.analysis.core import Goal
 from deductdb.analysis.rules import recursions
 from deductdb.analysis.singletons import warn_of_singletons
@@ -90,9 +91,10 @@ def validate(session: Session) -> None:
         core = session.analyse(Request([], {}, session.options), whole=True)
         if not any(each.aggregates for each in core.definitions.values()):
             return
+        untyped: ColumnType = "any"
         members = (each for recursion in recursions(core) for each in recursion.values())
         goals = tuple(
-            Goal(each.name, tuple(default_names(each.arity)), ("any",) * each.arity)
+            Goal(each.name, tuple(default_names(each.arity)), (untyped,) * each.arity)
             for each in members
             if each.aggregates
         )

@@ -2,13 +2,16 @@
 
 from itertools import islice
 
-from deductdb.errors import ConstraintError, ProgramError
+from deductdb.analysis.strata import reachable
+from deductdb.errors import ConstraintError, ProgramError, UsageError
 from deductdb.library.request import Request
 from deductdb.library.result import Result
 from deductdb.library.rules.clauses import Clauses
+from deductdb.library.rules.dependencies import used_predicates
 from deductdb.library.session import Session
 from deductdb.storage import rule_store
 from deductdb.storage.connection import Connection
+from deductdb.storage.memory import MemoryTable
 from deductdb.syntax.tree import Clause, Query
 from deductdb.values.show import show_value
 
@@ -29,11 +32,34 @@ def check_write(session: Session, connection: Connection) -> None:
     rule_store.prevent_write_skew(connection, constrained=constrained and any_saved)
     if not constrained:
         return
+    if any_saved and session.store.attached:
+        _refuse_hidden_tables(session)
     check(session)
     with session.locked():
         saved = session.clauses.as_saved()
     if saved is not None:
         check(session, saved)
+
+
+def _refuse_hidden_tables(session: Session) -> None:
+    """A saved constraint is about its tables, not about rows registered under their names."""
+    with session.locked():
+        clauses = session.clauses
+        reads = {
+            group: {name for rule in rules for name in used_predicates(rule)}
+            for group, rules in clauses.saved.items()
+        }
+        roots = [
+            g for g, rules in clauses.saved.items() if rules.is_constraint and clauses.rules(g)
+        ]
+        used = reachable(reads, roots)
+        for name, source in session.store.attached.items():
+            alike = (each for each in used - reads.keys() if each.casefold() == name.casefold())
+            if isinstance(source, MemoryTable) and (name in used or any(alike)):
+                raise UsageError(
+                    f"the saved constraints cannot be checked while {name} hides what they read",
+                    hint=f"unregister {name}, or register it under another name",
+                )
 
 
 def check(session: Session, clauses: Clauses | None = None) -> None:

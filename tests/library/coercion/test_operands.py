@@ -77,6 +77,15 @@ def test_sqlite_columns_may_be_untyped_or_mixed(opened, path):
         db.query("t(_, N)", N="5")
 
 
+def test_a_column_may_become_mixed_after_planning(opened, path):
+    sql(path, "CREATE TABLE t (n INTEGER)")
+    db = opened(path)
+    with pytest.raises(deductdb.DataError):
+        db.query("t(N)", N="n/a")
+    sql(path, "INSERT INTO t VALUES ('n/a')")
+    assert db.query("t(N)", N="n/a")
+
+
 def test_a_repeated_query_is_not_checked_again(app, monkeypatch):
     app.query("barred(U)", U=1)
     monkeypatch.setattr(coercer, "operand_check", None)

@@ -1,4 +1,4 @@
-"""Saved constraints hold beside other transactions, at every isolation level of PostgreSQL."""
+"""Saved constraints hold beside other sessions, and at every isolation level of PostgreSQL."""
 
 import threading
 import uuid
@@ -93,3 +93,13 @@ def test_a_role_that_cannot_mark_its_writes_rules_out_old_snapshots(opened, url)
         pytest.raises(deductdb.DatabaseError, match=f"GRANT UPDATE ON deductdb_meta TO .{role}"),
     ):
         opened(connection).insert("seat", [("ben", 2)])
+
+
+def test_registered_rows_do_not_stand_in_for_a_table(opened, target):
+    db = opened(target)
+    save(db, "customer(1). sale(1). known(C) :- customer(C). :- sale(C), not known(C).")
+    db.register("other", [2])
+    db.insert("sale", [1])
+    db.register("customer", [1, 2])
+    with pytest.raises(deductdb.UsageError, match="unregister customer"):
+        db.insert("sale", [2])
