@@ -28,7 +28,7 @@ _TEXT: frozenset[ColumnType] = DATES | {"text", "time", "uuid"}
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class TypedComparison:
     """A constant or a parameter, with the types of what it is matched or compared with."""
 
     operand: Constant | Parameter
@@ -42,7 +42,7 @@ class Comparison:
         return self.operator not in (None, "=", "!=")
 
 
-Alternatives = list[list[Comparison]]
+Alternatives = list[list[TypedComparison]]
 """The comparisons of one operand, in each alternative of a disjunction. It must suit one list."""
 
 _Known = Mapping[Expression, list[Constant | Parameter]]
@@ -61,7 +61,7 @@ def kind_of(types: Types) -> Kind | None:
 def check_mismatches(core: CoreProgram, types: ColumnTypes) -> list[Alternatives]:
     """Rejects joins that can never match, and orderings of a file's column that would mislead."""
     checker = _MismatchChecker(core, types)
-    found: defaultdict[Hashable, defaultdict[int, list[Comparison]]]
+    found: defaultdict[Hashable, defaultdict[int, list[TypedComparison]]]
     found = defaultdict(lambda: defaultdict(list))
     for definition in core.definitions.values():
         for number, rule in enumerate(definition.rules):
@@ -79,7 +79,7 @@ class _MismatchChecker:
     core: CoreProgram
     types: ColumnTypes
 
-    def in_body(self, body: Body, outer: Scope, known: _Known) -> Iterator[Comparison]:
+    def in_body(self, body: Body, outer: Scope, known: _Known) -> Iterator[TypedComparison]:
         scope = self.types.scope(body, outer)
         known = {**known, **self._assigned(body, known)}
         for argument, column, atom in self.types.arguments(body):
@@ -95,7 +95,7 @@ class _MismatchChecker:
 
     def _in_test(
         self, test: Expression, position: Position | None, body: Body, scope: Scope, known: _Known
-    ) -> Iterator[Comparison]:
+    ) -> Iterator[TypedComparison]:
         match test:
             case Call("and" | "not" | "or" as connective, parts):
                 found = [
@@ -120,14 +120,14 @@ class _MismatchChecker:
         position: Position | None,
         body: Body,
         known: _Known,
-    ) -> Iterator[Comparison]:
+    ) -> Iterator[TypedComparison]:
         operands = [side] if isinstance(side, Constant | Parameter) else known.get(side, [])
         if not operands and other.stored and other.within(DATES):
             operands = list(self._written_text(side, body))
         for operand in operands:
             if isinstance(operand, Constant) and kind_of(types_of(operand, {})) == "numbers":
                 _reject_suspect(other, position)
-            yield Comparison(operand, other, operator, position)
+            yield TypedComparison(operand, other, operator, position)
 
     def _assigned(self, body: Body, known: _Known) -> _Known:
         values: dict[Expression, Expression] = {
@@ -152,9 +152,9 @@ class _MismatchChecker:
                 yield from (each for each in heads if isinstance(each, Constant))
 
 
-def _merged(alternatives: list[Comparison]) -> list[Comparison]:
+def _merged(alternatives: list[TypedComparison]) -> list[TypedComparison]:
     """In `Id = P ; Name = P`, the parameter has to suit only one of the columns."""
-    merged: dict[Hashable, Comparison] = {}
+    merged: dict[Hashable, TypedComparison] = {}
     for each in alternatives:
         key = each.operand if isinstance(each.operand, Parameter) else id(each.operand)
         merged[key] = replace(each, other=each.other | merged.get(key, each).other)

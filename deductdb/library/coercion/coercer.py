@@ -13,7 +13,7 @@ from functools import cache, cached_property, partial
 from deductdb.analysis.catalog import Column, ColumnType, Table
 from deductdb.analysis.column_types import ColumnTypes, types_of_table
 from deductdb.analysis.core import CoreProgram, Definition
-from deductdb.analysis.mismatches import Alternatives, Comparison, Kind, kind_of
+from deductdb.analysis.mismatches import Alternatives, Kind, TypedComparison, kind_of
 from deductdb.analysis.variables import Body, map_bodies, map_expressions
 from deductdb.errors import DataError
 from deductdb.library.coercion.operands import OperandCheck, holds_kind, mismatch, operand_check
@@ -245,7 +245,7 @@ def comparable(
     """Values to search a column for, in its spelling. It is an error if it can hold none."""
     [types] = types_of_table(replace(table, columns=(column,)))
     is_held = cache(partial(holds_kind, connection, [(table, column)]))
-    alternatives = [[Comparison(Constant(None), types, None, None)]]
+    alternatives = [[TypedComparison(Constant(None), types, None, None)]]
     present = [value for value in values if value is not None]
     checks = ((operand_check(alternatives, value, is_held), value) for value in present)
     if present and not any(check is None or check.passes(value) for check, value in checks):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from deductdb.analysis.catalog import Column, ColumnType, Table
-from deductdb.analysis.mismatches import DATES, Alternatives, Comparison, Kind, kind_of
+from deductdb.analysis.mismatches import DATES, Alternatives, Kind, TypedComparison, kind_of
 from deductdb.errors import DataError, ProgramError
 from deductdb.storage import tables
 from deductdb.storage.connection import Connection
@@ -43,7 +43,7 @@ _CONVERSIONS = {
 class OperandCheck:
     """What is left to test of an operand's value, once its kind is known."""
 
-    alternatives: list[list[tuple[_Test, Comparison]]]
+    alternatives: list[list[tuple[_Test, TypedComparison]]]
 
     def passes(self, value: Value) -> bool:
         return any(all(test(value) for test, _ in tests) for tests in self.alternatives)
@@ -87,7 +87,7 @@ def holds_kind(connection: Connection, columns: Sequence[tuple[Table, Column]], 
     )
 
 
-def _test(comparison: Comparison, kind: Kind, is_held: Callable[[Kind], bool]) -> _Test | None:
+def _test(comparison: TypedComparison, kind: Kind, is_held: Callable[[Kind], bool]) -> _Test | None:
     other = comparison.other
     expected = kind_of(other)
     if not other.stored:
@@ -103,7 +103,7 @@ def _test(comparison: Comparison, kind: Kind, is_held: Callable[[Kind], bool]) -
     return lambda value: _is_no_numeral(value) and is_held(kind)
 
 
-def _spelled_type(comparison: Comparison) -> ColumnType | None:
+def _spelled_type(comparison: TypedComparison) -> ColumnType | None:
     kind = "timestamp" if comparison.other.within(DATES) else comparison.other.summary()
     return kind if kind in _EXPECTED and not (kind == "uuid" and comparison.orders) else None
 
@@ -121,7 +121,7 @@ def _is_spelled(kind: ColumnType, orders: bool, value: Value) -> bool:
     return kind in DATES and bool(is_bound or BEYOND_PYTHON.fullmatch(text))
 
 
-def mismatch(value: Value, comparison: Comparison) -> DataError | ProgramError:
+def mismatch(value: Value, comparison: TypedComparison) -> DataError | ProgramError:
     operand, other = comparison.operand, comparison.other
     is_parameter = isinstance(operand, Parameter)
     held = str(kind_of(other))
