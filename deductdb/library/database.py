@@ -1,6 +1,5 @@
 """`connect`, and the object that it gives."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar, overload
@@ -84,15 +83,7 @@ class Database:
 
     def __init__(self, session: Session) -> None:
         self._opened = session
-        self._own_transactions = Transactions(session)
-        self._process = os.getpid()
-
-    @property
-    def _transactions(self) -> Transactions:
-        """A forked child is outside its parent's transaction."""
-        if self._process != os.getpid():
-            self._own_transactions, self._process = Transactions(self._opened), os.getpid()
-        return self._own_transactions
+        self._transactions = Transactions(session)
 
     @property
     def _session(self) -> Session:
