@@ -43,10 +43,10 @@ class TextBlock:
     def rows(self) -> list[str]:
         return self.text.split("\n")[:-1]
 
-    def lines(self) -> Sequence[int]:
-        """The line on which each row starts, and then the next."""
+    def lines(self, count: int = 0) -> Sequence[int]:
+        """The line on which each row starts, and then the next. `count` saves counting rows."""
         if not self.physical or LINE_FEED not in self.text:
-            return range(self.line, self.line + self.text.count("\n") + 1)
+            return range(self.line, self.line + (count or self.text.count("\n")) + 1)
         heights = (row.count(LINE_FEED) + 1 for row in self.rows())
         return list(accumulate(heights, initial=self.line))
 

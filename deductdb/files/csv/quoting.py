@@ -9,6 +9,8 @@ from deductdb.files import cells
 from deductdb.files.csv.tokenizer import QuoteError, csv_rows, punctuation
 
 _OPEN, _PAD, _CELL, _ROW = "\ud810", "\ud811", "\ud812", "\ud813"
+_SAMPLE = 4096
+_NO_QUOTES = str.maketrans("", "", '"')
 _QUOTED_CELL = re.compile(f"{_OPEN}{_CELL}([^{_CELL}{_ROW}]*)")
 _STRAY_SPACE = re.compile(f"[{_CELL}{_ROW}] | [{_CELL}{_ROW}]")
 _PLAIN_WORDS = re.compile(r"[^\W\d]\w*|[^\W\d]+( [^\W\d]+)+")
@@ -29,7 +31,7 @@ class Unquoter:
         self._has_stray_spaces = False
 
     def unquote(self, text: str) -> str:
-        if text.count('"') < 2 * text.count("\n"):
+        if text.count('"', 0, _SAMPLE) < 2 * text.count("\n", 0, _SAMPLE):
             # Few lines have quotes, so only those are parsed, unless a cell spans lines.
             lines = text.split("\n")
             quoted = list(compress(count(), map(contains, lines, repeat('"'))))
@@ -46,7 +48,7 @@ class Unquoter:
         edges = (f'{space}"' in text or f'"{space}' in text for space in cells.spaces_in(text))
         needs_markers = not self._quotes_words or any(edges) or "#" in text or "%" in text
         if not needs_markers and self._only_enclose(text):
-            return text.replace('"', "").replace("\r\n", "\n")
+            return text.translate(_NO_QUOTES) if text.isascii() else text.replace('"', "")
         rows = csv_rows(self._with_markers(text) if needs_markers else text, separator)
         text = _ROW.join([_CELL.join(row) for _, row in rows])
         if needs_markers:
@@ -62,10 +64,11 @@ class Unquoter:
         """Whether the quotes are pairs round cells that need none, which is quick to check."""
         separator = self._separator
         outline = punctuation(text, f'"{separator}\r\n')
-        if not separator.isascii() or b'"' in outline.replace(b'""', b""):
+        pairs = outline.count(b'""')
+        if not separator.isascii() or 2 * pairs != outline.count(b'"'):
             return False
         edges = "\n" + text.replace(separator, "\n").replace("\r", "\n")
-        return 2 * edges.count('\n"') == 2 * edges.count('"\n') == text.count('"')
+        return edges.count('\n"') == edges.count('"\n') == pairs
 
     def _with_markers(self, text: str) -> str:
         separator, text = self._separator, "\n" + text

@@ -30,13 +30,13 @@ def csv_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
         raise QuoteError(line, error) from None
 
 
-def split_columns(text: str, separator: str, rows: int) -> list[list[str]]:
-    """The columns of so many lines, none if their widths differ. The last line has no line feed."""
-    if len(mark := separator.encode()) > 1:
+def split_columns(text: str, separator: str) -> list[list[str]]:
+    """The columns of the lines, or none if their widths differ. The last line has no line feed."""
+    if len(separator.encode()) > 1:
         return []
     outline = punctuation(text, separator + "\n") + b"\n"
-    width = len(outline) // rows
-    if outline != (mark * (width - 1) + b"\n") * rows:
+    width = outline.index(b"\n") + 1
+    if outline != outline[:width] * (len(outline) // width):
         return []
     flat = text.replace(separator, "\n").split("\n")
     return [flat[start::width] for start in range(width)]

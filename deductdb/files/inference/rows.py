@@ -133,13 +133,13 @@ def _without_footer(blocks: Iterator[TextBlock], count: int, separator: str) -> 
 
 
 def _columns(block: TextBlock, grid: Grid, header: SampleRow, comments: _Comments) -> ColumnBatch:
-    text, lines = block.text, block.lines()[:-1]
+    text = block.text
     is_marked = ("#" in text or "%" in text) and _MARKED_LINE.search("\n" + text)
-    columns = [] if is_marked else split_columns(text[:-1], grid.separator, len(lines))
+    columns = [] if is_marked else split_columns(text[:-1], grid.separator)
     if len(columns) != len(header.cells):
         rows = _even_rows(block, grid, header, comments)
         columns = list(map(list, zip(*rows, strict=True)))
-    chunks = list(map(_stripped, columns))
+    chunks, lines = list(map(_stripped, columns)), block.lines(len(columns[0]))[:-1]
     if cells.EMPTY in text or all("\n\n" in f"\n{chunk}\n" for chunk in chunks):
         rows = list(zip(*(chunk.split("\n") for chunk in chunks), strict=True))
         # A row of nulls is written as `""` in every cell, as it would otherwise be a blank row.

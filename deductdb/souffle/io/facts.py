@@ -63,7 +63,7 @@ def _split(channel: Channel, piece: str, lines: range) -> list[Sequence[str]]:
     if "," in delimiter and "[" in piece:
         rows = [_outside_brackets(row, delimiter) for row in piece.split("\n")]
         return _chosen(channel, rows, lines)
-    columns = split_columns(piece, delimiter, len(lines))
+    columns = split_columns(piece, delimiter)
     if len(columns) <= max(channel.columns, default=0):
         return _chosen(channel, [row.split(delimiter) for row in piece.split("\n")], lines)
     return [columns[column] for column in channel.columns]
