@@ -77,10 +77,18 @@ def read_json_lines(path: Path, options: FileOptions, spool: Spool) -> FileTable
 def _record_batches(path: Path, options: FileOptions) -> Iterator[list[dict[str, Any]]]:
     pieces = read_pieces(path, options.encoding)
     for text, line in pieces:
-        if line == 1 and text.lstrip().startswith("["):
-            yield _array(path, text + "".join(rest for rest, _ in pieces))
-        else:
-            yield _records(path, with_line_feeds(text).split("\n"), line)
+        is_array = line == 1 and text.lstrip().startswith("[")
+        text += "".join(rest for rest, _ in pieces) if is_array else ""
+        lines = [text] if is_array else with_line_feeds(text).split("\n")
+        records = _array(path, text) if is_array else _records(path, lines, line)
+        if as_text := set(map(str.casefold, options.text)):
+            listed = text if is_array else f"[{','.join(filter(str.strip, lines))}]"
+            spelled = json.loads(listed, parse_int=str, parse_float=str)
+            for record, written in zip(records, spelled, strict=True):
+                for key in record:
+                    if key.casefold() in as_text and type(record[key]) in (int, float):
+                        record[key] = written[key]
+        yield records
 
 
 def _array(path: Path, text: str) -> list[dict[str, Any]]:
@@ -96,20 +104,14 @@ def _columns(
 ) -> Iterator[Sequence[Value]]:
     for key, seen in kinds.items():
         objects = [record.get(key) for record in records]
+        if key.casefold() in map(str.casefold, options.numbers):
+            objects = [json.loads(str(o)) if _NUMBER.fullmatch(str(o)) else o for o in objects]
         try:
             column_values([key], set())
-            yield column_values(_retyped(key, objects, options), seen)
+            yield column_values(objects, seen)
         except DataError as error:
             message = f"{path}: under the key {key!r}, {error.message}"
             raise DataError(message, hint=error.hint) from None
-
-
-def _retyped(key: str, objects: list[Any], options: FileOptions) -> list[Any]:
-    if key.casefold() in map(str.casefold, options.text):
-        return [str(obj) if type(obj) in (int, float) and obj == obj else obj for obj in objects]
-    if key.casefold() in map(str.casefold, options.numbers):
-        return [json.loads(o) if type(o) is str and _NUMBER.fullmatch(o) else o for o in objects]
-    return objects
 
 
 def _loads(text: str) -> Any:

@@ -53,7 +53,9 @@ def find_header(
     reason = _why_data(first, data)
     is_certain = not reason and _stands_out(first, data)
     header = replace(first, cells=_without_mark(first.cells))
-    as_data = setting("header", False) + f" and {setting('skip', first.line - 1)}" * bool(titles)
+    as_data = setting("header", False)
+    if len(rows[0].cells) != len(first.cells):
+        as_data += f" and {setting('skip', first.line - 1)}"
     hint = f"use {as_data} if it is data, or {setting('header', True)} if it names the columns"
 
     if comment and not is_certain and (names := _names_in(comment, first, grid, bool(reason))):

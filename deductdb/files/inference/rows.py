@@ -186,14 +186,13 @@ def _ragged_hint(block: TextBlock, index: int, grid: Grid, width: int) -> str:
     """Names an option only if the rows from `index` on show that it would help."""
     rest = [row for row in block.rows()[index:] if not _is_blank(row, grid.separator)]
     widths = {row.count(grid.separator) + 1 for row in rest}
-    hint = f"give every row {width} cells, and quote a cell that holds {grid.separator!r}"
+    hint = f"give every row as many cells, and quote a cell that holds {grid.separator!r}"
     if cells.SEPARATOR in rest[0] and grid.separator == "\t":
         return f"{hint}, or use {setting('quotes', False)}"
-    if width not in widths and len(widths) == 1 and len(rest) > max(index, 2):
-        skip = setting("skip", block.lines()[index] - 1)
-        hint += (
-            f", or use {skip} if the table starts here, with {setting('header', False)} if need be"
-        )
-    if width not in widths and len(rest) <= 20 and not next(grid.blocks, None):
-        hint += f", or use {setting('footer', len(rest))} if the table ends above this line"
+    if width in widths:
+        return hint
+    if len(widths) == 1 and (len(rest) > max(index, 2) or index < 2 and min(widths) > width):
+        return f"{hint}, or use {setting('skip', block.lines()[index] - 1)} to start at this row"
+    if len(rest) <= 20 and not next(grid.blocks, None):
+        return f"{hint}, or use {setting('footer', len(rest))} to end above this row"
     return hint

@@ -6,14 +6,22 @@ from functools import partial
 from itertools import filterfalse, islice
 
 from deductdb.analysis.catalog import PendingWarning
-from deductdb.files.cells import MISSING, FileColumn, cells_matching, other_than, text_of
+from deductdb.files.cells import (
+    COMMENT_MARKS,
+    EMPTY,
+    MISSING,
+    FileColumn,
+    cells_matching,
+    other_than,
+    text_of,
+)
 from deductdb.files.inference.dates import instant, is_date, is_respelled, iso_date
 from deductdb.files.inference.numbers import NUMERIC, looks_numeric, number_parsers
 from deductdb.files.options import DATE_ORDERS, FileOptions, setting
 
 _SAMPLE = 200
 _MOST_WORDS = 3
-_NOT_NUMERIC = other_than(NUMERIC.pattern)
+_NOT_NUMERIC = other_than(f"{NUMERIC.pattern}|{EMPTY}")
 _AMOUNT = re.compile(rf"(?=.*[$€£¥₹%])[-(]?[$€£¥₹]? ?{NUMERIC.pattern}[$€£¥₹%]?\)?")
 _SHORT_INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
 _NOT_TRUTH = other_than("(?i:true|false)")
@@ -89,5 +97,8 @@ def _remedy(cells: set[str]) -> str:
     """A cell with digits is a value in another spelling, which must not be made null."""
     words = sorted(map(text_of, cells))
     if any(map(str.isdigit, "".join(words))):
-        return "correct that cell"
+        is_marked = words[0].startswith(COMMENT_MARKS) and words[0][1:2].isdigit()
+        return (
+            f"use {setting('comments', True)} for a comment" if is_marked else "correct that cell"
+        )
     return f"use {setting('null', words)} for a missing value"
