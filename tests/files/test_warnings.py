@@ -109,3 +109,13 @@ def test_the_words_true_and_false(db, saved):
     with pytest.raises(ProgramError, match='as in "TRUE"'):
         db.query("t(N, true)")
     assert list(db.query('t(N, "TRUE")')) == [("a",)]
+
+
+def test_json_dates_that_are_not_iso_are_not_ordered(db, tmp_path):
+    path = tmp_path / "t.jsonl"
+    path.write_text('{"on": "31/01/2024"}\n{"on": "01/02/2024"}\n')
+    db.load_file("t", path)
+    with pytest.raises(ProgramError, match="not dates"):
+        db.query('t(D), D > "2024-01-15"')
+    db.load_file("t", path, text=["on"])
+    assert list(db.query('t(D), D > "1"')) == [("31/01/2024",)]

@@ -8,9 +8,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from deductdb.analysis.catalog import PendingWarning
 from deductdb.errors import DataError
 from deductdb.files.decoding import read_pieces, with_line_feeds
-from deductdb.files.inference.dates import instant
+from deductdb.files.inference.dates import instant, is_respelled
 from deductdb.files.inference.lossless import fits_float
 from deductdb.files.inference.numbers import DIGITS_TO_ZERO
 from deductdb.files.options import FileOptions, setting, text_or_numbers_hint
@@ -51,10 +52,15 @@ def read_json_lines(path: Path, options: FileOptions, spool: Spool) -> FileTable
         columns = (batch[index + 1] for batch in spool.batches() if index + 1 < len(batch))
         return (value for column in columns for value in column if isinstance(value, str))
 
-    mixed = []
+    mixed, warnings = [], {}
     for index, (key, seen) in enumerate(kinds.items()):
         if seen == {str} and key not in as_text and all(map(instant, texts(index))):
             types[index] = "timestamptz"
+        elif seen == {str} and key not in as_text and all(map(is_respelled, texts(index))):
+            warnings[key] = PendingWarning(
+                f"{path}: the key {key!r} holds text such as {next(texts(index))!r}, not dates",
+                f"write ISO dates; if text is right, say so with {setting('text', [key])}",
+            )
         elif seen & {int, float} and str in seen:
             mixed += [(key, text) for text in islice(filter(_NUMBER.fullmatch, texts(index)), 1)]
     for key, text in mixed:
@@ -71,7 +77,7 @@ def read_json_lines(path: Path, options: FileOptions, spool: Spool) -> FileTable
                 for column, kind in zip(columns, types, strict=True)
             ]
 
-    return FileTable(tuple(kinds), tuple(types), size, batches)
+    return FileTable(tuple(kinds), tuple(types), size, batches, column_warnings=warnings)
 
 
 def _record_batches(path: Path, options: FileOptions) -> Iterator[list[dict[str, Any]]]:

@@ -137,14 +137,13 @@ def _columns(block: TextBlock, grid: Grid, header: SampleRow, comments: _Comment
     is_marked = ("#" in text or "%" in text) and _MARKED_LINE.search("\n" + text)
     columns = [] if is_marked else split_columns(text[:-1], grid.separator)
     if len(columns) != len(header.cells):
-        rows = _even_rows(block, grid, header, comments)
-        columns = list(map(list, zip(*rows, strict=True)))
+        columns = list(map(list, zip(*_even_rows(block, grid, header, comments), strict=True)))
     chunks, lines = list(map(_stripped, columns)), block.lines(len(columns[0]))[:-1]
     if cells.EMPTY in text or all("\n\n" in f"\n{chunk}\n" for chunk in chunks):
         rows = list(zip(*(chunk.split("\n") for chunk in chunks), strict=True))
         # A row of nulls is written as `""` in every cell, as it would otherwise be a blank row.
-        nulls = {(cells.EMPTY,) * len(chunks): ("",) * len(chunks)}
-        kept = (nulls.get(row, row) for row in rows if any(row))
+        marked, nulls = (cells.EMPTY,) * len(chunks), ("",) * len(chunks)
+        kept = (nulls if row == marked else row for row in rows if any(row))
         chunks = list(map("\n".join, zip(*kept, strict=True)))
         lines = list(compress(lines, map(any, rows)))
     return [cells.restore(chunk, grid.separator) for chunk in chunks], lines
