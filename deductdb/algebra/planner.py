@@ -25,7 +25,7 @@ from deductdb.cost.cardinality import Cardinalities, stored_cardinalities
 from deductdb.cost.statistics import Profiler
 from deductdb.options import Options
 from deductdb.rewrite.closures import is_closure
-from deductdb.rewrite.context import uses_closures
+from deductdb.rewrite.context import PassContext, uses_closures
 from deductdb.rewrite.pipeline import rewrite
 from deductdb.rewrite.pointer_jumping import jump_rule
 from deductdb.syntax.tree import Condition
@@ -44,7 +44,7 @@ def plan_program(
     """
     statistics = stored_cardinalities(core, profiler)
     notes: list[str] = []
-    program = rewrite(core, options, notes)
+    program = rewrite(core, PassContext(options, statistics, notes))
     planner = _Planner(program, statistics, options, cluster, notes)
     for stratum in strata(program):
         members = [program.definitions[name] for name in stratum.names]

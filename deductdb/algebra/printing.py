@@ -1,12 +1,13 @@
 """A plan as text: its rules, its strata, its operators, and why they were chosen."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from deductdb.algebra.outline import Node, outline
 from deductdb.algebra.plan import Plan
 from deductdb.analysis.core import CoreProgram, Definition, Goal
 from deductdb.analysis.hints import counted
 from deductdb.analysis.strata import strata
+from deductdb.cost.statistics import Statistics, roughly
 from deductdb.syntax.show import show_clause, show_name
 from deductdb.syntax.tree import Aggregate, Clause, Head
 from deductdb.values.expressions import Constant, Expression
@@ -20,7 +21,7 @@ def show_plan(plan: Plan, executor: tuple[str, str] | None = None) -> str:
     trees = (line for step in plan.steps for line in _tree_lines(outline(step)))
     sections = {
         "Rules": _rule_lines(plan.program) if plan.program else (),
-        "Strata": _stratum_lines(plan.program) if plan.program else (),
+        "Strata": _stratum_lines(plan.program, plan.statistics) if plan.program else (),
         "Plan": (*trees, *map(_answer_line, plan.goals)),
         "Choices": choices,
     }
@@ -50,12 +51,15 @@ def _head(definition: Definition, values: tuple[Expression, ...]) -> Head:
     return Head(definition.name, tuple(Aggregate(f, value) if f else value for f, value in pairs))
 
 
-def _stratum_lines(program: CoreProgram) -> Iterator[str]:
+def _stratum_lines(program: CoreProgram, statistics: Mapping[str, Statistics]) -> Iterator[str]:
     for name, table in program.tables.items():
         yield f"0. {show_name(name)} (stored, about {counted(table.size, 'row')})"
     for number, stratum in enumerate(strata(program), 1):
         names = ", ".join(map(show_name, stratum.names))
-        yield f"{number}. {names}{' (recursive)' if stratum.recursive else ''}"
+        remarks = ["recursive"] * stratum.recursive
+        if rows := sum(statistics[name].rows for name in stratum.names if name in statistics):
+            remarks.append(f"estimated {counted(roughly(rows), 'row')}")
+        yield f"{number}. {names} ({', '.join(remarks)})" if remarks else f"{number}. {names}"
 
 
 def _answer_line(goal: Goal) -> str:

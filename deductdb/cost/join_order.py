@@ -76,7 +76,7 @@ def order_joins(
         for order in (each for prefix in beam for each in search.extensions(prefix)):
             if order.used not in cheapest or _promise(order) < _promise(cheapest[order.used]):
                 cheapest[order.used] = order
-        beam = sorted(cheapest.values(), key=_promise)[:width]
+        beam = sorted(cheapest.values(), key=_promise)[:width] or beam
     return beam[0]
 
 

@@ -84,6 +84,11 @@ def table_statistics(table: Table, known: Mapping[int, Distribution]) -> Statist
     return Statistics(rows, tuple(columns), indexed)
 
 
+def roughly(rows: float) -> int:
+    """An estimate to two digits, as it is shown."""
+    return round(float(f"{rows:.2g}"))
+
+
 def sample_places(rows: int) -> Sequence[int]:
     """Which of so many rows to sample, in order. They are the same each time, and so are plans."""
     return (

@@ -11,6 +11,8 @@ from deductdb.values.kinds import Value
 @dataclass(slots=True)
 class StepStats:
     relations: tuple[str, ...]
+    estimated_rows: float | None = None
+    """What the planner expected those relations to hold."""
     seconds: float = 0.0
     new_rows: list[int] = field(default_factory=list)
     """The rows that the seeds added, then those of each round. The last round adds none."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from deductdb.analysis.hints import counted
+from deductdb.cost.statistics import roughly
 from deductdb.errors import Position
 from deductdb.execution.context import Stats, StepStats
 
@@ -30,6 +31,8 @@ def show_stats(stats: Stats) -> str:
 
 def _step_lines(step: StepStats) -> Iterator[str]:
     tuples = f"{counted(step.derived, 'tuple')} derived, {sum(step.new_rows):,} new"
+    if step.estimated_rows is not None:
+        tuples += f" (estimated {roughly(step.estimated_rows):,})"
     yield f"{', '.join(step.relations)}: {tuples}, {_time(step.seconds)}"
     if len(step.new_rows) > 1:
         first, *rounds = step.new_rows

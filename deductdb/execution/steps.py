@@ -30,7 +30,7 @@ def run_steps(plan: Plan, backend: Backend, context: Context) -> list[Answer]:
         _RELEASES[plan] = _last_uses(plan.steps, kept)
     ever_failed = False
     for step, finished in zip(plan.steps, _RELEASES[plan], strict=True):
-        _run(step, backend, context)
+        _run(step, plan, backend, context)
         failed = backend.take_failure()
         ever_failed |= failed
         # A failure that kept a group out of a roll-up happened in the steps that found its groups.
@@ -58,8 +58,8 @@ def _last_uses(steps: Sequence[Step], kept: Collection[str]) -> list[list[str]]:
     return finished
 
 
-def _run(step: Step, backend: Backend, context: Context) -> None:
-    with _measured(step, context) as stats:
+def _run(step: Step, plan: Plan, backend: Backend, context: Context) -> None:
+    with _measured(step, plan, context) as stats:
         if isinstance(step, Fixpoint):
             backend.fixpoint(step, stats)
         elif isinstance(step, RollUp):
@@ -85,11 +85,13 @@ def _run_expanded(step: Define, backend: Backend, stats: StepStats | None) -> No
 
 
 @contextmanager
-def _measured(step: Step, context: Context) -> Iterator[StepStats | None]:
+def _measured(step: Step, plan: Plan, context: Context) -> Iterator[StepStats | None]:
     if context.stats is None:
         yield None
         return
-    stats = StepStats(walk.relations(step))
+    names = walk.relations(step)
+    expected = [plan.statistics[name].rows for name in names if name in plan.statistics]
+    stats = StepStats(names, sum(expected) if expected else None)
     context.stats.steps.append(stats)
     start = perf_counter()
     yield stats

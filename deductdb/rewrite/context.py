@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field
 
+from deductdb.cost.cardinality import Cardinalities
 from deductdb.options import Options
 
 
 @dataclass(frozen=True, slots=True)
 class PassContext:
     options: Options
+    tables: Cardinalities
+    """The statistics of the stored tables. A pass copies them to add its own estimates."""
     notes: list[str] = field(default_factory=list)
     """The choices that passes made, and why, for `explain` to show."""
 

@@ -9,7 +9,6 @@ from collections.abc import Callable
 
 from deductdb.analysis.core import CoreProgram
 from deductdb.analysis.strata import prune
-from deductdb.options import Options
 from deductdb.rewrite.context import PassContext
 from deductdb.rewrite.fold_constants import fold_constants
 from deductdb.rewrite.inline import inline
@@ -33,9 +32,8 @@ PASSES: tuple[Pass, ...] = (
 )
 
 
-def rewrite(core: CoreProgram, options: Options, notes: list[str]) -> CoreProgram:
-    """A program with the same answers. What was done to it, and why, is added to `notes`."""
-    context = PassContext(options, notes)
+def rewrite(core: CoreProgram, context: PassContext) -> CoreProgram:
+    """A program with the same answers."""
     core = prune(core)
     for apply in PASSES:
         core = apply(core, context)

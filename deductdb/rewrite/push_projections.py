@@ -10,15 +10,17 @@ After:
     third(A, D) :- third#1(A, C), edge(C, D).
 
 A predicate is a set, so the last join meets each (A, C) once, however many B lie between them.
-Storing it pays only where joins multiply rows: in non-linear recursion and in long self-joins.
+The cost model says whether storing it pays. In non-linear recursion and in long self-joins it nearly
+always does, so there it must only not look much worse.
 
 In a recursive rule, literals that share no variable with the rest become a predicate without
 columns too, so that they are matched once and not for each new row.
 """
 
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import combinations
 
 from deductdb.analysis.core import CoreProgram, Definition, Rule
@@ -26,7 +28,6 @@ from deductdb.analysis.rules import (
     atoms_of,
     connected,
     counts_duplicates,
-    distinct_variables,
     fresh_predicates,
     has_totals,
     may_fail,
@@ -36,12 +37,19 @@ from deductdb.analysis.rules import (
 )
 from deductdb.analysis.strata import strata
 from deductdb.analysis.variables import FreshNames, binds, needs, variables_of
+from deductdb.cost.cardinality import Cardinalities
+from deductdb.cost.join_order import order_joins
 from deductdb.rewrite.context import PassContext
 from deductdb.syntax.tree import Atom, Condition, Literal, Negation
 from deductdb.values.expressions import variable_names
 
 _SHORTEST_SELF_JOIN = 3
-_WIDEST_HELPER = 2
+_WIDEST_SET = 2
+"""The native executor keeps a relation of so many columns as bitmaps, which join fastest."""
+_TOLERATED_LOSS = 3
+_CLEAR_GAIN = 3
+_LEAST_COST = 100_000
+_MOST_ATOMS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,9 +59,16 @@ class _Subjoin:
     """The variables that the rest of the rule uses."""
 
 
-def push_projections(core: CoreProgram, _: PassContext) -> CoreProgram:
+def push_projections(core: CoreProgram, context: PassContext) -> CoreProgram:
     names = fresh_predicates(core)
     changed: dict[str, Definition] = {}
+
+    @cache
+    def statistics() -> Cardinalities:
+        estimates = context.tables.copy()
+        estimates.add_program(core)
+        return estimates
+
     for stratum in strata(core):
         members = [core.definitions[name] for name in stratum.names]
         if has_totals(members) if stratum.recursive else counts_duplicates(members[0].aggregates):
@@ -62,7 +77,7 @@ def push_projections(core: CoreProgram, _: PassContext) -> CoreProgram:
         # A helper would keep the values that a min or max later improves on.
         improving = stratum.recursive and any(each.aggregates for each in members)
         for each in members:
-            projector = _Projector(each.name, names, recursive, narrows=not improving)
+            projector = _Projector(each.name, names, recursive, None if improving else statistics)
             rules = tuple(map(projector.project, each.rules))
             if projector.helpers:
                 changed |= {**projector.helpers, each.name: replace(each, rules=rules)}
@@ -70,55 +85,67 @@ def push_projections(core: CoreProgram, _: PassContext) -> CoreProgram:
 
 
 class _Projector:
-    def __init__(self, owner: str, names: FreshNames, recursive: set[str], narrows: bool) -> None:
-        self._owner, self._names, self._recursive, self._narrows = owner, names, recursive, narrows
-        self._filtered: set[str] = set()
-        self._graph: str | None = None
-        """The predicate of the current rule's long self-join, unless that rule is recursive."""
+    """Without `statistics`, it only takes out independent parts."""
+
+    def __init__(
+        self,
+        owner: str,
+        names: FreshNames,
+        recursive: set[str],
+        statistics: Callable[[], Cardinalities] | None,
+    ) -> None:
+        self._owner, self._names, self._recursive = owner, names, recursive
+        self._statistics = statistics
         self.helpers: dict[str, Definition] = {}
 
     def project(self, rule: Rule) -> Rule:
         while part := _independent_part(rule, self._recursive):
             rule = self._extract(rule, part)
-        paths, graph = len(atoms_of(rule.body, self._recursive)), _self_joined(rule)
-        self._graph = None if paths else graph
-        # Most joins follow keys. A non-linear recursion or a long self-join multiplies rows.
-        if self._narrows and (paths > 1 or graph):
-            while part := min(self._narrowing_pairs(rule), key=self._cost, default=None):
-                rule = self._extract(rule, part)
+        reads = Counter(atom.predicate for atom in atoms_of(rule.body))
+        multiplies = (
+            len(atoms_of(rule.body, self._recursive)) > 1
+            or max(reads.values(), default=0) >= _SHORTEST_SELF_JOIN
+        )
+        while part := self._best_pair(rule, multiplies):
+            rule = self._extract(rule, part)
         return rule
 
     def _extract(self, rule: Rule, part: _Subjoin) -> Rule:
-        helper = Atom(self._names.name(self._owner), variables(part.kept))
-        own = Rule(helper.arguments, tuple(part.literals), rule.position)
-        self.helpers[helper.predicate] = Definition(helper.predicate, len(part.kept), (own,))
-        if atoms_of(own.body, self._recursive):
-            self._recursive.add(helper.predicate)
-        if self._filters(own):
-            self._filtered.add(helper.predicate)
-        return replace(rule, body=(helper, *without(rule.body, *part.literals)))
+        helper, rest = _split(rule, part, self._names.name(self._owner))
+        self.helpers[helper.name] = helper
+        if atoms_of(part.literals, self._recursive):
+            self._recursive.add(helper.name)
+        if self._statistics:
+            self._statistics().add([helper])
+        return rest
 
-    def _filters(self, rule: Rule) -> list[Literal]:
-        """The literals that may leave few rows. A helper without them could be far larger."""
-        return [
-            literal
-            for literal in rule.body
-            if (isinstance(literal, Condition) and len(variables_of(literal)) == 1)
-            or (isinstance(literal, Atom) and self._is_selective(literal))
-        ]
-
-    def _is_selective(self, atom: Atom) -> bool:
-        if atom.predicate in self.helpers:
-            return atom.predicate in self._filtered
-        foreign = self._graph not in (None, atom.predicate)
-        return foreign or len(atom.arguments) == 1 or not distinct_variables(atom.arguments)
+    def _best_pair(self, rule: Rule, multiplies: bool) -> _Subjoin | None:
+        if not self._statistics or not 2 < len(atoms_of(rule.body)) <= _MOST_ATOMS:
+            return None
+        pairs = list(self._narrowing_pairs(rule))
+        if not pairs:
+            return None
+        statistics = self._statistics()
+        whole = _cost(rule, self._recursive, statistics)
+        found = []
+        for place, part in enumerate(pairs):
+            favoured = multiplies and len(part.kept) <= _WIDEST_SET
+            helper, rest = _split(rule, part, "")
+            if not favoured and (whole < _LEAST_COST or not _merges_rows(part, statistics)):
+                continue
+            statistics.add([helper])
+            recursive = self._recursive | (
+                {""} if atoms_of(part.literals, self._recursive) else set()
+            )
+            cost = sum(_cost(each, recursive, statistics) for each in (*helper.rules, rest))
+            if cost < (whole * _TOLERATED_LOSS if favoured else whole / _CLEAR_GAIN):
+                found.append((not favoured, cost, place))
+        return pairs[min(found)[2]] if found else None
 
     def _narrowing_pairs(self, rule: Rule) -> Iterator[_Subjoin]:
-        """Each pair of atoms, with its tests, whose join can be projected to few variables."""
-        atoms, visible = atoms_of(rule.body), set(binds(*rule.body))
-        if len(atoms) < _SHORTEST_SELF_JOIN:
-            return
-        filters = self._filters(rule)
+        """Each pair of atoms, with its tests, that joins on a variable which nothing else uses."""
+        atoms = sorted(atoms_of(rule.body), key=lambda atom: (atom.predicate, binds(atom)))
+        visible = set(binds(*rule.body))
         tests = [
             (literal, needs(literal, visible))
             for literal in rule.body
@@ -134,20 +161,29 @@ class _Projector:
             rest = without(rule.body, *literals)
             used = {*variable_names(*rule.head), *variables_of(*rest)}
             kept = [name for name in bound if name in used]
-            narrows = len(kept) <= _WIDEST_HELPER and not shared <= used
             # The atom that closes a triangle is best used at once, as an intersection.
             closes = len(kept) > 1 and any(set(kept) <= set(binds(a)) for a in atoms_of(rest))
-            if narrows and not closes and not without(filters, *literals):
+            if not shared <= used and not closes:
                 yield _Subjoin(literals, kept)
 
-    def _cost(self, part: _Subjoin) -> tuple[int, int]:
-        return len(part.kept), len(atoms_of(part.literals, self._recursive))
+
+def _split(rule: Rule, part: _Subjoin, name: str) -> tuple[Definition, Rule]:
+    """The helper predicate for a part of a rule, and the rule that reads it."""
+    helper = Atom(name, variables(part.kept))
+    own = Rule(helper.arguments, tuple(part.literals), rule.position)
+    rest = replace(rule, body=(helper, *without(rule.body, *part.literals)))
+    return Definition(name, len(part.kept), (own,)), rest
 
 
-def _self_joined(rule: Rule) -> str | None:
-    """A predicate that the body reads three times or more."""
-    reads = Counter(atom.predicate for atom in atoms_of(rule.body))
-    return next((name for name, count in reads.items() if count >= _SHORTEST_SELF_JOIN), None)
+def _merges_rows(part: _Subjoin, statistics: Cardinalities) -> bool:
+    matches = order_joins(tuple(part.literals), statistics).result
+    return matches.rows > _CLEAR_GAIN * matches.distinct(variables(part.kept))
+
+
+def _cost(rule: Rule, recursive: Container[str], statistics: Cardinalities) -> float:
+    """A recursive rule runs once for the new rows of each recursive atom, and finds a match once."""
+    leaders: Sequence[Atom | None] = atoms_of(rule.body, recursive) or [None]
+    return sum(order_joins(rule.body, statistics, first=a).cost for a in leaders) / len(leaders)
 
 
 def _independent_part(rule: Rule, recursive: Container[str]) -> _Subjoin | None:

@@ -20,6 +20,7 @@ from deductdb.algebra.printing import show_plan
 from deductdb.analysis.catalog import Column, Table
 from deductdb.analysis.check import analyse
 from deductdb.analysis.variables import signed_atoms
+from deductdb.cost.cardinality import stored_cardinalities
 from deductdb.options import Options
 from deductdb.rewrite.context import PassContext
 from deductdb.rewrite.pipeline import PASSES
@@ -71,7 +72,9 @@ def rules_of(core):
 )
 def test_a_pass_gives_the_rules_of_its_fixture(name, before, after):
     core = core_of(before)
-    rewritten = rules_of((NAMED | FACTORING)[name](core, PassContext(Options())))
+    rewritten = rules_of(
+        (NAMED | FACTORING)[name](core, PassContext(Options(), stored_cardinalities(core, None)))
+    )
     if after == "% unchanged":
         assert rewritten == rules_of(core)
     else:

@@ -159,18 +159,14 @@ class Factoring:
 
 
 def factor(definition: Definition, demand: Demand) -> Factoring | None:
-    """Factors a predicate that is alone in its recursion, if that is possible and pays."""
+    """Factors a predicate that is alone in its recursion, if that is possible."""
     bound, weights = bound_columns(demand.adornment), weight_columns(definition)
     far = set(group_columns(definition)).difference(bound)
     if far and (operator := path_operator(definition)):
         definition = linearize(definition, far.pop(), operator)
-    if definition.aggregates:
-        # Where the whole group is bound, magic sets already derive one row for each node.
-        worthwhile = len(weights) == 1 and len(bound) < definition.arity - 1
-    else:
-        # Each start is followed on its own, while magic sets share work between many starts.
-        worthwhile = Mode.LISTED not in demand.adornment
-    if not worthwhile or not base_rules(definition):
+    # Where the whole group is bound, magic sets already derive one row for each node.
+    suits = not definition.aggregates or (len(weights) == 1 and len(bound) < definition.arity - 1)
+    if not suits or not base_rules(definition):
         return None
     found = [_step(definition, rule, bound) for rule in recursive_rules(definition)]
     steps = [step for step in found if step]

@@ -7,7 +7,7 @@ The textbook marks each column bound or free, as in `path^bf`. Here a bound colu
 - listed, as in `path(?, _)`. Other atoms supply its values, and a magic predicate collects them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import TypeVar
@@ -37,6 +37,19 @@ ColumnBinding = Mode | Constant | Parameter
 """What is known of one column: nothing, a list of values, or that it is fixed to one value."""
 
 Adornment = tuple[ColumnBinding, ...]
+
+
+def adornment_of(atom: Atom, known: Container[str]) -> Adornment:
+    """With every binding that the atom could pass on, given the variables that are known."""
+
+    def binding(argument: Expression) -> ColumnBinding:
+        if isinstance(argument, Constant | Parameter):
+            return argument
+        return (
+            Mode.LISTED if isinstance(argument, Variable) and argument.name in known else Mode.FREE
+        )
+
+    return tuple(map(binding, atom.arguments))
 
 
 def is_fixed(binding: ColumnBinding) -> bool:
@@ -75,6 +88,13 @@ class Demand:
     def magic(self) -> str:
         """The name of the magic predicate, which holds the values of the listed columns."""
         return generated(self.name, "magic")
+
+    def covers(self, predicate: str, adornment: Adornment) -> bool:
+        """Whether an atom that binds this much can read the adorned predicate."""
+        return predicate == self.predicate and all(
+            own in (Mode.FREE, given) or (own is Mode.LISTED and is_fixed(given))
+            for own, given in zip(self.adornment, adornment, strict=True)
+        )
 
     def stored(self, columns: Sequence[T]) -> tuple[T, ...]:
         """Of one item for each column, those of the columns that are not fixed."""

@@ -6,7 +6,9 @@ column, and views are inlined into its recursion. Each depends on which columns 
 decides what the rules ask for in turn, so none can run as a pass of its own.
 """
 
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from deductdb.analysis.column_types import Columns, ColumnTypes
 from deductdb.analysis.core import CoreProgram, Definition
@@ -17,10 +19,14 @@ from deductdb.analysis.rules import (
     facts_apart,
     group_columns,
     has_totals,
+    may_fail,
     recursive_rules,
     weight_columns,
 )
-from deductdb.analysis.strata import Stratum, strata
+from deductdb.analysis.strata import Stratum, dependencies, strata
+from deductdb.analysis.variables import signed_atoms
+from deductdb.cost.cardinality import Cardinalities
+from deductdb.cost.statistics import Distribution, Statistics
 from deductdb.rewrite.closures import (
     is_closure,
     linearize,
@@ -38,12 +44,24 @@ from deductdb.rewrite.magic.adornment import (
     is_fixed,
 )
 
+_MOST_TRIED_APART = 3
+_SMALL_BESIDE = 100
+
 
 class MagicContext:
-    def __init__(self, core: CoreProgram, *, as_written: bool = False) -> None:
+    def __init__(
+        self, core: CoreProgram, tables: Cardinalities, *, as_written: bool = False
+    ) -> None:
         """With `as_written`, no rule is reshaped or factored."""
         self.core, self._as_written = core, as_written
         self.definitions = dict(core.definitions)
+        self._tables = tables
+        sizes = [len(each.facts) for each in core.definitions.values()]
+        self._largest_input = max(
+            [*sizes, *(table.size for table in core.tables.values())], default=0
+        )
+        self.own_costs: dict[str, float] = {}
+        """What the rules of each predicate cost in full, once that has been estimated."""
         self._types: Columns = {}
         found = strata(core)
         self.strata = {name: stratum for stratum in found for name in stratum.names}
@@ -56,9 +74,44 @@ class MagicContext:
         flat = (core.definitions[each.names[0]] for each in found if not each.recursive)
         self.views = {each.name: each for each in flat if is_view(each)}
 
+    @cached_property
+    def statistics(self) -> Cardinalities:
+        """Of the predicates in full, and of those that the transformation has made so far."""
+        statistics = self._tables.copy()
+        statistics.add_program(self.core)
+        return statistics
+
+    def estimate(self, definition: Definition) -> None:
+        """Adds the statistics of a new predicate. It may read others that are yet to be made."""
+        for atom, _ in (each for rule in definition.rules for each in signed_atoms(rule.body)):
+            unknown = Statistics(1, (Distribution.uniform(1),) * len(atom.arguments))
+            self.statistics.known.setdefault(atom.predicate, unknown)
+        self.statistics.add([definition], bool(recursive_rules(definition)))
+
+    def is_small(self, relation: str) -> bool:
+        """Whether it is so small beside the largest input that its rows are as good as constants."""
+        return self.statistics(relation).rows * _SMALL_BESIDE <= self._largest_input
+
+    def read_by(self, names: Collection[str]) -> set[str]:
+        """The other relations that these predicates read."""
+        return {n for name in names for n in dependencies(self.definitions[name])}.difference(names)
+
+    @cached_property
+    def fallible(self) -> set[str]:
+        """The predicates that may raise an error or never end, for rows that nobody asked for."""
+        found = set(self.roll_ups)
+        for stratum in strata(self.core):
+            members = (self.definitions[name] for name in stratum.names)
+            rules = (rule for each in members if not each.unlimited for rule in each.rules)
+            fails = any(may_fail(literal) for rule in rules for literal in rule.body)
+            if fails or not found.isdisjoint(self.read_by(stratum.names)):
+                found.update(stratum.names)
+        return found
+
     def add(self, definition: Definition) -> None:
         """Adds a helper predicate, which can then be adorned like any of the program's."""
         self.definitions[definition.name] = definition
+        self.estimate(definition)
         self.strata[definition.name] = Stratum(
             (definition.name,), bool(recursive_rules(definition))
         )
@@ -89,21 +142,28 @@ class MagicContext:
         allowed = not self._as_written and self.recurses_alone(definition.name)
         return factor(definition, demand) if allowed else None
 
-    def useful_adornment(self, name: str, adornment: Adornment) -> Adornment:
-        """The adornment without the bindings that are unsound or not worth passing on.
+    def useful_adornments(self, name: str, adornment: Adornment) -> Iterator[Adornment]:
+        """The adornments to choose from, given all that an atom binds.
 
         An aggregated column is never bound. A path that is bound at both ends keeps one binding,
         if its recursion keeps that end: the other would only multiply the magic predicate's rows.
         """
         definition = self.definitions[name]
         group = group_columns(definition)
-        adornment = bound_only_at(adornment, group)
-        if len(group) == 2 == len(bound_columns(adornment)):
-            ends = sorted(self._kept_ends(name), key=lambda end: not is_fixed(adornment[end]))
-            adornment = bound_only_at(adornment, ends[:1] or group)
-        # An aggregate without a group would have a row even where it has no input.
-        loses_group = definition.aggregates and all(is_fixed(adornment[index]) for index in group)
-        return all_listed(adornment) if loses_group or name in self.roll_ups else adornment
+        bound = tuple(place for place in bound_columns(adornment) if place in group)
+        fixed = tuple(place for place in bound if is_fixed(adornment[place]))
+        choices = [fixed, bound]
+        if len(group) == 2 == len(bound) and (ends := self._kept_ends(name)):
+            choices = [(end,) for end in sorted(ends, key=lambda end: end not in fixed)]
+        elif len(bound) - len(fixed) <= _MOST_TRIED_APART:
+            choices += (tuple(sorted({*fixed, place})) for place in bound)
+            if self.strata[name].recursive and name not in self.fallible:
+                choices += ((place,) for place in fixed[:_MOST_TRIED_APART])
+        for columns in filter(None, dict.fromkeys(choices)):
+            chosen = bound_only_at(adornment, columns)
+            # An aggregate without a group would have a row even where it has no input.
+            loses_group = definition.aggregates and all(is_fixed(chosen[place]) for place in group)
+            yield all_listed(chosen) if loses_group or name in self.roll_ups else chosen
 
     def _kept_ends(self, name: str) -> list[int]:
         """The ends of a path that its recursion keeps unchanged, as written or once linearised."""

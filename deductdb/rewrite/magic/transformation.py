@@ -6,7 +6,7 @@ Before:
     sg(X, Y) :- up(X, A), sg(A, B), down(B, Y).
     ?- start(X), sg(X, Y).
 
-After, where `start` is a seed:
+After, where `start` is small:
 
     sg#1#magic(X) :- start(X).
     sg#1#magic(A) :- sg#1#magic(X), up(X, A).
@@ -17,14 +17,18 @@ After, where `start` is a seed:
 From the goals down, each atom is adorned by sideways information passing. Each adornment gets a
 copy of the predicate, whose rules are guarded by a magic predicate of the values asked for.
 
+The cost model decides which bindings are passed on, and whether any are. Those from the query's own
+constants are passed unless that looks slower. Those that only a rule or a small table gives must
+promise a clear gain, since most such programs are run for all their rows.
+
 For those values the copy has exactly the rows of the original, so negations and aggregates can
 read it too. But magic rules add dependencies, and may close a cycle through a negation or an
 aggregate. The transformation then starts again, and leaves the predicate at fault unadorned.
 """
 
 from collections import deque
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from deductdb.analysis.core import CoreProgram, Definition, Rule
 from deductdb.analysis.rules import (
@@ -36,8 +40,10 @@ from deductdb.analysis.rules import (
     with_definitions,
 )
 from deductdb.analysis.strata import Stratum, dependencies, prune
+from deductdb.analysis.variables import QUERY
+from deductdb.cost.cardinality import stored_cardinalities
 from deductdb.options import Options
-from deductdb.rewrite.closures import is_closure
+from deductdb.rewrite.closures import canonical_form, is_closure
 from deductdb.rewrite.context import PassContext
 from deductdb.rewrite.factoring.rounding import Rounding
 from deductdb.rewrite.magic.adornment import (
@@ -49,26 +55,26 @@ from deductdb.rewrite.magic.adornment import (
     bound_only_at,
 )
 from deductdb.rewrite.magic.context import MagicContext
-from deductdb.rewrite.magic.seeds import find_seeds, has_constants
-from deductdb.rewrite.magic.sideways import SidewaysPassing
+from deductdb.rewrite.magic.costs import RELUCTANCE, DemandCosts, DemandEstimate
+from deductdb.rewrite.magic.sideways import AdornedCall, SidewaysPassing
 from deductdb.syntax.tree import Atom
 from deductdb.values.expressions import Constant, Expression, Parameter
+from deductdb.values.names import is_generated, user_name
 from deductdb.values.show import show_expression
 
-_MOST_FIXED_ADORNMENTS = 6
-_MOST_LISTED_ADORNMENTS = 4
+_MOST_COPIES = 6
+_MOST_SHARED_COPIES = 4
 _MOST_RESTARTS = 8
+_CLEAR_GAIN = 4
+_COST_OF_A_COPIED_RULE = 300.0
+"""Planning and compiling it, spread over the runs of a plan."""
 
 
 def magic_sets(core: CoreProgram, context: PassContext) -> CoreProgram:
     if not context.options.magic:
         return core
-    seeds = find_seeds(core)
-    rules = (rule for each in core.definitions.values() for rule in each.rules)
-    if not seeds and not any(map(has_constants, rules)):
-        return core
     forced = _forced_closures(core, context.options)
-    return _transform(MagicContext(core), seeds, forced, context.notes)[0]
+    return _transform(MagicContext(core, context.tables), forced, context.notes)[0]
 
 
 def restrict_to_demanded(core: CoreProgram) -> CoreProgram:
@@ -76,7 +82,8 @@ def restrict_to_demanded(core: CoreProgram) -> CoreProgram:
 
     Rules are not factored, so every premise of a demanded row is there too, as provenance needs.
     """
-    program, demands = _transform(MagicContext(core, as_written=True), find_seeds(core), (), [])
+    context = MagicContext(core, stored_cardinalities(core, None), as_written=True)
+    program, demands = _transform(context, (), [])
     unions: dict[str, Definition] = {}
     for demand in demands:
         arity = len(demand.adornment)
@@ -97,50 +104,64 @@ def _forced_closures(core: CoreProgram, options: Options) -> list[str]:
 
 
 def _transform(
-    context: MagicContext, seeds: Container[str], full: Collection[str], notes: list[str]
+    context: MagicContext, full: Collection[str], notes: list[str]
 ) -> tuple[CoreProgram, list[Demand]]:
     """The transformed program and its demands. The predicates of `full` are not adorned."""
     full = set(full)
     for _ in range(_MOST_RESTARTS):
-        result = _Transformation(context, full, seeds)
-        if not result.demands:
+        result = _Transformation(context, full)
+        if not (demands := result.all_demands()):
             break
         # An adorned predicate is not worth deriving beside the full one.
-        more = result.needed_in_full.intersection(result.demands)
+        more = result.needed_in_full.intersection(each.predicate for each in demands)
         program = result.program()
         more = more or set(result.unstratified(program))
         if not more:
             notes += result.notes
-            return program, result.all_demands()
+            return program, demands
         full |= more
     return context.core, []
+
+
+@dataclass(frozen=True, slots=True)
+class _Copy:
+    demand: Demand
+    estimate: DemandEstimate
+    eager: bool
+    """Its bindings, and so those that its rules pass on, need not promise a clear gain."""
+    caller: str
+    """Tells the copies with one adornment apart. It is empty for one that any atom may share."""
 
 
 class _Transformation:
     """One run from the goals down, given the predicates that must be computed in full."""
 
-    def __init__(self, context: MagicContext, full: Container[str], seeds: Container[str]) -> None:
-        self._context, self._full, self._seeds = context, full, seeds
+    def __init__(self, context: MagicContext, full: Iterable[str]) -> None:
+        self.context = context
         self._names = fresh_predicates(context.core)
         self._definitions: dict[str, Definition] = {}
         self._magic_rules: dict[str, dict[Rule, None]] = {}
         self._owners: dict[str, str] = {}
         """The original predicate that each new one was made for."""
-        self._queue: deque[Demand | str] = deque()
-        self.demands: dict[str, dict[Adornment, Demand]] = {}
+        self._queue: deque[_Copy | str] = deque()
+        self._copies: dict[str, dict[tuple[Adornment, str], _Copy]] = {}
+        self._adorning: _Copy | None = None
         self.needed_in_full: set[str] = set()
+        self._full = set(full)
+        self.costs = DemandCosts(context, self._full)
         self.notes: list[str] = []
         for goal in context.core.goals:
             self._need_in_full(goal.predicate)
         while self._queue:
             task = self._queue.popleft()
-            if isinstance(task, Demand):
+            self._adorning = task if isinstance(task, _Copy) else None
+            if isinstance(task, _Copy):
                 self._adorn(task)
             else:
                 self._add(context.definitions[task], task)
 
     def all_demands(self) -> list[Demand]:
-        return [each for own in self.demands.values() for each in own.values()]
+        return [each.demand for own in self._copies.values() for each in own.values()]
 
     def program(self) -> CoreProgram:
         definitions = dict(self._definitions)
@@ -148,78 +169,97 @@ class _Transformation:
             if arity := demand.adornment.count(Mode.LISTED):
                 rules = tuple(self._magic_rules[demand.magic])
                 definitions[demand.magic] = Definition(demand.magic, arity, rules)
-        return prune(replace(self._context.core, definitions=definitions))
+        return prune(replace(self.context.core, definitions=definitions))
 
     def is_guard(self, predicate: str) -> bool:
         return predicate in self._owners
-
-    def is_seed(self, predicate: str) -> bool:
-        return predicate in self._seeds
-
-    def has_rules(self, predicate: str) -> bool:
-        definition = self._context.definitions.get(predicate)
-        return bool(definition and definition.rules)
 
     def list_of(self, values: Sequence[Expression]) -> str:
         name = self._names.name("values")
         facts = tuple((each.value,) for each in values if isinstance(each, Constant))
         rules = tuple(Rule((each,), ()) for each in values if isinstance(each, Parameter))
         self._definitions[name] = Definition(name, 1, rules, facts)
+        self.context.estimate(self._definitions[name])
         return name
 
-    def ask(self, predicate: str, adornment: Adornment) -> Demand | None:
-        if predicate not in self._context.definitions:
+    def ask(self, call: AdornedCall) -> Demand | None:
+        predicate = call.atom.predicate
+        if predicate not in self.context.definitions:
             return None
-        if self.has_rules(predicate) and predicate not in self._full and bound_columns(adornment):
-            adornment = self._within_budget(
-                predicate, self._context.useful_adornment(predicate, adornment)
-            )
-            if bound_columns(adornment):
-                return self.demands.get(predicate, {}).get(adornment) or self._new(
-                    predicate, adornment
-                )
-        self._need_in_full(predicate)
-        return None
-
-    def add_magic_rule(self, demand: Demand, rule: Rule) -> None:
-        if Atom(demand.magic, rule.head) not in rule.body:
-            self._magic_rules[demand.magic][rule] = None
-
-    def _need_in_full(self, predicate: str) -> None:
-        if predicate not in self.needed_in_full:
-            self.needed_in_full.add(predicate)
-            self._queue.append(predicate)
-
-    def _within_budget(self, predicate: str, adornment: Adornment) -> Adornment:
-        """The adornment, or one that binds less if the predicate has too many copies already."""
-        known = self.demands.get(predicate, {})
-        listed = [each for each in known if each == all_listed(each)]
-        if adornment in known or (
-            adornment != all_listed(adornment) and len(known) < _MOST_FIXED_ADORNMENTS
-        ):
-            return adornment
-        adornment = all_listed(adornment)
-        if adornment in known or len(listed) < _MOST_LISTED_ADORNMENTS:
-            return adornment
-        looser = (each for each in listed if bound_only_at(adornment, bound_columns(each)) == each)
-        return max(
-            looser, key=lambda each: each.count(Mode.LISTED), default=bound_only_at(adornment, ())
-        )
-
-    def _new(self, predicate: str, adornment: Adornment) -> Demand:
-        demand = Demand(predicate, adornment, self._names.name(predicate))
-        self.demands.setdefault(predicate, {})[adornment] = demand
-        self._owners[demand.name] = self._owners[demand.magic] = predicate
-        self._magic_rules[demand.magic] = {}
-        self._queue.append(demand)
+        copy = None if self.costs.is_free(predicate) else self._copy_for(call)
+        if not copy:
+            self._need_in_full(predicate)
+            return None
+        demand = copy.demand
+        if Mode.LISTED in demand.adornment:
+            rule = call.magic_rule(demand)
+            if Atom(demand.magic, rule.head) not in rule.body:
+                self._magic_rules[demand.magic][rule] = None
         return demand
 
-    def _adorn(self, demand: Demand) -> None:
-        definition = self._context.rules_for(demand)
-        self.notes.append(_describe(demand))
-        rules = self._factored_rules(definition, demand) or list(
-            map(demand.restrict, definition.rules)
+    def _need_in_full(self, predicate: str) -> None:
+        """What is needed in full goes first, so that no copy is made of it in vain."""
+        for name in self.context.strata[predicate].names:
+            if name not in self.needed_in_full:
+                self.needed_in_full.add(name)
+                self._full.add(name)
+                self._queue.appendleft(name)
+
+    def _copy_for(self, call: AdornedCall) -> _Copy | None:
+        predicate, outer = call.atom.predicate, self._adorning
+        if outer and outer.demand.covers(predicate, call.adornment):
+            return outer
+        estimate = self.costs.cheapest(predicate, call.adornment, call.atom, call.before)
+        if not estimate:
+            return None
+        known = self._copies.setdefault(predicate, {})
+        strata = self.context.strata
+        recurses = bool(outer and strata[outer.demand.predicate] is strata[predicate])
+        adornment, caller = estimate.adornment, ""
+        # A magic predicate that two callers share would tie them into one recursion.
+        if Mode.LISTED in adornment and outer and recurses:
+            caller = outer.caller
+        elif Mode.LISTED in adornment:
+            caller = canonical_form(call.magic_rule(Demand(predicate, adornment, "")))
+        adornment, caller = _within_budget(known, adornment, caller)
+        if (adornment, caller) in known:
+            return known[adornment, caller]
+        eager = call.eager or (call.seeded and predicate in self.context.fallible)
+        if not bound_columns(adornment) or not self._pays(predicate, estimate, eager or recurses):
+            return None
+        demand = Demand(predicate, adornment, self._names.name(predicate))
+        estimate = replace(estimate, adornment=adornment)
+        copy = known[adornment, caller] = _Copy(demand, estimate, eager, caller)
+        self._owners[demand.name] = self._owners[demand.magic] = predicate
+        self._magic_rules[demand.magic] = {}
+        self.context.statistics.known[demand.magic] = self.costs.magic_statistics(
+            predicate, estimate
         )
+        self._queue.append(copy)
+        return copy
+
+    def _pays(self, predicate: str, estimate: DemandEstimate, eager: bool) -> bool:
+        """Whether all the copies of a predicate, with one more, are cheaper than it is in full."""
+        copies = self._copies[predicate].values()
+        if eager and not copies and Mode.LISTED not in estimate.adornment:
+            return True
+        cost = estimate.cost + sum(each.estimate.cost for each in copies)
+        full = self.costs.in_full(predicate)
+        if eager:
+            return cost < full + RELUCTANCE
+        rules = (len(copies) + 1) * len(self.context.definitions[predicate].rules)
+        return _CLEAR_GAIN * (cost + _COST_OF_A_COPIED_RULE * rules) < full
+
+    def _adorn(self, copy: _Copy) -> None:
+        demand = copy.demand
+        definition = self.context.rules_for(demand)
+        self.notes.append(_describe(demand))
+        # Each listed start is followed on its own, while magic sets share work between them.
+        apart = copy.estimate.factored or Mode.LISTED not in demand.adornment
+        factored = (
+            self._factored_rules(definition, demand) if apart or definition.aggregates else []
+        )
+        rules = factored or list(map(demand.restrict, definition.rules))
         aggregates = definition.aggregates and demand.stored(definition.aggregates)
         arity = len(demand.stored(demand.adornment))
         part = Definition(demand.name, arity, tuple(rules), (), aggregates, definition.unlimited)
@@ -227,11 +267,11 @@ class _Transformation:
 
     def _factored_rules(self, definition: Definition, demand: Demand) -> list[Rule]:
         """The rules of a demand that can be factored, or none. It also adds their helpers."""
-        factoring = self._context.factoring(definition, demand)
+        factoring = self.context.factoring(definition, demand)
         if not factoring:
             return []
         rules, helpers = factoring.answer_rules(), [factoring.reached_definition()]
-        if self._context.may_round(definition, factoring.operator):
+        if self.context.may_round(definition, factoring.operator):
             if any(step.regroups for step in factoring.steps):
                 return []
             rounding = Rounding(definition, demand, factoring)
@@ -242,8 +282,10 @@ class _Transformation:
                 "the best paths are added up again by the rules as written"
             )
         for each in factoring.helpers():
-            self._context.add(each)
+            self.context.add(each)
         self._owners.update((each.name, demand.predicate) for each in helpers)
+        for each in helpers:
+            self.context.estimate(each)
         for each in helpers:
             self._add(each, demand.predicate, demand)
         self.notes.append(
@@ -252,12 +294,14 @@ class _Transformation:
         return rules
 
     def _add(self, definition: Definition, owner: str, demand: Demand | None = None) -> None:
-        given = demand.adornment if demand else ()
+        is_query = is_generated(owner) and user_name(owner) == QUERY
+        eager = self._adorning.eager if self._adorning else is_query
         # A roll-up must know all its groups before it has any of their rows.
-        opaque = self._context.roll_ups.get(owner, ())
+        opaque = self.context.roll_ups.get(owner, ())
         rules = []
         for rule in definition.rules:
-            rule = replace(rule, body=SidewaysPassing(self, given, opaque).rewrite(rule.body))
+            passing = SidewaysPassing(self, demand, opaque, eager)
+            rule = replace(rule, body=passing.rewrite(rule.body))
             rules.append(_without_needless_guard(rule, demand, definition.name) if demand else rule)
         self._definitions[definition.name] = replace(definition, rules=tuple(rules))
 
@@ -287,7 +331,22 @@ class _Transformation:
                     yield other
 
     def _original_stratum(self, name: str) -> Stratum:
-        return self._context.strata[self._owners.get(name, name)]
+        return self.context.strata[self._owners.get(name, name)]
+
+
+def _within_budget(
+    known: Collection[tuple[Adornment, str]], adornment: Adornment, caller: str
+) -> tuple[Adornment, str]:
+    """The copy that is asked for or, where there are too many, one that more atoms can share."""
+    if (adornment, caller) in known or len(known) < _MOST_COPIES:
+        return adornment, caller
+    adornment = all_listed(adornment)
+    shared = [each for each, own in known if not own and each == all_listed(each)]
+    if adornment not in shared and len(shared) >= _MOST_SHARED_COPIES:
+        looser = (each for each in shared if bound_only_at(adornment, bound_columns(each)) == each)
+        unbound = bound_only_at(adornment, ())
+        adornment = max(looser, key=lambda each: each.count(Mode.LISTED), default=unbound)
+    return adornment, ""
 
 
 def _without_needless_guard(rule: Rule, demand: Demand, name: str) -> Rule:
