@@ -6,7 +6,7 @@ from math import prod
 
 from deductdb.analysis.core import CoreProgram, Definition, Rule
 from deductdb.analysis.rules import atoms_of, group_columns, occurrences
-from deductdb.analysis.strata import strata
+from deductdb.analysis.strata import dependencies, strata
 from deductdb.analysis.variables import signed_atoms
 from deductdb.cost.join_order import order_joins
 from deductdb.cost.selectivity import MOST_ROWS
@@ -22,6 +22,8 @@ from deductdb.values.expressions import Variable
 
 ROUNDS = 8
 """The depth that a recursion is taken to have. Most hierarchies are about this deep."""
+_MOST_GROWTH = 50
+"""Errors multiply from round to round, and real recursions seldom outgrow their input further."""
 _RULES_TO_ITERATE = 400
 
 
@@ -50,12 +52,16 @@ class Cardinalities:
             self.known[each.name] = _union(each, [])
         rules = sum(len(each.rules) for each in stratum)
         rounds = min(max(_RULES_TO_ITERATE // max(rules, 1), 2), ROUNDS) if recursive else 1
-        for _ in range(rounds):
+        most = MOST_ROWS
+        for number in range(rounds):
             for each in stratum:
                 ready = (rule for rule in each.rules if not atoms_of(rule.body, empty))
                 if parts := [*facts[each.name], *map(self.of_rule, ready)]:
-                    self.known[each.name] = _union(each, parts)
+                    self.known[each.name] = _union(each, parts, most)
                     empty.discard(each.name)
+            if recursive and not number:
+                read = {name for each in stratum for name in dependencies(each)}
+                most = _MOST_GROWTH * max(self.known[name].rows for name in read)
 
     def of_rule(self, rule: Rule) -> Statistics:
         matches = order_joins(rule.body, self, greedy=True).result
@@ -89,13 +95,13 @@ def _of_facts(definition: Definition) -> Statistics:
     return Statistics(len(facts), tuple(from_sample(each, len(facts)) for each in columns))
 
 
-def _union(definition: Definition, parts: Sequence[Statistics]) -> Statistics:
+def _union(definition: Definition, parts: Sequence[Statistics], most: float = MOST_ROWS) -> Statistics:
     if not parts:
         return Statistics(1, (Distribution.uniform(1),) * definition.arity)
     columns = [_merged(part.columns[place] for part in parts) for place in range(definition.arity)]
     group = group_columns(definition)
     combinations = prod(columns[place].distinct for place in group)
-    rows = min(sum(part.rows for part in parts), combinations, MOST_ROWS)
+    rows = min(sum(part.rows for part in parts), combinations, most)
     for place in set(range(definition.arity)).difference(group):
         columns[place] = Distribution.uniform(max(rows, 2))
     return Statistics(rows, tuple(each.at_most(rows) for each in columns))

@@ -10,8 +10,8 @@ After:
     third(A, D) :- third#1(A, C), edge(C, D).
 
 A predicate is a set, so the last join meets each (A, C) once, however many B lie between them.
-The cost model says whether storing it pays. In non-linear recursion and in long self-joins it nearly
-always does, so there it must only not look much worse.
+The cost model says whether storing it pays. In non-linear recursion and in long self-joins it
+nearly always does, so there it must only not look much worse.
 
 In a recursive rule, literals that share no variable with the rest become a predicate without
 columns too, so that they are matched once and not for each new row.
@@ -131,7 +131,9 @@ class _Projector:
         for place, part in enumerate(pairs):
             favoured = multiplies and len(part.kept) <= _WIDEST_SET
             helper, rest = _split(rule, part, "")
-            if not favoured and (whole < _LEAST_COST or not _merges_rows(part, statistics)):
+            # The estimates of a recursion are too rough to stake a helper on them alone.
+            trusted = whole > _LEAST_COST and not atoms_of(rule.body, self._recursive)
+            if not favoured and not (trusted and _merges_rows(part, statistics)):
                 continue
             statistics.add([helper])
             recursive = self._recursive | (
@@ -181,7 +183,7 @@ def _merges_rows(part: _Subjoin, statistics: Cardinalities) -> bool:
 
 
 def _cost(rule: Rule, recursive: Container[str], statistics: Cardinalities) -> float:
-    """A recursive rule runs once for the new rows of each recursive atom, and finds a match once."""
+    """A recursive rule runs for the new rows of each recursive atom, but finds a match once."""
     leaders: Sequence[Atom | None] = atoms_of(rule.body, recursive) or [None]
     return sum(order_joins(rule.body, statistics, first=a).cost for a in leaders) / len(leaders)
 

@@ -89,7 +89,7 @@ class MagicContext:
         self.statistics.add([definition], bool(recursive_rules(definition)))
 
     def is_small(self, relation: str) -> bool:
-        """Whether it is so small beside the largest input that its rows are as good as constants."""
+        """Whether it is so small beside the largest input that its rows bind as constants do."""
         return self.statistics(relation).rows * _SMALL_BESIDE <= self._largest_input
 
     def read_by(self, names: Collection[str]) -> set[str]:
