@@ -95,7 +95,9 @@ def _of_facts(definition: Definition) -> Statistics:
     return Statistics(len(facts), tuple(from_sample(each, len(facts)) for each in columns))
 
 
-def _union(definition: Definition, parts: Sequence[Statistics], most: float = MOST_ROWS) -> Statistics:
+def _union(
+    definition: Definition, parts: Sequence[Statistics], most: float = MOST_ROWS
+) -> Statistics:
     if not parts:
         return Statistics(1, (Distribution.uniform(1),) * definition.arity)
     columns = [_merged(part.columns[place] for part in parts) for place in range(definition.arity)]

@@ -46,10 +46,11 @@ from deductdb.values.expressions import variable_names
 _SHORTEST_SELF_JOIN = 3
 _WIDEST_SET = 2
 """The native executor keeps a relation of so many columns as bitmaps, which join fastest."""
-_TOLERATED_LOSS = 3
+_TOLERATED_LOSS = 1.3
+_TOLERATED_LOSS_IN_RECURSION = 3
 _CLEAR_GAIN = 3
 _LEAST_COST = 100_000
-_MOST_ATOMS = 12
+_MOST_PAIRS_TRIED = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,19 +121,22 @@ class _Projector:
         return rest
 
     def _best_pair(self, rule: Rule, multiplies: bool) -> _Subjoin | None:
-        if not self._statistics or not 2 < len(atoms_of(rule.body)) <= _MOST_ATOMS:
+        if not self._statistics or len(atoms_of(rule.body)) < 3:
             return None
         pairs = list(self._narrowing_pairs(rule))
         if not pairs:
             return None
         statistics = self._statistics()
+        pairs.sort(key=lambda part: order_joins(tuple(part.literals), statistics).cost)
         whole = _cost(rule, self._recursive, statistics)
+        recurses = bool(atoms_of(rule.body, self._recursive))
+        tolerated = _TOLERATED_LOSS_IN_RECURSION if recurses else _TOLERATED_LOSS
         found = []
-        for place, part in enumerate(pairs):
+        for place, part in enumerate(pairs[:_MOST_PAIRS_TRIED]):
             favoured = multiplies and len(part.kept) <= _WIDEST_SET
             helper, rest = _split(rule, part, "")
             # The estimates of a recursion are too rough to stake a helper on them alone.
-            trusted = whole > _LEAST_COST and not atoms_of(rule.body, self._recursive)
+            trusted = whole > _LEAST_COST and not recurses
             if not favoured and not (trusted and _merges_rows(part, statistics)):
                 continue
             statistics.add([helper])
@@ -140,7 +144,7 @@ class _Projector:
                 {""} if atoms_of(part.literals, self._recursive) else set()
             )
             cost = sum(_cost(each, recursive, statistics) for each in (*helper.rules, rest))
-            if cost < (whole * _TOLERATED_LOSS if favoured else whole / _CLEAR_GAIN):
+            if cost < (whole * tolerated if favoured else whole / _CLEAR_GAIN):
                 found.append((not favoured, cost, place))
         return pairs[min(found)[2]] if found else None
 

@@ -22,8 +22,8 @@ Rules
 
 Strata
   0. edge (stored, about 3 rows)
-  1. path (recursive)
-  2. leaf
+  1. path (recursive, estimated 9 rows)
+  2. leaf (estimated 3 rows)
 
 Plan
   semi-naive fixpoint of path

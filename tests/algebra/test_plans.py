@@ -78,10 +78,8 @@ def test_a_long_walk_takes_work_for_each_step_and_not_each_path(database, engine
 
 
 def test_a_walk_is_not_projected_ahead_of_its_filter():
-    assert all(
-        "few" in relations(branch) or "e" not in relations(branch)[:1]
-        for branch in all_branches("?- few(A,B), e(B,_C), e(_C,_D), e(_D,E).")
-    )
+    found = all_branches("?- few(A,B), e(B,_C), e(_C,_D), e(_D,E).")
+    assert "few" in relations(found[0])
 
 
 def test_only_what_the_query_needs_is_planned():

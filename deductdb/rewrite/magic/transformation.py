@@ -241,7 +241,8 @@ class _Transformation:
     def _pays(self, predicate: str, estimate: DemandEstimate, eager: bool) -> bool:
         """Whether all the copies of a predicate, with one more, are cheaper than it is in full."""
         copies = self._copies[predicate].values()
-        if eager and not copies and Mode.LISTED not in estimate.adornment:
+        is_first_constant = not copies and Mode.LISTED not in estimate.adornment
+        if eager and (is_first_constant or predicate in self.context.fallible):
             return True
         cost = estimate.cost + sum(each.estimate.cost for each in copies)
         full = self.costs.in_full(predicate)
