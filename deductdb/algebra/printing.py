@@ -9,7 +9,7 @@ from deductdb.analysis.hints import counted
 from deductdb.analysis.strata import strata
 from deductdb.cost.statistics import Statistics, roughly
 from deductdb.syntax.show import show_clause, show_name
-from deductdb.syntax.tree import Aggregate, Clause, Head
+from deductdb.syntax.tree import Clause, Head, HeadAggregate
 from deductdb.values.expressions import Constant, Expression
 
 _MOST_FACTS_SHOWN = 5
@@ -48,7 +48,9 @@ def _rule_lines(program: CoreProgram) -> Iterator[str]:
 def _head(definition: Definition, values: tuple[Expression, ...]) -> Head:
     functions = definition.aggregates or [None] * definition.arity
     pairs = zip(functions, values, strict=True)
-    return Head(definition.name, tuple(Aggregate(f, value) if f else value for f, value in pairs))
+    return Head(
+        definition.name, tuple(HeadAggregate(f, value) if f else value for f, value in pairs)
+    )
 
 
 def _stratum_lines(program: CoreProgram, statistics: Mapping[str, Statistics]) -> Iterator[str]:

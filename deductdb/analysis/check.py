@@ -24,7 +24,7 @@ from deductdb.analysis.variables import (
     variables_of,
 )
 from deductdb.errors import Position, UsageError
-from deductdb.syntax.tree import Aggregate, Disjunction, Head, Program, Query, Reduction
+from deductdb.syntax.tree import Disjunction, Head, HeadAggregate, Program, Query, Reduction
 from deductdb.values.expressions import (
     Constant,
     Expression,
@@ -166,7 +166,7 @@ def _used(clauses: Iterable[ResolvedClause]) -> list[str]:
 def _resolved(
     head: Head, body: Body, position: Position | None, resolver: Resolver
 ) -> ResolvedClause:
-    values = [each.value if isinstance(each, Aggregate) else each for each in head.arguments]
+    values = [each.value if isinstance(each, HeadAggregate) else each for each in head.arguments]
     names = FreshNames([*variable_names(*values), *variables_of(*body)])
     return ResolvedClause(
         head.predicate,
@@ -174,5 +174,5 @@ def _resolved(
         resolver.body(body, names),
         position,
         names,
-        any(isinstance(each, Aggregate) for each in head.arguments),
+        any(isinstance(each, HeadAggregate) for each in head.arguments),
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from deductdb.analysis.hints import counted
 from deductdb.errors import Position, ProgramError
-from deductdb.syntax.tree import Aggregate, Clause, Declaration, Head, Program
+from deductdb.syntax.tree import Clause, Declaration, Head, HeadAggregate, Program
 from deductdb.values.expressions import Constant
 from deductdb.values.kinds import Row
 
@@ -55,7 +55,7 @@ def wrong_arity(predicate: Predicate, given: int, position: Position | None) -> 
 def _add_rule(predicate: Predicate, head: Head, clause: Clause) -> None:
     predicate.rules.append((head, clause))
     functions = tuple(
-        argument.function if isinstance(argument, Aggregate) else None
+        argument.function if isinstance(argument, HeadAggregate) else None
         for argument in head.arguments
     )
     if not any(functions):

@@ -5,7 +5,7 @@ from collections import Counter
 from deductdb.analysis.catalog import PendingWarning
 from deductdb.analysis.hints import did_you_mean
 from deductdb.analysis.variables import all_expressions
-from deductdb.syntax.tree import Aggregate, Clause, Program
+from deductdb.syntax.tree import Clause, HeadAggregate, Program
 from deductdb.values.expressions import Variable, variable_names, walk
 
 
@@ -19,7 +19,7 @@ def warn_of_singletons(program: Program) -> None:
 def _check(clause: Clause) -> None:
     head = clause.head.arguments if clause.head else ()
     in_head = variable_names(
-        *(part.value if isinstance(part, Aggregate) else part for part in head)
+        *(part.value if isinstance(part, HeadAggregate) else part for part in head)
     )
     parts = (part for each in all_expressions(clause.body) for part in walk(each))
     variables = [part for part in parts if isinstance(part, Variable) and part.name[0] != "_"]

@@ -15,9 +15,7 @@ from deductdb.syntax.tree import (
     Reduction,
 )
 from deductdb.values.expressions import Expression, Variable, substitute, variable_names
-from deductdb.values.names import Role, generated
-from deductdb.values.names import is_temporary as is_temporary
-from deductdb.values.names import user_name as user_name
+from deductdb.values.names import Role, generated, is_temporary, user_name
 
 Body = tuple[Literal, ...]
 

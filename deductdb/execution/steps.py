@@ -8,7 +8,6 @@ from weakref import WeakKeyDictionary
 from deductdb.algebra import walk
 from deductdb.algebra.closure import expand_closure
 from deductdb.algebra.plan import Audit, Closure, Define, Fixpoint, Plan, RollUp, Step
-from deductdb.analysis.variables import user_name
 from deductdb.errors import EvaluationError
 from deductdb.execution.answer import Answer
 from deductdb.execution.backend import Backend
@@ -18,6 +17,7 @@ from deductdb.execution.rollup import roll_up
 from deductdb.values.evaluate import compile_expression
 from deductdb.values.expressions import variable_names
 from deductdb.values.kinds import Failure, Row
+from deductdb.values.names import is_wildcard, user_name
 from deductdb.values.show import show_briefly
 
 _RELEASES: WeakKeyDictionary[Plan, list[list[str]]] = WeakKeyDictionary()
@@ -117,7 +117,7 @@ def _raise_failure(step: Step, define: Define, audit: Audit, row: Row, context: 
     bindings = [
         f"{user_name(name)} = {show_briefly(value)}"
         for name, value in zip(names, row, strict=True)
-        if not name.startswith("_#")
+        if not is_wildcard(name)
     ]
     where = f", where {', '.join(bindings)}" if bindings else ""
     grows = isinstance(step, Fixpoint) and step.invents != "nothing" and "overflow" in cause

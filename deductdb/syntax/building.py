@@ -11,12 +11,12 @@ from deductdb.errors import Position, ProgramError, Source
 from deductdb.syntax import constants, hints, pitfalls
 from deductdb.syntax.parsers import Node
 from deductdb.syntax.tree import (
-    Aggregate,
     Atom,
     Clause,
     Condition,
     Disjunction,
     Head,
+    HeadAggregate,
     Literal,
     Negation,
     Query,
@@ -126,16 +126,16 @@ class TreeBuilder:
             raise ProgramError("a head cannot name columns", self._place(node), hints.SCHEMA_HINT)
         return Head(name, tuple(map(self._head_argument, arguments)), self._place(node))
 
-    def _head_argument(self, node: Any) -> Expression | Aggregate:
+    def _head_argument(self, node: Any) -> Expression | HeadAggregate:
         if node.type != "call" or node.parts[0] not in NAMED_AGGREGATES:
             return self._expression(node, 0)
         function, arguments = self._predicate(node)
         if function == COUNT.name and arguments in ([], ["_"]):
-            return Aggregate(function, Constant(1), self._place(node))
+            return HeadAggregate(function, Constant(1), self._place(node))
         if len(arguments) != 1:
             message = f"the aggregate {function} takes 1 argument, not {len(arguments)}"
             raise ProgramError(message, self._place(node), _aggregate_hint(function, arguments))
-        return Aggregate(function, self._expression(arguments[0], 1), self._place(node))
+        return HeadAggregate(function, self._expression(arguments[0], 1), self._place(node))
 
     def _body(self, node: Any, depth: int) -> tuple[Literal, ...]:
         if depth > MAX_NESTING:

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from deductdb.syntax.constants import KEYWORDS, is_variable
 from deductdb.syntax.tree import (
-    Aggregate,
     Assignment,
     Atom,
     Clause,
     Condition,
     Disjunction,
     Head,
+    HeadAggregate,
     Literal,
     Negation,
     Query,
@@ -39,8 +39,8 @@ def show_head(head: Head) -> str:
     return _application(head.predicate, list(map(_show_argument, head.arguments)))
 
 
-def _show_argument(argument: Expression | Aggregate) -> str:
-    if not isinstance(argument, Aggregate):
+def _show_argument(argument: Expression | HeadAggregate) -> str:
+    if not isinstance(argument, HeadAggregate):
         return show_expression(argument)
     if argument.function == COUNT.name and argument.value == Constant(1):
         return "count()"
@@ -75,7 +75,7 @@ def show_literal(literal: Literal) -> str:
             return f"not ({show_body(body)})"
         case Disjunction(alternatives):
             return f"({' ; '.join(map(show_body, alternatives))})"
-    total = _show_argument(Aggregate(literal.function, literal.value))
+    total = _show_argument(HeadAggregate(literal.function, literal.value))
     return f"{show_expression(literal.variable)} = {total} : {{ {show_body(literal.body)} }}"
 
 

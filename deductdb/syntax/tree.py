@@ -63,7 +63,7 @@ class Disjunction:
 class Reduction:
     """An aggregate in a body: binds `variable` to `function` of `value` over the inner matches.
 
-    Variables that occur nowhere else are local to it. The functions are those of `Aggregate`.
+    Variables that occur nowhere else are local to it. The functions are those of `HeadAggregate`.
     """
 
     variable: Variable
@@ -77,7 +77,7 @@ Literal = Atom | Condition | Assignment | Range | Negation | Disjunction | Reduc
 
 
 @dataclass(frozen=True, slots=True)
-class Aggregate:
+class HeadAggregate:
     """An aggregate in a head. `count()` is read as `count(1)`.
 
     The function is a key of `deductdb.values.aggregates.AGGREGATES`.
@@ -91,7 +91,7 @@ class Aggregate:
 @dataclass(frozen=True, slots=True)
 class Head:
     predicate: str
-    arguments: tuple[Expression | Aggregate, ...]
+    arguments: tuple[Expression | HeadAggregate, ...]
     position: Position | None = field(default=None, compare=False, repr=False)
 
 

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 import deductdb
-from deductdb.syntax.tree import Aggregate, Atom, Clause, Head, Program, Reduction
+from deductdb.syntax.tree import Atom, Clause, Head, HeadAggregate, Program, Reduction
 from deductdb.values.aggregates import AGGREGATES
 from deductdb.values.expressions import Call, Constant, Variable
 from deductdb.values.functions import FUNCTIONS, dialect_functions, function_named
@@ -162,6 +162,6 @@ def test_aggregate_in_a_head_and_in_a_body(name, target, opened):
     db, table = opened(target), f"inputs_{name}"
     db.insert(table, [(0, 1), (0, 1), (0, 4), (0, None), (1, None)])
     inputs = (Atom(table, (KEY, VALUE)),)
-    check(db, target, Clause(Head("q", (KEY, Aggregate(name, VALUE))), inputs), expected)
+    check(db, target, Clause(Head("q", (KEY, HeadAggregate(name, VALUE))), inputs), expected)
     body = Atom(table, (KEY, Variable("_Any"))), Reduction(RESULT, name, VALUE, inputs)
     check(db, target, Clause(Head("q", (KEY, RESULT)), body), expected)

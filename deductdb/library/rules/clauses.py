@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from deductdb.analysis.check import check_clauses
 from deductdb.library.rules.dependencies import Dependencies, used_predicates
 from deductdb.syntax.show import show_clause
-from deductdb.syntax.tree import Aggregate, Clause, Declaration, Head, Program
+from deductdb.syntax.tree import Clause, Declaration, Head, HeadAggregate, Program
 from deductdb.values.expressions import Constant
 
 Fingerprint = frozenset[tuple[str, int]]
@@ -67,7 +67,7 @@ class Rules:
 def _signature(head: Head) -> Clause:
     blank = Constant(None)
     arguments = tuple(
-        replace(argument, value=blank) if isinstance(argument, Aggregate) else blank
+        replace(argument, value=blank) if isinstance(argument, HeadAggregate) else blank
         for argument in head.arguments
     )
     return Clause(replace(head, arguments=arguments), (), head.position)

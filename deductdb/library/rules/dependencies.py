@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from deductdb.analysis.variables import walk_literals
-from deductdb.syntax.tree import Aggregate, Atom, Clause, Negation, Reduction
+from deductdb.syntax.tree import Atom, Clause, HeadAggregate, Negation, Reduction
 
 
 def used_predicates(clause: Clause) -> set[str]:
@@ -13,7 +13,7 @@ def used_predicates(clause: Clause) -> set[str]:
 
 def has_aggregate(clause: Clause) -> bool:
     arguments = clause.head.arguments if clause.head else ()
-    return any(isinstance(argument, Aggregate) for argument in arguments)
+    return any(isinstance(argument, HeadAggregate) for argument in arguments)
 
 
 class Dependencies:

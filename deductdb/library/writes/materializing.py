@@ -15,7 +15,7 @@ from deductdb.library.writes import inserting
 from deductdb.storage import refresh, tables
 from deductdb.storage.connection import Connection
 from deductdb.storage.stored import StoredTable
-from deductdb.syntax.tree import Aggregate, Atom, Query
+from deductdb.syntax.tree import Atom, HeadAggregate, Query
 from deductdb.values.convert import CONVERTED_TYPES
 from deductdb.values.expressions import Expression, Variable
 from deductdb.values.kinds import Value
@@ -125,8 +125,8 @@ def _column_names(session: Session, predicate: str) -> list[str] | None:
     return default_names(len(heads[0].arguments))
 
 
-def _label(argument: Expression | Aggregate) -> str:
-    if isinstance(argument, Aggregate):
+def _label(argument: Expression | HeadAggregate) -> str:
+    if isinstance(argument, HeadAggregate):
         return argument.function
     return argument.name if isinstance(argument, Variable) else ""
 

@@ -25,7 +25,7 @@ from deductdb.storage.store import Store
 from deductdb.storage.stored import StoredTable
 from deductdb.syntax.reader import parse_program
 from deductdb.syntax.show import show_clause
-from deductdb.syntax.tree import Aggregate, Clause, Program
+from deductdb.syntax.tree import Clause, HeadAggregate, Program
 from deductdb.values.expressions import Call, walk
 from deductdb.values.kinds import Row
 
@@ -165,7 +165,7 @@ def _refuse_conflict(session: Session, group: str) -> None:
 
 def _refuse_session_only(session: Session, rule: Clause) -> None:
     arguments = rule.head.arguments if rule.head else ()
-    head = [each.value if isinstance(each, Aggregate) else each for each in arguments]
+    head = [each.value if isinstance(each, HeadAggregate) else each for each in arguments]
     for expression in [*head, *all_expressions(rule.body)]:
         for part in walk(expression):
             if isinstance(part, Call) and part.function.removeprefix("user:") in session.functions:

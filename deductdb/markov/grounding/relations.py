@@ -18,7 +18,7 @@ from deductdb.values.aggregates import COUNT
 from deductdb.values.expressions import Constant, Expression, Variable
 from deductdb.values.kinds import Value
 
-COUNT_ROWS = tree.Aggregate(COUNT.name, Constant(1))
+COUNT_ROWS = tree.HeadAggregate(COUNT.name, Constant(1))
 
 
 class Relations:
@@ -74,7 +74,7 @@ class Relations:
 
     def define(
         self,
-        head: Sequence[Expression | tree.Aggregate],
+        head: Sequence[Expression | tree.HeadAggregate],
         bodies: Sequence[Sequence[tree.Literal]],
     ) -> tree.Atom:
         """Adds a predicate with a rule for each body, and gives an atom that matches all of it."""

@@ -20,11 +20,11 @@ from deductdb.analysis.variables import (
 from deductdb.errors import ProgramError
 from deductdb.souffle.parser.refusals import refusal
 from deductdb.syntax.tree import (
-    Aggregate,
     Atom,
     Clause,
     Condition,
     Disjunction,
+    HeadAggregate,
     Literal,
     Negation,
     Reduction,
@@ -77,7 +77,7 @@ def _predicate(clause: Clause) -> str:
 
 def _results(clause: Clause) -> list[Expression]:
     arguments = clause.head.arguments if clause.head else ()
-    return [argument for argument in arguments if not isinstance(argument, Aggregate)]
+    return [argument for argument in arguments if not isinstance(argument, HeadAggregate)]
 
 
 def _variables(clause: Clause) -> list[str]:
