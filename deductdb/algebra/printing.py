@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from deductdb.algebra.outline import Node, outline
+from deductdb.algebra.outline import OutlineNode, outline
 from deductdb.algebra.plan import Plan
 from deductdb.analysis.core import CoreProgram, Definition, Goal
 from deductdb.analysis.hints import counted
@@ -68,7 +68,7 @@ def _answer_line(goal: Goal) -> str:
     return f"answer: {show_name(goal.predicate)}({', '.join(goal.columns)})"
 
 
-def _tree_lines(root: Node) -> Iterator[str]:
+def _tree_lines(root: OutlineNode) -> Iterator[str]:
     pending = [(root, "", "")]
     while pending:
         node, lead, indent = pending.pop()

@@ -21,7 +21,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import combinations
+from itertools import chain, combinations
 
 from deductdb.analysis.core import CoreProgram, Definition, Rule
 from deductdb.analysis.rules import (
@@ -50,7 +50,8 @@ _TOLERATED_LOSS = 1.3
 _TOLERATED_LOSS_IN_RECURSION = 3
 _CLEAR_GAIN = 3
 _LEAST_COST = 100_000
-_MOST_PAIRS_TRIED = 3
+_MOST_TRIED = 3
+_LONGEST_PREFIX = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +108,7 @@ class _Projector:
             len(atoms_of(rule.body, self._recursive)) > 1
             or max(reads.values(), default=0) >= _SHORTEST_SELF_JOIN
         )
-        while part := self._best_pair(rule, multiplies):
+        while part := self._best_subjoin(rule, multiplies):
             rule = self._extract(rule, part)
         return rule
 
@@ -120,19 +121,19 @@ class _Projector:
             self._statistics().add([helper])
         return rest
 
-    def _best_pair(self, rule: Rule, multiplies: bool) -> _Subjoin | None:
+    def _best_subjoin(self, rule: Rule, multiplies: bool) -> _Subjoin | None:
         if not self._statistics or len(atoms_of(rule.body)) < 3:
             return None
-        pairs = list(self._narrowing_pairs(rule))
-        if not pairs:
-            return None
         statistics = self._statistics()
-        pairs.sort(key=lambda part: order_joins(tuple(part.literals), statistics).cost)
+        parts = list(self._narrowing_subjoins(rule, statistics))
+        if not parts:
+            return None
+        parts.sort(key=lambda part: order_joins(tuple(part.literals), statistics).cost)
         whole = _cost(rule, self._recursive, statistics)
         recurses = bool(atoms_of(rule.body, self._recursive))
         tolerated = _TOLERATED_LOSS_IN_RECURSION if recurses else _TOLERATED_LOSS
         found = []
-        for place, part in enumerate(pairs[:_MOST_PAIRS_TRIED]):
+        for place, part in enumerate(parts[:_MOST_TRIED]):
             favoured = multiplies and len(part.kept) <= _WIDEST_SET
             helper, rest = _split(rule, part, "")
             # The estimates of a recursion are too rough to stake a helper on them alone.
@@ -146,10 +147,13 @@ class _Projector:
             cost = sum(_cost(each, recursive, statistics) for each in (*helper.rules, rest))
             if cost < (whole * tolerated if favoured else whole / _CLEAR_GAIN):
                 found.append((not favoured, cost, place))
-        return pairs[min(found)[2]] if found else None
+        return parts[min(found)[2]] if found else None
 
-    def _narrowing_pairs(self, rule: Rule) -> Iterator[_Subjoin]:
-        """Each pair of atoms, with its tests, that joins on a variable which nothing else uses."""
+    def _narrowing_subjoins(self, rule: Rule, statistics: Cardinalities) -> Iterator[_Subjoin]:
+        """Atoms, with their tests, that join on a variable which nothing else uses.
+
+        They are two that share a variable, or the first few in the best order of the whole body.
+        """
         atoms = sorted(atoms_of(rule.body), key=lambda atom: (atom.predicate, binds(atom)))
         visible = set(binds(*rule.body))
         tests = [
@@ -157,13 +161,17 @@ class _Projector:
             for literal in rule.body
             if isinstance(literal, Condition | Negation) and not may_fail(literal)
         ]
-        # A pair without a recursive atom would not be restricted to a round's new rows.
+        # A part without a recursive atom would not be restricted to a round's new rows.
         driven = bool(atoms_of(atoms, self._recursive))
-        for pair in combinations(atoms, 2):
-            shared, bound = set(binds(pair[0])).intersection(binds(pair[1])), binds(*pair)
-            if not shared or (driven and not atoms_of(pair, self._recursive)):
+        steps = () if driven or len(atoms) < 4 else order_joins(rule.body, statistics).steps
+        ordered = atoms_of(step.literal for step in steps)
+        prefixes = (ordered[:length] for length in range(3, min(len(ordered), _LONGEST_PREFIX + 1)))
+        for joined in chain(combinations(atoms, 2), prefixes):
+            uses, bound = Counter(name for atom in joined for name in binds(atom)), binds(*joined)
+            shared = {name for name, count in uses.items() if count > 1}
+            if not shared or (driven and not atoms_of(joined, self._recursive)):
                 continue
-            literals = [*pair, *(test for test, needed in tests if set(needed) <= set(bound))]
+            literals = [*joined, *(test for test, needed in tests if set(needed) <= set(bound))]
             rest = without(rule.body, *literals)
             used = {*variable_names(*rule.head), *variables_of(*rest)}
             kept = [name for name in bound if name in used]
