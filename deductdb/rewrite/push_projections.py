@@ -144,7 +144,10 @@ class _Projector:
             recursive = self._recursive | (
                 {""} if atoms_of(part.literals, self._recursive) else set()
             )
-            cost = sum(_cost(each, recursive, statistics) for each in (*helper.rules, rest))
+            own = _cost(helper.rules[0], recursive, statistics)
+            cost = own + _cost(rest, recursive, statistics)
+            # A helper that does most of the work has left out what makes the rule selective.
+            favoured &= recurses or 2 * own < whole
             if cost < (whole * tolerated if favoured else whole / _CLEAR_GAIN):
                 found.append((not favoured, cost, place))
         return parts[min(found)[2]] if found else None
