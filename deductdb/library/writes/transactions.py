@@ -22,7 +22,7 @@ _LONGEST_WAIT_SECONDS = 60
 
 
 @dataclass(slots=True)
-class _Callbacks:
+class _OutcomeHooks:
     on_commit: list[Action] = field(default_factory=list)
     on_rollback: list[Action] = field(default_factory=list)
 
@@ -33,7 +33,7 @@ class Transactions(threading.local, ForkAware):
     def __init__(self, session: Session) -> None:
         ForkAware.__init__(self)
         self._session = session
-        self._levels: list[_Callbacks] = []
+        self._levels: list[_OutcomeHooks] = []
 
     def after_fork(self) -> None:
         """A child is outside its parent's transaction."""
@@ -46,7 +46,7 @@ class Transactions(threading.local, ForkAware):
     @contextmanager
     def begin(self) -> Iterator[Connection]:
         self._session.check_open()
-        level, outer = _Callbacks(), self._levels[-1] if self._levels else None
+        level, outer = _OutcomeHooks(), self._levels[-1] if self._levels else None
         depth = len(self._levels)
         try:
             self._levels.append(level)
