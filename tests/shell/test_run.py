@@ -98,9 +98,9 @@ def test_an_unclear_file_gets_a_warning(cli):
 
 def test_a_warning_about_a_rule_is_given_once(cli):
     Path("a.csv").write_text("zip\n007\n")
-    Path("a.dl").write_text("seven :- a(7). ?- seven.")
+    Path("a.dl").write_text("some :- a(Zip). ?- some.")
     status, out, err = cli("run a.dl --load a=a.csv")
-    assert (status, out, err.count("warning: a.dl:1:10: ")) == (0, "false\n", 1)
+    assert (status, out, err.count("warning: a.dl:1:11: ")) == (0, "true\n", 1)
 
 
 def test_stats_go_to_standard_error(cli):

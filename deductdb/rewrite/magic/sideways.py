@@ -223,7 +223,9 @@ class SidewaysPassing:
         rule = Rule(head, tuple(literal for group in relevant for literal in group))
         names = (atom.predicate for atom in atoms_of(rule.body))
         views = {name: view for name in names if (view := self._plain_view(name))}
-        return unfold(Definition("", len(head), (rule,)), views).rules[0] if views else rule
+        while atoms_of(rule.body, views):
+            (rule,) = unfold(Definition("", len(head), (rule,)), views).rules
+        return rule
 
 
 def _is_constant(span: Range) -> bool:
