@@ -1,5 +1,6 @@
 """Replacing the rows of a materialized table, without losing what its users have attached to it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,11 +10,18 @@ from deductdb.errors import ConstraintError, UsageError
 from deductdb.storage import tables
 from deductdb.storage.connection import Connection
 from deductdb.storage.fitting import Misfit, converted
-from deductdb.storage.stored import StoredColumn, StoredTable, from_clause, quote, select_values
+from deductdb.storage.stored import (
+    SUSPECT_MARK,
+    StoredColumn,
+    StoredTable,
+    from_clause,
+    quote,
+    select_values,
+)
 from deductdb.values.compare import canonical
 from deductdb.values.kinds import Row, Value
 
-_POSTGRES_DEPENDENTS = """
+_POSTGRES_DEPENDENTS = f"""
     WITH t AS (SELECT * FROM pg_class WHERE oid = %s::text::regclass)
     SELECT pg_describe_object(classid, objid, 0) FROM pg_depend, t
     WHERE refclassid = 'pg_class'::regclass AND refobjid = t.oid AND deptype != 'i'
@@ -27,7 +35,7 @@ _POSTGRES_DEPENDENTS = """
     UNION SELECT 'its owner' FROM t WHERE pg_get_userbyid(relowner) != current_user
     UNION SELECT 'its storage options' FROM t WHERE reloptions IS NOT NULL
     UNION SELECT 'its comments' FROM t JOIN pg_description
-          ON objoid = t.oid AND classoid = 'pg_class'::regclass
+          ON objoid = t.oid AND classoid = 'pg_class'::regclass AND description != '{SUSPECT_MARK}'
     ORDER BY 1
 """
 _POSTGRES_REFERENCES = """
@@ -46,6 +54,10 @@ _SQLITE_REFERENCES = """
     FROM {schema}.sqlite_master AS t, pragma_foreign_key_list(t.name, :schema) AS k
     WHERE t.type = 'table' AND k."table" = :table COLLATE NOCASE AND t.name != :table
 """
+_QUOTED_NAME = re.compile(r'"[^"]*"')
+_SQLITE_CLAUSE = re.compile(
+    r"\b(PRIMARY\s+KEY|NOT\s+NULL|CHECK|DEFAULT|COLLATE|REFERENCES|STRICT)\b", re.IGNORECASE
+)
 _NUMBERS = {"integer", "float", "number", "decimal"}
 
 
@@ -66,7 +78,7 @@ def dependents(connection: Connection, table: StoredTable) -> list[str]:
         return [
             name for (name,) in connection.rows(_POSTGRES_DEPENDENTS, [from_clause(table), *marks])
         ]
-    return [
+    return _sqlite_clauses(connection, table) + [
         name
         for schema in (table.schema or "main", "temp")
         for (name,) in connection.rows(
@@ -75,6 +87,18 @@ def dependents(connection: Connection, table: StoredTable) -> list[str]:
             [table.name],
         )
     ]
+
+
+def _sqlite_clauses(connection: Connection, table: StoredTable) -> list[str]:
+    """The constraints and defaults in a table's definition, other than our own mark."""
+    master = f"{quote(table.schema or 'main')}.sqlite_master"
+    rows = connection.rows(
+        f"SELECT sql FROM {master} WHERE type = 'table' AND name = ?", [table.name]
+    )
+    definition = _QUOTED_NAME.sub("", "".join(sql for (sql,) in rows))
+    for mark in (tables.ANSWER_MARK, tables.COPY_MARK):
+        definition = definition.replace(f"{mark} CHECK", "")
+    return sorted({f"its {clause.upper()}" for clause in _SQLITE_CLAUSE.findall(definition)})
 
 
 def widen(
@@ -105,13 +129,17 @@ def widen(
     return True
 
 
-def drop(connection: Connection, table: StoredTable) -> None:
-    """SQLite would cascade a DROP TABLE to the rows that refer to it."""
+def refuse_referred(connection: Connection, table: StoredTable) -> None:
     for key in _foreign_keys(connection, table):
         raise UsageError(
             f"{table.name} cannot be replaced, as a foreign key of {key.child} refers to it",
             hint="choose another name",
         )
+
+
+def drop(connection: Connection, table: StoredTable) -> None:
+    """SQLite would cascade a DROP TABLE to the rows that refer to it."""
+    refuse_referred(connection, table)
     connection.execute(f"DROP TABLE {from_clause(table)}")
 
 

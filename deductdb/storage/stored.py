@@ -2,11 +2,23 @@
 
 from dataclasses import dataclass
 
-from deductdb.analysis.catalog import Column, ColumnType, Table
+from deductdb.analysis.catalog import Column, ColumnType, PendingWarning, Table
 
 UNKNOWN_SIZE = 1000
 COUNTED_ROWS = 2000
 """A table up to this size is counted. The size of a larger one is estimated."""
+
+SUSPECT_MARK = "deductdb_suspect_text"
+"""Marks an imported column that was read as text, but seemed to hold numbers or dates.
+
+It is the column's declared type in SQLite, where it has text affinity, and its comment in
+PostgreSQL.
+"""
+SUSPECT_WARNING = PendingWarning(
+    "it was imported as text, but seemed to hold numbers, dates or truth values",
+    "import the file into a new table with --null (null=) for its missing values, "
+    "or with --text (text=) if text is right",
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

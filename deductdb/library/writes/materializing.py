@@ -30,6 +30,7 @@ def materialize(
         raise UsageError("give the table's name, as table=...")
     old = inserting.writable(session, name)
     old_mark = old and tables.mark_of(connection, old)
+    inserting.refuse_view(old)
     if old and not old_mark and not force:
         raise UsageError(
             f"the table {old.name} exists, and was not made by materialize",
@@ -54,13 +55,14 @@ def materialize(
     columns = list(map(_column, names or result.columns, result.types, values))
     parts = filter(None, result.answer.batches())
     batches = (InputBatch(list(zip(*rows, strict=True)), result.types) for rows in parts)
-    if old and old_mark:
+    if old and not old_mark:
+        refresh.refuse_referred(connection, old)
+    if old:
         same = old_mark == mark and name.endswith(old.name) and _is_like(connection, old, columns)
         dependents = [] if same else refresh.dependents(connection, old)
         if same or dependents:
             _widen(connection, old, columns, values, dependents)
             return _refill(session, connection, name, result, batches)
-    if old:
         refresh.drop(connection, old)
     inserting.create(session, connection, name, columns, mark)
     return inserting.insert(session, connection, name, batches)
@@ -83,7 +85,8 @@ def _widen(
     """Makes a table that must be kept fit the answer, or refuses."""
     loss = f"and making it anew would lose {', '.join(dependents)}"
     hint = f"alter or drop {table.name} yourself, or choose another name"
-    if [each.name for each in table.columns] != [each.name for each in columns]:
+    # Variables start with a capital, and the columns of a user's table seldom do.
+    if [c.name.casefold() for c in table.columns] != [c.name.casefold() for c in columns]:
         raise UsageError(f"the table {table.name} has other columns, {loss}", hint=hint)
     for old, new, held in zip(tables.columns_of(table), columns, values, strict=True):
         if dependents and held and not refresh.widen(connection, table, old, new.type, held):

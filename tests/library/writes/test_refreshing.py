@@ -81,3 +81,27 @@ def test_a_table_that_others_refer_to_is_not_replaced(opened, target):
     )
     with pytest.raises(deductdb.UsageError, match="foreign key of .?note"):
         refresh(opened(target), [(1, 2)], replace=True)
+
+
+def test_replacing_a_users_table_keeps_its_indexes_and_constraints(opened, target):
+    sql(
+        target,
+        "CREATE TABLE out (k bigint, v bigint CHECK (v > 0))",
+        "INSERT INTO out VALUES (7, 7)",
+    )
+    db = opened(target)
+    with pytest.raises(deductdb.UsageError, match="other columns"):
+        refresh(db, [(1, 2)], "e(K, _)", replace=True)
+    with pytest.raises(deductdb.ConstraintError):
+        refresh(db, [(1, -2)], replace=True)
+    assert sql(target, "SELECT * FROM out") == [(7, 7)]
+    sql(target, "CREATE INDEX by_v ON out (v)")
+    assert refresh(db, [(1, 2)], replace=True) == 1
+    assert sql(target, "SELECT * FROM out") == [(1, 2)]
+    assert db.table("out").columns[1].indexed
+
+
+def test_replacing_a_users_table_keeps_its_policies(opened, postgres_url):
+    sql(postgres_url, "CREATE TABLE out (k int, v int)", "CREATE POLICY mine ON out USING (k = 1)")
+    refresh(opened(postgres_url), [(1, 2)], replace=True)
+    assert sql(postgres_url, "SELECT count(*) FROM pg_policies WHERE tablename = 'out'") == [(1,)]
