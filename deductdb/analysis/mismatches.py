@@ -111,6 +111,9 @@ class _MismatchChecker:
                 for one, other, types in ((a, b, second), (b, a, first)):
                     if not isinstance(other, Constant | Parameter):
                         yield from self._compared(one, types, operator, position, body, known)
+                    elif isinstance(other, Parameter) and operator not in ("=", "!="):
+                        # Its type is not known yet, and may turn out to be a date.
+                        yield from self._compared(one, Types(), operator, position, body, known)
 
     def _compared(
         self,

@@ -10,7 +10,14 @@ from deductdb.errors import DataError
 from deductdb.storage.connection import Connection
 from deductdb.storage.fitting import Misfit, fitted
 from deductdb.storage.spellings import uuid_spellings
-from deductdb.storage.stored import StoredColumn, StoredTable, from_clause, quote, value_sql
+from deductdb.storage.stored import (
+    SUSPECT_MARK,
+    StoredColumn,
+    StoredTable,
+    from_clause,
+    quote,
+    value_sql,
+)
 from deductdb.values.compare import canonical
 from deductdb.values.kinds import Row, Value
 from deductdb.values.show import show_value
@@ -59,7 +66,11 @@ def lock(connection: Connection, table: StoredTable) -> None:
 def create(
     connection: Connection, name: str, columns: Sequence[Column], mark: str | None = None
 ) -> None:
-    parts = [f"{quote(each.name)} {sql_type(connection, each.type)}".strip() for each in columns]
+    in_sqlite = connection.dialect == "sqlite"
+    parts = []
+    for column in columns:
+        kind = SUSPECT_MARK if column.warning and in_sqlite else sql_type(connection, column.type)
+        parts.append(f"{quote(column.name)} {kind}".strip())
     if mark:
         parts.append(_mark_sql(mark))
     schema, dot, rest = name.partition(".")
@@ -67,6 +78,10 @@ def create(
         f"{quote(schema)}.{quote(rest)}" if dot and _is_schema(connection, schema) else quote(name)
     )
     connection.execute(f"CREATE TABLE {target} ({', '.join(parts)})")
+    for column in columns:
+        if column.warning and not in_sqlite:
+            name = f"{target}.{quote(column.name)}"
+            connection.execute(f"COMMENT ON COLUMN {name} IS '{SUSPECT_MARK}'")
 
 
 def sql_type(connection: Connection, column_type: ColumnType) -> str:

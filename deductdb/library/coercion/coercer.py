@@ -13,10 +13,19 @@ from functools import cache, cached_property, partial
 from deductdb.analysis.catalog import Column, ColumnType, Table
 from deductdb.analysis.column_types import ColumnTypes, types_of_table
 from deductdb.analysis.core import CoreProgram, Definition
-from deductdb.analysis.mismatches import Alternatives, Kind, TypedComparison, kind_of
+from deductdb.analysis.mismatches import DATES, Alternatives, Kind, TypedComparison, kind_of
 from deductdb.analysis.variables import Body, map_bodies, map_expressions
 from deductdb.errors import DataError
-from deductdb.library.coercion.operands import OperandCheck, holds_kind, mismatch, operand_check
+from deductdb.library.coercion.operands import (
+    OperandCheck,
+    SeparatorCheck,
+    date_check,
+    holds_kind,
+    holds_only_numbers,
+    mismatch,
+    operand_check,
+    untyped_check,
+)
 from deductdb.library.coercion.unification import Unification
 from deductdb.library.sources import InputBatch, type_of
 from deductdb.storage import tables
@@ -85,7 +94,7 @@ class Coercion:
     """What each run of a plan must do to one parameter. Most parameters need nothing."""
 
     type_class: TypeClass = field(default_factory=TypeClass)
-    checks: list[OperandCheck] = field(default_factory=list)
+    checks: list[OperandCheck | SeparatorCheck] = field(default_factory=list)
 
     def apply(self, value: Value, given: object, store: Store) -> Value:
         if not isinstance(given, Enum):
@@ -120,7 +129,17 @@ def coerce(
     for alternatives in comparisons:
         operand = alternatives[0][0].operand
         value = parameters[operand.name] if isinstance(operand, Parameter) else operand.value
-        if check := operand_check(alternatives, value, partial(coercer.is_held, operand)):
+        checks: list[OperandCheck | SeparatorCheck | None]
+        checks = [operand_check(alternatives, value, partial(coercer.is_held, operand))]
+        if objects and coercer.class_of(operand).given & DATES:
+            checks.append(date_check(alternatives, value))
+        if isinstance(operand, Parameter):
+            only_numbers = partial(coercer.holds_only_numbers, operand)
+            checks.append(untyped_check(alternatives, value, only_numbers))
+        stored = [each for part in alternatives for each in part if each.other.stored]
+        if stored and isinstance(value, str):
+            checks.append(SeparatorCheck(stored[0], partial(coercer.exact_text, operand)))
+        for check in filter(None, checks):
             if isinstance(operand, Parameter):
                 coercions[operand.name].checks.append(check)
             else:
@@ -170,6 +189,20 @@ class _Coercer:
             if holds_kind(connection, suspects, kind):
                 self._held.add(key)
         return key in self._held
+
+    def holds_only_numbers(self, operand: Parameter) -> bool:
+        """The rows can change while a plan is kept, so they are asked about each time."""
+        with self.store.reading() as connection:
+            return holds_only_numbers(connection, self.class_of(operand).columns)
+
+    def exact_text(self, operand: Constant | Parameter) -> list[Value]:
+        """A sample of the stored values that the operand meets, unless they are respelled."""
+        type_class = self.class_of(operand)
+        stored = [(t, column) for t, column in type_class.columns if isinstance(t, StoredTable)]
+        if type_class.respells or not stored:
+            return []
+        with self.store.reading() as connection:
+            return [each for pair in stored for each in tables.sample(connection, *pair)]
 
     def respelled(self) -> CoreProgram:
         core = CoreProgram(
@@ -251,6 +284,13 @@ def comparable(
     if present and not any(check is None or check.passes(value) for check, value in checks):
         error = mismatch(present[0], alternatives[0][0])
         raise DataError(error.message, hint=error.hint)
+    only_numbers = cache(partial(holds_only_numbers, connection, [(table, column)]))
+    untyped = untyped_check(alternatives, present[0], only_numbers) if present else None
+    if untyped and not any(map(untyped.passes, present)):
+        raise DataError(
+            f"{types.stored} holds numbers, but the rows give it text such as {present[0]!r:.80}",
+            hint="convert it with int() or float() first",
+        )
     type_class = TypeClass([(table, column)])
     return list(map(type_class.standard, values)) if type_class.respells else values
 

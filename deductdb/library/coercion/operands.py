@@ -5,10 +5,11 @@ On an integer column, `not banned(U)` would otherwise hold for `U="5"`.
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from deductdb.analysis.catalog import Column, ColumnType, Table
+from deductdb.analysis.column_types import Types
 from deductdb.analysis.mismatches import DATES, Alternatives, Kind, TypedComparison, kind_of
 from deductdb.errors import DataError, ProgramError
 from deductdb.storage import tables
@@ -24,6 +25,7 @@ _Test = Callable[[Value], bool]
 
 _STORAGE_CLASSES = {"numbers": ("integer", "real"), "text": ("text",), "bytes": ("blob",)}
 _YEAR_OR_MONTH = re.compile(r"\d{4}(-(0[1-9]|1[0-2]))?")
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d")
 _EXPECTED: dict[ColumnType, tuple[str, str]] = {
     **dict.fromkeys(DATES, ("dates", 'ISO text such as "2024-02-29" or "2024-02-29 10:00"')),
     "time": ("times", 'text such as "09:30"'),
@@ -85,6 +87,82 @@ def holds_kind(connection: Connection, columns: Sequence[tuple[Table, Column]], 
         if (column.declared, kind) != ("text", "numbers")
         for storage_class in _STORAGE_CLASSES[kind]
     )
+
+
+def untyped_check(
+    alternatives: Alternatives, value: Value, holds_only_numbers: Callable[[], bool]
+) -> OperandCheck | None:
+    """Refuses a numeral in text where SQLite declares no type, and the rows have only numbers."""
+    if not isinstance(value, str):
+        return None
+
+    def suits(given: Value) -> bool:
+        return _is_no_numeral(given) or not holds_only_numbers()
+
+    tests: list[list[tuple[_Test, TypedComparison]]] = [
+        [(suits, _as_type(each, "number")) for each in comparisons if _is_untyped(each.other)]
+        for comparisons in alternatives
+    ]
+    return OperandCheck(tests) if all(tests) else None
+
+
+def _is_untyped(types: Types) -> bool:
+    others = Types(types.members - {"any"})
+    return (
+        bool(types.stored) and "any" in types.members and (others.is_numeric or not others.members)
+    )
+
+
+def holds_only_numbers(connection: Connection, columns: Sequence[tuple[Table, Column]]) -> bool:
+    """Whether these columns are all SQLite's, and have numbers now but no text."""
+    return (
+        all(isinstance(each, StoredColumn) and each.type != "text" for _, each in columns)
+        and not holds_kind(connection, columns, "text")
+        and holds_kind(connection, columns, "numbers")
+    )
+
+
+def date_check(alternatives: Alternatives, value: Value) -> OperandCheck | None:
+    """Refuses text that is no date, where it is ordered against a parameter that is one."""
+    if not isinstance(value, str):
+        return None
+    is_date = partial(_is_spelled, "timestamp", True)
+    tests: list[list[tuple[_Test, TypedComparison]]] = [
+        [(is_date, _as_type(each, "timestamp")) for each in comparisons if each.orders]
+        for comparisons in alternatives
+    ]
+    return OperandCheck(tests) if all(tests) else None
+
+
+@dataclass(frozen=True, slots=True)
+class SeparatorCheck:
+    """Refuses a timestamp in text with a `T` where the stored text has a space, or the reverse.
+
+    As text, every time of one spelling would sort before every time of the other on that day.
+    """
+
+    comparison: TypedComparison
+    sample: Callable[[], Sequence[Value]]
+
+    def check(self, value: Value) -> None:
+        if given := _separator(value):
+            held = {_separator(each): each for each in self.sample()}
+            if given not in held and (other := held.get(" " if given == "T" else "T")):
+                raise DataError(
+                    f"{show_value(value):.80} is compared as text with the column "
+                    f"{self.comparison.other.stored}, which spells times {show_value(other):.80}",
+                    self.comparison.position,
+                    "give a datetime as a parameter, or spell the text as the column does",
+                )
+
+
+def _separator(value: Value) -> str | None:
+    found = _TIMESTAMP.match(value) if isinstance(value, str) else None
+    return found[1] if found else None
+
+
+def _as_type(comparison: TypedComparison, member: ColumnType) -> TypedComparison:
+    return replace(comparison, other=replace(comparison.other, members=frozenset({member})))
 
 
 def _test(comparison: TypedComparison, kind: Kind, is_held: Callable[[Kind], bool]) -> _Test | None:

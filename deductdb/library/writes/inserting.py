@@ -102,7 +102,11 @@ def import_file(
     table = writable(session, name)
     with read_file(path, options, keep_text=_text_columns(table)) as file:
         if table is None:
-            create(session, connection, name, list(map(Column, file.names, file.types)))
+            described = [
+                Column(column, kind, warning=file.column_warnings.get(column))
+                for column, kind in zip(file.names, file.types, strict=True)
+            ]
+            create(session, connection, name, described)
         # A first row that names none of the table's columns may well be data.
         by_name = bool(table and options.header is None and not _has_default_names(table))
         names = file.names if file.named else None

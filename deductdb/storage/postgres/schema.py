@@ -8,6 +8,8 @@ from deductdb.analysis.catalog import Column, ColumnType
 from deductdb.storage.connection import Connection, TableName
 from deductdb.storage.stored import (
     COUNTED_ROWS,
+    SUSPECT_MARK,
+    SUSPECT_WARNING,
     UNKNOWN_SIZE,
     StoredColumn,
     StoredTable,
@@ -44,10 +46,11 @@ _TABLE = """
                 WHEN reltuples > 0 THEN reltuples END
     FROM pg_class WHERE oid = %s::text::regclass
 """
-_COLUMNS = """
+_COLUMNS = f"""
     SELECT a.attname::text, a.atttypid::bigint, a.attcollation NOT IN (0, 100),
            EXISTS (SELECT FROM pg_index i WHERE i.indrelid = a.attrelid AND i.indisvalid
-                   AND i.indkey[0] = a.attnum AND i.indpred IS NULL)
+                   AND i.indkey[0] = a.attnum AND i.indpred IS NULL),
+           col_description(a.attrelid, a.attnum) = '{SUSPECT_MARK}'
     FROM pg_attribute a WHERE a.attrelid = %s::oid AND a.attnum > 0 AND NOT a.attisdropped
     ORDER BY a.attnum
 """
@@ -143,7 +146,9 @@ def describe(connection: Connection, name: TableName) -> tuple[int, StoredTable]
 
 def describe_query(connection: Connection, name: str, query: str) -> StoredTable:
     described = connection.execute(f"SELECT * FROM ({query}) AS t LIMIT 0").description
-    columns = _columns(connection, [(column[0], column[1], True, False) for column in described])
+    columns = _columns(
+        connection, [(column[0], column[1], True, False, False) for column in described]
+    )
     return _estimated(connection, StoredTable(name, columns, is_view=True, query=query))
 
 
@@ -170,15 +175,20 @@ def _estimated(connection: Connection, table: StoredTable) -> StoredTable:
 
 
 def _columns(
-    connection: Connection, described: list[tuple[str, int, bool, bool]]
+    connection: Connection, described: list[tuple[str, int, bool, bool, bool]]
 ) -> tuple[StoredColumn, ...]:
-    bases = dict(connection.rows(_BASE_TYPES, [[given for _, given, _, _ in described]]))
+    bases = dict(connection.rows(_BASE_TYPES, [[given for _, given, *_ in described]]))
     columns = []
-    for name, given, collated, indexed in described:
+    for name, given, collated, indexed, suspect in described:
         kind, reading = _TYPES.get(bases[given], ("text", _AS_TEXT))
         if collated and kind == "text":
             reading += ' COLLATE "default"'
-        columns.append(StoredColumn(name, kind, indexed, declared=bases[given], reading=reading))
+        warning = SUSPECT_WARNING if suspect and kind == "text" else None
+        columns.append(
+            StoredColumn(
+                name, kind, indexed, warning=warning, declared=bases[given], reading=reading
+            )
+        )
     return tuple(columns)
 
 

@@ -9,6 +9,8 @@ from deductdb.analysis.catalog import ColumnType
 from deductdb.storage.connection import Connection, TableName
 from deductdb.storage.stored import (
     COUNTED_ROWS,
+    SUSPECT_MARK,
+    SUSPECT_WARNING,
     UNKNOWN_SIZE,
     StoredColumn,
     StoredTable,
@@ -167,6 +169,7 @@ def _column(name: str, declared: str, index: str | None, collated: bool) -> Stor
         name,
         _TYPE_OF_AFFINITY.get(affinity, "number" if numeric else "any"),
         indexed=index is not None,
+        warning=SUSPECT_WARNING if declared == SUSPECT_MARK else None,
         declared=affinity,
         reading=_EXACT_READING if collated else "+{}",
         collation=(index or "BINARY") if collated else None,

@@ -1,0 +1,67 @@
+"""Text that stands for a number or a date never misleads on the tables that deductdb makes."""
+
+from datetime import date, datetime
+
+import pytest
+
+import deductdb
+
+
+def test_a_numeral_is_refused_where_the_rows_hold_only_numbers(opened, target):
+    db = opened(target)
+    db.insert("banned", [(5,)])
+    db.execute("barred(U) :- banned(U).")
+    for ask in (db.query, db.delete):
+        with pytest.raises(deductdb.DataError, match="holds numbers"):
+            ask("banned(U)", U="5")
+    with pytest.raises(deductdb.DataError, match="holds numbers"):
+        db.query("not barred(U)", U="5")
+    with pytest.raises(deductdb.DataError, match="holds numbers"):
+        db.delete("banned", [("5",)])
+    assert not db.query("not barred(U)", U=5)
+
+
+def test_an_untyped_column_takes_a_numeral_while_it_holds_text(opened, path):
+    db = opened(path)
+    db.insert("banned", [(5,), ("6",)])
+    assert db.query("banned(U)", U="6")
+    assert db.delete("banned", [("6",)]) == 1
+    with pytest.raises(deductdb.DataError, match="holds numbers"):
+        db.query("banned(U)", U="5")
+
+
+@pytest.mark.parametrize(
+    ("query", "more"),
+    [('D < "tomorrow"', {}), ("D < E", {"E": "1/2/2023"}), ("early(D)", {})],
+)
+def test_text_that_is_no_date_is_not_ordered_against_a_date(opened, path, query, more):
+    db = opened(path)
+    db.execute('day("2024-01-01").  early(D) :- day(D), D < "31.01.2023".')
+    with pytest.raises(deductdb.Error, match="dates"):
+        db.query(query, D=date(2024, 1, 1), **more)
+    assert db.query('D < "2024-02", D > E', D=date(2024, 1, 1), E="2023-12-31")
+
+
+def test_a_time_in_the_other_spelling_is_not_compared_as_text(opened, path):
+    db = opened(path)
+    db.insert("event", [(datetime(2024, 1, 1, 12),)])
+    for query, more in [('A > "2024-01-01T11:00"', {}), ("A > B", {"B": "2024-01-01T11:00"})]:
+        with pytest.raises(deductdb.DataError, match="spells times"):
+            db.query(f"event(A), {query}", **more)
+    for bound in (datetime(2024, 1, 1, 11), "2024-01-01 11:00"):
+        assert db.query("event(A), A > B", B=bound)
+
+
+def test_an_imported_column_of_numbers_and_words_is_not_ordered(opened, target, tmp_path):
+    (file := tmp_path / "scores.csv").write_text("id,score\n1,9\n2,10\n3,n/a\n")
+    with pytest.warns(UserWarning, match="n/a"):
+        opened(target).import_file("raw", file)
+    db = opened(target)
+    db.import_file("clean", file, null=["n/a"])
+    db.import_file("words", file, text=["score"])
+    db.execute(" ".join(f"top_{t}(max(S)) :- {t}(_, S)." for t in ("raw", "clean", "words")))
+    for query in ("top_raw(S)", 'raw(_, S), S > "9"'):
+        with pytest.raises(deductdb.ProgramError, match="imported as text"):
+            db.query(query)
+    assert list(db.query('raw(Id, "n/a")')) == [(3,)]
+    assert list(db.query("top_clean(S), top_words(W)")) == [(10, "n/a")]
