@@ -9,6 +9,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cache, cached_property, partial
+from itertools import islice
 
 from deductdb.analysis.catalog import Column, ColumnType, Table
 from deductdb.analysis.column_types import ColumnTypes, types_of_table
@@ -40,6 +41,7 @@ from deductdb.values.kinds import Value
 
 _BY_PRIORITY: Sequence[ColumnType] = ("timestamptz", "timestamp", "date", "time", "uuid")
 _NUMBERS = ("integer", "float", "number", "decimal", "boolean")
+_SAMPLED_ROWS = 50
 
 
 @dataclass
@@ -198,11 +200,18 @@ class _Coercer:
     def exact_text(self, operand: Constant | Parameter) -> list[Value]:
         """A sample of the stored values that the operand meets, unless they are respelled."""
         type_class = self.class_of(operand)
-        stored = [(t, column) for t, column in type_class.columns if isinstance(t, StoredTable)]
-        if type_class.respells or not stored:
+        if type_class.respells:
             return []
+        sample: list[Value] = []
         with self.store.reading() as connection:
-            return [each for pair in stored for each in tables.sample(connection, *pair)]
+            for table, column in type_class.columns:
+                if isinstance(table, StoredTable):
+                    sample += tables.sample(connection, table, column)
+                elif rows := self.store.in_memory(table):
+                    sample += islice(
+                        filter(None, rows.columns[table.columns.index(column)]), _SAMPLED_ROWS
+                    )
+        return sample
 
     def respelled(self) -> CoreProgram:
         core = CoreProgram(

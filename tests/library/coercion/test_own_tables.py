@@ -65,3 +65,12 @@ def test_an_imported_column_of_numbers_and_words_is_not_ordered(opened, target, 
             db.query(query)
     assert list(db.query('raw(Id, "n/a")')) == [(3,)]
     assert list(db.query("top_clean(S), top_words(W)")) == [(10, "n/a")]
+
+
+def test_a_files_times_are_not_compared_with_the_other_spelling(opened, path, tmp_path):
+    (file := tmp_path / "log.csv").write_text("id,at\n1,2024-01-01T10:00:00\n")
+    (db := opened(path)).load_file("log", file)
+    with pytest.raises(deductdb.DataError, match="spells times"):
+        db.query('log(_, A), A < "2024-01-01 11:00"')
+    assert db.query('log(_, A), A < "2024-01-01T11:00"')
+    assert db.query("log(_, A), A < B", B=datetime(2024, 1, 1, 11))
