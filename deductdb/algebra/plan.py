@@ -229,6 +229,9 @@ class Fixpoint:
     best values of a bounded number of groups."""
     position: Position | None = field(default=None, compare=False, repr=False)
     """A rule that invents them."""
+    most_paths: int | None = None
+    """If set, a row is kept once for each way to derive it, and the run fails past so many rows.
+    Only a single SQL statement is given such a step: see `algebra.paths`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-from deductdb.algebra.plan import Fixpoint, Plan
+from deductdb.algebra.plan import Fixpoint, Plan, Step
 from deductdb.execution.answer import Answer
 from deductdb.execution.context import Context
 from deductdb.execution.sql import single_statement
@@ -21,6 +21,8 @@ from deductdb.storage.connection import Connection
 from deductdb.storage.store import Store
 
 _MOST_WRITTEN_ROWS = 2000
+_MOST_UNINDEXED = 20_000
+_MOST_UNINDEXED_IN_ROUNDS = 200
 
 
 @dataclass(slots=True)
@@ -117,7 +119,7 @@ class SqlExecutor:
             len(plan.goals) != 1
             or self._needs_tables(plan, Context(runner.context.options))
             or any(step.invents != "nothing" or not suits_one_statement(step) for step in fixpoints)
-            or unindexed_lookups(plan, steps)
+            or any(_needs_index(plan, step) for step in steps)
         )
 
     def _needs_tables(self, plan: Plan, context: Context) -> str | None:
@@ -145,6 +147,16 @@ class SqlExecutor:
             runner.answer(statement, len(goal.columns))
             for statement, goal in zip(compiled.statements, plan.goals, strict=True)
         ]
+
+
+def _needs_index(plan: Plan, step: Step) -> bool:
+    """The database indexes or hashes a small derived relation itself, maybe in each round."""
+    most = _MOST_UNINDEXED_IN_ROUNDS if isinstance(step, Fixpoint) else _MOST_UNINDEXED
+    names = (access.scan.relation for access in unindexed_lookups(plan, [step]))
+    return any(
+        name in plan.tables or name not in plan.statistics or plan.statistics[name].rows > most
+        for name in names
+    )
 
 
 @contextmanager

@@ -1,11 +1,16 @@
 """A query as SQL that runs without deductdb."""
 
+import re
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import sqlalchemy
+from sqlalchemy.sql import quoted_name
 from sqlalchemy.types import NullType
 
 from deductdb.algebra.plan import Plan
@@ -15,7 +20,13 @@ from deductdb.execution.sql import single_statement
 from deductdb.execution.sql.dialects.base import SqlDialect
 from deductdb.execution.sql.dialects.postgres import PostgresDialect
 from deductdb.execution.sql.dialects.sqlite import SqliteDialect
-from deductdb.execution.sql.fragments import alchemy_dialect, indented
+from deductdb.execution.sql.fragments import (
+    CachedFragment,
+    CachedSource,
+    Fragment,
+    alchemy_dialect,
+    indented,
+)
 from deductdb.execution.sql.refusals import TOO_DEEP, Unsupported
 from deductdb.execution.sql.terms import Kind, Term, formula
 from deductdb.execution.sql.translator import Query
@@ -47,12 +58,22 @@ _AS_SQLALCHEMY_STORES: Mapping[ColumnType, str] = {
 """In SQLite, so that the caller can join and compare them with its own columns and objects."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Template:
+    text: str
+    parameters: tuple[str, ...]
+    """The names of those that `{0}`, `{1}` and so on stand for."""
+
+
+_TEMPLATES: WeakKeyDictionary[Plan, _Template] = WeakKeyDictionary()
+
+
 def to_sql(plan: Plan, store: Store, dialect: str | None, parameters: Mapping[str, Value]) -> str:
     name = "postgresql" if dialect == "postgres" else dialect or store.dialect
     if name not in _DIALECTS:
         raise UsageError(f"dialect must be one of {', '.join(_DIALECTS)}, not {dialect!r}")
     with _refusing(name):
-        query = _query(plan, store, name, parameters)
+        query = _query(plan, store, name, lambda dialect, key: dialect.constant(parameters[key]))
         text = indented(str(query.compile(dialect=alchemy_dialect(name, "named"))))
         if name == "sqlite":
             _check_depth(text, plan.tables.values())
@@ -76,8 +97,14 @@ def _check_depth(statement: str, tables: Iterable[Table]) -> None:
 def to_select(plan: Plan, store: Store, parameters: Mapping[str, Value]) -> Query:
     """Reads the statement as a subquery, so that the caller's clauses apply to its answer."""
     with _refusing(store.dialect):
-        answer = _query(plan, store, store.dialect, parameters, for_sqlalchemy=True).subquery()
+        template = _template(plan, store, parameters)
+        for name in template.parameters:
+            _DIALECTS[store.dialect]().literal(parameters[name])  # Refuses what it cannot hold.
+    values = (_bound(parameters[name]) for name in template.parameters)
+    source = CachedSource(CachedFragment(template.text, *values))
     goal = plan.goals[0]
+    columns = (sqlalchemy.column(quoted_name(name, True)) for name in goal.columns or ["holds"])
+    answer = sqlalchemy.select(*columns).select_from(source).subquery()
     if not goal.columns:
         return sqlalchemy.select(answer)
     return sqlalchemy.select(
@@ -88,11 +115,42 @@ def to_select(plan: Plan, store: Store, parameters: Mapping[str, Value]) -> Quer
     )
 
 
+def _bound(value: Value) -> sqlalchemy.BindParameter[Any]:
+    return sqlalchemy.literal(value, sqlalchemy.BigInteger() if isinstance(value, int) else None)
+
+
+def _template(plan: Plan, store: Store, parameters: Mapping[str, Value]) -> _Template:
+    """The statement with gaps for its parameters. A plan is for one type of each."""
+    if plan in _TEMPLATES:
+        return _TEMPLATES[plan]
+    places: dict[str, int] = {}
+
+    def gap(dialect: SqlDialect, key: str) -> Term:
+        # No NUL is ever written into SQL, so it can mark the gaps.
+        mark = Fragment(f"\0{places.setdefault(key, len(places))}\0")
+        kind = dialect.kind_of([type(parameters[key])])
+        return Term(dialect.cast(Term(mark, Kind.NULL), kind).sql, kind)
+
+    def written(parameter: Callable[[SqlDialect, str], Term]) -> str:
+        query = _query(plan, store, store.dialect, parameter, for_sqlalchemy=True)
+        return f"({query.compile(dialect=alchemy_dialect(store.dialect, 'named'))}) AS answer"
+
+    try:
+        text = written(gap)
+    except Unsupported:
+        # Some functions can be written only for a constant, such as the places to round to.
+        return _Template(written(lambda dialect, key: dialect.constant(parameters[key])), ())
+    if places:
+        text = re.sub("\0([0-9]+)\0", r"{\1}", text.replace("{", "{{").replace("}", "}}"))
+    template = _TEMPLATES[plan] = _Template(text, tuple(places))
+    return template
+
+
 def _query(
     plan: Plan,
     store: Store,
     name: str,
-    parameters: Mapping[str, Value],
+    parameter: Callable[[SqlDialect, str], Term],
     for_sqlalchemy: bool = False,
 ) -> Query:
     if len(plan.goals) != 1:
@@ -112,7 +170,7 @@ def _query(
 
     most_rows = single_statement.most_rows(DEFAULT_MAX_WORK)
     writer = single_statement.SingleStatement(
-        plan, store, dialect, lambda key: dialect.constant(parameters[key]), most_rows
+        plan, store, dialect, partial(parameter, dialect), most_rows
     )
     return writer.query(goal, in_own_type if name == "postgresql" or for_sqlalchemy else None)
 

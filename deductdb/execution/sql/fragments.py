@@ -10,6 +10,7 @@ from sqlalchemy.dialects import registry
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql import quoted_name
 from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.visitors import InternalTraversal
 
 Sql = ColumnElement[Any]
 
@@ -45,16 +46,38 @@ class Product(FromClause):
         return [self]
 
 
+class CachedFragment(Fragment):
+    """A fragment that SQLAlchemy compiles once, whatever the values of its bound parameters."""
+
+    inherit_cache = True
+    _traverse_internals = [  # noqa: RUF012
+        ("template", InternalTraversal.dp_string),
+        ("parts", InternalTraversal.dp_clauseelement_tuple),
+    ]
+
+
+class CachedSource(Product):
+    inherit_cache = True
+    _traverse_internals = [("text", InternalTraversal.dp_clauseelement)]  # noqa: RUF012
+
+    def __init__(self, text: CachedFragment) -> None:
+        self.text = text
+
+
 @compiles(Fragment)
 def _compile_fragment(fragment: Fragment, compiler: SQLCompiler, **options: Any) -> str:
     text: str = compiler.post_process_text(fragment.template)
-    parts = [compiler.process(part) for part in fragment.parts]
+    parts = [compiler.process(part, **_inherited(options)) for part in fragment.parts]
     return text.format(*parts) if parts else text
 
 
 @compiles(Product)
 def _compile_product(product: Product, compiler: SQLCompiler, **options: Any) -> str:
-    return compiler.process(product.text)
+    return compiler.process(product.text, **_inherited(options))
+
+
+def _inherited(options: dict[str, Any]) -> dict[str, Any]:
+    return {"literal_binds": True} if options.get("literal_binds") else {}
 
 
 def joined(separator: str, parts: Sequence[Sql], around: str = "{}") -> Sql:

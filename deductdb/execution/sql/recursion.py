@@ -12,6 +12,7 @@ from deductdb.algebra.plan import Aggregate, Define, Fixpoint, Project, Values
 from deductdb.execution.limits import predicates_of
 from deductdb.execution.sql.dialects.base import ENDLESS
 from deductdb.execution.sql.fragments import Fragment
+from deductdb.execution.sql.inlining import keeps_duplicates
 from deductdb.execution.sql.sources import ScanSource, derived_source
 from deductdb.execution.sql.terms import Kind, formula, places
 from deductdb.execution.sql.translator import QueryBlock, SelectTranslator
@@ -45,6 +46,18 @@ def suits_one_statement(step: Fixpoint) -> bool:
 def _uses(branch: Project | Values, members: Container[str]) -> int:
     scans = walk.scans(branch) if isinstance(branch, Project) else ()
     return sum(scan.relation in members for scan in scans)
+
+
+def _damp(block: QueryBlock, *, strongly: bool) -> None:
+    """Adds a test that always holds, and that PostgreSQL expects 1 row in 3, or in 200, to pass.
+
+    It takes a recursion to have a hundred times its first rows, so one that starts from another
+    looks huge. It would then spend longer compiling a small search than running it. But estimates
+    that are too low lead to nested loops, so the first recursion is left looking large.
+    """
+    if block.forced_lookups and block.forced_lookups == len(block.sources) - 1 and block.scope:
+        template = "num_nulls({0}) / 2 = 0" if strongly else "num_nulls({0}) < 2"
+        block.tests.append(Fragment(template, next(iter(block.scope.values())).sql))
 
 
 def common_table(name: str, query: Any, *, recursive: bool = False) -> sqlalchemy.CTE:
@@ -100,7 +113,7 @@ class Recursion:
             names = [f"c{place}" for place in range(width)]
         self.layout = RecursionLayout(spans, names, [Kind.NULL] * width)
 
-    def table(self, name: str, spare_name: str) -> sqlalchemy.CTE:
+    def table(self, name: str, spare_name: str, *, follows_another: bool = False) -> sqlalchemy.CTE:
         translator, names = self._translator, self.layout.names
         seeds = self._blocks(self._step.seeds, uses=0) or [translator.empty(len(names))]
         several = sum(len(walk.branches(define)) for define in self._step.rounds) > 1
@@ -110,6 +123,8 @@ class Recursion:
             self.layout = replace(self.layout, kinds=kinds)
             self._rebind(self.layout.sources(quote(spare_name if indirect else name)))
             rounds = self._blocks(self._step.rounds, uses=1)
+            for block in rounds:
+                _damp(block, strongly=follows_another)
             kinds = [*map(translator.dialect.unify, kinds, translator.kinds(seeds + rounds))]
         if indirect:
             latest = sqlalchemy.select("*").select_from(sqlalchemy.text(quote(name)))
@@ -118,7 +133,7 @@ class Recursion:
             rounds = [translator.subquery(every, names, kinds)]
         if len(seeds) > _MOST_BRANCHES:
             seeds = [translator.union_all(seeds, kinds)]
-        query = translator.union(seeds + rounds, names, kinds, bag=False)
+        query = translator.union(seeds + rounds, names, kinds, bag=keeps_duplicates(self._step))
         return common_table(name, query, recursive=True)
 
     def bounded(self, name: str, most_rows: int) -> QueryBlock:

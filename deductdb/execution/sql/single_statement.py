@@ -13,6 +13,7 @@ from deductdb.execution.limits import predicates_of
 from deductdb.execution.sql import recursion
 from deductdb.execution.sql.access import AccessPath
 from deductdb.execution.sql.dialects.base import SqlDialect
+from deductdb.execution.sql.inlining import Inlining
 from deductdb.execution.sql.recursion import Recursion, common_table
 from deductdb.execution.sql.refusals import Unsupported
 from deductdb.execution.sql.sources import ScanSource, derived_source, literal_source, stored_source
@@ -85,8 +86,12 @@ class SingleStatement:
         self._plan = plan
         self._store = store
         self._most_rows = most_rows
-        self._translator = SelectTranslator(dialect, self._source, parameter)
+        self._builds_sets = not dialect.reorders_joins
+        self._translator = SelectTranslator(
+            dialect, self._source, parameter, builds_sets=self._builds_sets
+        )
         self._sources: dict[str, ScanSource] = {}
+        self._from_recursion: set[str] = set()
         self._tables: list[sqlalchemy.CTE] = []
         self._names = Names(["json_each", "steps"])
         for table in plan.tables.values():
@@ -95,13 +100,17 @@ class SingleStatement:
 
     def query(self, goal: Goal, present: Callable[[Term, int], Term] | None = None) -> Query:
         """The SELECT of a goal. `present` may convert each column of the answer."""
-        steps = _needed(expanded_steps(self._plan), goal.predicate)
+        steps = needed_steps(expanded_steps(self._plan), goal.predicate)
         if refusal := obstacle(steps):
             raise refusal
         last, arity = steps[-1] if steps else None, len(goal.columns)
         only_rule = isinstance(last, Define) and len(walk.branches(last)) == 1
+        inlining = Inlining(steps, goal.predicate, builds_sets=self._builds_sets)
         for step in steps[:-1] if only_rule else steps:
-            self._add(step)
+            self._add(step, inlining)
+            read = (scan.relation for scan in walk.scans(step))
+            if isinstance(step, Fixpoint) or not self._from_recursion.isdisjoint(read):
+                self._from_recursion.update(walk.relations(step))
         if only_rule and isinstance(last, Define):
             [block] = self._blocks(last)
         else:
@@ -110,7 +119,7 @@ class SingleStatement:
             safe = map(self._translator.dialect.safe, block.outputs)
             block.outputs = [present(term, place) for place, term in enumerate(safe)]
         query = self._translator.select(block, goal.columns, self._translator.kinds([block]))
-        if only_rule or goal.predicate in self._plan.tables:
+        if block.sources and (only_rule or goal.predicate in self._plan.tables):
             query = query.distinct()
         return query.add_cte(*self._tables, nest_here=True) if self._tables else query
 
@@ -132,13 +141,14 @@ class SingleStatement:
                 self._sources[relation] = stored_source(table, dialect)
         return self._sources[relation]
 
-    def _add(self, step: Step) -> None:
+    def _add(self, step: Step, inlining: Inlining) -> None:
+        inline = inlining.inlines(step)
         if isinstance(step, Fixpoint):
-            self._recurse(step)
+            self._recurse(step, inline=inline)
             return
         assert isinstance(step, Define)
-        grouped = isinstance(step.source, Aggregate)
-        self._define(step.relation, self._blocks(step), _column_names(step), bag=grouped)
+        bag = isinstance(step.source, Aggregate) or not inlining.needs_distinct(step)
+        self._define(step.relation, self._blocks(step), _column_names(step), bag=bag, inline=inline)
 
     def _blocks(self, step: Define) -> list[QueryBlock]:
         translator = self._translator
@@ -149,13 +159,19 @@ class SingleStatement:
         return blocks
 
     def _define(
-        self, relation: str, blocks: Sequence[QueryBlock], columns: Sequence[str], *, bag: bool
+        self,
+        relation: str,
+        blocks: Sequence[QueryBlock],
+        columns: Sequence[str],
+        *,
+        bag: bool,
+        inline: bool = False,
     ) -> None:
         names, kinds = Names().each(columns), self._translator.kinds(blocks)
-        name = self._materialize(relation, blocks, names, kinds, bag=bag)
+        name = self._common(relation, blocks, names, kinds, bag=bag, inline=inline)
         self._sources[relation] = derived_source(name, names, kinds)
 
-    def _materialize(
+    def _common(
         self,
         relation: str,
         blocks: Sequence[QueryBlock],
@@ -163,13 +179,19 @@ class SingleStatement:
         kinds: Sequence[Kind],
         *,
         bag: bool,
+        inline: bool = False,
     ) -> str:
         name = self._names.fresh(relation)
-        table = common_table(name, self._translator.union(blocks, names, kinds, bag=bag))
-        self._tables.append(table.prefix_with("MATERIALIZED"))
+        query = self._translator.union(blocks, names, kinds, bag=bag)
+        if inline and bag and any(len(block.sources) > 1 for block in blocks):
+            # The rows are streamed, but an OFFSET keeps these joins apart from the reader's.
+            no_limit = sqlalchemy.literal_column(self._translator.dialect.no_limit)
+            query = query.limit(no_limit).offset(sqlalchemy.literal_column("0"))
+        table = common_table(name, query)
+        self._tables.append(table if inline else table.prefix_with("MATERIALIZED"))
         return quote(name)
 
-    def _recurse(self, step: Fixpoint) -> None:
+    def _recurse(self, step: Fixpoint, *, inline: bool) -> None:
         first = step.seeds[0]
         columns = Names().each(
             _column_names(*(d for d in walk.defines(step) if d.relation == first.relation))
@@ -177,12 +199,13 @@ class SingleStatement:
         built = Recursion(step, self._translator, self._sources.update, columns)
         endless = step.invents != "nothing"
         name = self._names.fresh(first.relation + "_unchecked" * endless)
-        table = built.table(name, self._names.fresh("latest"))
-        self._tables.append(table if endless else table.prefix_with("MATERIALIZED"))
+        follows = not self._from_recursion.isdisjoint(scan.relation for scan in walk.scans(step))
+        table = built.table(name, self._names.fresh("latest"), follows_another=follows)
+        self._tables.append(table if endless or inline else table.prefix_with("MATERIALIZED"))
         source, layout = quote(name), built.layout
         if endless:
-            rows = [built.bounded(name, self._most_rows)]
-            source = self._materialize(first.relation, rows, layout.names, layout.kinds, bag=True)
+            rows = [built.bounded(name, step.most_paths or self._most_rows)]
+            source = self._common(first.relation, rows, layout.names, layout.kinds, bag=True)
         self._sources.update(layout.sources(source))
 
 
@@ -222,7 +245,7 @@ def _column_names(*defines: Define) -> list[str]:
     return [named.get(place) or f"c{place}" for place in range(defines[0].arity)]
 
 
-def _needed(steps: Sequence[Step], relation: str) -> list[Step]:
+def needed_steps(steps: Sequence[Step], relation: str) -> list[Step]:
     wanted, found = {relation}, []
     for step in reversed(steps):
         if not wanted.isdisjoint(walk.relations(step)):

@@ -18,11 +18,13 @@ class ScanSource:
     """Gives the term of a column, from its position and the source's alias."""
     restriction: Callable[[str], Sql] | None = None
     """Which of its rows belong to the relation."""
+    table: Table | None = None
+    """The table of the database, if it is one."""
 
 
 def stored_source(table: Table, dialect: SqlDialect) -> ScanSource:
     return ScanSource(
-        from_clause(table), lambda at, alias: dialect.column(table.columns[at], alias)
+        from_clause(table), lambda at, alias: dialect.column(table.columns[at], alias), table=table
     )
 
 

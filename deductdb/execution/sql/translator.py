@@ -1,7 +1,8 @@
 """Turns the operators of a branch into one SELECT."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import count
 from typing import Any
@@ -12,9 +13,11 @@ from deductdb.algebra import plan, walk
 from deductdb.execution.sql.access import AccessPath, accesses_along
 from deductdb.execution.sql.dialects.base import SqlDialect
 from deductdb.execution.sql.fragments import Fragment, Product, Sql, joined, labelled
+from deductdb.execution.sql.inlining import membership
 from deductdb.execution.sql.refusals import Unsupported
 from deductdb.execution.sql.sources import ScanSource, literal_source
 from deductdb.execution.sql.terms import Kind, Term, formula, places, truth_as_integer
+from deductdb.storage.stored import quote
 from deductdb.values.aggregates import AGGREGATES
 from deductdb.values.compare import COMPARISONS
 from deductdb.values.expressions import (
@@ -29,6 +32,8 @@ from deductdb.values.functions import is_fallible
 
 Query = sqlalchemy.Select[Any]
 _MOST_UNION_TERMS = 400
+_NOT_IN = "CASE WHEN {0} IN ({1}) THEN 0 ELSE 1 END"
+"""Unlike NOT IN, it holds where a null leaves the answer unknown."""
 
 
 @dataclass(slots=True)
@@ -42,6 +47,11 @@ class QueryBlock:
     """Tests that can raise an error. They come last, so that the others filter their rows."""
     groups: list[Sql] = field(default_factory=list)
     outputs: list[Term] = field(default_factory=list)
+    cost: float = math.inf
+    """The rows that the whole branch is expected to touch, unless this block is correlated."""
+    searched_by: Term | None = None
+    """A key by which SQLite searches the index of the latest source."""
+    forced_lookups: int = 0
 
     def query(self, columns: Sequence[Sql]) -> Query:
         query = sqlalchemy.select(*columns or [Fragment("1").label("holds")])
@@ -60,7 +70,10 @@ class SelectTranslator:
         dialect: SqlDialect,
         source: Callable[[AccessPath], ScanSource],
         parameter: Callable[[str], Term],
+        *,
+        builds_sets: bool = False,
     ) -> None:
+        self._builds_sets = builds_sets
         self.dialect = dialect
         self._source = source
         self._parameter = parameter
@@ -72,7 +85,8 @@ class SelectTranslator:
                 return self.empty(arity)
             return self.read(literal_source(branch.rows, arity, self.dialect), range(arity))
         try:
-            block = self._pipeline(branch.input, None, variable_names(*branch.outputs))
+            outputs = variable_names(*branch.outputs)
+            block = self._pipeline(branch.input, None, outputs, branch.cost or math.inf)
             block.outputs = [self._value(output, block) for output in branch.outputs]
         except Unsupported as refusal:
             refusal.position = branch.position
@@ -113,7 +127,7 @@ class SelectTranslator:
             blocks = [self.union_all(part, kinds) for part in parts]
         selects = [self.select(block, names, kinds) for block in blocks]
         if len(selects) == 1:
-            return selects[0] if bag else selects[0].distinct()
+            return selects[0] if bag or not blocks[0].sources else selects[0].distinct()
         return (sqlalchemy.union_all if bag else sqlalchemy.union)(*selects)
 
     def union_all(self, blocks: Sequence[QueryBlock], kinds: Sequence[Kind]) -> QueryBlock:
@@ -177,9 +191,15 @@ class SelectTranslator:
         return alias
 
     def _pipeline(
-        self, operator: plan.Operator, outer: QueryBlock | None, outputs: Sequence[str] = ()
+        self,
+        operator: plan.Operator,
+        outer: QueryBlock | None,
+        outputs: Sequence[str] = (),
+        cost: float = math.inf,
     ) -> QueryBlock:
-        block = QueryBlock(dict(outer.scope) if outer else {})
+        if outer and not outer.sources:
+            cost = outer.cost
+        block = QueryBlock(dict(outer.scope) if outer else {}, cost=cost)
         stages = walk.pipeline(operator)
         accesses = accesses_along(stages, nested=outer is not None)
         for stage in stages:
@@ -198,31 +218,81 @@ class SelectTranslator:
                 self._scan(next(accesses), block)
             case plan.Select():
                 tests = block.fallible_tests if is_fallible(stage.test) else block.tests
-                tests.append(self._test(stage.test, block).sql)
+                tests.append(self._filter(stage.test, block).sql)
             case plan.Join():
-                self._scan(next(accesses), block)
-                for left, right in stage.keys:
-                    equal = Call("=", (Variable(right), Variable(left)))
-                    block.tests.append(self._test(equal, block).sql)
-                for selection in walk.pipeline(stage.right)[1:]:
-                    self._apply(selection, block, accesses, outputs)
+                self._join(stage, next(accesses), block)
             case plan.Extend():
                 self._extend(stage, block, is_output=stage.column in outputs)
             case plan.Expand():
                 self._expand(stage, block)
             case plan.SemiJoin() | plan.AntiJoin():
-                negation = "NOT " if isinstance(stage, plan.AntiJoin) else ""
-                matches = self._pipeline(stage.right, block).query([Fragment("1")])
-                block.tests.append(Fragment(f"{negation}EXISTS ({{0}})", matches))
+                test = self._member(stage, block) or self._exists(stage, block)
+                block.tests.append(_tied(test, block).sql)
             case plan.Reduce():
                 self._reduce(stage, block)
 
-    def _scan(self, access: AccessPath, block: QueryBlock) -> None:
+    def _scan(self, access: AccessPath, block: QueryBlock) -> tuple[ScanSource, str]:
         source = self._source(access)
         alias = self._add(source, block)
         for place, name in enumerate(access.scan.columns):
             if name is not None:
                 block.scope[name] = source.column(place, alias)
+        return source, alias
+
+    def _join(self, stage: plan.Join, access: AccessPath, block: QueryBlock) -> None:
+        """Holds the database to the index lookup that the planner counted on."""
+        follows, earlier_tests = bool(block.sources), len(block.tests)
+        source, alias = self._scan(access, block)
+        table, columns = source.table, access.scan.columns
+        searched = [
+            left
+            for left, right in stage.keys
+            if follows and table and table.columns[columns.index(right)].indexed
+        ]
+        reorders = self.dialect.reorders_joins
+        block.searched_by = block.scope[searched[0]] if searched and not reorders else None
+        for left, right in stage.keys:
+            block.tests.append(self._test(Call("=", (Variable(right), Variable(left))), block).sql)
+        for selection in walk.pipeline(stage.right)[1:]:
+            self._apply(selection, block, iter(()), ())
+        if table and searched and reorders and block.cost < table.size:
+            # OFFSET keeps PostgreSQL from merging the subquery into a join of its own choice.
+            read = (column for column, name in zip(table.columns, columns, strict=True) if name)
+            names = Fragment(", ".join(f"{alias}.{quote(column.name)}" for column in read))
+            tests = joined("\nAND ", block.tests[earlier_tests:])
+            del block.tests[earlier_tests:]
+            template = f"LATERAL (SELECT {{0}}\nFROM {{1}}\nWHERE {{2}} OFFSET 0) AS {alias}"
+            block.sources[-1] = Fragment(template, names, block.sources[-1], tests)
+            block.forced_lookups += 1
+
+    def _filter(self, test: Expression, block: QueryBlock) -> Term:
+        """A comparison with a constant stays one that an index of several columns can serve."""
+        match test:
+            case Call(name, (Variable(), Constant() | Parameter())) if (
+                block.searched_by and name in COMPARISONS
+            ):
+                column, value = (self._value(each, block) for each in test.arguments)
+                return self.dialect.compare(name, self.dialect.safe(column), _tied(value, block))
+        return _tied(self._test(test, block), block)
+
+    def _exists(self, stage: plan.SemiJoin | plan.AntiJoin, block: QueryBlock) -> Term:
+        negation = "NOT " if isinstance(stage, plan.AntiJoin) else ""
+        matches = self._pipeline(stage.right, block).query([Fragment("1")])
+        return Term(Fragment(f"{negation}EXISTS ({{0}})", matches), Kind.TEST)
+
+    def _member(self, stage: plan.SemiJoin | plan.AntiJoin, block: QueryBlock) -> Term | None:
+        """A lookup in a common table expression as IN, for which SQLite builds one set."""
+        lookup = membership(stage)
+        if lookup is None or not self._builds_sets:
+            return None
+        if self._source(next(accesses_along(walk.pipeline(lookup.right), nested=True))).table:
+            return None
+        members = self._pipeline(lookup.right, None)
+        query = members.query([members.scope[right].sql for _, right in lookup.keys])
+        keys = [self.dialect.safe(block.scope[left]).sql for left, _ in lookup.keys]
+        values = joined(", ", keys, "({})" if len(keys) > 1 else "{}")
+        template = "{0} IN ({1})" if isinstance(stage, plan.SemiJoin) else _NOT_IN
+        return Term(Fragment(template, values, query), Kind.TEST)
 
     def _extend(self, stage: plan.Extend, block: QueryBlock, *, is_output: bool) -> None:
         term = block.scope[stage.column] = self._value(stage.value, block)
@@ -282,3 +352,14 @@ class SelectTranslator:
         if name in COMPARISONS:
             return self.dialect.compare(name, *map(self.dialect.safe, operands))
         return self.dialect.call(name, operands)
+
+
+def _tied(term: Term, block: QueryBlock) -> Term:
+    """The same value, written so that it seems to depend on the key of the latest index search.
+
+    SQLite takes a recursion to have a million rows or more. If a table that it searches for each of
+    them has a test of its own, SQLite first reads that whole table into a Bloom filter.
+    """
+    if block.searched_by is None:
+        return term
+    return replace(term, sql=Fragment("iif(1, {0}, {1})", term.sql, block.searched_by.sql))

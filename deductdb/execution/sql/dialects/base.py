@@ -31,6 +31,10 @@ class SqlDialect(ABC):
     functions: Mapping[str, Callable[..., Term]]
     one_recursive_reference = False
     """Whether a recursive common table expression may refer to itself only once."""
+    reorders_joins = False
+    """Whether the database orders a CROSS JOIN by its own estimates. If not, it is taken to plan as
+    SQLite does: nested loops in the order given, and a set for each IN."""
+    no_limit = "-1"
     fails_statement = True
     """Whether a failed expression ends the statement, rather than dropping its row."""
 

@@ -46,6 +46,8 @@ class PostgresDialect(SqlDialect):
     name = "PostgreSQL"
     functions = FUNCTIONS
     one_recursive_reference = True
+    reorders_joins = True
+    no_limit = "ALL"
 
     def literal(self, value: Value) -> str:
         match value:
