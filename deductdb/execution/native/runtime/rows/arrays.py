@@ -16,7 +16,7 @@ from deductdb.execution.native.jit.intrinsics import (
     prefetch,
     zero_bytes,
 )
-from deductdb.execution.native.jit.memory import EMBEDDED, Ids, Struct, Words
+from deductdb.execution.native.jit.memory import EMBEDDED, U8, U32, Ids, Struct, Words
 from deductdb.execution.native.runtime.buffers import (
     LOW_HALF,
     Buffer,
@@ -80,6 +80,21 @@ class RowArray(Struct):
     best: Annotated[Buffer, EMBEDDED]
     changed: Annotated[Extent, EMBEDDED]
     """The delta of such a relation: copies, in `best`, of the rows that had improved."""
+    traced: int
+    reached: Annotated[Buffer, EMBEDDED]
+    """While `traced`: as words, the numbers of the rows that got an input, better or not."""
+
+
+class GroupMark(Struct):
+    """The state of a row of a recursive min or max. All but `listed` is for the agenda."""
+
+    rank: Annotated[int, U32]
+    listed: Annotated[int, U8]
+    """It is in `improved`."""
+    waiting: Annotated[int, U8]
+    """It has improved since it was last in a delta."""
+    turn: Annotated[int, U8]
+    """The last pass that put it in a delta."""
 
 
 class HashIndex(Struct):
@@ -236,13 +251,18 @@ def state_of(rows: RowArray, number: int) -> Words:
     return Words(rows.states.data + number * rows.state_size)
 
 
+@inlined
+def group_mark(rows: RowArray, number: int) -> GroupMark:
+    return GroupMark(state_of(rows, number).address)
+
+
 @kernel
 def mark_improved(worker: Worker, rows: RowArray, number: int) -> None:
-    if rows.keeps_best and not state_of(rows, number)[0]:
+    if rows.keeps_best and not group_mark(rows, number).listed:
         entry = Ids(extend(worker, rows.improved, 4))
         if entry:
             entry[0] = number
-            state_of(rows, number)[0] = 1
+            group_mark(rows, number).listed = 1
 
 
 @kernel
@@ -261,6 +281,8 @@ def find_groups(worker: Worker, rows: RowArray, batch: Ids, count: int, groups: 
     for number in range(before, rows.count):
         mark_improved(worker, rows, number)
         worker.run.work_limit += worker.run.steps_per_group
+    if rows.traced and extend(worker, rows.reached, count * 8):
+        copy_bytes(rows.reached.data + rows.reached.size - count * 8, groups.address, count * 8)
     return True
 
 
@@ -283,7 +305,7 @@ def publish_rows(worker: Worker, rows: RowArray) -> int:
         return 0
     for at in range(count):
         number = Ids(rows.improved.data)[at]
-        state_of(rows, number)[0] = 0
+        group_mark(rows, number).listed = 0
         copy_bytes(
             rows.best.data + at * rows.width * 4, row_at(rows, number).address, rows.width * 4
         )
@@ -333,6 +355,7 @@ def seal_rows(rows: RowArray) -> None:
     free_buffer(rows.states)
     free_buffer(rows.improved)
     free_buffer(rows.best)
+    free_buffer(rows.reached)
 
 
 @kernel
