@@ -7,6 +7,7 @@ from math import prod
 from deductdb.cost.statistics import Distribution, Statistics
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Range, Reduction
 from deductdb.values.expressions import Call, Constant, Expression, Variable, variable_names
+from deductdb.values.names import is_temporary
 
 MOST_ROWS = 1e15
 _ROWS_OF_A_RANGE = 100
@@ -106,11 +107,21 @@ def _length(span: Range) -> float:
     match span.start, span.stop, span.step:
         case Constant(int(start)), Constant(int(stop)), Constant(int(step)) if step:
             return max((stop - start) / step, 1)
+        case _, Variable(name), _ if is_temporary(name) and is_temporary(span.variable.name):
+            return 1  # The copies of a stored row.
     return _ROWS_OF_A_RANGE
 
 
 def _passing(test: Expression, bindings: Bindings) -> float:
     match test:
+        case Call(
+            "and", (Call("<=", (start, value)), Call("<", (_, stop)), Call("=", (_, same)))
+        ) if same == value:
+            # A range as a test.
+            length = _length(Range(Variable(""), start, stop, Constant(1)))
+            return min(length / max(bindings.of(value).distinct, 1), _PASSING_A_TEST)
+        case Call("fails"):
+            return 0
         case Call("and", parts):
             return prod(_passing(part, bindings) for part in parts)
         case Call("or", parts):

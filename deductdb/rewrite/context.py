@@ -13,6 +13,8 @@ class PassContext:
     """The statistics of the stored tables. A pass copies them to add its own estimates."""
     notes: list[str] = field(default_factory=list)
     """The choices that passes made, and why, for `explain` to show."""
+    whole: set[str] = field(default_factory=set)
+    """The predicates that a pass made, and that magic sets must leave whole."""
 
 
 def uses_closures(options: Options) -> bool:

@@ -39,11 +39,11 @@ def _fold_rule(rule: Rule) -> Rule:
 def _fold_literal(literal: Literal) -> Literal:
     match literal:
         case Condition(Call("=" | "!=" as symbol, sides, position)):
-            return replace(literal, test=Call(symbol, tuple(map(_folded, sides)), position))
+            return replace(literal, test=Call(symbol, tuple(map(folded, sides)), position))
     return literal
 
 
-def _folded(value: Expression) -> Expression:
+def folded(value: Expression) -> Expression:
     """An expression that fails stays, since it is an error only if the rest of the body matches."""
     if not isinstance(value, Call) or not all(map(_is_foldable, walk(value))):
         return value

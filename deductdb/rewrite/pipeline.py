@@ -9,13 +9,17 @@ from collections.abc import Callable
 
 from deductdb.analysis.core import CoreProgram
 from deductdb.analysis.strata import prune
+from deductdb.rewrite.computed_keys import computed_keys
 from deductdb.rewrite.context import PassContext
+from deductdb.rewrite.equivalence_classes import equivalence_classes
 from deductdb.rewrite.fold_constants import fold_constants
 from deductdb.rewrite.inline import inline
 from deductdb.rewrite.magic.transformation import magic_sets
 from deductdb.rewrite.normalize_closures import normalize_closures
 from deductdb.rewrite.push_extrema import push_extrema
 from deductdb.rewrite.push_projections import push_projections
+from deductdb.rewrite.seed_ranges import seed_ranges
+from deductdb.rewrite.split_disjunctions import split_disjunctions
 from deductdb.rewrite.split_long_bodies import split_long_bodies
 
 Pass = Callable[[CoreProgram, PassContext], CoreProgram]
@@ -24,10 +28,14 @@ PASSES: tuple[Pass, ...] = (
     fold_constants,
     inline,
     push_extrema,
+    equivalence_classes,
     normalize_closures,
+    seed_ranges,
     split_long_bodies,
     magic_sets,
     inline,  # Magic sets leave predicates that only copy another.
+    split_disjunctions,
+    computed_keys,
     push_projections,
 )
 

@@ -36,7 +36,7 @@ class IntegerTables:
     def __init__(self, program):
         bodies = (each.body for each in (*program.clauses, *program.queries))
         atoms = (atom for body in bodies for atom, _ in signed_atoms(body))
-        defined = {clause.head.predicate for clause in program.clauses}
+        defined = {"range", *(clause.head.predicate for clause in program.clauses)}
         self.arities = {a.predicate: len(a.arguments) for a in atoms if a.predicate not in defined}
 
     def find(self, name):

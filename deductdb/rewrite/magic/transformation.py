@@ -73,7 +73,7 @@ _COST_OF_A_COPIED_RULE = 300.0
 def magic_sets(core: CoreProgram, context: PassContext) -> CoreProgram:
     if not context.options.magic:
         return core
-    forced = _forced_closures(core, context.options)
+    forced = [*_forced_closures(core, context.options), *context.whole]
     return _transform(MagicContext(core, context.tables), forced, context.notes)[0]
 
 
