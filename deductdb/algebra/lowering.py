@@ -4,7 +4,7 @@ The cost model orders the joins. Each test runs as soon as its variables are bou
 variables nothing else uses become semijoins.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -53,6 +53,7 @@ def lower_rule(
     bag: bool = False,
     first: int | None = None,
     parts: Mapping[int, Part] | None = None,
+    avoided: Container[int] = (),
 ) -> Project:
     """The branch for a rule. It keeps every match if `bag`.
 
@@ -63,13 +64,12 @@ def lower_rule(
     leader = None if first is None else items[first]
     outputs = variable_names(*rule.head)
     branch = _Branch(rule, statistics)
-    order = branch.order(items, Bindings(), leader)
+    order = branch.order(items, Bindings(), leader, avoided)
     pipeline = _Pipeline(branch, items, order, outputs, "every match" if bag else "each row")
     operator = pipeline.build(leader)
     replan = partial(lower_rule, rule, bag=bag, first=first, parts=parts)
-    return Project(
-        operator, rule.head, rule.position, branch.cost, replan if branch.has_choice else None
-    )
+    choice = replan if branch.has_choice else None
+    return Project(operator, rule.head, rule.position, branch.cost, choice, order.prefixes)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -106,9 +106,16 @@ class _Branch:
         self.occurrences = occurrences(rule)
         self._numbers = count(1)
 
-    def order(self, items: Sequence[_Item], start: Bindings, leader: _Item | None) -> JoinOrder:
+    def order(
+        self,
+        items: Sequence[_Item],
+        start: Bindings,
+        leader: _Item | None,
+        avoided: Container[int] = (),
+    ) -> JoinOrder:
         body = tuple(item.literal for item in items)
-        order = order_joins(body, self._statistics, start, first=leader.literal if leader else None)
+        first = leader.literal if leader else None
+        order = order_joins(body, self._statistics, start, first=first, avoided=avoided)
         self.cost += order.cost
         self.has_choice |= len(order.steps) - bool(leader) > 1
         return order

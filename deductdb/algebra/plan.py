@@ -8,9 +8,9 @@ An operator drops a row for which one of its expressions fails. The executor onl
 happened; the step's audits then decide whether it is an error.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 from deductdb.analysis.catalog import Table
 from deductdb.analysis.column_types import Columns
@@ -122,10 +122,15 @@ class Project:
     position: Position | None = field(default=None, compare=False, repr=False)
     cost: float = field(default=0, compare=False, repr=False)
     """The rows that it is expected to touch. In a fixpoint, that is over all rounds."""
-    replan: "Callable[[StatisticsOf], Project] | None" = field(
-        default=None, compare=False, repr=False
-    )
-    """Gives the same rule with its joins ordered for other statistics, if it has a choice."""
+    replan: "Replan | None" = field(default=None, compare=False, repr=False)
+    """None if its joins have only one order."""
+    prefixes: tuple[int, ...] = field(default=(), compare=False, repr=False)
+    """Identifies each of its intermediate results, for `replan`."""
+
+
+class Replan(Protocol):
+    def __call__(self, statistics: StatisticsOf, *, avoided: Container[int] = ()) -> Project:
+        """The same rule ordered for other statistics, without the `avoided` prefixes if it can."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

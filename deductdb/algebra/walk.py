@@ -92,6 +92,17 @@ def closure_inputs(closure: Closure) -> tuple[Scan, ...]:
     return (closure.first, closure.second) if isinstance(closure, TCCR) else (closure.edges,)
 
 
+def required_scans(branch: Project) -> Iterator[Scan]:
+    """The scans that must each give a row for the branch to give any."""
+    pending: list[Operator] = [branch.input]
+    while pending:
+        for part in pipeline(pending.pop()):
+            if isinstance(part, Scan):
+                yield part
+            elif isinstance(part, Join | SemiJoin):
+                pending.append(part.right)
+
+
 def scans(part: Step | Project) -> Iterator[Scan]:
     """Every scan of a branch or a step."""
     if isinstance(part, Project):

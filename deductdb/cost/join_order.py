@@ -5,7 +5,7 @@ each length kept (a beam search). It is exact up to five atoms, and greedy for v
 Costs are in rows: producing one row costs 1.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 
 from deductdb.analysis.variables import Body, binds, needs
@@ -37,6 +37,8 @@ class JoinStep:
 
     literal: Atom | Range
     before: Bindings
+    used: int = 0
+    """As `JoinOrder.used`, for the steps up to this one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +51,11 @@ class JoinOrder:
     used: int = 0
     """A bit for each atom and range among the steps."""
 
+    @property
+    def prefixes(self) -> tuple[int, ...]:
+        """The `used` of each intermediate result: of two steps or more, but not of all."""
+        return tuple(step.used for step in self.steps[1:-1])
+
 
 def order_joins(
     body: Body,
@@ -58,8 +65,12 @@ def order_joins(
     first: Literal | None = None,
     extra: ExtraCost | None = None,
     greedy: bool = False,
+    avoided: Container[int] = (),
 ) -> JoinOrder:
-    """The cheapest order found. `start` is what an enclosing body binds, and `first` must lead."""
+    """The cheapest order found. `start` is what an enclosing body binds, and `first` must lead.
+
+    It has one of the `avoided` prefixes only where the search finds no other of that length.
+    """
     start = start or Bindings()
     visible = {*start.values, *binds(*body)}
     others = (each for each in body if not isinstance(each, Atom | Range))
@@ -76,7 +87,8 @@ def order_joins(
         for order in (each for prefix in beam for each in search.extensions(prefix)):
             if order.used not in cheapest or _promise(order) < _promise(cheapest[order.used]):
                 cheapest[order.used] = order
-        beam = sorted(cheapest.values(), key=_promise)[:width] or beam
+        allowed = [order for order in cheapest.values() if order.used not in avoided]
+        beam = sorted(allowed or cheapest.values(), key=_promise)[:width] or beam
     return beam[0]
 
 
@@ -125,9 +137,10 @@ class _BeamSearch:
         else:
             after, cost = selectivity.apply(before, literal), 0
         result, tests, waiting = _settle(after, prefix.waiting)
-        steps = (*prefix.steps, JoinStep(literal, before))
+        used = prefix.used | 1 << place
+        steps = (*prefix.steps, JoinStep(literal, before, used))
         cost += prefix.cost + after.rows + tests
-        return JoinOrder(steps, result, cost, waiting, prefix.used | 1 << place)
+        return JoinOrder(steps, result, cost, waiting, used)
 
 
 def _access_cost(probes: float, relation: Statistics, keys: dict[int, float]) -> float:

@@ -8,6 +8,15 @@ from deductdb.options import Options
 from deductdb.values.kinds import Value
 
 
+@dataclass(frozen=True, slots=True)
+class Reordering:
+    """A rule's joins were put in another order while the query ran."""
+
+    branch: Project
+    after_steps: int
+    """The rule's work until then, or 0 if it had not begun."""
+
+
 @dataclass(slots=True)
 class StepStats:
     relations: tuple[str, ...]
@@ -19,6 +28,7 @@ class StepStats:
     derived: int = 0
     """The rows that the branches gave, duplicates included."""
     branch_seconds: list[tuple[Project, float]] = field(default_factory=list)
+    reorderings: list[Reordering] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -27,6 +37,8 @@ class Stats:
     reason: str = ""
     load_seconds: float = 0.0
     compile_seconds: float = 0.0
+    work: int = 0
+    """The native executor's steps after loading, each about one turn of an inner loop."""
     steps: list[StepStats] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from deductdb.algebra import walk
 from deductdb.analysis.hints import counted
 from deductdb.cost.statistics import roughly
 from deductdb.errors import Position
@@ -43,6 +44,11 @@ def _step_lines(step: StepStats) -> Iterator[str]:
             rules[branch.position] = rules.get(branch.position, 0.0) + seconds
     for position, seconds in rules.items():
         yield f"  {_time(seconds):>10}  {position}  {_abridged(position.text)}"
+    for each in step.reorderings:
+        when = f"after {each.after_steps:,} steps" if each.after_steps else "for the real sizes"
+        scans = walk.scans(each.branch)
+        order = ", ".join(f"Δ{s.relation}" if s.part == "delta" else s.relation for s in scans)
+        yield f"  reordered {each.branch.position or 'a rule'} {when}: {order}"
 
 
 def _counts(rounds: Sequence[int]) -> str:

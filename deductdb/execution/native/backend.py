@@ -1,6 +1,6 @@
 """Runs the steps of a plan as machine code."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -21,11 +21,10 @@ from deductdb.execution.answer import Answer
 from deductdb.execution.context import Context, StepStats
 from deductdb.execution.limits import endless, first_position, predicates_of
 from deductdb.execution.native import layout
+from deductdb.execution.native.adaptive import AdaptiveJoins, RunningRule
 from deductdb.execution.native.answer import NativeAnswer
-from deductdb.execution.native.codegen.compiler import CompiledBranch, compile_branches
 from deductdb.execution.native.codegen.sinks import GroupSink, PairSink, RowSink, Sink
 from deductdb.execution.native.fixpoint import FixpointLoop
-from deductdb.execution.native.jit.engine import Effort
 from deductdb.execution.native.relations import PairRelation, Relation, RowRelation, load_rows
 from deductdb.execution.native.runtime.evaluation.closure import close_condensed
 from deductdb.execution.native.store import RelationStore
@@ -37,15 +36,12 @@ from deductdb.values.kinds import Row, Value
 _STEPS_PER_GROUP = 1000
 """What each group of a recursive min or max adds to the limit on work."""
 _STEPS_PER_INPUT_ROW = 100
-_ROWS_WORTH_EFFORT = 20_000
-"""The input rows per branch from which code is optimised. That takes three times as long to
-compile, and runs a fifth faster."""
 
 
 @dataclass(frozen=True, slots=True)
 class _CompiledStep:
     sink: Sink
-    branches: Sequence[CompiledBranch]
+    rules: Sequence[RunningRule]
     schedule: Schedule
 
 
@@ -54,6 +50,7 @@ class NativeBackend:
         self._store = store
         self._execution = store.execution
         self._context = context
+        self._joins = AdaptiveJoins(store, plan.statistics, context.stats)
         self._facts = count()
         self._temporary: list[str] = []
         self._repeated: dict[str, _CompiledStep | None] = {}
@@ -68,9 +65,12 @@ class NativeBackend:
             size = len(self._store.source(counted)[0])
             self._store.derived[step.relation] = load_rows(self._execution, 1, [Batch(1, [[size]])])
             return 1
-        prepared = self._repeated.get(step.relation) or self._prepare(step, stats)
+        if step.relation in self._repeated:
+            prepared = self._repeated[step.relation] or self._prepare_level(step, stats)
+            self._run_seeds([prepared.sink], prepared.schedule, stats)
+        else:
+            prepared = self._derive(step, stats)
         relation = self._store.derived[step.relation]
-        self._run_seeds([prepared.sink], prepared.schedule, stats)
         if isinstance(prepared.sink, GroupSink):
             prepared.sink.finish(self._execution, step)
         added = (
@@ -78,7 +78,7 @@ class NativeBackend:
             if isinstance(relation, RowRelation)
             else len(relation)
         )
-        _record_times(stats, prepared.branches, prepared.schedule)
+        _record_times(stats, prepared.rules, prepared.schedule)
         if step.relation in self._repeated:
             self._repeated[step.relation] = prepared
         else:
@@ -86,19 +86,41 @@ class NativeBackend:
             self._drop_facts()
         return added
 
-    def _prepare(self, step: Define, stats: StepStats | None) -> _CompiledStep:
-        branches = self._branches([step])
-        repeated = step.relation in self._repeated
-        if not repeated:
-            self._store.derived.update(layout.new_relations([step], branches, self._store, None))
+    def _prepare_level(self, step: Define, stats: StepStats | None) -> _CompiledStep:
+        """A roll-up keeps its planned orders: a level cannot be taken back and run again."""
         relation = self._store.derived[step.relation]
         self._set_activity(step, [relation])
-        sink = _sink(step, relation, only_branch=len(branches) == 1 and not repeated)
-        compiled = self._compile([(branch, sink) for _, branch in branches])
-        return _CompiledStep(sink, compiled, _schedule(compiled, stats))
+        sink = _sink(step, relation, only_branch=False)
+        rules = [RunningRule(branch, sink) for _, branch in self._branches([step], self._repeated)]
+        self._joins.compile(rules)
+        return _CompiledStep(sink, rules, _schedule(rules, stats))
+
+    def _derive(self, step: Define, stats: StepStats | None) -> _CompiledStep:
+        branches = self._branches([step])
+        sink = self._new_sink(step, branches)
+        rules = [RunningRule(branch, sink) for _, branch in branches]
+        self._joins.start(rules, stats)
+        # Totals count a repeated row again, and a lone branch may not look for repeats at all.
+        restarts = isinstance(sink, GroupSink) or (isinstance(sink, RowSink) and len(rules) == 1)
+        while True:
+            schedule = _schedule(rules, stats)
+            if self._run_seeds([sink], schedule, stats, rules, restarts):
+                return _CompiledStep(sink, rules, schedule)
+            sink = self._new_sink(step, branches)
+            for rule, seconds in zip(rules, schedule.seconds(), strict=True):
+                rule.sink = sink
+                rule.trial_seconds += seconds
+            self._joins.compile(rules)
+
+    def _new_sink(self, step: Define, branches: layout.Branches) -> Sink:
+        self._store.derived.update(layout.new_relations([step], branches, self._store, None))
+        relation = self._store.derived[step.relation]
+        self._set_activity(step, [relation])
+        return _sink(step, relation, only_branch=len(branches) == 1)
 
     def fixpoint(self, step: Fixpoint, stats: StepStats | None) -> None:
-        seeds, rounds = self._branches(step.seeds), self._branches(step.rounds)
+        members = set(walk.relations(step))
+        seeds, rounds = self._branches(step.seeds), self._branches(step.rounds, members)
         carried = layout.carried_column(step)
         relations = layout.new_relations(step.seeds, seeds + rounds, self._store, carried)
         self._store.derived.update(relations)
@@ -113,13 +135,12 @@ class NativeBackend:
                 relation.native.keeps_best = isinstance(define.source, Aggregate)
                 carried = None
             sinks[define.relation] = _sink(define, relation, only_branch=False)
-        pairs = [(branch, sinks[define.relation]) for define, branch in seeds + rounds]
-        compiled = self._compile(pairs)
-        first, later = compiled[: len(seeds)], compiled[len(seeds) :]
+        first = [RunningRule(branch, sinks[define.relation]) for define, branch in seeds]
+        later = [RunningRule(branch, sinks[define.relation]) for define, branch in rounds]
+        self._joins.start(first, stats)
         seeding = _schedule(first, stats)
-        self._run_seeds(list(sinks.values()), seeding, stats)
-        specs = [each.work for each in later]
-        loop = FixpointLoop(self._execution, list(relations.values()), specs, stats is not None)
+        self._run_seeds(list(sinks.values()), seeding, stats, first)
+        loop = FixpointLoop(self._execution, relations, later, self._joins, stats)
         self._limit_work(step, [branch for _, branch in rounds])
         new_rows = loop.run() if carried is None else loop.run_by_page()
         self._execution.lift_limit()
@@ -141,7 +162,7 @@ class NativeBackend:
             steps = options.max_work + groups * per_group
             # Large tables need more than any fixed limit. One that was lowered is meant as it is.
             if options.max_work >= DEFAULT_MAX_WORK:
-                steps += _STEPS_PER_INPUT_ROW * self._input_rows(rules)
+                steps += _STEPS_PER_INPUT_ROW * self._store.input_rows(rules)
             self._execution.limit_work(steps, per_group, lambda: endless(step, options))
 
     def close_over(self, step: Define, stats: StepStats | None) -> bool:
@@ -173,8 +194,11 @@ class NativeBackend:
             [types_of(each, scope).may_hold_fractions for each in branch.outputs]
         )
         sink = RowSink(relation, only_branch=limit is None, limit=limit)
-        compiled = self._compile([(branch, sink)])
-        self._execution.execute(_schedule(compiled, None))
+        rules = [
+            RunningRule(each, sink) for each in [branch] if self._may_match(each, self._repeated)
+        ]
+        self._joins.compile(rules)
+        self._execution.execute(_schedule(rules, None))
         relation.seal()
         return iter(NativeAnswer(relation, self._execution.dictionary))
 
@@ -195,7 +219,10 @@ class NativeBackend:
         self._execution.position = first_position(step)
         self._execution.detail = lambda: f": {sum(map(len, relations)):,} rows"
 
-    def _branches(self, defines: Sequence[Define]) -> list[tuple[Define, Project]]:
+    def _branches(
+        self, defines: Sequence[Define], growing: Container[str] = ()
+    ) -> list[tuple[Define, Project]]:
+        """Those that may give rows. The `growing` relations may yet get some."""
         return [
             (
                 define,
@@ -203,7 +230,12 @@ class NativeBackend:
             )
             for define in defines
             for branch in walk.branches(define)
+            if isinstance(branch, Values) or self._may_match(branch, growing)
         ]
+
+    def _may_match(self, branch: Project, growing: Container[str]) -> bool:
+        names = (scan.relation for scan in walk.required_scans(branch))
+        return not any(name not in growing and self._store.is_empty(name) for name in names)
 
     def _scan_facts(self, facts: Values, arity: int) -> Project:
         name = f"#facts{next(self._facts)}"
@@ -216,26 +248,29 @@ class NativeBackend:
         while self._temporary:
             self.release(self._temporary.pop())
 
-    def _compile(self, branches: Sequence[tuple[Project, Sink]]) -> list[CompiledBranch]:
-        rows = self._input_rows(branch for branch, _ in branches)
-        effort: Effort = "loops" if rows > _ROWS_WORTH_EFFORT * len(branches) else "least"
-        return compile_branches(branches, self._store, effort, self._context.stats)
-
-    def _input_rows(self, branches: Iterable[Project]) -> int:
-        scans = (scan for branch in branches for scan in walk.scans(branch))
-        return sum(map(len, {self._store.source(scan)[0] for scan in scans}))
-
     def _run_seeds(
-        self, sinks: Sequence[Sink], schedule: Schedule, stats: StepStats | None
-    ) -> None:
+        self,
+        sinks: Sequence[Sink],
+        schedule: Schedule,
+        stats: StepStats | None,
+        rules: Sequence[RunningRule] = (),
+        restarts: bool = False,
+    ) -> bool:
+        """If the step `restarts` and a rule is overdrawn, it only gets its new order: False."""
         for sink in sinks:
             if isinstance(sink, GroupSink):
                 sink.begin(self._execution)
         if stats:
             self._execution.take_derived()
         self._execution.execute(schedule)
+        overdrawn = schedule.to_attend() if self._execution.run.overdrawn else ()
+        for number in overdrawn:
+            attend = self._joins.reconsider if restarts else self._joins.finish
+            attend(rules[number], schedule.work_done(number), stats)
+        self._execution.run.overdrawn = 0
         if stats:
             stats.derived += self._execution.take_derived()
+        return not (restarts and overdrawn)
 
 
 def _sink(define: Define, relation: Relation, only_branch: bool) -> Sink:
@@ -246,15 +281,16 @@ def _sink(define: Define, relation: Relation, only_branch: bool) -> Sink:
     return RowSink(relation, only_branch=only_branch)
 
 
-def _schedule(branches: Sequence[CompiledBranch], stats: StepStats | None) -> Schedule:
-    return Schedule([branch.work for branch in branches], timed=stats is not None)
+def _schedule(rules: Sequence[RunningRule], stats: StepStats | None) -> Schedule:
+    return Schedule([rule.task for rule in rules], timed=stats is not None)
 
 
 def _record_times(
-    stats: StepStats | None, branches: Sequence[CompiledBranch], schedule: Schedule
+    stats: StepStats | None, rules: Sequence[RunningRule], schedule: Schedule
 ) -> None:
     if stats:
         times = {id(branch): (branch, seconds) for branch, seconds in stats.branch_seconds}
-        for each, seconds in zip(branches, schedule.seconds(), strict=True):
-            times[id(each.branch)] = each.branch, seconds
+        for rule, seconds in zip(rules, schedule.seconds(), strict=True):
+            if rule.compiled:
+                times[id(rule.branch)] = rule.branch, seconds + rule.trial_seconds
         stats.branch_seconds = [entry for entry in times.values() if entry[0].position]

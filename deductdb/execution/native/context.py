@@ -202,6 +202,11 @@ class ExecutionContext:
             worker.derived = 0
         return total
 
+    def steps(self) -> int:
+        """The work of the run so far."""
+        used = (worker for worker in self._all_workers() if worker.callback)
+        return sum(worker.steps + FUEL - worker.fuel for worker in used)
+
     def take_failure(self) -> bool:
         """Whether an expression has failed since the last call."""
         failed = False

@@ -33,7 +33,10 @@ class NativeExecutor:
             backend = NativeBackend(
                 plan, RelationStore(execution, tables, context.parameters), context
             )
+            loading = execution.steps() if context.stats else 0
             answers = run_steps(plan, backend, context)
+            if context.stats:
+                context.stats.work += execution.steps() - loading
         # After an error the cache is dropped, and with it all that the run had taken.
         self._idle.append(cache)
         return answers

@@ -5,7 +5,8 @@ A set of one or two columns is a `PairRelation`, stored as bitmaps. Any other is
 needs it. Indexes are made on demand, and are empty until `ExecutionContext.build_arrangements`.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from deductdb.execution.native.context import ExecutionContext
 from deductdb.execution.native.dictionary import column_at
@@ -19,6 +20,7 @@ from deductdb.execution.native.runtime.evaluation.projection import (
     NO_KEY,
     Projection,
     list_pairs,
+    pick_pairs,
     project_changes,
     project_pages,
     project_rows,
@@ -77,6 +79,24 @@ class PairRelation:
     def __len__(self) -> int:
         return count_pairs(self.store.native)
 
+    @property
+    def delta(self) -> Extent:
+        return self.store.native.delta
+
+    @property
+    def indexed(self) -> set[int]:
+        """The columns by which rows can be looked up as things are."""
+        return _keys([self.arrangement, *self._arrangements])
+
+    def pick(self, places: Sequence[int]) -> list[list[int]]:
+        """The ids of each column, in the rows at some ascending places."""
+        pairs = Ids.new(2 * len(places))
+        pick_pairs(self.store.native, Words.of(list(places)), len(places), pairs)
+        keys, members = ([pairs[2 * row + side] for row in range(len(places))] for side in (0, 1))
+        if self.arrangement[0] is None:
+            return [members]
+        return [members, keys] if self.arrangement[0] else [keys, members]
+
     def has_sets(self, arrangement: Arrangement) -> bool:
         return arrangement == self.arrangement or arrangement in self._arrangements
 
@@ -85,12 +105,9 @@ class PairRelation:
             return self.store.native
         if arrangement not in self._arrangements:
             target = OwnedBitmapMap(execution.threads)
-            if not self.growing:
-                projection, pages = self._projection(arrangement, target), self.store.native.pages
-                work = TaskSpec(
-                    project_pages.address, projection, pages, PAGE_GRAIN, [target.native]
-                )
-                execution.pending_builds.append(work)
+            projection, pages = self._projection(arrangement, target), self.store.native.pages
+            work = TaskSpec(project_pages.address, projection, pages, PAGE_GRAIN, [target.native])
+            execution.pending_builds.append(work)
             self._arrangements[arrangement] = target
         return self._arrangements[arrangement].native
 
@@ -117,8 +134,9 @@ class PairRelation:
         self._arrangements.pop(self.arrangement, None)
         seal_sets(self.store.native)
 
-    def drop_arrangements(self) -> None:
-        self._arrangements.clear()
+    def drop_arrangements(self, but: Container[int] = ()) -> None:
+        """`but` holds the addresses of those to keep."""
+        self._arrangements = _among(self._arrangements, but)
 
     def chunks(self, execution: ExecutionContext) -> Iterator[tuple[Ids, int]]:
         """Some thousands of rows at a time, each chunk valid until the next."""
@@ -184,6 +202,18 @@ class RowRelation:
     def __len__(self) -> int:
         return self.native.count
 
+    @property
+    def delta(self) -> Extent:
+        return self.native.changed if self.native.keeps_best else self.native.added
+
+    @property
+    def indexed(self) -> set[int]:
+        return _keys(self._arrangements) | {key[0] for key in self._indexes if len(key) == 1}
+
+    def pick(self, places: Sequence[int]) -> list[list[int]]:
+        ids, width = Ids(self.native.ids.data), len(self.may_hold_floats)
+        return [[ids[row * width + column] for row in places] for column in range(width)]
+
     def describe(self, lookup: KeyTable, columns: Sequence[int]) -> Words:
         """Sets the key columns of a hash table, and gives the memory that must be kept for it."""
         lookup.columns = listed = Words.of(list(columns))
@@ -235,9 +265,9 @@ class RowRelation:
         self.native.keeps_best = 0
         seal_rows(self.native)
 
-    def drop_arrangements(self) -> None:
-        self._arrangements.clear()
-        self._indexes.clear()
+    def drop_arrangements(self, but: Container[int] = ()) -> None:
+        self._arrangements = _among(self._arrangements, but)
+        self._indexes = _among(self._indexes, but)
 
     def chunks(self, execution: ExecutionContext) -> Iterator[tuple[Ids, int]]:
         for start in range(0, len(self), ROWS_AT_ONCE):
@@ -246,6 +276,17 @@ class RowRelation:
 
 
 Relation = PairRelation | RowRelation
+
+_Key = TypeVar("_Key")
+_Index = TypeVar("_Index", OwnedBitmapMap, RowIndex)
+
+
+def _among(indexes: dict[_Key, _Index], addresses: Container[int]) -> dict[_Key, _Index]:
+    return {key: each for key, each in indexes.items() if each.native.address in addresses}
+
+
+def _keys(arrangements: Iterable[Arrangement]) -> set[int]:
+    return {member if key is None else key for key, member in arrangements}
 
 
 def load_rows(execution: ExecutionContext, width: int, batches: Iterable[Batch]) -> RowRelation:

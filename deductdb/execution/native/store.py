@@ -1,8 +1,9 @@
 """The relations and parameters of one run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
+from deductdb.algebra import walk
 from deductdb.algebra.column_types import branch_scope
 from deductdb.algebra.plan import Project, Scan
 from deductdb.analysis.column_types import Scope, Types, only
@@ -37,6 +38,19 @@ class RelationStore:
         if scan.relation not in self.derived:
             self.derived[scan.relation] = RowRelation((False,) * len(scan.columns))
         return self.derived[scan.relation], scan.columns
+
+    def held_columns(self, scan: Scan) -> Sequence[int]:
+        """The place in a scan of each column of its source."""
+        table = self._tables.get(scan.relation)
+        return table.columns if table else range(len(scan.columns))
+
+    def is_empty(self, name: str) -> bool:
+        table = self._tables.get(name)
+        return not (table.relation if table else self.derived.get(name))
+
+    def input_rows(self, branches: Iterable[Project]) -> int:
+        scans = (scan for branch in branches for scan in walk.scans(branch))
+        return sum(map(len, {self.source(scan)[0] for scan in scans}))
 
     def scan_types(self, scan: Scan) -> Sequence[Types]:
         """Only whether each column may hold floats is known, and that is from its rows."""

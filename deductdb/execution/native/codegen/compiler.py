@@ -25,6 +25,8 @@ _KERNELS: dict[tuple[str, Effort], tuple[MachineCode, int]] = {}
 class CompiledBranch:
     branch: Project
     work: TaskSpec
+    addresses: Sequence[int]
+    """Among these are all the arrangements and indexes that it reads."""
     kept: object
     """The objects whose memory the task points to."""
 
@@ -54,7 +56,8 @@ def compile_branches(
         work = TaskSpec(
             address, Words.of(pipeline.out.arguments), pipeline.extent, grain, sink.targets
         )
-        compiled.append(CompiledBranch(branch, work, (code, sink, pipeline.kept)))
+        addresses = [pipeline.extent.address, *pipeline.out.arguments]
+        compiled.append(CompiledBranch(branch, work, addresses, (code, sink, pipeline.kept)))
     return compiled
 
 

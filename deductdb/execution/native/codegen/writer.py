@@ -67,7 +67,7 @@ class KernelWriter:
         self.line(f"if not ({test}): {self.next_row}")
 
     def spend(self, steps: str = "1") -> None:
-        self.line(f"if not spend(worker, {steps}): return")
+        self.line(f"if not spend_in_rule(worker, {steps}): return")
 
     def loop(self, test: str) -> None:
         """Starts a loop that holds all that follows, up to the end of the current `region`."""

@@ -3,6 +3,9 @@
 Work is counted in *steps*, each about one iteration of an inner loop. A worker holds *fuel* for
 some thousands of steps, and every loop calls `spend`. Only when the fuel runs out does it touch
 shared state: it checks the limit on work and the stop flag, and the first worker lets Python poll.
+
+A rule whose joins could be ordered otherwise also has a *budget* of steps. When that is overdrawn
+the rule alone stops, and Python decides how it goes on.
 """
 
 from deductdb.execution.native.jit.function import inlined, kernel
@@ -33,6 +36,23 @@ NEW_VALUE_STEPS = 4
 PYTHON_CALL_STEPS = 100
 SPINS_BEFORE_YIELDING = 256
 LOCKS = 64
+TRIAL_SHARE = 8
+GRACE = 16
+"""A rule that has read one part in TRIAL_SHARE of its input may spend GRACE times its limit."""
+
+
+class Budget(Struct):
+    """The work of a rule, without that of storing new rows, which is the same in any order."""
+
+    limit: int
+    spent: int
+    spent_before: int
+    """What had been spent when the current job began."""
+    items: int
+    """The size of the rule's outermost loop in that job, and with `done` how much is finished."""
+    done: int
+    overdrawn: int
+    """The rule has left some of its work undone."""
 
 
 class RunState(Struct):
@@ -56,6 +76,8 @@ class RunState(Struct):
     """The address of the job that is open to helpers, or 0."""
     helping: int
     """How many helpers are working on it."""
+    overdrawn: int
+    """Some budget is."""
 
 
 class Worker(Struct):
@@ -68,6 +90,10 @@ class Worker(Struct):
     fuel: int
     steps: int
     next_poll: int
+    budget: Budget
+    """That of the task which is running, or null."""
+    charged: int
+    """What `steps - fuel` was when the budget was last charged, plus the steps that are free."""
     derived: int
     failed: int
     target: int
@@ -120,6 +146,51 @@ def spend(worker: Worker, steps: int) -> bool:
     """Counts work, and says whether to go on."""
     worker.fuel -= steps
     return worker.fuel > 0 or refuel(worker)
+
+
+@inlined
+def spend_on_new_rows(worker: Worker, count: int) -> None:
+    worker.fuel -= count * NEW_ROW_STEPS
+    worker.charged += count * NEW_ROW_STEPS
+
+
+@inlined
+def charge(worker: Worker) -> None:
+    now = worker.steps - worker.fuel
+    atomic_add(address_of(worker.budget.spent), now - worker.charged)
+    worker.charged = now
+
+
+@inlined
+def within_budget(worker: Worker) -> bool:
+    """The caller has work left, which it must leave undone if this is False."""
+    budget = worker.budget
+    well_begun = budget.done * TRIAL_SHARE > budget.items
+    if budget.overdrawn or (budget.spent // GRACE if well_begun else budget.spent) > budget.limit:
+        budget.overdrawn = 1
+        worker.run.overdrawn = 1
+        return False
+    return True
+
+
+@kernel
+def refuel_rule(worker: Worker) -> bool:
+    if not refuel(worker):
+        return False
+    if not worker.budget:
+        return True
+    charge(worker)
+    return within_budget(worker)
+
+
+@inlined
+def spend_in_rule(worker: Worker, steps: int) -> bool:
+    """As `spend`, and also heeds the budget. If it is False, the rule's kernel must return at once.
+
+    So it is not for the functions that a rule calls, whose unfinished results would be used.
+    """
+    worker.fuel -= steps
+    return worker.fuel > 0 or refuel_rule(worker)
 
 
 @inlined

@@ -50,11 +50,11 @@ from deductdb.execution.native.runtime.bitmaps.sets import (
 from deductdb.execution.native.runtime.buffers import LOW_HALF, allocate, extend
 from deductdb.execution.native.runtime.worker import (
     LOCKS,
-    NEW_ROW_STEPS,
     Worker,
     acquire,
     release,
-    spend,
+    spend_in_rule,
+    spend_on_new_rows,
 )
 
 QUEUE_SIZE = 1024
@@ -234,7 +234,7 @@ def add_changes(worker: Worker, sets: BitmapMap, changes: Change, count: int) ->
     if held:
         release(held)
     arena.added += added
-    worker.fuel -= kept * NEW_ROW_STEPS
+    spend_on_new_rows(worker, kept)
     size = kept * size_of(Change)
     if sets.logged and extend(worker, arena.log, size):
         copy_bytes(arena.log.data + arena.log.size - size, changes.address, size)
@@ -298,7 +298,7 @@ def add_word(worker: Worker, key: int, word: int) -> None:
 
 @kernel
 def add_set(worker: Worker, key: int, members: Bitmap) -> bool:
-    """Adds a whole bitmap to that of a key. Returns False if the run is stopping."""
+    """Adds a whole bitmap to that of a key. Returns False if the rule must stop."""
     words = words_of(members)
     span = span_of(members)
     derived = 0
@@ -307,7 +307,7 @@ def add_set(worker: Worker, key: int, members: Bitmap) -> bool:
             derived += count_bits(words[at] & LOW_HALF)
             queue_word(worker, key, words[at])
     worker.derived += derived
-    return spend(worker, span)
+    return spend_in_rule(worker, span)
 
 
 @kernel
@@ -318,11 +318,11 @@ def add_for_word(worker: Worker, keys: int, word: int) -> None:
 
 @kernel
 def add_for_set(worker: Worker, keys: Bitmap, word: int) -> bool:
-    """Adds a word to the bitmap of each member of `keys`. Returns False if the run is stopping."""
+    """Adds a word to the bitmap of each member of `keys`. Returns False if the rule must stop."""
     words = words_of(keys)
     count = 0
     for at in range(span_of(keys)):
         count += count_bits(words[at] & LOW_HALF)
         queue_for_each(worker, words[at], word)
     worker.derived += count * count_bits(word & LOW_HALF)
-    return spend(worker, 1)
+    return spend_in_rule(worker, 1)

@@ -2,7 +2,7 @@
 
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import size_of
-from deductdb.execution.native.jit.memory import Struct, Words
+from deductdb.execution.native.jit.memory import Bytes, Struct, Words
 from deductdb.execution.native.runtime.bitmaps.changes import Change
 from deductdb.execution.native.runtime.bitmaps.deltas import begin_delta, lay_out_delta
 from deductdb.execution.native.runtime.bitmaps.insertion import count_pairs
@@ -15,7 +15,7 @@ from deductdb.execution.native.runtime.bitmaps.sets import (
     words_of,
 )
 from deductdb.execution.native.runtime.buffers import Buffer, extend, free_buffer, swap_buffers
-from deductdb.execution.native.runtime.evaluation.jobs import Job, run_job, run_task
+from deductdb.execution.native.runtime.evaluation.jobs import Job, next_to_attend, run_job, run_task
 from deductdb.execution.native.runtime.rows.arrays import RowArray, publish_rows
 from deductdb.execution.native.runtime.worker import Worker, spend
 from deductdb.values.kinds import MAX_INT
@@ -37,6 +37,15 @@ class FixpointState(Struct):
     deriving: Job
     round_sizes: Buffer
     """For each worker, the new rows of each round. Null where they are not wanted."""
+    number: int
+    pairs: int
+    """What the bitmap maps held when the round began."""
+    waiting: int
+    """How many rules are yet to be compiled."""
+    published: int
+    """The round has begun, and its rules are yet to run."""
+    closed: Bytes
+    """For `close_pages`, whether each page is finished."""
 
 
 @inlined
@@ -62,28 +71,46 @@ def publish_sets(worker: Worker, rounds: FixpointState) -> None:
         run_job(worker, rounds.sorting, serial_steps)
 
 
+@inlined
+def begin_round(worker: Worker, rounds: FixpointState) -> bool:
+    """Makes the last round's rows the deltas, and says whether there are any."""
+    publish_sets(worker, rounds)
+    pairs = 0
+    for at in range(rounds.sets_count):
+        pairs += count_pairs(BitmapMap(rounds.sets[at]))
+    new = pairs - rounds.pairs
+    rounds.pairs = pairs
+    for at in range(rounds.rows_count):
+        new += publish_rows(worker, RowArray(rounds.rows[at]))
+    count_new_rows(worker, rounds, rounds.number, new)
+    if not new:
+        return False
+    rounds.number += 1
+    run_job(worker, rounds.arranging, worker.run.serial_steps)
+    return True
+
+
 @kernel
-def run_rounds(worker: Worker, rounds: FixpointState) -> None:
-    """Goes on from the seeds until a round adds nothing."""
-    number = 0
-    pairs_before = 0
+def run_rounds(worker: Worker, rounds: FixpointState) -> bool:
+    """Goes on from the seeds until a round adds nothing, or pauses and gives True.
+
+    It pauses before the rules of a round if one that waits has input now, and after them if one is
+    overdrawn. Python attends to those, and calls it again.
+    """
+    job = rounds.deriving
     while (
         spend(worker, ROUND_STEPS + rounds.sets_count + rounds.rows_count) and not worker.run.stop
     ):
-        publish_sets(worker, rounds)
-        pairs = 0
-        for at in range(rounds.sets_count):
-            pairs += count_pairs(BitmapMap(rounds.sets[at]))
-        new = pairs - pairs_before
-        pairs_before = pairs
-        for at in range(rounds.rows_count):
-            new += publish_rows(worker, RowArray(rounds.rows[at]))
-        count_new_rows(worker, rounds, number, new)
-        if not new:
-            return
-        number += 1
-        run_job(worker, rounds.arranging, worker.run.serial_steps)
-        run_job(worker, rounds.deriving, worker.run.serial_steps)
+        if not rounds.published and not begin_round(worker, rounds):
+            return False
+        rounds.published = 1
+        if rounds.waiting and next_to_attend(job, 0) < job.task_count:
+            return True
+        rounds.published = 0
+        run_job(worker, job, worker.run.serial_steps)
+        if worker.run.overdrawn:
+            return True
+    return False
 
 
 @inlined
@@ -106,8 +133,9 @@ def close_pages(worker: Worker, rounds: FixpointState, pages: Words, start: int,
     arena = BitmapMap(rounds.sets[0]).arenas + worker.number
     job = rounds.deriving
     for page in range(start, stop):
-        if not pages[page]:
+        if not pages[page] or rounds.closed[page] or worker.run.overdrawn:
             continue
+        arena.log.size = 0
         log_page(worker, arena.log, page, Bitmap(pages[page]))
         number = 0
         while arena.log.size and spend(worker, ROUND_STEPS) and not worker.run.stop:
@@ -119,6 +147,24 @@ def close_pages(worker: Worker, rounds: FixpointState, pages: Words, start: int,
                 run_task(worker, job.tasks + at, arena.previous_log.data, 0, count)
             count_new_rows(worker, rounds, number, arena.added - before)
             number += 1
+            if worker.run.overdrawn:
+                return
+        rounds.closed[page] = 1
+
+
+@kernel
+def make_open_page_delta(worker: Worker, rounds: FixpointState) -> None:
+    """Makes the first page that `close_pages` left unfinished the delta, to try rules on."""
+    sets = BitmapMap(rounds.sets[0])
+    pages = Words(sets.pages.data)
+    log = sets.arenas.previous_log
+    log.size = 0
+    for page in range(sets.pages.stop):
+        if pages[page] and not rounds.closed[page]:
+            log_page(worker, log, page, Bitmap(pages[page]))
+            break
+    sets.delta.data = log.data
+    sets.delta.stop = log.size // size_of(Change)
 
 
 @kernel

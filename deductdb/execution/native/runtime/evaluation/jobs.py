@@ -9,6 +9,7 @@ long. So a round of a few rows pays nothing for threads.
 """
 
 import time
+from typing import Annotated
 
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import (
@@ -24,7 +25,7 @@ from deductdb.execution.native.jit.intrinsics import (
     lesser,
     on_stack,
 )
-from deductdb.execution.native.jit.memory import Struct, Words
+from deductdb.execution.native.jit.memory import EMBEDDED, Struct, Words
 from deductdb.execution.native.runtime.bitmaps.insertion import empty_queue, prepare_for_sharing
 from deductdb.execution.native.runtime.bitmaps.sets import BitmapMap
 from deductdb.execution.native.runtime.buffers import LOW_HALF, Extent
@@ -32,12 +33,18 @@ from deductdb.execution.native.runtime.values.dictionary import dictionary_of
 from deductdb.execution.native.runtime.worker import (
     POLL,
     START_HELPERS,
+    Budget,
     Worker,
     back_off,
     call_python,
+    charge,
+    within_budget,
 )
 
 SLICES_PER_THREAD = 16
+PIECES = 32
+LEAST_PIECE = 4
+"""A task with a budget runs in pieces, which tell how far it has come."""
 MOST_SLICES = 1 << 20
 HELPER_START_COST = 32
 """Starting the helpers costs about as much as so many jobs that are just worth sharing."""
@@ -52,6 +59,7 @@ class Task(Struct):
     padding = 64
 
     function: int
+    """0 for a rule that is yet to be compiled, which waits for its extent to have items."""
     argument: int
     extent: Extent
     grain: int
@@ -59,6 +67,8 @@ class Task(Struct):
     timed: int
     nanoseconds: int
     next_sliced: int
+    budget: Annotated[Budget, EMBEDDED]
+    """A limit of 0 means none."""
 
 
 class Job(Struct):
@@ -83,10 +93,39 @@ def nanoseconds_now() -> int:
     return moment[0] * 1_000_000_000 + moment[1]
 
 
+@kernel
+def run_on_budget(worker: Worker, task: Task, data: int, start: int, stop: int) -> None:
+    budget = task.budget
+    worker.budget = budget
+    worker.charged = worker.steps - worker.fuel
+    piece = greater(budget.items // PIECES, LEAST_PIECE) if budget.items else stop - start
+    while start < stop and not worker.run.stop and within_budget(worker):
+        count = lesser(piece, stop - start)
+        call_address(task.function, worker, task.argument, data, start, start + count)
+        charge(worker)
+        if budget.items and not budget.overdrawn:
+            atomic_add(address_of(budget.done), count)
+        start += count
+    worker.budget = Budget(0)
+
+
+@kernel
+def next_to_attend(job: Job, start: int) -> int:
+    """The first task from `start` on that is overdrawn or has waited long enough, or the count."""
+    for number in range(start, job.task_count):
+        task = job.tasks + number
+        if task.budget.overdrawn or (not task.function and task.extent.stop > task.extent.start):
+            return number
+    return job.task_count
+
+
 @inlined
 def run_task(worker: Worker, task: Task, data: int, start: int, stop: int) -> None:
     began = nanoseconds_now() if task.timed else 0
-    call_address(task.function, worker, task.argument, data, start, stop)
+    if task.budget.limit:
+        run_on_budget(worker, task, data, start, stop)
+    else:
+        call_address(task.function, worker, task.argument, data, start, stop)
     empty_queue(worker)
     if task.timed:
         atomic_add(address_of(task.nanoseconds), nanoseconds_now() - began)
@@ -167,6 +206,10 @@ def run_job(worker: Worker, job: Job, serial_steps: int) -> None:
         task = job.tasks + number
         extent = task.extent
         size = extent.stop - extent.start
+        if task.budget.limit:
+            task.budget.spent_before = task.budget.spent
+            task.budget.items = size
+            task.budget.done = 0
         if size > 1 and task.grain:
             task.next_sliced = job.first_sliced.address
             job.first_sliced = task

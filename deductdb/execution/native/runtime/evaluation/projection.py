@@ -121,3 +121,25 @@ def list_pairs(
                 bits &= bits - 1
         key += 1
     return key
+
+
+@kernel
+def pick_pairs(sets: BitmapMap, places: Words, count: int, out: Ids) -> None:
+    """Writes the key and the member of the pairs at some ascending places in the map."""
+    passed = 0
+    picked = 0
+    pages = Words(sets.pages.data)
+    for page in range(sets.pages.stop):
+        for place in range(PAGE_KEYS if pages[page] else 0):
+            members = Bitmap(pages[page]) + place
+            for at in range(span_of(members)):
+                word = words_of(members)[at]
+                size = count_bits(word & LOW_HALF)
+                while picked < count and places[picked] < passed + size:
+                    bits = word & LOW_HALF
+                    for _ in range(places[picked] - passed):
+                        bits &= bits - 1
+                    out[2 * picked] = page << PAGE_BITS | place
+                    out[2 * picked + 1] = first_member(word, bits)
+                    picked += 1
+                passed += size

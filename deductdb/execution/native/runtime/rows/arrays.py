@@ -34,13 +34,13 @@ from deductdb.execution.native.runtime.buffers import (
 )
 from deductdb.execution.native.runtime.values.dictionary import canonical_id, claim
 from deductdb.execution.native.runtime.worker import (
-    NEW_ROW_STEPS,
     OUT_OF_MEMORY,
     Worker,
     acquire,
     halt,
     release,
     spend,
+    spend_on_new_rows,
 )
 
 BATCH_ROWS = 128
@@ -203,7 +203,7 @@ def find_or_add(worker: Worker, rows: RowArray, row: Ids, digest: int) -> int:
             copy[column] = row[column]
         rows.ids.size += rows.width * 4
         rows.count += 1
-        worker.fuel -= NEW_ROW_STEPS
+        spend_on_new_rows(worker, 1)
         claim(table, at, digest, rows.count)
     return (table.slots[at] & LOW_HALF) - 1
 
