@@ -6,8 +6,10 @@ from random import Random
 import pytest
 
 import deductdb
-from deductdb.execution.native import adaptive
+from deductdb.cost.statistics import SAMPLE_ROWS
+from deductdb.execution.native import adaptive, measuring
 from deductdb.execution.report import show_stats
+from deductdb.storage import sampling
 
 
 def run(rules, query, tables, **options):
@@ -83,7 +85,7 @@ def test_a_small_query_samples_nothing(monkeypatch):
 
 
 def hidden_hub(size, hub):
-    """`a` and `b` share a value that is too rare for a sample, and that `c` leads away from.
+    """`a` and `b` share a value that the samples miss, and none of whose rows matches `c`.
 
     So joining `a` and `b` first makes hub² rows, yet looks best: they are the smaller tables.
     """
@@ -132,10 +134,7 @@ def test_skew_does_bounded_damage(name, threads, monkeypatch, blind_statistics):
     monkeypatch.setenv("DEDUCTDB_STEPS_ALONE", "0")
     rules, query, solve = SKEWED[name]
     tables = hidden_hub(4000, 2000)
-    found = [
-        (x, i, y, j, z, k, w)
-        for x, i, y, j, z, k, w in matches({**tables, "a": tables["a"][2000:]})
-    ]
+    found = matches({**tables, "a": tables["a"][2000:]})
     rows, stats = run(rules, query, tables, threads=threads, magic=False)
     assert rows == solve(found) != set()
     assert any(each.after_steps for each in reorderings(stats))
@@ -149,51 +148,48 @@ def test_skew_does_bounded_damage(name, threads, monkeypatch, blind_statistics):
 @pytest.fixture
 def blind_statistics(monkeypatch):
     """Samples miss the hub, as they do where it is a thousandth of a large table."""
-    from deductdb.cost import statistics
-    from deductdb.execution.native import measuring
-    from deductdb.storage import sampling
 
     def last_places(rows):
-        return range(max(rows - statistics.SAMPLE_ROWS, 0), rows)
+        return range(max(rows - SAMPLE_ROWS, 0), rows)
 
     monkeypatch.setattr(measuring, "sample_places", last_places)
     monkeypatch.setattr(sampling, "sample_places", last_places)
 
 
 @pytest.mark.usefixtures("small_scale")
-def test_real_sizes_correct_the_plan():
-    """The test that makes `few` is taken to pass half the rows, and passes three."""
-    size = 6000
+def test_real_sizes_correct_the_plan(monkeypatch):
+    """`many` is taken to be a small part of `big`, and is all of it."""
     tables = {
-        "big": [(n, n % 7, n % 5) for n in range(4 * size)],
-        "a": [(n, n % 40, 0) for n in range(size // 3)],
-        "b": [(n % 40, n, 1) for n in range(size // 3)],
+        "big": [(n, n % 2, n % 2) for n in range(3000)],
+        "a": [(n, n % 2, n) for n in range(2000)],
+        "b": [(n, n + 1990, n) for n in range(2000)],
     }
-    rules = """few(X, I, J) :- big(X, I, J), X * X < 5.
-        few(X, I, J) :- big(X, I, J), X * X < 0.
-        p(X, Z, I, J, K, L) :- a(X, Y, K), b(Y, Z, L), few(Z, I, J)."""
-    rows, stats = run(rules, "p(X, Z, I, J, K, L)", tables, magic=False)
-    assert len(rows) == 150
-    assert stats.work < 100_000
+    tests = ", ".join(f"X + {n} > 0" for n in range(1, 12))
+    rules = f"""many(X, I, J) :- big(X, I, J), {tests}.
+        p(X, I, J, Y, K, L, M) :- many(X, I, J), a(Y, I, K), b(L, Y, M)."""
+    rows, stats = run(rules, "p(X, I, J, Y, K, L, M)", tables, magic=False)
+    assert len(rows) == 15_000
+    assert [each.after_steps for each in reorderings(stats)] == [0]
+    monkeypatch.setattr(adaptive, "PLANNING_STEPS", 2**50)
+    monkeypatch.setattr(adaptive, "LEAST_BUDGET", 2**50)
+    assert stats.work * 8 < run(rules, "p(X, I, J, Y, K, L, M)", tables, magic=False)[1].work
 
 
 @pytest.mark.usefixtures("small_scale")
-@pytest.mark.parametrize("rule", ["p(S, Z)", "p(Z, S)"], ids=["by page", "by round"])
-def test_an_order_that_stops_paying_is_replaced(rule, monkeypatch):
-    """The walk begins among nodes with one `a` and many `b`, and goes on where that is reversed."""
-    length, many = 400, 150
+@pytest.mark.parametrize("more", ["", "p(S, Z) :- p(Z, S), S < 0."], ids=["by page", "by round"])
+def test_an_order_is_replaced_in_the_middle_of_a_fixpoint(more, monkeypatch):
+    """`b` has more rows for a node than `a` has, but not for the nodes that the walk reaches."""
+    length, many, starts = 200, 100, 640
     a = [(n, n + 1, 0) for n in range(length)]
     b = [(n, n + 1, 0) for n in range(length)]
     a += [(n, -k, k) for n in range(20, length) for k in range(1, many)]
-    b += [(n + length, -k, k) for n in range(2 * length) for k in range(1, many)]
-    tables = {"a": a, "b": b, "start": [(s, 0) for s in range(70)]}
-    head = "p(S, Y)" if rule == "p(S, Z)" else "p(Y, S)"
+    b += [(n + length, -k, k) for n in range(length) for k in range(1, 2 * many)]
+    tables = {"a": a, "b": b, "start": [(32 * s, 0) for s in range(starts)]}
     rules = f"""p(S, Z) :- start(S, Z).
-        p(S, Z) :- p(S, Y), a(Y, Z, I), b(Y, Z, J), I <= J.
-        {"" if head == "p(S, Y)" else "p(S, Z) :- p(Z, S), S < 0."}"""
+        p(S, Z) :- p(S, Y), a(Y, Z, I), b(Y, Z, J), I <= J. {more}"""
     rows, stats = run(rules, "p(S, Z)", tables, closure="off")
-    assert rows == {(s, n) for s in range(70) for n in range(length + 1)}
+    assert rows == {(32 * s, n) for s in range(starts) for n in range(length + 1)}
     assert sum(stats.steps[-1].new_rows) == len(rows)
     assert any(each.after_steps for each in reorderings(stats))
     monkeypatch.setattr(adaptive, "LEAST_BUDGET", 2**50)
-    assert stats.work * 4 < run(rules, "p(S, Z)", tables, closure="off")[1].work
+    assert stats.work * 3 < run(rules, "p(S, Z)", tables, closure="off")[1].work
