@@ -40,7 +40,8 @@ def mislead(patch, seed):
     for name in ("PLANNING_STEPS", "_TOLERATED_ERROR"):
         patch.setattr(adaptive, name, 0)
     patch.setattr(adaptive, "LEAST_BUDGET", 1)
-    patch.setattr(adaptive, "_CLEAR_GAIN", 0.5)
+    patch.setattr(adaptive, "_CLEAR_GAIN", 0.1)
+    patch.setattr(adaptive, "_DEAREST_TRIED", 1e30)
     patch.setenv("DEDUCTDB_STEPS_ALONE", "0")
 
 

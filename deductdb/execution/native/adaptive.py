@@ -36,6 +36,8 @@ _TOLERATED_ERROR = 2
 _BUDGET_GROWTH = 3
 _SHARE_FOR_TRIALS = 1 / 4
 _SHARE_IF_AS_ESTIMATED = 1 / 16
+_DEAREST_TRIED = 2
+"""An order that is estimated at more than so many times the work at stake is not tried."""
 _CLEAR_GAIN = 1.5
 _UNLIKE_ORDERS = 4
 _ROWS_WORTH_EFFORT = 20_000
@@ -166,7 +168,7 @@ class AdaptiveJoins:
             other := next(others, None)
         ):
             deadline -= PLANNING_STEPS / 2
-            if other not in seen and other.cost <= _TOLERATED_ERROR * max(at_stake, planned.cost):
+            if other not in seen and other.cost <= _DEAREST_TRIED * max(at_stake, planned.cost):
                 seen.append(other)
                 deadline -= PLANNING_STEPS / 2
                 yield other

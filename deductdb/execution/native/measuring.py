@@ -1,5 +1,6 @@
 """Statistics for the planner, from the relations that a run holds."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 from deductdb.algebra import walk
@@ -10,7 +11,6 @@ from deductdb.execution.native.dictionary import column_at
 from deductdb.execution.native.jit.memory import Ids
 from deductdb.execution.native.relations import Relation
 from deductdb.execution.native.store import RelationStore
-from deductdb.values.kinds import Value
 
 _GROWTH_TO_SAMPLE_AGAIN = 1.5
 
@@ -45,7 +45,7 @@ class RelationProfiler:
             found.append(replace(column, common=common))
         return found
 
-    def _value(self, value_id: object) -> Value:
+    def _value(self, value_id: Hashable) -> Hashable:
         if not isinstance(value_id, int):
             return None
         ids = Ids.of([value_id])
