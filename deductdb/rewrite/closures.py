@@ -30,7 +30,7 @@ from deductdb.analysis.variables import binds, substitute_body, substitute_rule,
 from deductdb.syntax.tree import Assignment, Atom, Literal
 from deductdb.values.expressions import Call, Expression, Variable, variable_names
 
-ASSOCIATIVE = ("+", "least", "greatest")
+ASSOCIATIVE = ("+", "*", "least", "greatest")
 
 
 def is_closure(definition: Definition) -> bool:
@@ -70,16 +70,23 @@ def path_operator(definition: Definition) -> str | None:
     for rule in recursive_rules(definition):
         weights = [atom.arguments[weight] for atom in atoms_of(rule.body, [definition.name])]
         match without(rule.body, *atoms_of(rule.body)):
-            case (Assignment(total, Call(operator, (first, second))),) if (
+            case (Assignment(total, Call(operator) as value),) if (
                 _joins_two_paths(definition, rule)
                 and total == rule.head[weight]
-                and weights in ([first, second], [second, first])
+                and terms_of(value, operator) in (weights, weights[::-1])
                 and operator in ASSOCIATIVE
             ):
                 operators.add(operator)
             case _:
                 return None
     return operators.pop() if len(operators) == 1 else None
+
+
+def terms_of(value: Expression, operator: str) -> list[Expression]:
+    """The operands of a chain of one operator, without the checks on the signs of factors."""
+    if isinstance(value, Call) and value.function in (operator, "non_negative"):
+        return [term for argument in value.arguments for term in terms_of(argument, operator)]
+    return [value]
 
 
 def linearize(definition: Definition, column: int, operator: str | None = None) -> Definition:

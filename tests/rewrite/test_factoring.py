@@ -5,6 +5,8 @@ from random import Random
 import networkx
 import pytest
 
+import deductdb
+
 N = 200
 RING = [(n, (n + 1) % N, 1 + n % 3) for n in range(N)]
 EDGE = "s(X,Y,min(D)) :- w(X,Y,D). "
@@ -109,3 +111,88 @@ def test_a_start_that_another_predicate_gives_binds(database, engine, start):
     db = database(f"{EDGE} s(X,Z,min(A + B)) :- {BODIES['left']}. {start}", engine, w=RING)
     result = db.query("ask(X,Y,D)", stats=True)
     assert list(result) == [(7, 20, dict(distances(7))[20])] and derived(result) < 10 * N
+
+
+@pytest.mark.parametrize("form", BODIES)
+@pytest.mark.parametrize("test", ["", ", X != Z", ", A * B > 0.01"])
+def test_a_product_of_factors_is_factored(database, engine, form, test):
+    rng = Random(1)
+    edges = [(rng.randrange(N), rng.randrange(N), rng.random()) for _ in range(4 * N)]
+    rules = f"s(X,Y,max(D)) :- w(X,Y,D). s(X,Z,max(A * B)) :- {BODIES[form]}{test}."
+    db = database(rules, engine, w=edges)
+    for query in ("s(7,Y,D)", "s(X,7,D)"):
+        result = db.query(query, stats=True)
+        assert len(result) > N / 2
+        # All pairs would take 4 N² tuples, and N³ by the doubly recursive rule.
+        assert derived(result) < (500 if form == "double" else 100) * N
+
+
+WEIGHTS = {
+    "whole": (0, 1, 2, 3, 5),
+    "fractions": (0.1, 0.2, 0.3, 0.7, 1.0),
+    "above one": (1, 1.1, 1.3, 2.7),
+    "extreme": (1e-120, 1e-90, 0.3, 0.0, 1e16),
+    "unsafe": (0.1, 0.7, 2, -1, None),
+}
+TOTALS = {
+    "min(A + B)": "A + B < 2.1",
+    "max(A + B)": "A + B > 0.6",
+    "min(A * B)": "A * B <= 3",
+    "max(A * B)": "A * B >= 0.021",
+    "max(least(A, B))": "least(A, B) > 0.2",
+}
+ENDS_ON_CYCLES = {
+    "min(A + B)": ("whole", "fractions", "above one", "extreme"),
+    "max(A + B)": (),
+    "min(A * B)": ("above one",),
+    "max(A * B)": ("fractions",),
+    "max(least(A, B))": WEIGHTS,
+}
+
+
+def rows_or_error(db, query, **options):
+    try:
+        return set(db.query(query, **options))
+    except deductdb.EvaluationError as error:
+        assert "is negative" in error.message
+        return None
+
+
+@pytest.mark.parametrize("form", ["right", "double"])
+@pytest.mark.parametrize("total", TOTALS)
+@pytest.mark.parametrize("weights", WEIGHTS)
+def test_a_bound_path_has_the_answer_of_the_written_rules(database, form, total, weights):
+    rng = Random(f"{form} {total} {weights}")
+    ends = [(rng.randrange(9), rng.randrange(9)) for _ in range(20)]
+    if weights not in ENDS_ON_CYCLES[total]:
+        ends = [(min(pair), max(pair) + 1) for pair in ends]
+    edges = [(*pair, rng.choice(WEIGHTS[weights])) for pair in [*ends, (3, None)]]
+    for test in ("", ", X != Z", f", {TOTALS[total]}"):
+        rules = f"s(X,Y,{total[:3]}(D)) :- w(X,Y,D). s(X,Z,{total}) :- {BODIES[form]}{test}."
+        db = database(rules, "sql", w=edges)
+        whole = rows_or_error(db, "s(X,Y,D)")
+        for node in range(4):
+            found = rows_or_error(db, "s(X,Y,D)", X=node)
+            assert whole is None or found == {row for row in whole if row[0] == node}
+
+
+def test_a_negative_factor_on_a_bound_path_is_an_error(database, engine):
+    rules = f"s(X,Y,max(D)) :- w(X,Y,D). s(X,Z,max(A * B)) :- {BODIES['right']}."
+    db = database(rules, engine, w=[(1, 2, 3), (2, 3, -1), (3, 4, 2), (5, 6, 2), (6, 7, -2)])
+    assert rows_or_error(db, "s(1,Y,D)") is None
+    assert rows_or_error(db, "s(5,Y,D)") == {(6, 2), (7, -4)}
+
+
+def test_a_gain_that_only_leads_to_zero_is_no_error(database, engine):
+    rules = f"s(X,Y,max(D)) :- out(X,Y,D). s(X,Z,max(A * B)) :- {BODIES['right']}."
+    db = database(rules, engine, w=[(1, 2, 2), (2, 1, 2)], out=[(2, 9, 0)])
+    assert list(db.query("s(1,Y,D)")) == [(9, 0)]
+
+
+def test_several_floats_in_a_step_are_factored(database, engine):
+    rng = Random(2)
+    edges = [(rng.randrange(N), rng.randrange(N), rng.random()) for _ in range(4 * N)]
+    db = database(f"{EDGE} s(X,Z,min(A + B + 0.1)) :- {BODIES['right']}.", engine, w=edges)
+    result = db.query("s(7,Y,D)", stats=True)
+    assert set(result) == set(db.query("s(7,Y,D)", magic=False, engine="native"))
+    assert derived(result) < 100 * N

@@ -17,9 +17,10 @@ Magic sets alone would derive `p(Y, Z)` for every Y that "a" reaches, which is q
 recursive rule passes Z through unchanged. So it is enough to find the nodes that "a" reaches, and
 to apply the base rules at each. For a `min` or `max` over paths, `reached` also holds the best
 weight so far, which turns all-pairs shortest paths into single-source.
+`fallback` checks such a search where the order of its weights can matter.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -39,18 +40,31 @@ from deductdb.analysis.rules import (
     with_literals,
     without,
 )
-from deductdb.analysis.variables import binds
+from deductdb.analysis.variables import binds, substitute_body
 from deductdb.rewrite.closures import (
     ASSOCIATIVE,
     canonical_form,
+    is_closure,
     linearize,
     path_operator,
+    terms_of,
 )
+from deductdb.rewrite.factoring.path_constraints import columns_of, ends_differ, relaxations
 from deductdb.rewrite.magic.adornment import Demand, Mode, bound_columns
 from deductdb.rewrite.normalize_closures import normalize_rule
-from deductdb.syntax.tree import Assignment, Atom
-from deductdb.values.expressions import Call, Expression, variable_names
+from deductdb.syntax.tree import Assignment, Atom, Condition, Literal
+from deductdb.values.expressions import Call, Constant, Expression, variable_names
 from deductdb.values.names import generated
+
+_WORSENING: Mapping[tuple[str | None, str | None], tuple[int | None, int | None]] = {
+    ("min", "+"): (0, 2**32),
+    ("max", "+"): (-(2**32), 0),
+    ("min", "*"): (1, None),
+    ("max", "*"): (0, 1),
+    ("min", "greatest"): (None, None),
+    ("max", "least"): (None, None),
+}
+"""The least and greatest weight that makes no path better, and lets no sum overflow."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,20 +75,28 @@ class Step:
     onward: tuple[Expression, ...]
     """Where the step leads: the recursive atom's arguments in the bound columns."""
     operator: str | None = None
-    weight: Expression | None = None
-    """The step's own weight, which `operator` combines with that of the path."""
-    regroups: bool = False
-    """Whether `weight` gathers several terms that the rule combines with the path one by one."""
+    terms: tuple[Expression, ...] = ()
+    """What `operator` combines with the weight of the path. The head has them all combined."""
 
 
 class Factoring:
     """The factored rules of one demand."""
 
-    def __init__(self, definition: Definition, demand: Demand, steps: Sequence[Step]) -> None:
-        self._definition, self._demand, self.steps = definition, demand, steps
+    def __init__(
+        self,
+        written: Definition,
+        relaxed: Definition,
+        demand: Demand,
+        steps: Sequence[Step],
+        constraints: Sequence[Condition],
+    ) -> None:
+        """`relaxed` has the linear rules that the steps come from, without the path constraints."""
+        self._written, self._definition, self._demand = written, relaxed, demand
+        self.steps, self.constraints = steps, constraints
         self._bound = bound_columns(demand.adornment)
-        self._weights = weight_columns(definition)
+        self._weights = weight_columns(relaxed)
         self.operator = steps[0].operator
+        self._kind = next(filter(None, relaxed.functions), None), self.operator
         self.reached = generated(demand.name, "reached")
         self._useful = generated(demand.name, "useful")
         self._has_dead_ends = bool(self.operator) and not self.steps_are_base_rules
@@ -93,14 +115,42 @@ class Factoring:
                 return False
         return True
 
-    def answer_rules(self) -> list[Rule]:
-        """The base rules, applied at the start and at each node that it reaches."""
-        base = base_rules(self._definition)
-        onward = (
-            replace(rule, head=self._demand.stored(rule.head))
-            for rule in map(self._from_reached, base)
-        )
-        return [*map(self._demand.restrict, base), *onward]
+    @property
+    def can_test_last(self) -> bool:
+        """Whether the path constraints, if any, can wait until a path is whole."""
+        if not self.constraints:
+            return True
+        # What is left of a path when its loops are cut out must be a path too.
+        if ends_differ(self._definition) in self.constraints and not self.steps_are_base_rules:
+            return False
+        # The search meets rows that the written rules never do, so it must raise no errors.
+        edges = (*base_rules(self._definition), *(step.rule for step in self.steps))
+        fails = any(may_fail(literal) for rule in edges for literal in rule.body)
+        return not fails and (not self.operator or self._kind in _WORSENING)
+
+    @property
+    def needs_safe_weights(self) -> bool:
+        return self.safe(Constant(0)) is not None
+
+    def safe(self, weight: Expression) -> Expression | None:
+        """The test that every weight must pass for the search to be right, if there is one."""
+        if self.constraints and self.operator:
+            least, most = _WORSENING[self._kind]
+            tests = [] if least is None else [call("<=", Constant(least), weight)]
+            tests += [] if most is None else [call("<=", weight, Constant(most))]
+            known = call("not", call("is_null", weight))
+            return reduce(lambda left, right: call("and", left, right), tests, known)
+        return call("not", call("<", weight, Constant(0))) if self.operator == "*" else None
+
+    def answer_rules(self, *conditions: Literal) -> list[Rule]:
+        """The base rules, at the start and, on these conditions, at each node that it reaches."""
+        rules = list(map(self._demand.restrict, base_rules(self._written)))
+        for rule in map(self._from_reached, base_rules(self._definition)):
+            columns = zip(columns_of(self._written), rule.head, self._demand.adornment, strict=True)
+            row = {c.name: own if isinstance(given, Mode) else given for c, own, given in columns}
+            rule = with_literals(rule, *substitute_body(self.constraints, row), *conditions)
+            rules.append(replace(rule, head=self._demand.stored(rule.head)))
+        return rules
 
     def reached_definition(self) -> Definition:
         """The nodes reached in one step or more, after any listed start and before any weight."""
@@ -129,6 +179,8 @@ class Factoring:
 
     def _step_rules(self, step: Step) -> list[Rule]:
         rule = self._towards_base(step) if self._has_dead_ends else step.rule
+        if self._weights and (safe := self.safe(rule.head[self._weights[0]])):
+            rule = with_literals(rule, Condition(safe))
         later = self._from_reached(rule)
         starts = [rule.head[index] for index in self._bound]
         gained = (*step.onward, *(rule.head[index] for index in self._weights))
@@ -153,26 +205,40 @@ class Factoring:
         body = guarded(rule, self.reached, here, fresh, self._demand.listed(head), so_far).body
         if self.operator:
             index, total = self._weights[0], fresh.variable("W")
-            body += (Assignment(total, call(self.operator, *so_far, head[index])),)
+            value = call(self.operator, *so_far, head[index])
+            # Where a product overflows, the written rules decide whether that is an error.
+            body += (Assignment(total, call("attempt", value) if self.operator == "*" else value),)
             head[index] = total
         return Rule(tuple(head), body, rule.position)
 
 
-def factor(definition: Definition, demand: Demand) -> Factoring | None:
+def factor(written: Definition, demand: Demand) -> Factoring | None:
     """Factors a predicate that is alone in its recursion, if that is possible."""
-    bound, weights = bound_columns(demand.adornment), weight_columns(definition)
-    far = set(group_columns(definition)).difference(bound)
-    if far and (operator := path_operator(definition)):
-        definition = linearize(definition, far.pop(), operator)
+    bound = bound_columns(demand.adornment)
+    far = set(group_columns(written)).difference(bound)
+    for relaxed, constraints in relaxations(written):
+        operator = path_operator(relaxed)
+        if far and (operator or (constraints and is_closure(relaxed))):
+            relaxed = linearize(relaxed, min(far), operator)
+        if (far or not constraints) and (steps := _steps(relaxed, bound)):
+            factoring = Factoring(written, relaxed, demand, steps, constraints)
+            if factoring.can_test_last:
+                return factoring
+    return None
+
+
+def _steps(definition: Definition, bound: Sequence[int]) -> list[Step]:
+    """The recursive rules as steps, or none unless all are steps of one operator."""
+    weights = weight_columns(definition)
     # Where the whole group is bound, magic sets already derive one row for each node.
     suits = not definition.aggregates or (len(weights) == 1 and len(bound) < definition.arity - 1)
     if not suits or not base_rules(definition):
-        return None
+        return []
     found = [_step(definition, rule, bound) for rule in recursive_rules(definition)]
     steps = [step for step in found if step]
     if len(steps) < len(found) or len({step.operator for step in steps}) != 1:
-        return None
-    return Factoring(definition, demand, steps)
+        return []
+    return steps
 
 
 def _step(definition: Definition, rule: Rule, bound: Sequence[int]) -> Step | None:
@@ -203,17 +269,11 @@ def _weighted_step(
             case Assignment(total, Call(operator) as value) if (
                 total == given and operator in ASSOCIATIVE
             ):
-                terms = _terms(value, operator)
+                terms = terms_of(value, operator)
                 if taken not in terms or len(terms) < 2:
                     return None
                 terms.remove(taken)
                 own = reduce(lambda left, right: call(operator, left, right), terms)
                 body = (*without(rule.body, atom, literal), Assignment(total, own))
-                return Step(replace(rule, body=body), onward, operator, own, len(terms) > 1)
+                return Step(replace(rule, body=body), onward, operator, tuple(terms))
     return None
-
-
-def _terms(value: Expression, operator: str) -> list[Expression]:
-    if isinstance(value, Call) and value.function == operator:
-        return [term for argument in value.arguments for term in _terms(argument, operator)]
-    return [value]

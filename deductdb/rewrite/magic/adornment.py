@@ -80,11 +80,6 @@ class Demand:
     """The name of the adorned predicate, which holds just the rows that are asked for."""
 
     @property
-    def pattern(self) -> Adornment:
-        """The adornment, by the name under which `factoring.rounding` reads it."""
-        return self.adornment
-
-    @property
     def magic(self) -> str:
         """The name of the magic predicate, which holds the values of the listed columns."""
         return generated(self.name, "magic")

@@ -1,9 +1,9 @@
 """The context of magic sets: the original program, and the best form of a predicate for a demand.
 
 Magic sets work on any rules, but how much they save depends on how the rules are written. Before a
-predicate is adorned, its path constraints are relaxed, a closure is linearised to keep the bound
-column, and views are inlined into its recursion. Each depends on which columns are bound, and
-decides what the rules ask for in turn, so none can run as a pass of its own.
+predicate is adorned, a closure is linearised to keep the bound column, and views are inlined into
+its recursion. Each depends on which columns are bound, and decides what the rules ask for in turn,
+so neither can run as a pass of its own.
 """
 
 from collections.abc import Collection, Iterator
@@ -33,7 +33,7 @@ from deductdb.rewrite.closures import (
     path_operator,
 )
 from deductdb.rewrite.factoring.linear_recursion import Factoring, factor
-from deductdb.rewrite.factoring.path_constraints import relax_constraints
+from deductdb.rewrite.factoring.path_constraints import relaxations
 from deductdb.rewrite.inline import is_view, unfold
 from deductdb.rewrite.magic.adornment import (
     Adornment,
@@ -120,13 +120,14 @@ class MagicContext:
         return self.strata[name] == Stratum((name,), True) and name not in self.roll_ups
 
     def may_round(self, definition: Definition, operator: str | None) -> bool:
-        """Whether path weights may be floats, whose sum depends on the order of addition."""
-        if operator != "+":
+        """Whether path weights may be fractions, whose total depends on their order."""
+        if operator not in ("+", "*"):
             return False
         if definition.name not in self._types:
             self._types = ColumnTypes(replace(self.core, definitions=self.definitions)).columns
         (weight,) = weight_columns(definition)
-        return self._types[definition.name][weight].may_hold_floats
+        types = self._types[definition.name][weight]
+        return types.may_hold_floats if operator == "+" else types.may_hold_fractions
 
     def linearizable(self, name: str) -> tuple[bool, str | None]:
         """Whether `linearize` applies to a predicate, and the operator for its weights."""
@@ -169,7 +170,8 @@ class MagicContext:
         """The ends of a path that its recursion keeps unchanged, as written or once linearised."""
         definition = self.definitions[name]
         ends = group_columns(definition)
-        if self.linearizable(name)[0]:
+        forms = (relaxed for relaxed, _ in relaxations(definition))
+        if self.recurses_alone(name) and any(path_operator(f) or is_closure(f) for f in forms):
             return ends
         for rule in recursive_rules(definition):
             for atom in atoms_of(rule.body, [name]):
@@ -184,13 +186,9 @@ class MagicContext:
             self.add(facts)
         if self._as_written:
             return definition
-        own = name in self.core.definitions and self.recurses_alone(name)
-        if relaxed := own and relax_constraints(definition, demand):
-            for helper in relaxed.helpers:
-                self.add(helper)
-            return relaxed.definition
         linearizable, operator = self.linearizable(name)
-        if linearizable and not self.may_round(definition, operator):
+        # A product stays as written, with its checks on the signs of the factors.
+        if linearizable and operator != "*" and not self.may_round(definition, operator):
             definition = linearize(definition, bound_columns(demand.adornment)[0], operator)
         if not self.strata[name].recursive or counts_duplicates(definition.aggregates):
             return definition

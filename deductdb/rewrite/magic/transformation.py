@@ -45,7 +45,7 @@ from deductdb.cost.cardinality import stored_cardinalities
 from deductdb.options import Options
 from deductdb.rewrite.closures import canonical_form, is_closure
 from deductdb.rewrite.context import PassContext
-from deductdb.rewrite.factoring.rounding import Rounding
+from deductdb.rewrite.factoring.fallback import Fallback
 from deductdb.rewrite.magic.adornment import (
     Adornment,
     Demand,
@@ -257,30 +257,27 @@ class _Transformation:
         self.notes.append(_describe(demand))
         # Each listed start is followed on its own, while magic sets share work between them.
         apart = copy.estimate.factored or Mode.LISTED not in demand.adornment
-        factored = (
-            self._factored_rules(definition, demand) if apart or definition.aggregates else []
-        )
+        factored = self._factored_rules(definition, demand, apart)
         rules = factored or list(map(demand.restrict, definition.rules))
         aggregates = definition.aggregates and demand.stored(definition.aggregates)
         arity = len(demand.stored(demand.adornment))
         part = Definition(demand.name, arity, tuple(rules), (), aggregates, definition.unlimited)
         self._add(part, demand.predicate, demand)
 
-    def _factored_rules(self, definition: Definition, demand: Demand) -> list[Rule]:
+    def _factored_rules(self, definition: Definition, demand: Demand, apart: bool) -> list[Rule]:
         """The rules of a demand that can be factored, or none. It also adds their helpers."""
         factoring = self.context.factoring(definition, demand)
-        if not factoring:
+        if not factoring or not (apart or factoring.operator or factoring.constraints):
             return []
         rules, helpers = factoring.answer_rules(), [factoring.reached_definition()]
-        if self.context.may_round(definition, factoring.operator):
-            if any(step.regroups for step in factoring.steps):
-                return []
-            rounding = Rounding(definition, demand, factoring)
-            rules = rounding.answer_rules()
-            helpers += rounding.helpers()
+        rounds = self.context.may_round(definition, factoring.operator)
+        if rounds or factoring.needs_safe_weights:
+            fallback = Fallback(definition, demand, factoring, rounds)
+            rules = fallback.answer_rules()
+            helpers += fallback.helpers()
             self.notes.append(
-                f"{demand.name} may add floats, whose sums depend on their order: if any round, "
-                "the best paths are added up again by the rules as written"
+                f"{demand.name} checks its weights: if their order matters, "
+                "the rules as written go over the best paths again"
             )
         for each in factoring.helpers():
             self.context.add(each)
