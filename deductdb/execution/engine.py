@@ -3,13 +3,14 @@
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from deductdb.algebra.plan import Plan
 from deductdb.execution.answer import Answer
+from deductdb.execution.backoff import Backoff
 from deductdb.execution.context import Context
 from deductdb.execution.sql.costs import Costs, costs_of
 from deductdb.execution.sql.refusals import OverBudget, Unsupported
@@ -28,6 +29,7 @@ class _History:
     runs: int = 0
     too_slow_for: Mapping[str, Value] | None = None
     """The parameters with which SQL last ran out of time."""
+    sql: Backoff = field(default_factory=Backoff)
 
 
 class Executor:
@@ -106,13 +108,16 @@ class Executor:
             return self._sql.run(plan, context, math.inf)
         history = self._history(plan)
         history.runs += 1
-        if history.too_slow_for == context.parameters:
+        if history.too_slow_for == context.parameters or history.sql.skips():
             raise OverBudget("SQL was too slow for this query before")
         try:
-            return self._sql.run(plan, context, history.costs.native_seconds)
+            answers = self._sql.run(plan, context, history.costs.native_seconds)
         except OverBudget:
             history.too_slow_for = dict(context.parameters)
+            history.sql.failed()
             raise
+        history.sql.succeeded()
+        return answers
 
 
 def _record(context: Context, executor: str, reason: str) -> None:

@@ -28,6 +28,7 @@ _OPERATIONS_PER_CHECK = 5000
 _WORK_OF_AN_OPERATION = 2
 _SHORTEST_TIMEOUT = 0.25
 """The ROLLBACK that follows a timeout has to finish within it too."""
+_TIMEOUT_SLACK = 0.05
 _LONGEST_TIMEOUT = 2**31 // 1000
 _CANCELLED = "57014"
 # Bad data, types that do not fit, limits of the server, and features that it lacks.
@@ -193,22 +194,21 @@ class PostgresRunner(Runner):
 
     def __init__(self, connection: Connection, context: Context, budget: float) -> None:
         super().__init__(connection, context, Monitor(time.monotonic, budget, context.progress))
-        self._own_timeout: float | None = None
-        """The connection's own timeout, once ours has taken its place."""
+        self._timeout = self._longest = self.connection.own_timeout
 
-    def _set_timeout(self, seconds: float) -> None:
-        if self._own_timeout is None:
-            if seconds == math.inf:
-                return
-            setting = "extract(epoch FROM current_setting('statement_timeout')::interval)"
-            self._own_timeout = float(self.connection.rows(f"SELECT {setting}")[0][0]) or math.inf
-        seconds = min(max(seconds, _SHORTEST_TIMEOUT), self._own_timeout)
+    def _timeout_setting(self) -> str:
+        """The statement that brings the timeout close to the time that is left, if it is not."""
+        seconds = min(max(self.monitor.seconds_left, _SHORTEST_TIMEOUT), self._longest)
+        if seconds <= self._timeout <= seconds + _TIMEOUT_SLACK:
+            return ""
+        self._timeout = seconds
         milliseconds = math.ceil(seconds * 1000) if seconds < _LONGEST_TIMEOUT else 0
-        self.connection.execute(f"SET LOCAL statement_timeout = {milliseconds}")
+        return f"SET LOCAL statement_timeout = {milliseconds}"
 
     def execute(self, statement: SqlStatement) -> Any:
         self.monitor.check(0)
-        self._set_timeout(self.monitor.seconds_left)
+        if setting := self._timeout_setting():
+            self.connection.execute(setting)
         return super().execute(statement)
 
     def why_no_tables(self) -> str | None:
@@ -236,7 +236,7 @@ class PostgresRunner(Runner):
     @contextmanager
     def running(self) -> Iterator[None]:
         try:
-            with self.connection.savepoint(keep=False):
+            with self.connection.savepoint(keep=False, first=self._timeout_setting()):
                 yield
                 self.connection.check_snapshot()
         except self.connection.driver.Error as error:

@@ -1,5 +1,6 @@
 """Transactions on a PostgreSQL connection, which may be somebody else's."""
 
+import math
 import os
 import sys
 from collections import Counter
@@ -32,6 +33,10 @@ _SETTINGS = """
 _LOCK_TIMEOUT = (
     "CASE current_setting('lock_timeout') WHEN '0' THEN set_config('lock_timeout', '{}s', true) END"
 )
+_SITUATION = """
+    current_setting('transaction_isolation') IN ('repeatable read', 'serializable'),
+    extract(epoch FROM current_setting('statement_timeout')::interval)
+"""
 _READERS_SECONDS, _WRITERS_SECONDS = 5, 60
 # On a primary, each commit changes the text of later snapshots. On a standby it need not.
 _COMMITS = "CASE WHEN NOT pg_is_in_recovery() THEN txid_current_snapshot()::text END"
@@ -78,9 +83,17 @@ class PostgresConnection(Connection):
         self._tracker = tracker
         self._owns_snapshot = False
         self._abandoned = False
+        self.own_timeout = math.inf
+        """The seconds that a statement was allowed when the snapshot began."""
+        self._schema_at_start: Sequence[Any] | None = None
+        self._postponed: str | None = None
+        """The end of a savepoint, which is needless if only a ROLLBACK follows."""
 
     def cursor(self) -> Any:
         """Either driver's, giving tuples and bytes whatever the connection's own settings."""
+        if ending := self._postponed:
+            self._postponed = None
+            self.execute(ending)
         if self.lender.dialect.driver == "psycopg":
             return self.driver.cursor(row_factory=sys.modules["psycopg.rows"].tuple_row)
         extensions = sys.modules["psycopg2.extensions"]
@@ -105,15 +118,23 @@ class PostgresConnection(Connection):
             self.savepoint(keep=False) if nested else self._transaction(keep=False),
         ):
             settings = f"{_SETTINGS}, {_LOCK_TIMEOUT.format(_READERS_SECONDS)}"
-            self._owns_snapshot = self.repeatable_reads = not nested
-            if nested:
-                [(level, *_)] = self.rows(
-                    f"SELECT current_setting('transaction_isolation'), {settings}"
-                )
-                self.repeatable_reads = level in ("repeatable read", "serializable")
-            else:
-                self.execute(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT {settings}")
-            yield
+            isolation = "" if nested else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;"
+            self.repeatable_reads, timeout, *self._schema_at_start = self._last_row(
+                f"{isolation} SELECT {settings}; SELECT {_SITUATION}, {self._tracker.columns()}"
+            )
+            self._owns_snapshot, self.own_timeout = not nested, float(timeout) or math.inf
+            try:
+                yield
+            finally:
+                self._owns_snapshot = False
+                self._schema_at_start = self._postponed = None
+
+    def _last_row(self, statements: str) -> tuple[Any, ...]:
+        """Runs statements in one round trip. psycopg2 keeps only the result of the last."""
+        cursor = self.execute(statements)
+        while self.lender.dialect.driver == "psycopg" and cursor.nextset():
+            pass
+        return tuple(cursor.fetchone())
 
     def commit_marker(self) -> str | None:
         """A text that changes whenever another transaction commits, if the server has one."""
@@ -180,20 +201,26 @@ class PostgresConnection(Connection):
                 self.lender.rollback()
 
     @contextmanager
-    def savepoint(self, *, keep: bool) -> Iterator[None]:
+    def savepoint(self, *, keep: bool, first: str = "") -> Iterator[None]:
+        """`first` is a statement to run within it, in the same round trip."""
         name = f"deductdb_{next(_serials)}"
         ending = f"ROLLBACK TO {name}; RELEASE {name}"
-        self.execute(f"SAVEPOINT {name}")
+        self.execute(f"SAVEPOINT {name}; {first}")
         try:
             yield
             if keep:
                 ending = f"RELEASE {name}"
+            elif self._owns_snapshot:
+                self._postponed, ending = ending, ""
         finally:
-            if self._status != _LOST:
+            if ending and self._status != _LOST:
                 self.execute(ending)
 
     def schema_version(self) -> Hashable:
-        return self._tracker.fingerprint(self)
+        values, self._schema_at_start = self._schema_at_start, None
+        return self._tracker.fingerprint(
+            values or self.rows(f"SELECT {self._tracker.columns()}")[0]
+        )
 
     def table_names(self) -> Mapping[str, TableName]:
         return schema.table_names(self)

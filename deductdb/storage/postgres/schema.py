@@ -1,6 +1,6 @@
 """What a PostgreSQL database says of its tables, and how its types become values."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,14 +29,14 @@ _USER_TABLES = """
 """
 # Each change to the catalog gives the changed row a new transaction id.
 _LISTING = f"""
-    SELECT {DATABASE_IDENTITY}, current_schemas(false)::text, current_user::text,
-           sum(hashtext(concat_ws(' ', c.oid, n.nspname, c.xmin))) {_USER_TABLES}
+    concat_ws(' ', {DATABASE_IDENTITY}, current_schemas(false), current_user,
+              (SELECT sum(hashtext(concat_ws(' ', c.oid, n.nspname, c.xmin))) {_USER_TABLES}))
 """
 _SHAPES = """
-    SELECT t::bigint,
-           (SELECT sum(hashtext(concat(attname, ' ', xmin))) FROM pg_attribute WHERE attrelid = t)
-           + (SELECT count(*) FROM pg_index WHERE indrelid = t AND indisvalid)
-    FROM unnest(%s::oid[]) AS t
+    (SELECT string_agg(concat(t, ':',
+            (SELECT sum(hashtext(concat(attname, ' ', xmin))) FROM pg_attribute WHERE attrelid = t)
+            + (SELECT count(*) FROM pg_index WHERE indrelid = t AND indisvalid)), ' ')
+     FROM unnest(ARRAY[{}]::oid[]) AS t)
 """
 _TABLE = """
     SELECT oid::bigint, relkind NOT IN ('r', 'p', 'm'), relrowsecurity,
@@ -104,19 +104,24 @@ class SchemaTracker:
     """Notices changes to the list of tables, and to the columns and indexes of those in use."""
 
     def __init__(self) -> None:
-        self._shapes: dict[int, int] = {}
+        self._shapes: dict[str, str] = {}
+        """By object id."""
         self._count = 0
 
     def track(self, connection: Connection, table: int) -> None:
-        self._look(connection, [table])
+        self._compare(connection.rows(f"SELECT {_SHAPES.format(table)}")[0][0])
 
-    def fingerprint(self, connection: Connection) -> Hashable:
-        if self._shapes:
-            self._look(connection, list(self._shapes))
-        return self._count, *connection.rows(_LISTING)
+    def columns(self) -> str:
+        """The part of a SELECT list whose values `fingerprint` takes."""
+        return f"{_LISTING}, {_SHAPES.format(', '.join([*self._shapes]))}"
 
-    def _look(self, connection: Connection, tables: list[int]) -> None:
-        for table, shape in connection.rows(_SHAPES, [tables]):
+    def fingerprint(self, values: Sequence[Any]) -> Hashable:
+        listing, shapes = values
+        self._compare(shapes or "")
+        return self._count, listing
+
+    def _compare(self, shapes: str) -> None:
+        for table, shape in (each.split(":") for each in shapes.split()):
             self._count += self._shapes.get(table, shape) != shape
             self._shapes[table] = shape
 

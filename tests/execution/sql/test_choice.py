@@ -12,6 +12,8 @@ import pytest
 
 import deductdb
 from deductdb.execution.sql import costs, statements
+from deductdb.execution.sql.executor import SqlExecutor
+from deductdb.execution.sql.refusals import OverBudget
 from deductdb.storage.sqlite.connection import SqliteConnection
 from tests.support.sql import ANCESTOR, FAMILY, ancestors, each_engine, numbers, spy_on_choices
 
@@ -47,11 +49,11 @@ def test_only_the_chosen_executor_is_imported(sqlite_file):
         (FAMILY, "anc(X, A)", "sql", "too few rows"),
         (TREE + INDEX, "anc(50000, A)", "sql", "few of about 60,000 rows"),
         (TREE + INDEX + VIEW, "anc(50000, A)", "sql", "few of about 60,000 rows"),
-        (TREE + VIEW, "anc(50000, A)", "native", "no index"),
+        (TREE + VIEW, "anc(50000, A)", "native", "touches about"),
         (TREE, "parent(50000, A)", "sql", "few of about 60,000 rows"),
-        (TREE, "anc(50000, A)", "native", "no index"),
-        (TREE + INDEX, "anc(X, A)", "native", "recurses on all"),
-        (TREE + INDEX, "parent(X, Y), parent(Y, Z)", "native", "no index"),
+        (TREE, "anc(50000, A)", "native", "touches about"),
+        (TREE + INDEX, "anc(X, A)", "native", "touches about"),
+        (TREE + INDEX, "parent(X, Y), parent(Y, Z)", "native", "touches about"),
     ],
     ids=["small", "bound", "view", "unindexed view", "filter", "unindexed", "closure", "join"],
 )
@@ -68,6 +70,7 @@ def test_first_choice(sqlite_file, monkeypatch, script, query, executor, reason)
 def test_native_takes_over_and_that_is_remembered(sqlite_file, monkeypatch):
     for name in ("_SECONDS_TO_START", "_SECONDS_TO_COMPILE_A_BRANCH"):
         monkeypatch.setattr(costs, name, 0)
+    monkeypatch.setattr(costs, "_FEW_TOUCHED", 1e9)
     choices = spy_on_choices(monkeypatch)
     with deductdb.connect(sqlite_file(numbers(200))) as db:
         db.execute("triples(count()) :- n(A), n(B), n(C), A < B, B < C.")
@@ -78,8 +81,22 @@ def test_native_takes_over_and_that_is_remembered(sqlite_file, monkeypatch):
     assert "too slow" in second
 
 
+def test_what_is_learnt_holds_for_other_parameters(sqlite_file, monkeypatch):
+    attempts = []
+
+    def too_slow(self, plan, context, budget):
+        attempts.append(context.parameters["X"])
+        raise OverBudget
+
+    monkeypatch.setattr(SqlExecutor, "run", too_slow)
+    with deductdb.connect(sqlite_file(FAMILY)) as db:
+        for child in range(20):
+            assert len(db.query("parent(X, _)", X=child)) == (child in (1, 2))
+    assert attempts == [0, 1, 6]
+
+
 def test_a_repeated_search_without_an_index_moves_to_native(monkeypatch):
-    monkeypatch.setattr(costs, "_ROWS_WORTH_A_START", 5000)
+    monkeypatch.setattr(costs, "_TOUCHED_WORTH_A_START", 20_000)
     monkeypatch.setattr(costs, "_SECONDS_TO_START", 1000)
     choices = spy_on_choices(monkeypatch)
     with deductdb.connect() as db:
