@@ -141,6 +141,8 @@ class NativeBackend:
         seeding = _schedule(first, stats)
         self._run_seeds(list(sinks.values()), seeding, stats, first)
         loop = FixpointLoop(self._execution, relations, later, self._joins, stats)
+        if not self._context.options.strategy:
+            loop.order_groups(step)
         self._limit_work(step, [branch for _, branch in rounds])
         new_rows = loop.run() if carried is None else loop.run_by_page()
         self._execution.lift_limit()

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 
 from deductdb.algebra import walk
+from deductdb.algebra.plan import Fixpoint
 from deductdb.execution.context import StepStats
 from deductdb.execution.native.adaptive import AdaptiveJoins, RunningRule
+from deductdb.execution.native.agenda import new_agenda
 from deductdb.execution.native.context import ExecutionContext
 from deductdb.execution.native.jit.memory import Bytes, Words
 from deductdb.execution.native.relations import PairRelation, Relation, RowRelation
@@ -56,6 +58,10 @@ class FixpointLoop:
         rounds.deriving, rounds.waiting = self.deriving.job, len(rules)
         self._round_sizes = Buffer.new(execution.threads)
         rounds.round_sizes = self._round_sizes if stats else Buffer(0)
+
+    def order_groups(self, step: Fixpoint) -> None:
+        """Lets the groups of a min or max wait for their turn, instead of going round by round."""
+        self._rounds.agenda = self._agenda = new_agenda(self, step, self._relations)
 
     def run(self) -> list[int]:
         """Gives the rows that the seeds and each round added, if there are statistics."""

@@ -70,7 +70,7 @@ class Fallback:
         inexact = [Rule((), (self._atom("unsafe"),))] if unsafe else []
         distance = self._atom("distance", *self._start, *here, _SO_FAR)
         live = [Rule(here, (self._atom("inexact"), distance))]
-        kept = []
+        kept: list[Rule] = []
         magnitudes = (call("abs", call("to_float", each)) for each in (_SO_FAR, _WEIGHT))
         size = call("attempt", call("+" if self._adds else "*", *magnitudes))
         if self._rounds:

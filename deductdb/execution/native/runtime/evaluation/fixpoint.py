@@ -15,6 +15,7 @@ from deductdb.execution.native.runtime.bitmaps.sets import (
     words_of,
 )
 from deductdb.execution.native.runtime.buffers import Buffer, extend, free_buffer, swap_buffers
+from deductdb.execution.native.runtime.evaluation.agenda import Agenda, choose_groups
 from deductdb.execution.native.runtime.evaluation.jobs import Job, next_to_attend, run_job, run_task
 from deductdb.execution.native.runtime.rows.arrays import RowArray, publish_rows
 from deductdb.execution.native.runtime.worker import Worker, spend
@@ -35,6 +36,8 @@ class FixpointState(Struct):
     sorting: Job
     arranging: Job
     deriving: Job
+    agenda: Agenda
+    """Null where each round takes all that the last one improved."""
     round_sizes: Buffer
     """For each worker, the new rows of each round. Null where they are not wanted."""
     number: int
@@ -80,6 +83,8 @@ def begin_round(worker: Worker, rounds: FixpointState) -> bool:
         pairs += count_pairs(BitmapMap(rounds.sets[at]))
     new = pairs - rounds.pairs
     rounds.pairs = pairs
+    if rounds.agenda:
+        choose_groups(worker, rounds.agenda, new)
     for at in range(rounds.rows_count):
         new += publish_rows(worker, RowArray(rounds.rows[at]))
     count_new_rows(worker, rounds, rounds.number, new)
