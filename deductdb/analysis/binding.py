@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
+from deductdb.analysis import patterns
 from deductdb.analysis.builtins import SOLVABLE_SUM
 from deductdb.analysis.resolved import ResolvedClause
 from deductdb.analysis.unbound import unbound_error
@@ -35,15 +36,17 @@ class _Rank(IntEnum):
 
     PLAIN = 0
     FALLIBLE = 1
-    RANGE = 2
-    NULL = 3
+    PATTERN = 2
+    RANGE = 3
+    NULL = 4
 
 
 @dataclass(slots=True)
 class _Candidate:
     """One way in which the literal at `index` could bind a variable."""
 
-    index: int
+    index: int | None
+    """None for a part of a pattern, whose equation must still be tested."""
     binder: Binder
     rank: _Rank
     missing: set[str]
@@ -70,14 +73,27 @@ def bind(
         if binder.variable.name not in bound
         and ((rank := _rank(binder)) != _Rank.NULL or null_binds)
     ]
-    chosen = _choose(candidates, bound)
-    ready: list[Literal] = []
+    candidates += [
+        _Candidate(None, binder, _Rank.PATTERN, set(_inputs(binder, clause)) - bound)
+        for literal in body
+        for binder in patterns.pattern_binders(literal)
+        if binder.variable.name not in bound
+    ]
+    choices = _choose(candidates, bound)
+    chosen = {each.index: each.binder for each in choices}
+    parts: list[Literal] = [each.binder for each in choices if each.index is None]
+    ready = list(parts)
     waiting = []
     for index, literal in enumerate(body):
-        if index in chosen or isinstance(literal, Atom):
+        if index in chosen and (sides := patterns.membership(literal)):
+            element = chosen[index].variable
+            ready += patterns.each_element(element, sides[1], clause.names, literal.position)
+        elif index in chosen or isinstance(literal, Atom):
             ready.append(chosen.get(index, literal))
         elif isinstance(literal, Disjunction) or not bound.issuperset(_free(literal, clause)):
             waiting.append(literal)
+        elif (tests := patterns.pattern_tests(literal, parts, body)) is not None:
+            ready += tests
         else:
             ready += _as_tests(literal, clause)
     return Binding(tuple(ready), tuple(waiting), bound)
@@ -110,6 +126,9 @@ def _inputs(binder: Binder, clause: ResolvedClause) -> list[str]:
 def _binders(literal: Literal) -> Iterator[Binder]:
     if isinstance(literal, Assignment | Range | Reduction):
         yield literal
+    elif sides := patterns.membership(literal):
+        if isinstance(sides[0], Variable):  # It stands for the loop over the elements.
+            yield Range(sides[0], Constant(0), sides[1], Constant(1), literal.position)
     elif isinstance(literal, Condition) and isinstance(literal.test, Call):
         for target, value in _solutions(literal.test):
             if isinstance(target, Variable):
@@ -136,12 +155,14 @@ def _rank(binder: Binder) -> _Rank:
         return _Rank.RANGE
     if isinstance(binder, Assignment) and binder.value == _NULL:
         return _Rank.NULL
+    if patterns.is_part(binder.value):
+        return _Rank.PATTERN
     return _Rank.FALLIBLE if is_fallible(binder.value) else _Rank.PLAIN
 
 
-def _choose(candidates: list[_Candidate], bound: set[str]) -> dict[int, Literal]:
-    """The binders by the index of their literal. It adds their variables to `bound`."""
-    chosen: dict[int, Literal] = {}
+def _choose(candidates: list[_Candidate], bound: set[str]) -> list[_Candidate]:
+    """It adds the variables of those that it chooses to `bound`."""
+    chosen: list[_Candidate] = []
     possible = [
         (candidate.rank, number)
         for number, candidate in enumerate(candidates)
@@ -162,7 +183,7 @@ def _choose(candidates: list[_Candidate], bound: set[str]) -> dict[int, Literal]
             # All of them bind together, so that none is favoured by where it stands.
             nulls_bind = True
             possible = sorted((_Rank.PLAIN, number) for _, number in possible)
-        chosen[candidate.index] = candidate.binder
+        chosen.append(candidate)
         bound.add(name)
         for number in blocked_by[name]:
             candidates[number].missing.remove(name)
@@ -178,6 +199,8 @@ def _as_tests(literal: Literal, clause: ResolvedClause) -> list[Literal]:
     match literal:
         case Condition(test):
             return [Condition(core_test(test), literal.position)]
+        case Assignment(variable, value) if patterns.is_part(value):
+            return [Condition(Call("same", (variable, value)), literal.position)]
         case Assignment(variable, value):
             return [Condition(core_test(Call("=", (variable, value))), literal.position)]
         case Range(variable, start, stop, Constant(1)):

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from deductdb.analysis.hints import counted, did_you_mean
+from deductdb.analysis.patterns import entry_literals
 from deductdb.analysis.variables import FreshNames
 from deductdb.errors import ProgramError
 from deductdb.syntax.hints import AGGREGATE_HINT, hint_for_name
@@ -12,9 +13,13 @@ from deductdb.values.functions import FUNCTIONS, NAMED_FUNCTIONS, NAMED_TESTS, U
 from deductdb.values.kinds import Failure
 from deductdb.values.text import regular_expression
 
-BUILT_IN_PREDICATES = {"sum": 3, "range": 3, **dict.fromkeys(NAMED_TESTS, 2)}
+BUILT_IN_PREDICATES = {"sum": 3, "range": 3, "entry": 3, **dict.fromkeys(NAMED_TESTS, 2)}
 
-_USAGE = {"sum": AGGREGATE_HINT, "range": "range(X, Lo, Hi) holds for Lo <= X < Hi"}
+_USAGE = {
+    "sum": AGGREGATE_HINT,
+    "range": "range(X, Lo, Hi) holds for Lo <= X < Hi",
+    "entry": "entry(C, Key, Value) holds for each field of a record or position of a list",
+}
 
 SOLVABLE_SUM = "sum"
 """`sum(W, A, B)` is a test of this name, until it is known which of the three it binds."""
@@ -77,6 +82,8 @@ def built_in_literals(atom: Atom, names: FreshNames) -> tuple[Literal, ...]:
         )
     if atom.predicate == "range":
         return _range(atom, names)
+    if atom.predicate == "entry":
+        return entry_literals(atom, names)
     test = Call(atom.predicate, arguments, position)
     if atom.predicate in NAMED_TESTS:
         _check_call(test)

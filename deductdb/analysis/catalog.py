@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 ColumnType = Literal[
     "any", "integer", "float", "number", "decimal", "boolean",
-    "text", "date", "time", "timestamp", "timestamptz", "uuid", "bytes",
+    "text", "date", "time", "timestamp", "timestamptz", "uuid", "bytes", "list", "record",
 ]  # fmt: skip
 """Booleans are held as 0 and 1, dates and times as ISO text, and UUIDs as text."""
 

@@ -19,6 +19,7 @@ from deductdb.values.convert import CONVERTED_TYPES
 from deductdb.values.expressions import Call, Constant, Expression, Parameter, Variable
 from deductdb.values.functions import function_named
 from deductdb.values.kinds import Value
+from deductdb.values.nested import NestedList, Record
 
 _WHOLE: frozenset[ColumnType] = frozenset({"integer", "boolean"})
 _NUMERIC: frozenset[ColumnType] = _WHOLE | {"float", "number", "decimal"}
@@ -29,6 +30,9 @@ _OF_CLASS: Mapping[type, ColumnType] = {
     Decimal: "decimal",
     str: "text",
     bytes: "bytes",
+    tuple: "list",
+    NestedList: "list",
+    Record: "record",
 }
 _FLOATS: frozenset[ColumnType] = frozenset({"any", "float", "number"})
 _DECIMALS: frozenset[ColumnType] = frozenset({"any", "decimal"})
@@ -87,6 +91,8 @@ def only(member: ColumnType) -> Types:
 
 
 _ANY, _INTEGER = only("any"), only("integer")
+_COMPUTED = {"any": _ANY | only("list"), "plain": Types(frozenset({"any", "list"}))}
+"""A table's column of the type `any` holds no list, but what a function gives may be one."""
 
 
 def types_of_values(values: Iterable[Value]) -> Types:
@@ -138,6 +144,15 @@ def _of_arithmetic(operands: list[Types], gives_float: bool) -> Types:
     )
 
 
+def _of_concat(operands: list[Types]) -> Types:
+    if any(each.members and "list" not in each.members for each in operands):
+        return only("text")
+    if not all(each.members for each in operands):
+        return Types()
+    of_lists = any(each.summary() == "list" for each in operands)
+    return only("list") if of_lists else only("list") | only("text")
+
+
 def types_of_aggregate(function: str | None, inputs: Types) -> Types:
     """With no function, the column is part of the group and keeps its types."""
     if function is None or AGGREGATES[function].result == "argument":
@@ -163,6 +178,10 @@ def types_of(expression: Expression, scope: Scope) -> Types:
     function = function_named(expression.function)
     if function.result == "test":
         return _INTEGER
+    if function.result == "any" or function.result == "plain":
+        return _COMPUTED[function.result]
+    if function.result == "joined":
+        return _of_concat([types_of(argument, scope) for argument in expression.arguments])
     if function.result != "argument" and function.result != "number":
         return only(function.result)
     operands = [types_of(argument, scope) for argument in expression.arguments]

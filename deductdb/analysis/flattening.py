@@ -17,6 +17,7 @@ from deductdb.analysis.disjunction import (
     multiply_out,
     too_many_cases,
 )
+from deductdb.analysis.patterns import is_pattern
 from deductdb.analysis.resolved import ResolvedClause
 from deductdb.analysis.variables import Body, all_expressions, substitute_body, variables_of
 from deductdb.errors import ProgramError
@@ -88,6 +89,8 @@ def _without_double_negations(negation: Negation) -> Negation:
 def _integer_bound(bound: Expression) -> Expression:
     if isinstance(bound, Constant) and isinstance(bound.value, int):
         return bound
+    if isinstance(bound, Call) and bound.function == "entry_count":
+        return bound
     return Call("range_bound", (bound,), getattr(bound, "position", None))
 
 
@@ -106,6 +109,10 @@ class _Flattener:
         match literal:
             case Atom():
                 return self._atom(literal)
+            case Condition(Call("in", (element, items), position)) if is_pattern(element):
+                whole = self._clause.names.temporary()
+                tests = Call("in", (whole, items), position), Call("=", (whole, element), position)
+                return [Condition(test, literal.position) for test in tests]
             case Range(variable, start, stop, step):
                 start, stop, step = map(_integer_bound, (start, stop, step))
                 return [Range(variable, start, stop, step, literal.position)]

@@ -23,8 +23,17 @@ from deductdb.syntax.tree import (
 )
 from deductdb.values.aggregates import AGGREGATES, COUNT, NAMED_AGGREGATES
 from deductdb.values.compare import COMPARISONS
-from deductdb.values.expressions import Call, Constant, Expression, Variable
-from deductdb.values.functions import NAMED_FUNCTIONS, NAMED_TESTS, USER_PREFIX
+from deductdb.values.expressions import (
+    CONS,
+    INDEX,
+    LIST,
+    RECORD,
+    Call,
+    Constant,
+    Expression,
+    Variable,
+)
+from deductdb.values.functions import FUNCTIONS, NAMED_FUNCTIONS, NAMED_TESTS, USER_PREFIX
 from deductdb.values.names import wildcard
 
 MAX_NESTING = 100
@@ -160,6 +169,9 @@ class TreeBuilder:
             comparison = self._infix(node, depth)
             self._report(pitfalls.clock_words(comparison))
             return Condition(comparison, position)
+        if node.type == "membership":
+            test = Condition(self._membership(node, depth), position)
+            return Negation((test,), position) if node.parts[1] == "not" else test
         if node.type == "NAME" and node in ("true", "false"):
             return Condition(Call("=", (self._word(node, position), Constant(1))), position)
         if node.type not in ("call", *_NAMES) or (
@@ -208,9 +220,42 @@ class TreeBuilder:
                 return self._signed(node, depth)
             case "call":
                 return self._call(node, depth)
+            case "list_literal":
+                return self._list(node, depth)
+            case "record":
+                return self._record(node, depth)
+            case "index":
+                operands = [self._expression(part, depth + 1) for part in node.parts[::2]]
+                return Call(INDEX, tuple(operands), position)
             case "infix" if node.parts[1] not in COMPARISONS:
                 return self._infix(node, depth)
         raise _not_a_value(node.type, position)
+
+    def _membership(self, node: Node, depth: int) -> Call:
+        element, items = node.parts[0], node.parts[-1]
+        if items.type == "group" and items.parts[1].type == "conjunction":
+            raise ProgramError("a list is in square brackets", self._place(items), hints.IN_HINT)
+        operands = self._expression(element, depth + 1), self._expression(items, depth + 1)
+        return Call("in", operands, self._place(node))
+
+    def _list(self, node: Node, depth: int) -> Expression:
+        parts = node.parts[1:-1]
+        items = [self._expression(part, depth + 1) for part in parts if part.type != "BAR"]
+        if len(items) < len(parts):
+            return Call(CONS, tuple(items), self._place(node))
+        return _compound(LIST, items, self._place(node))
+
+    def _record(self, node: Node, depth: int) -> Expression:
+        fields: dict[str, Expression] = {}
+        for key, value in (field.parts for field in node.parts[1:-1]):
+            place = self._place(key)
+            name = constants.read_string(key.value, place) if key.type == "STRING" else None
+            name = self._name(key) if name is None else name
+            if name in fields:
+                raise ProgramError(f"the field {key} is given twice", place, "give it once")
+            fields[name] = self._expression(value, depth + 1)
+        parts = [part for name, value in fields.items() for part in (Constant(name), value)]
+        return _compound(RECORD, parts, self._place(node))
 
     def _word(self, name: str, position: Position) -> Expression:
         if name == "_":
@@ -250,6 +295,14 @@ class TreeBuilder:
         values = [self._expression(argument, depth + 1) for argument in arguments]
         self._report(pitfalls.backspace_in_pattern(name, values))
         return Call(name if built_in else USER_PREFIX + name, tuple(values), self._place(node))
+
+
+def _compound(function: str, parts: list[Expression], position: Position) -> Expression:
+    """A list or a record of constants is a constant."""
+    values = [part.value for part in parts if isinstance(part, Constant)]
+    if len(values) == len(parts):
+        return Constant(FUNCTIONS[function].apply(*values), position)
+    return Call(function, tuple(parts), position)
 
 
 def _aggregate_hint(function: str, arguments: list[Any]) -> str:

@@ -6,6 +6,7 @@ from deductdb.values.aggregates import NAMED_AGGREGATES
 
 SCHEMA_HINT = "a period ends a clause; a table in a schema goes in backticks: `schema.table`(X)"
 AGGREGATE_HINT = "aggregates stand in a head, in lower case, as in total(G, sum(X)) :- p(G, X)"
+IN_HINT = "write X in [1, 2] or not X in [1, 2], in lower case"
 COMMENT_HINT = "% and // start a comment; write mod for a remainder and div for a quotient"
 CLOCK_NAMES = ("now", "today", "current_date", "current_time", "current_timestamp")
 CLOCK_HINT = 'give the date as text, as in "2024-01-31", or as a parameter'
@@ -37,7 +38,7 @@ _FOR_PLACE = (
     (r"(?i:is)\b", "write X = expression to bind X, and X = null to test for null"),
     (r"(?i:and)\b|[&∧]", "write a comma for and"),
     (r"(?i:or)\b|[|∨]", "write ; for or, and concat(A, B) to join text"),
-    (r"(?i:(not\s+)?in)\b", "write (X = 1 ; X = 2), or put the values in facts"),
+    (r"(?i:(not\s+)?in)\b|(?<=\bin \()[^()]*,", IN_HINT),
     (r"(?i:i?like)\b", "the tests for text are contains, starts_with, ends_with and matches"),
     (r"(?i:between)\b", "write Lo <= X, X <= Hi"),
     (r"(?<=(?i:\(distinct ))", "write count_distinct(X)"),
@@ -51,7 +52,6 @@ _FOR_PLACE = (
     (r"[“”‘’]", "use straight quotes"),
     (r"[，。（）；：]", "use ASCII punctuation"),
     (r"#|--", "a comment starts with % or //"),
-    (r"[\[{]", "there are no lists or records; put each element in a row of its own"),
     (r"(?<=\w)\.\w+\(", SCHEMA_HINT),
     (r"(?<=\w)\.\w+\s*[,).@]|(?<=[0-9])[^\W\d]", "text that is not one word goes in quotes"),
     (r"\x00", "a program is a UTF-8 text file"),
@@ -64,6 +64,8 @@ _OTHER_NAMES = {
     ("mod", "div"): "mod and div stand between their operands, as in X mod 2",
     ("pow", "power"): "write X ** Y",
     CLOCK_NAMES: CLOCK_HINT,
+    ("member", "memberchk"): "write X in List",
+    ("nth", "nth1"): "write List[N], or entry(List, N, X)",
     ("ln",): "log is the natural logarithm",
     ("ifnull", "nvl", "isnull"): "write coalesce(X, Other), or X = null to test for null",
     ("cast", "int", "float", "str"): "to_int, to_float and to_text convert",

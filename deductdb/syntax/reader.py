@@ -75,9 +75,9 @@ def _parse(source: Source, start: str) -> Any:
                 statement_start = token.start_pos
             if token.type in ("PERIOD", "FACTS"):
                 statement_start = None
-            elif token.type == "CLOSE":
+            elif token.type in ("CLOSE", "CLOSE_LIST", "CLOSE_BRACE"):
                 brackets.pop()
-            elif token.type == "OPEN":
+            elif token.type in ("OPEN", "OPEN_LIST", "OPEN_BRACE"):
                 brackets.append(token.start_pos)
                 if len(brackets) > MAX_NESTING + 1:  # Those of an atom are not a level.
                     raise too_deep(Position(source, token.start_pos, token.end_pos))

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from deductdb.values.compare import UNROUNDED, as_decimal, canonical
-from deductdb.values.kinds import MAX_INT, MIN_INT, Value
+from deductdb.values.kinds import MAX_INT, MIN_INT, Value, kind_name
 from deductdb.values.show import failure
 
 Number = int | float | Decimal
@@ -33,9 +33,8 @@ def _numeric(name: str, compute: Callable[..., Number]) -> Callable[..., Value]:
         if None in operands:
             return None
         for operand in operands:
-            if isinstance(operand, str | bytes):
-                kind = "text" if isinstance(operand, str) else "bytes"
-                raise failure(f"{kind} where a number is needed", name, *operands)
+            if not isinstance(operand, Number):
+                raise failure(f"{kind_name(operand)} where a number is needed", name, *operands)
         try:
             result = compute(*operands)
         except ZeroDivisionError:

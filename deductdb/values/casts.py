@@ -5,19 +5,21 @@ import re
 from decimal import Decimal
 
 from deductdb.values.compare import canonical
-from deductdb.values.kinds import MAX_INT, MIN_INT, Failure, Value
+from deductdb.values.kinds import MAX_INT, MIN_INT, Failure, Value, kind_name
+from deductdb.values.nested import Record
 from deductdb.values.show import failure, show_briefly
 
 _INTEGER = re.compile(r"\s*[-+]?[0-9]+\s*", re.ASCII)
 _FLOAT = re.compile(r"\s*[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?\s*", re.ASCII)
 _INFINITY = re.compile(r"\s*[-+]?inf(inity)?\s*", re.ASCII | re.IGNORECASE)
+_NO_NUMBER = (bytes, tuple, Record)
 
 
 def to_int(value: Value) -> int | None:
     """A number loses its fraction. Text must spell an integer."""
     if value is None or isinstance(value, int):
         return value
-    if isinstance(value, bytes) or (isinstance(value, str) and not _INTEGER.fullmatch(value)):
+    if isinstance(value, _NO_NUMBER) or (isinstance(value, str) and not _INTEGER.fullmatch(value)):
         raise failure("not an integer", "to_int", value)
     number = Decimal(value) if isinstance(value, str) else value
     if not MIN_INT - 1 < number < MAX_INT + 1:
@@ -30,7 +32,7 @@ def to_float(value: Value) -> float | None:
         return value
     if isinstance(value, str) and _INFINITY.fullmatch(value):
         return float(value)
-    if isinstance(value, bytes) or (isinstance(value, str) and not _FLOAT.fullmatch(value)):
+    if isinstance(value, _NO_NUMBER) or (isinstance(value, str) and not _FLOAT.fullmatch(value)):
         raise failure("not a number", "to_float", value)
     number = float(value)
     if math.isinf(number):
@@ -47,6 +49,8 @@ def to_text(value: Value) -> str | None:
             return value.decode()
         except UnicodeDecodeError:
             raise failure("bytes that are not UTF-8", "to_text", value) from None
+    if isinstance(value, tuple | Record):
+        raise failure(f"{kind_name(value)} is not text (to_json converts)", "to_text", value)
     number = canonical(value)
     return format(number, "f") if isinstance(number, Decimal) else repr(number)
 

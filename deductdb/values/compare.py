@@ -1,4 +1,4 @@
-"""Equality and order: numbers by value, then text by code point, then bytes."""
+"""Equality and order: numbers by value, then text by code point, then bytes, lists and records."""
 
 import math
 import operator
@@ -8,6 +8,7 @@ from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from typing import Any
 
 from deductdb.values.kinds import MAX_INT, MIN_INT, Value
+from deductdb.values.nested import COMPOUND_TYPES, Compound, Record, parts_of
 
 UNROUNDED = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 """For sums and other decimal operations whose results are no longer than their operands."""
@@ -45,6 +46,8 @@ def sort_key(value: Value) -> tuple[Any, ...]:
         return (0,)
     if isinstance(value, bytes):
         return (3, value)
+    if isinstance(value, tuple | Record):
+        return _compound_key(value)
     # The nearest float orders a long number among the others; the remainder breaks ties.
     nearest = float(value)
     if math.isinf(nearest):
@@ -52,11 +55,28 @@ def sort_key(value: Value) -> tuple[Any, ...]:
     return (1, nearest, UNROUNDED.subtract(value, as_decimal(nearest)))
 
 
+def _compound_key(value: Compound) -> tuple[Any, ...]:
+    """The keys of all that it holds, in one flat tuple, so that comparing does not recurse."""
+    keys: list[Any] = [4 if isinstance(value, tuple) else 5]
+    levels = [iter(parts_of(value))]
+    while levels:
+        for part in levels[-1]:
+            if isinstance(part, tuple | Record):
+                keys.append((4,) if isinstance(part, tuple) else (5,))
+                levels.append(iter(parts_of(part)))
+                break
+            keys.append(sort_key(part))
+        else:
+            keys.append(())
+            levels.pop()
+    return tuple(keys)
+
+
 def _comparison(holds: Callable[[Any, Any], bool]) -> Callable[[Value, Value], int]:
     def compare(left: Value, right: Value) -> int:
         if left is None or right is None:
             return 0
-        if type(left) is type(right):
+        if type(left) is type(right) and type(left) not in COMPOUND_TYPES:
             return 1 if holds(left, right) else 0
         return 1 if holds(sort_key(left), sort_key(right)) else 0
 

@@ -3,7 +3,7 @@
 import math
 import operator
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from enum import Enum
@@ -12,12 +12,18 @@ from typing import Any
 from uuid import UUID
 
 from deductdb.errors import DataError
-from deductdb.values.compare import as_decimal
+from deductdb.values.compare import as_decimal, canonical, sort_key
 from deductdb.values.kinds import MAX_INT, MIN_INT, Value
+from deductdb.values.nested import NestedList, Record, list_of, record_of
+
+_CONTAINERS = (list, tuple, Set, Mapping, range)
 
 
 def to_value(obj: object) -> Value:
-    """Booleans become 0 and 1, dates and times ISO text (in UTC if zoned), and UUIDs text."""
+    """Booleans become 0 and 1, dates and times ISO text (in UTC if zoned), and UUIDs text.
+
+    A list, a tuple or a set becomes a list, in order for a set, and a mapping a record.
+    """
     if obj is None:
         return None
     if isinstance(obj, str):
@@ -36,7 +42,46 @@ def to_value(obj: object) -> Value:
         return str(obj)
     if isinstance(obj, Enum):
         return obj.name
+    if isinstance(obj, _CONTAINERS):
+        return _compound(obj)
     return _numpy_scalar(obj)
+
+
+def _compound(outermost: Any) -> Value:
+    done: dict[int, Value] = {}
+    begun: set[int] = set()
+    levels: list[tuple[object, Iterator[Any], list[Value]]] = [(None, iter([outermost]), [])]
+    while True:
+        container, members, values = levels[-1]
+        for member in members:
+            if isinstance(member, NestedList | Record):
+                values.append(member)
+            elif not isinstance(member, _CONTAINERS):
+                values.append(canonical(to_value(member)))
+            elif id(member) in done:
+                values.append(done[id(member)])
+            elif id(member) in begun:
+                raise DataError(f"a {type(member).__name__} that holds itself is not a value")
+            else:
+                begun.add(id(member))
+                inner = member.values() if isinstance(member, Mapping) else member
+                levels.append((member, iter(inner), []))
+                break
+        else:
+            levels.pop()
+            if not levels:
+                return values[0]
+            done[id(container)] = _filled(container, values)
+            levels[-1][2].append(done[id(container)])
+
+
+def _filled(container: object, values: list[Value]) -> Value:
+    if not isinstance(container, Mapping):
+        return list_of(sorted(values, key=sort_key) if isinstance(container, Set) else values)
+    for key in container:
+        if not isinstance(key, str):
+            raise DataError(f"the fields of a record are named by text, not by {reprlib.repr(key)}")
+    return record_of(dict(zip(map(_text, container), values, strict=True)))
 
 
 def _text(text: str) -> str:
@@ -73,7 +118,7 @@ def _numpy_scalar(obj: Any) -> Value:
     if kind not in ("b", "i", "u", "f", "M") or obj.shape:
         raise DataError(
             f"{reprlib.repr(obj)}, of type {type(obj).__name__}, is not a value",
-            hint="give None, a number, text, bytes, a date, a time or a UUID",
+            hint="give None, a number, text, bytes, a date, a time, a UUID, a list or a dict",
         )
     if kind == "M" and not obj.dtype.name.endswith("[D]"):
         exact, obj = obj, obj.astype("datetime64[us]")

@@ -6,6 +6,12 @@ from dataclasses import dataclass, field
 from deductdb.errors import Position
 from deductdb.values.kinds import Value
 
+LIST, CONS, RECORD, INDEX = "[]", "[|]", "{}", "[.]"
+"""The functions of `[A, B]`, `[A, B | T]`, `{a: A}` (each name, then its value) and `L[I]`."""
+PACKED = "packed"
+"""A list, for a typed language that has no null. As a pattern it is cheaper than LIST: its parts
+are compared with `=`, and are taken not to be floats, except a variable written `to_float(X)`."""
+
 
 @dataclass(frozen=True, slots=True)
 class Variable:

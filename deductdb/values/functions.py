@@ -6,14 +6,27 @@ from functools import cache
 from importlib import import_module
 from typing import Literal
 
-from deductdb.values import arithmetic, casts, compare, text
-from deductdb.values.expressions import Call, Expression
+from deductdb.values import arithmetic, casts, compare, json_text, lists, text
+from deductdb.values.expressions import (
+    CONS,
+    INDEX,
+    LIST,
+    PACKED,
+    RECORD,
+    Call,
+    Constant,
+    Expression,
+)
 from deductdb.values.kinds import Failure, Value
 
 USER_PREFIX = "user:"
 
-Result = Literal["test", "integer", "float", "number", "text", "argument", "any"]
-"""What a function gives besides null. A test gives 1 or 0; `argument` is one of its arguments."""
+Result = Literal[
+    "test", "integer", "float", "number", "text", "list", "record",
+    "argument", "joined", "plain", "any",
+]  # fmt: skip
+"""What a function gives besides null. A test gives 1 or 0; `argument` is one of its arguments;
+`joined` is a list from lists and otherwise text; `plain` is anything but a float or a decimal."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +49,35 @@ class Function:
 
 _ONE, _TWO, _MANY = (1, 1), (2, 2), (1, None)
 
+_NAMED_FOR_LISTS: Mapping[str, Function] = {
+    "append": Function(lists.append, _TWO, "list", invents=True),
+    "reverse": Function(lists.reverse, _ONE, "list"),
+    "split": Function(lists.split, _TWO, "list"),
+    "join": Function(lists.join, _TWO, "text", invents=True),
+    "parse_json": Function(json_text.parse_json, _ONE, "any"),
+    "to_json": Function(json_text.to_json, _ONE, "text", invents=True),
+}
+
+LIST_FUNCTIONS: Mapping[str, Function] = {
+    **_NAMED_FOR_LISTS,
+    LIST: Function(lists.make_list, (0, None), "list", fallible=False, invents=True),
+    PACKED: Function(lists.make_list, (0, None), "list", fallible=False, invents=True),
+    RECORD: Function(lists.make_record, (0, None), "record", fallible=False, invents=True),
+    CONS: Function(lists.prepend, (2, None), "list", invents=True),
+    INDEX: Function(lists.index, _TWO, "any"),
+    "in": Function(lists.member, _TWO, "test"),
+    "element_count": Function(lists.element_count, _ONE, "integer"),
+    "entry_count": Function(lists.entry_count, _ONE, "integer"),
+    "key_at": Function(lists.key_at, _TWO, "plain", fallible=False),
+    "value_at": Function(lists.value_at, _TWO, "any", fallible=False),
+    "plain_at": Function(lists.value_at, _TWO, "plain", fallible=False),
+    "place_of_key": Function(lists.place_of_key, _TWO, "integer", fallible=False),
+    "without_first": Function(lists.without_first, _ONE, "list", fallible=False),
+    "list_length": Function(lists.list_length, _ONE, "integer", fallible=False),
+    "same": Function(lists.same, _TWO, "test", fallible=False),
+}
+"""Those that are there only for lists and records. `deductdb.analysis.patterns` uses the last."""
+
 NAMED_FUNCTIONS: Mapping[str, Function] = {
     "abs": Function(arithmetic.absolute, _ONE, "number"),
     "round": Function(arithmetic.rounded, (1, 2), "number"),
@@ -47,16 +89,17 @@ NAMED_FUNCTIONS: Mapping[str, Function] = {
     "least": Function(compare.least, _MANY, "argument", fallible=False),
     "greatest": Function(compare.greatest, _MANY, "argument", fallible=False),
     "coalesce": Function(compare.coalesce, _MANY, "argument", fallible=False),
-    "length": Function(text.length, _ONE, "integer"),
+    "length": Function(lists.length, _ONE, "integer"),
     "lower": Function(text.lower, _ONE, "text"),
     "upper": Function(text.upper, _ONE, "text"),
     "trim": Function(text.trim, (1, 2), "text"),
     "substr": Function(text.substr, (2, 3), "text"),
-    "concat": Function(text.concat, _MANY, "text", invents=True),
+    "concat": Function(lists.concat, _MANY, "joined", invents=True),
     "replace": Function(text.replace, (3, 3), "text", invents=True),
     "to_int": Function(casts.to_int, _ONE, "integer"),
     "to_float": Function(casts.to_float, _ONE, "float", gives_float=True),
     "to_text": Function(casts.to_text, _ONE, "text"),
+    **_NAMED_FOR_LISTS,
 }
 """Those that a program calls by name in an expression."""
 
@@ -100,6 +143,7 @@ FUNCTIONS: Mapping[str, Function] = {
     **NAMED_TESTS,
     **OPERATORS,
     **_INTERNAL,
+    **LIST_FUNCTIONS,
 }
 
 
@@ -132,6 +176,11 @@ def is_fallible(expression: Expression) -> bool:
     """Whether there may be values for which the expression fails."""
     if not isinstance(expression, Call) or expression.function in ("fails", "attempt"):
         return False
+    match expression:
+        case Call("in", (element, Constant(tuple()))):
+            return is_fallible(element)
+        case Call("in", (element, Call(function) as items)) if function == LIST:
+            return is_fallible(element) or is_fallible(items)
     return function_named(expression.function).fallible or any(
         map(is_fallible, expression.arguments)
     )

@@ -154,7 +154,9 @@ def key_at(container: Value, place: int) -> Value:
 def value_at(container: Value, place: int) -> Value:
     if isinstance(container, Record) and _is_place(container, place):
         return container.parts[2 * place + 1]  # type: ignore[no-any-return]
-    return container[place] if isinstance(container, tuple) and _is_place(container, place) else None
+    return (
+        container[place] if isinstance(container, tuple) and _is_place(container, place) else None
+    )
 
 
 def place_of_key(container: Value, key: Value) -> Value:

@@ -2,10 +2,23 @@
 
 import math
 from decimal import Decimal
+from itertools import islice
 
-from deductdb.values.expressions import Call, Constant, Expression, Parameter, Variable
+from deductdb.values.expressions import (
+    CONS,
+    INDEX,
+    LIST,
+    PACKED,
+    RECORD,
+    Call,
+    Constant,
+    Expression,
+    Parameter,
+    Variable,
+)
 from deductdb.values.kinds import Failure, Value
 from deductdb.values.names import is_wildcard
+from deductdb.values.nested import Record, pieces
 
 _LONGEST_IN_MESSAGE = 60
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
@@ -14,7 +27,7 @@ _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER, _OPERAND = range(9)
 _INFIX = {
     "or": _OR,
     "and": _AND,
-    **dict.fromkeys(("=", "!=", "<", "<=", ">", ">="), _COMPARISON),
+    **dict.fromkeys(("=", "!=", "<", "<=", ">", ">=", "in"), _COMPARISON),
     **dict.fromkeys(("+", "-"), _SUM),
     **dict.fromkeys(("*", "/", "div", "mod"), _PRODUCT),
     "**": _POWER,
@@ -30,9 +43,15 @@ def show_value(value: Value) -> str:
         return f'"{"".join(map(_escaped, value))}"'
     if isinstance(value, bytes):
         return f'x"{value.hex()}"'
+    if isinstance(value, tuple | Record):
+        return "".join(pieces(value, show_value, _field))
     if isinstance(value, Decimal):
         return format(value, "f")
     return f'to_float("{value}")' if math.isinf(value) else repr(value)
+
+
+def _field(name: str) -> str:
+    return f"{name if name.isidentifier() and name.isascii() else show_value(name)}: "
 
 
 def _escaped(character: str) -> str:
@@ -46,7 +65,7 @@ def show_briefly(value: Value) -> str:
     """The value, cut to a length that suits a message."""
     if isinstance(value, str | bytes):
         value = value[:_LONGEST_IN_MESSAGE]
-    text = show_value(value)
+    text = "".join(islice(pieces(value, show_value, _field), 2 * _LONGEST_IN_MESSAGE))
     return text if len(text) <= _LONGEST_IN_MESSAGE else text[:_LONGEST_IN_MESSAGE] + "..."
 
 
@@ -89,8 +108,22 @@ def _show(expression: Expression) -> tuple[str, int]:
             return f"-{_within(operand, _SIGN)}", _SIGN
         case _ if expression.function in _INFIX:
             return _show_infix(expression), _INFIX[expression.function]
+        case _ if expression.function in (LIST, PACKED, CONS, RECORD, INDEX):
+            return _show_brackets(expression), _OPERAND
     arguments = ", ".join([_within(argument, _NOT) for argument in expression.arguments])
     return f"{expression.function.removeprefix('user:')}({arguments})", _OPERAND
+
+
+def _show_brackets(call: Call) -> str:
+    parts = [_within(argument, _SUM) for argument in call.arguments]
+    if call.function == INDEX:
+        return f"{_within(call.arguments[0], _OPERAND)}[{parts[1]}]"
+    if call.function == CONS:
+        return f"[{', '.join(parts[:-1])} | {parts[-1]}]"
+    if call.function == RECORD:
+        names = [_field(str(key.value)) for key in call.arguments[::2] if isinstance(key, Constant)]
+        return f"{{{', '.join(map(str.__add__, names, parts[1::2]))}}}"
+    return f"[{', '.join(parts)}]"
 
 
 def _show_infix(call: Call) -> str:

@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from deductdb.values.casts import to_text
 from deductdb.values.compare import canonical
-from deductdb.values.kinds import MAX_VALUE_BYTES, Failure, Value
+from deductdb.values.kinds import MAX_VALUE_BYTES, Failure, Value, kind_name
+from deductdb.values.nested import Record
 from deductdb.values.show import failure, show_briefly
 
 
@@ -18,22 +19,22 @@ def _textual(
             if type(value) is not str:
                 if None in values:
                     return on_null
-                raise _not_text(value, name, *values)
+                raise not_text(value, name, *values)
         return compute(*values)
 
     return apply
 
 
-def _not_text(value: Value, name: str, *values: Value) -> Failure:
-    kind = "bytes" if isinstance(value, bytes) else "a number"
-    return failure(f"{kind} where text is needed (to_text converts)", name, *values)
+def not_text(value: Value, name: str, *values: Value) -> Failure:
+    cast = "to_json" if isinstance(value, tuple | Record) else "to_text"
+    return failure(f"{kind_name(value)} where text is needed ({cast} converts)", name, *values)
 
 
-def _size(text: str) -> int:
+def size_of_text(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode())
 
 
-def _check_size(size: int, name: str, *values: Value) -> None:
+def check_size(size: int, name: str, *values: Value) -> None:
     if size > MAX_VALUE_BYTES:
         raise failure(f"text over the limit of {MAX_VALUE_BYTES >> 20} MiB", name, *values)
 
@@ -43,14 +44,14 @@ def length(value: Value) -> int | None:
         return len(value)
     if value is None:
         return None
-    raise _not_text(value, "length", value)
+    raise not_text(value, "length", value)
 
 
 def concat(*values: Value) -> str | None:
     if None in values:
         return None
     parts = [to_text(value) or "" for value in values]
-    _check_size(sum(map(_size, parts)), "concat", *values)
+    check_size(sum(map(size_of_text, parts)), "concat", *values)
     return "".join(parts)
 
 
@@ -59,7 +60,7 @@ def substr(text: Value, *span: Value) -> str | None:
     if text is None or None in span:
         return None
     if not isinstance(text, str):
-        raise _not_text(text, "substr", text, *span)
+        raise not_text(text, "substr", text, *span)
     numbers = [number for number in map(canonical, span) if isinstance(number, int)]
     if len(numbers) < len(span):
         raise failure("a start or length that is not an integer", "substr", text, *span)
@@ -73,8 +74,8 @@ def substr(text: Value, *span: Value) -> str | None:
 def _replace(text: str, old: str, new: str) -> str:
     if not old:
         return text
-    if (growth := _size(new) - _size(old)) > 0:
-        _check_size(_size(text) + growth * text.count(old), "replace", text, old, new)
+    if (growth := size_of_text(new) - size_of_text(old)) > 0:
+        check_size(size_of_text(text) + growth * text.count(old), "replace", text, old, new)
     return text.replace(old, new)
 
 

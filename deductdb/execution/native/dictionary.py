@@ -5,14 +5,17 @@
 
 import ctypes
 import json
+import struct
 import threading
 from array import array
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from functools import partial
 from itertools import repeat
 from typing import Any
 
 from deductdb.execution.native import runtime
+from deductdb.execution.native.compounds import decode_compounds
 from deductdb.execution.native.jit.library import load_library
 from deductdb.execution.native.jit.memory import Bytes, Ids, Words, freed_with
 from deductdb.execution.native.runtime.values.dictionary import (
@@ -20,15 +23,19 @@ from deductdb.execution.native.runtime.values.dictionary import (
     DECIMAL,
     FLOAT,
     INTEGER,
+    LIST,
     NULL,
+    RECORD,
     TEXT,
     Cell,
     Dictionary,
     DictionaryEntry,
     add_entry,
     free_dictionary,
-    intern_cell,
+    intern_float,
+    intern_number,
     intern_string,
+    load_cell,
 )
 from deductdb.execution.native.runtime.values.encoding import (
     SEPARATOR,
@@ -39,15 +46,18 @@ from deductdb.execution.native.runtime.values.encoding import (
     encode_json,
     join_texts,
 )
+from deductdb.execution.native.runtime.values.lists import STRANDS, pack_parts
 from deductdb.execution.native.runtime.worker import Worker
 from deductdb.forking import ForkAware
 from deductdb.storage.reader import JsonColumn
 from deductdb.values.compare import canonical
 from deductdb.values.kinds import Value
+from deductdb.values.nested import COMPOUND_TYPES, Compound, Record, fold
 
 _CELL = ctypes.c_int64 * 2
 _TAKE_GIL = ctypes.cast(ctypes.pythonapi.PyGILState_Ensure, ctypes.c_void_p).value or 0
 _DROP_GIL = ctypes.cast(ctypes.pythonapi.PyGILState_Release, ctypes.c_void_p).value or 0
+_ENCODED_SINGLY = COMPOUND_TYPES | {bytes, Decimal}
 _ENTRY_SIZE = DictionaryEntry.item_size()
 _SEPARATOR_AS_TEXT = bytes([SEPARATOR]).decode(errors="surrogateescape")
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
@@ -71,7 +81,6 @@ class ValueDictionary(ForkAware):
         """Held while the dictionary is used, as adding an entry may move its memory."""
         self._decimals: list[Decimal] = []
         self._decimal_ids: dict[str, int] = {}
-        self._cell = Cell.new()
         self._entries, self._strings = self.native.entries, self.native.strings
         super().__init__()
 
@@ -92,8 +101,24 @@ class ValueDictionary(ForkAware):
             return intern_string(worker, kind, Bytes.inside(data), len(data))
         if isinstance(value, Decimal):
             return self._decimal_id(worker, value)
-        self.write(worker, self._cell, value)
-        return intern_cell(worker, self._cell)
+        if isinstance(value, float):
+            return intern_float(worker, struct.unpack("q", struct.pack("d", value))[0])
+        if isinstance(value, int):
+            return (
+                value + 1 if 0 <= value < self._small else intern_number(worker, INTEGER, value, 0)
+            )
+        return 0 if value is None else fold(value, partial(self._compound_id, worker))[0]
+
+    def _compound_id(self, worker: Worker, value: Compound, parts: Sequence[Any]) -> list[int]:
+        """The id is in a list, as are those among the parts, to tell it from an integer."""
+        if len(parts) > STRANDS:
+            ids = Ids.new(len(parts))
+            self._encode_mixed(worker, parts, set(map(type, parts)), column_at(ids, 1, len(parts)))
+        else:
+            ids = Ids.of([p[0] if type(p) is list else self.id_of(worker, p) for p in parts])
+        return [
+            pack_parts(worker, RECORD if isinstance(value, Record) else LIST, ids, len(parts), 1)
+        ]
 
     def _decimal_id(self, worker: Worker, value: Decimal) -> int:
         spelling = str(value)
@@ -118,14 +143,21 @@ class ValueDictionary(ForkAware):
             words[0] = FLOAT
             ctypes.c_double.from_address(cell.address + 8).value = value
         elif found := self.id_of(worker, value):
-            is_text = isinstance(value, str)
-            words[:] = [TEXT if is_text else BYTES if isinstance(value, bytes) else DECIMAL, found]
+            load_cell(worker, cell, found)
 
     def read(self, cell_address: int) -> Value:
         kind, bits = _CELL.from_address(cell_address)[:]
         if kind == FLOAT:
             return ctypes.c_double.from_address(cell_address + 8).value
+        if kind >= LIST:
+            return self._compounds([bits])[0]
         return bits if kind == INTEGER else None if kind == NULL else self._stored(bits)
+
+    def _compounds(self, ids: Sequence[int]) -> list[Value]:
+        def scalars(ids: "array[int]") -> list[Value]:
+            return self._decode(column_at(Ids(ids.buffer_info()[0]), 1, len(ids)))
+
+        return decode_compounds(self.native, ids, scalars)
 
     def _stored(self, value_id: int) -> str | bytes | Decimal:
         entry = DictionaryEntry(self._entries.data + (value_id - self._small - 1) * _ENTRY_SIZE)
@@ -159,27 +191,30 @@ class ValueDictionary(ForkAware):
         if float in kinds:
             floats = [item for item in items if type(item) is float]
             items = [type(item) is float or item for item in items]
-        if not kinds.isdisjoint((bytes, Decimal)):
+        if not kinds.isdisjoint(_ENCODED_SINGLY):
             items = [
-                [self.id_of(worker, item)] if isinstance(item, bytes | Decimal) else item
+                [self.id_of(worker, item)] if type(item) in _ENCODED_SINGLY else item
                 for item in items
             ]
         _encode_json(worker, _to_json(items).encode(), floats, into)
 
     def decode(self, column: IdColumn) -> list[Value]:
+        with self.lock:
+            return self._decode(column)
+
+    def _decode(self, column: IdColumn) -> list[Value]:
         count = column.count
         kinds, bits = Bytes.new(count), Words.new(count)
-        with self.lock:
-            room = decode_cells(self.native, column, kinds, bits)
-            joined = Bytes.new(room)
-            if room:
-                join_texts(self.native, count, kinds, bits, joined)
-            order = bytes(kinds.view(count))
-            by_kind = {
-                kind: self._of_kind(kind, order, bits.view(count), joined.view(room))
-                for kind in range(BYTES + 1)
-                if kind in order
-            }
+        room = decode_cells(self.native, column, kinds, bits)
+        joined = Bytes.new(room)
+        if room:
+            join_texts(self.native, count, kinds, bits, joined)
+        order = bytes(kinds.view(count))
+        by_kind = {
+            kind: self._of_kind(kind, order, bits.view(count), joined.view(room))
+            for kind in range(RECORD + 1)
+            if kind in order
+        }
         if len(by_kind) == 1:
             return by_kind.popitem()[1]
         sources: dict[int, Iterator[Value]] = {kind: iter(each) for kind, each in by_kind.items()}
@@ -193,6 +228,8 @@ class ValueDictionary(ForkAware):
         numbers: list[Any] = (bits.cast("d") if kind == FLOAT else bits.cast("q")).tolist()
         if kinds.count(kind) < len(kinds):
             numbers = [number for number, own in zip(numbers, kinds, strict=True) if own == kind]
+        if kind >= LIST:
+            return self._compounds(numbers)
         return numbers if kind <= FLOAT else list(map(self._stored, numbers))
 
 

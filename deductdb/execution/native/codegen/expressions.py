@@ -3,7 +3,8 @@
 from functools import reduce
 
 from deductdb.analysis.column_types import Scope, types_of
-from deductdb.execution.native.codegen.fast_paths import FAST_PATHS, NUMERIC
+from deductdb.execution.native.codegen import lists
+from deductdb.execution.native.codegen.fast_paths import FAST_PATHS, FOR_LISTS, NUMERIC
 from deductdb.execution.native.codegen.scope import BoundValue, KernelScope
 from deductdb.execution.native.codegen.writer import KernelWriter
 from deductdb.execution.native.runtime.values.comparison import EQUAL, GREATER, LESS
@@ -39,7 +40,26 @@ class ExpressionEmitter:
         binding = self._evaluate(expression)
         if is_fallible(expression):
             self._drop_failed(f"{binding.cell}.kind == FAILED")
+        if not binding.id and self._is_for_lists(expression):
+            binding.id = self._out.let("id", f"intern_cell(worker, {binding.cell})")
         return binding
+
+    def _is_for_lists(self, expression: Expression) -> bool:
+        if not isinstance(expression, Call):
+            return False
+        if expression.function == "concat":
+            operands = (types_of(each, self._types) for each in expression.arguments)
+            return any(types.summary() == "list" for types in operands)
+        return expression.function in FOR_LISTS
+
+    def _key(self, expression: Expression) -> str:
+        """The canonical id of an expression that cannot fail."""
+        binding = self._evaluate(expression)
+        if binding.cell and not binding.id:
+            return self._out.let("id", f"key_of_cell(worker, {binding.cell})")
+        if isinstance(expression, Call):
+            return self._scope.id(binding)  # The parts of a list are canonical.
+        return self._scope.key(binding)
 
     def require(self, test: Expression) -> None:
         truth = self._out.let("truth", self._truth(test))
@@ -59,6 +79,10 @@ class ExpressionEmitter:
                 known = self._out.argument(self._store.execution.id_of(value))
             case Parameter(name):
                 known = f"{self._out.argument(self._store.parameter(name))}[0]"
+            case _ if lists.works_on_ids(expression):
+                found = lists.id_of_call(self._out, expression, self._key)
+                self._out.serial = True
+                return BoundValue(may_hold_floats, id=found)
             case _:
                 return BoundValue(may_hold_floats, cell=self._call(expression))
         return BoundValue(may_hold_floats, id=self._out.declare("id", known))
@@ -86,7 +110,8 @@ class ExpressionEmitter:
         for place, cell in enumerate(cells):
             out.at_start(f"{operands}[{place}] = {cell}.address")
         execution = self._store.execution
-        out.serial |= call.function not in NUMERIC or execution.dictionary.has_decimals
+        shareable = call.function in NUMERIC
+        out.serial |= not shareable or execution.dictionary.has_decimals
         fast_path = FAST_PATHS[call.function].address if call.function in FAST_PATHS else 0
         function = execution.callbacks.function(call.function, len(cells))
         out.line(
@@ -97,6 +122,8 @@ class ExpressionEmitter:
 
     def _truth(self, test: Expression) -> str:
         """Code that gives NO, UNKNOWN or YES."""
+        if shape := lists.truth_of_shape(test, self._key):
+            return shape
         match test:
             case Call("and" | "or" as connective, parts):
                 combine, start = ("lesser", "YES") if connective == "and" else ("greater", "NO")
@@ -124,7 +151,7 @@ class ExpressionEmitter:
         if isinstance(expression, Variable):
             binding = self._scope.bindings[expression.name]
             return binding.is_many or binding.id is not None
-        return not isinstance(expression, Call)
+        return not isinstance(expression, Call) or lists.works_on_ids(expression)
 
     def _compare(self, symbol: str, left: Expression, right: Expression) -> str:
         accepted = _ACCEPTED[symbol]

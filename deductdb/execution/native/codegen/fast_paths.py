@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from deductdb.execution.native.jit.function import Kernel
-from deductdb.execution.native.runtime.values import arithmetic, text, wrapping
+from deductdb.execution.native.runtime.values import arithmetic, list_functions, text, wrapping
+from deductdb.values.expressions import CONS, INDEX, LIST, PACKED, RECORD
 
 NUMERIC: Mapping[str, Kernel[..., Any]] = {
     "+": arithmetic.add_numbers,
@@ -18,7 +19,7 @@ NUMERIC: Mapping[str, Kernel[..., Any]] = {
     "non_negative": arithmetic.keep_non_negative,
     "to_float": arithmetic.make_float,
     **dict.fromkeys(("range_bound", "to_int", "floor", "ceil", "round"), arithmetic.keep_integer),
-    "length": text.text_length,
+    "length": list_functions.length_of_value,
     "byte_length": text.byte_length,
     "contains": text.text_contains,
     "starts_with": text.text_starts_with,
@@ -39,12 +40,34 @@ NUMERIC: Mapping[str, Kernel[..., Any]] = {
 }
 """Except on decimals, these add nothing to the dictionary, so several threads may run them."""
 
+FOR_LISTS: Mapping[str, Kernel[..., Any]] = {
+    LIST: list_functions.build_list,
+    PACKED: list_functions.build_list,
+    RECORD: list_functions.build_record,
+    CONS: list_functions.list_prepend,
+    INDEX: list_functions.index_value,
+    "append": list_functions.list_append,
+    "reverse": list_functions.list_reverse,
+    "in": list_functions.list_member,
+    "element_count": list_functions.count_elements,
+    "entry_count": list_functions.count_entries,
+    "key_at": list_functions.entry_key,
+    "value_at": list_functions.entry_value,
+    "plain_at": list_functions.entry_value,
+    "place_of_key": list_functions.find_place,
+    "without_first": list_functions.list_rest,
+    "list_length": list_functions.list_size,
+    "same": list_functions.same_values,
+}
+"""Several threads may run these too, and intern their results, under the dictionary's lock."""
+
 FAST_PATHS: Mapping[str, Kernel[..., Any]] = {
     **NUMERIC,
+    **FOR_LISTS,
     "least": arithmetic.pick_least,
     "greatest": arithmetic.pick_greatest,
     "coalesce": arithmetic.pick_first_known,
-    "concat": text.text_concat,
+    "concat": list_functions.concat_values,
     "to_text": text.text_concat,
     "substr": text.text_substr,
     "byte_substr": text.byte_substr,

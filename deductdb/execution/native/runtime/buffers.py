@@ -3,6 +3,8 @@
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import (
     LINUX,
+    address_of,
+    atomic_write,
     c_calloc,
     c_free,
     c_madvise,
@@ -138,7 +140,8 @@ def same_digest(slot: int, digest: int) -> bool:
 
 
 @kernel
-def grow_table(worker: Worker, table: HashTable, extra: int) -> bool:
+def move_table(worker: Worker, table: HashTable, extra: int) -> bool:
+    """Gives the table more slots, and leaves the old ones for the caller to free."""
     bits = 4
     while (table.used + extra) * 3 > 2 << bits:
         bits += 1
@@ -157,16 +160,28 @@ def grow_table(worker: Worker, table: HashTable, extra: int) -> bool:
                 while slots[at]:
                     at = (at + 1) & mask
                 slots[at] = slot
-    c_free(table.slots.address)
-    table.slots = slots
+    atomic_write(address_of(table.slots), slots.address)
     table.mask = mask
-    table.shift = 64 - bits
+    atomic_write(address_of(table.shift), 64 - bits)
     return True
+
+
+@kernel
+def grow_table(worker: Worker, table: HashTable, extra: int) -> bool:
+    old = table.slots.address
+    moved = move_table(worker, table, extra)
+    c_free(old if moved else 0)
+    return moved
+
+
+@inlined
+def has_room(table: HashTable, extra: int) -> bool:
+    return (table.used + extra) * 3 <= table.mask * 2 + 2
 
 
 @inlined
 def make_room(worker: Worker, table: HashTable, extra: int) -> bool:
-    return (table.used + extra) * 3 <= table.mask * 2 + 2 or grow_table(worker, table, extra)
+    return has_room(table, extra) or grow_table(worker, table, extra)
 
 
 @kernel

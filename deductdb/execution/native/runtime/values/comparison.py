@@ -16,6 +16,7 @@ from deductdb.execution.native.runtime.values.dictionary import (
     FLOAT,
     INTEGER,
     INTEGER_END,
+    LIST,
     NULL,
     TEXT,
     Cell,
@@ -26,6 +27,7 @@ from deductdb.execution.native.runtime.values.dictionary import (
     string_of,
     unpack,
 )
+from deductdb.execution.native.runtime.values.lists import first_difference, part_at, part_count
 from deductdb.execution.native.runtime.worker import ORDER, Worker, call_python
 
 LESS, EQUAL, GREATER = 1, 2, 4
@@ -68,11 +70,33 @@ def order_strings(dictionary: Dictionary, left: int, right: int) -> int:
 
 
 @kernel
+def order_compounds(worker: Worker, left: int, right: int) -> int:
+    """Two lists or two records go by the first parts that differ, in which null is least."""
+    dictionary = dictionary_of(worker)
+    cells = on_stack(Cell, 2)
+    while True:
+        place = first_difference(dictionary, left, right)
+        worker.fuel -= 1 + (place >> 4)
+        if place == lesser(part_count(dictionary, left), part_count(dictionary, right)):
+            return order_integers(part_count(dictionary, left), part_count(dictionary, right))
+        left = part_at(dictionary, left, place)
+        right = part_at(dictionary, right, place)
+        if not left or not right:
+            return order_integers(left, right)
+        unpack(dictionary, cells, left)
+        unpack(dictionary, cells + 1, right)
+        if cells.kind < LIST or cells.kind != (cells + 1).kind:
+            return order_cells(worker, cells, cells + 1)
+
+
+@kernel
 def order_cells(worker: Worker, left: Cell, right: Cell) -> int:
     """Neither is null or failed."""
     if left.kind >= TEXT or right.kind >= TEXT:
         if left.kind != right.kind:
             return order_integers(left.kind, right.kind)
+        if left.kind >= LIST:
+            return order_compounds(worker, left.bits, right.bits)
         return order_strings(dictionary_of(worker), left.bits, right.bits)
     if left.kind == DECIMAL or right.kind == DECIMAL:
         return call_python(worker, ORDER, left.address, right.address, 0)
@@ -93,6 +117,9 @@ def compare_cells(worker: Worker, left: Cell, right: Cell, accepted: int) -> int
         return UNKNOWN
     if left.kind == NULL or right.kind == NULL:
         return NO
+    if left.kind >= LIST and (accepted == EQUAL or accepted == LESS | GREATER):
+        same = left.kind == right.kind and left.bits == right.bits
+        return YES if same == (accepted == EQUAL) else NO
     return YES if order_cells(worker, left, right) & accepted else NO
 
 
