@@ -38,7 +38,7 @@ _FOR_PLACE = (
     (r"(?i:is)\b", "write X = expression to bind X, and X = null to test for null"),
     (r"(?i:and)\b|[&∧]", "write a comma for and"),
     (r"(?i:or)\b|[|∨]", "write ; for or, and concat(A, B) to join text"),
-    (r"(?i:(not\s+)?in)\b|(?<=\bin \()[^()]*,", IN_HINT),
+    (r"(?i:(not\s+)?in)\b", IN_HINT),
     (r"(?i:i?like)\b", "the tests for text are contains, starts_with, ends_with and matches"),
     (r"(?i:between)\b", "write Lo <= X, X <= Hi"),
     (r"(?<=(?i:\(distinct ))", "write count_distinct(X)"),

@@ -12,7 +12,7 @@ import deductdb
 from deductdb.syntax.tree import Atom, Clause, Head, HeadAggregate, Program, Reduction
 from deductdb.values.aggregates import AGGREGATES
 from deductdb.values.expressions import Call, Constant, Variable
-from deductdb.values.functions import FUNCTIONS, dialect_functions, function_named
+from deductdb.values.functions import FUNCTIONS, LIST_FUNCTIONS, dialect_functions, function_named
 from deductdb.values.kinds import MAX_INT, MIN_INT
 from tests.support import postgres
 
@@ -138,7 +138,11 @@ def check(db, target, rule, expected):
             assert typed == list(enumerate(map(repr, expected))), executor
 
 
-@pytest.mark.parametrize("name", [*FUNCTIONS, *dialect_functions()])
+# No table holds a list, so tests/values/test_lists.py has those functions.
+OF_SCALARS = [name for name in FUNCTIONS if name not in LIST_FUNCTIONS]
+
+
+@pytest.mark.parametrize("name", [*OF_SCALARS, *dialect_functions()])
 def test_function(name, target, opened):
     function, width = function_named(name), len(SAMPLES[name][0]) - 1
     samples = [*SAMPLES[name], (*[None] * width, function.apply(*[None] * width))]

@@ -12,13 +12,15 @@ from deductdb.execution.limits import aggregate_error
 from deductdb.execution.sql.dialects.sqlite import SqliteDialect
 from deductdb.execution.sql.fragments import joined
 from deductdb.execution.sql.monitor import Monitor
-from deductdb.execution.sql.refusals import Unsupported
+from deductdb.execution.sql.refusals import NO_LISTS, Unsupported
 from deductdb.execution.sql.terms import Kind, Term, formula, places
 from deductdb.values.aggregates import AGGREGATES, Accumulator, accumulator
 from deductdb.values.compare import COMPARISONS
 from deductdb.values.evaluate import Evaluator, UserFunctions, compile_expression
 from deductdb.values.expressions import Call, Expression, Variable, variable_names, walk
+from deductdb.values.functions import LIST_FUNCTIONS
 from deductdb.values.kinds import Failure, Value
+from deductdb.values.nested import COMPOUND_TYPES
 
 _FAILED = os.urandom(16)
 """The value of a call that failed. The statement drops rows that hold it."""
@@ -54,6 +56,8 @@ class CallbackDialect(SqliteDialect):
     def in_python(self, call: Call, operand: Callable[..., Term]) -> Term | None:
         if all(part.function in _INLINE for part in walk(call) if isinstance(part, Call)):
             return None
+        if any(isinstance(part, Call) and part.function in LIST_FUNCTIONS for part in walk(call)):
+            raise Unsupported(NO_LISTS)
         operands = [operand(Variable(name)) for name in variable_names(call)]
         arguments = ", ".join(filter(None, [str(self._number(call)), places(len(operands))]))
         python = formula(f"deductdb_call({arguments})", Kind.ANY, *operands)
@@ -147,6 +151,8 @@ class Callbacks:
             result = self._current[number](values)  # type: ignore[operator]
             if isinstance(result, str | bytes):
                 self._monitor.charge(_WORK_OF_A_CALL + len(result))
+            elif type(result) in COMPOUND_TYPES:
+                raise Unsupported(NO_LISTS)
             elif isinstance(result, Decimal):
                 raise Unsupported("a function gave a decimal, and SQLite has no exact decimals")
             else:

@@ -3,6 +3,7 @@
 from deductdb.errors import Position
 
 TOO_DEEP = "it is nested too deeply to write as SQL"
+NO_LISTS = "SQL has no lists or records"
 
 
 class Unsupported(Exception):

@@ -9,11 +9,12 @@ from functools import reduce
 from deductdb.algebra.plan import Define, Reduce
 from deductdb.analysis.catalog import Column
 from deductdb.execution.sql.fragments import Fragment, Sql, joined
-from deductdb.execution.sql.refusals import Unsupported
+from deductdb.execution.sql.refusals import NO_LISTS, Unsupported
 from deductdb.execution.sql.terms import KIND_OF_TYPE, Kind, Term, formula
 from deductdb.values.expressions import Call
-from deductdb.values.functions import USER_PREFIX
+from deductdb.values.functions import LIST_FUNCTIONS, USER_PREFIX
 from deductdb.values.kinds import Value
+from deductdb.values.nested import COMPOUND_TYPES
 
 FAILURE = "'deductdb: this value is an error, or SQL cannot compute it exactly'"
 ENDLESS = "'deductdb: the recursion keeps inventing values'"
@@ -89,16 +90,22 @@ class SqlDialect(ABC):
         return formula("CASE WHEN {0} IS NULL THEN 0 ELSE 1 END >= 0", Kind.TEST, self.safe(term))
 
     def kind_of(self, types: Iterable[type]) -> Kind:
+        types = set(types)
+        if not COMPOUND_TYPES.isdisjoint(types):
+            raise Unsupported(NO_LISTS)
         return reduce(self.unify, (KIND_OF_TYPE[each] for each in types), Kind.NULL)
 
     def constant(self, value: Value) -> Term:
-        return Term(Fragment(self.literal(value)), self.kind_of([type(value)]), constant=value)
+        kind = self.kind_of([type(value)])
+        return Term(Fragment(self.literal(value)), kind, constant=value)
 
     def call(self, name: str, operands: Sequence[Term]) -> Term:
         if name.startswith(USER_PREFIX):
             raise Unsupported(f"{name.removeprefix(USER_PREFIX)} is a Python function")
         if name in ("attempt", "fails"):
             raise Unsupported(f"{self.name} cannot go on after an expression fails")
+        if name in LIST_FUNCTIONS:
+            raise Unsupported(NO_LISTS)
         if name not in self.functions:
             raise Unsupported(f"{self.name} has nothing that means exactly what {name} does")
         return self.functions[name](*operands)
