@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from deductdb.algebra import walk
 from deductdb.algebra.column_types import infer_types
 from deductdb.algebra.plan import Aggregate, Define, Fixpoint, Join, Project, Scan, Union
+from deductdb.execution.native.codegen.bounds import banded_relations
 from deductdb.execution.native.relations import PairRelation, Relation, RowRelation
 from deductdb.execution.native.store import RelationStore
 from deductdb.values.aggregates import COUNT
@@ -30,11 +31,14 @@ def new_relations(
     """
     types = infer_types(defines, branches, store.scan_types, store.parameter_types())
     votes = _passing_columns(branches)
+    # Only rows can be kept sorted as they grow.
+    banded = {name for _, branch in branches for name in banded_relations(branch)}
     relations: dict[str, Relation] = {}
     for define in defines:
         name = define.relation
         may_hold_floats = [column.may_hold_fractions for column in types[name]]
-        if define.arity in (1, 2) and not any(may_hold_floats) and not any(define.functions):
+        is_plain = not any(may_hold_floats) and not any(define.functions)
+        if define.arity in (1, 2) and is_plain and name not in banded:
             chosen = int(votes[name, 0] > votes[name, 1]) if key is None else key
             relations[name] = PairRelation(define.arity, store.execution.threads, chosen)
         else:

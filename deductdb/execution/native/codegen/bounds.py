@@ -1,15 +1,40 @@
 """Finds the inequalities that can narrow a scan."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple
 
-from deductdb.algebra.plan import Operator, Select
-from deductdb.values.expressions import Call, Expression, Variable, variable_names
+from deductdb.algebra import walk
+from deductdb.algebra.plan import Extend, Join, Operator, Project, Scan, Select
+from deductdb.values.expressions import (
+    Call,
+    Constant,
+    Expression,
+    Variable,
+    substitute,
+    variable_names,
+)
+
+_SIGNS = {
+    "+": (1, 1),
+    "-": (1, -1),
+    "neg": (-1,),
+    "wrapping_add": (1, 1),
+    "wrapping_sub": (1, -1),
+    "wrapping_neg": (-1,),
+}
+_MOST_TERMS = 4
+_MOST_COLUMNS_TO_EXPAND = 4
+
+_Term = tuple[int, Expression]
+"""A sign and an operand of a sum."""
 
 
 class RangeBound(NamedTuple):
     column: str
     value: Expression
+    solved: bool = False
+    """It comes from a sum, as T < S + 10 does from T - S < 10, so it holds for numbers only."""
 
 
 def lower_and_upper_bound(
@@ -17,18 +42,40 @@ def lower_and_upper_bound(
 ) -> tuple[RangeBound | None, RangeBound | None]:
     """A lower and an upper bound that later tests put on the columns, in terms of known ones.
 
-    Two bounds of one column are preferred.
+    Two bounds of one column are preferred, and those that were written to those that are solved.
     """
     lowers: list[RangeBound] = []
     uppers: list[RangeBound] = []
-    tests = (stage.test for stage in later if isinstance(stage, Select))
-    for lesser, greater in _inequalities(tests):
-        for bounds, column, value in (lowers, greater, lesser), (uppers, lesser, greater):
-            is_known = all(name in known for name in variable_names(value))
-            if is_known and isinstance(column, Variable) and column.name in columns:
-                bounds.append(RangeBound(column.name, value))
+    for lesser, greater in _inequalities(_tests(later)):
+        for is_upper, bound in _bounds(lesser, greater, columns):
+            if all(name in known for name in variable_names(bound.value)):
+                (uppers if is_upper else lowers).append(bound)
+    for bounds in lowers, uppers:
+        bounds.sort(key=lambda each: (not variable_names(each.value), each.solved))
     pairs = ((lower, upper) for lower in lowers for upper in uppers if lower.column == upper.column)
     return next(pairs, (next(iter(lowers), None), next(iter(uppers), None)))
+
+
+def banded_relations(branch: Project) -> Iterator[str]:
+    """The relations that a branch joins between two bounds."""
+    stages = walk.pipeline(branch.input)
+    for place, stage in enumerate(stages):
+        if isinstance(stage, Join) and any(isinstance(each, Select) for each in stages[place:]):
+            scan = walk.pipeline(stage.right)[0]
+            assert isinstance(scan, Scan)
+            known = walk.columns(stage.left)
+            if all(lower_and_upper_bound(scan.columns, known, stages[place + 1 :])):
+                yield scan.relation
+
+
+def _tests(stages: Iterable[Operator]) -> Iterator[Expression]:
+    """In terms of the columns that there are before these stages."""
+    computed: dict[str, Expression] = {}
+    for stage in stages:
+        if isinstance(stage, Extend) and len(computed) < _MOST_COLUMNS_TO_EXPAND:
+            computed[stage.column] = substitute(stage.value, computed)
+        elif isinstance(stage, Select):
+            yield substitute(stage.test, computed) if computed else stage.test
 
 
 def _inequalities(tests: Iterable[Expression]) -> Iterator[tuple[Expression, Expression]]:
@@ -38,3 +85,44 @@ def _inequalities(tests: Iterable[Expression]) -> Iterator[tuple[Expression, Exp
                 yield from _inequalities(parts)
             case Call("<" | "<=", (lesser, greater)) | Call(">" | ">=", (greater, lesser)):
                 yield lesser, greater
+                if isinstance(lesser, Call) and lesser.function == "abs":
+                    yield Call("+", (lesser.arguments[0], Constant(0))), greater
+                    yield Call("neg", lesser.arguments), greater
+
+
+def _bounds(
+    lesser: Expression, greater: Expression, columns: Collection[str | None]
+) -> Iterator[tuple[bool, RangeBound]]:
+    """The bounds on columns that follow from an inequality, and whether each is an upper one."""
+    terms = [*_terms(lesser, 1), *_terms(greater, -1)]
+    for place, (sign, term) in enumerate(terms):
+        if not isinstance(term, Variable) or term.name not in columns:
+            continue
+        if term is (lesser if sign > 0 else greater):
+            yield sign > 0, RangeBound(term.name, greater if sign > 0 else lesser)
+        elif len(terms) <= _MOST_TERMS:
+            others = [(-sign * own, each) for own, each in (*terms[:place], *terms[place + 1 :])]
+            yield sign > 0, RangeBound(term.name, _widened_sum(others, sign), solved=True)
+
+
+def _terms(value: Expression, sign: int) -> Iterator[_Term]:
+    if isinstance(value, Call) and value.function in _SIGNS:
+        for own, operand in zip(_SIGNS[value.function], value.arguments, strict=True):
+            yield from _terms(operand, sign * own)
+    else:
+        yield sign, value
+
+
+def _widened_sum(terms: Sequence[_Term], direction: int) -> Expression:
+    """The sum, moved by more than floats can round it.
+
+    It fails, and so bounds nothing, for an integer so large that the test itself might overflow.
+    """
+
+    def add(total: Expression, term: _Term) -> Expression:
+        return Call("+" if term[0] > 0 else "-", (total, term[1]))
+
+    zero: Expression = Constant(0)
+    sizes = ((1, Call("*", (Call("abs", (each,)), Constant(8)))) for _, each in terms)
+    margin = Call("*", (reduce(add, sizes, zero), Constant(1e-15)))
+    return add(reduce(add, terms, zero), (direction, margin))

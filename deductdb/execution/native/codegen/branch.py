@@ -23,7 +23,7 @@ from deductdb.execution.native.codegen.expressions import ExpressionEmitter
 from deductdb.execution.native.codegen.scans import ScanAccess, ScanEmitter
 from deductdb.execution.native.codegen.scope import BoundValue, KernelScope
 from deductdb.execution.native.codegen.writer import KernelWriter
-from deductdb.execution.native.relations import BandIndex, PairRelation
+from deductdb.execution.native.relations import BandIndex, PairRelation, RowRelation
 from deductdb.execution.native.runtime.buffers import Extent
 from deductdb.execution.native.store import RelationStore
 from deductdb.execution.native.tasks import SERIAL
@@ -52,6 +52,7 @@ class BranchEmitter:
             self.out, self.scope, store, store.branch_types(branch)
         )
         self._store = store
+        self._wants_one_match = False
         self.extent, self.grain = _ONCE, SERIAL
         self.kept: list[object] = []
         """What the kernel's arguments point to."""
@@ -108,17 +109,26 @@ class BranchEmitter:
                 self._reduce(stage)
 
     def _join_band(self, access: ScanAccess, later: Sequence[Operator]) -> bool:
-        """A join with no equality need not try every row, if later tests bound its columns."""
-        relation, names = access.relation, access.names
-        if access.bound or relation.growing or len(relation) < _FEW_ROWS:
+        """A join need not try every row of its key, if later tests bound its other columns."""
+        relation, names, execution = access.relation, access.names, self._store.execution
+        if isinstance(relation, RowRelation) and relation.native.keeps_best:
             return False
-        lower, upper = lower_and_upper_bound(names, self.scope.bindings, later)
-        columns = [names.index(bound.column) for bound in (lower, upper) if bound]
-        if not columns:
+        if isinstance(relation, PairRelation) if relation.growing else len(relation) < _FEW_ROWS:
+            return False
+        free = [name for column, name in enumerate(names) if column not in access.bound]
+        lower, upper = lower_and_upper_bound(free, self.scope.bindings, later)
+        bounds = [bound for bound in (lower, upper) if bound]
+        # One bound leaves half of a key's rows, so it helps only where one match is enough.
+        decides = self._wants_one_match and not any(isinstance(each, Join) for each in later)
+        if len(bounds) < (2 if access.bound and not decides else 1):
             return False
         if isinstance(relation, PairRelation):
-            relation = relation.as_rows(self._store.execution)
-        index = BandIndex(relation, columns[0], columns[-1])
+            relation = relation.as_rows(execution)
+        index = BandIndex(relation, names.index(bounds[0].column), names.index(bounds[-1].column))
+        index.native.growing = relation.growing
+        index.native.needs_modest_numbers = any(bound.solved for bound in bounds)
+        if access.bound:
+            index.native.keys = relation.index(execution, tuple(sorted(access.bound)))
         self.kept.append(index)
         cells = (
             self.expressions.cell(each.value) if each else "Cell(0)" for each in (lower, upper)
@@ -173,7 +183,9 @@ class BranchEmitter:
         self._single_inputs(stage.right)
         found, done = out.let("found", "0"), out.fresh("done")
         with self.scope.nested(), self.scans.nested():
+            outer, self._wants_one_match = self._wants_one_match, True
             self._emit_stages(stages, counted=False)
+            self._wants_one_match = outer
             out.line(f"{found} = 1; goto({done!r})")
         out.line(f"label({done!r})")
         out.require(found if wanted else f"not {found}")

@@ -106,14 +106,18 @@ class ScanEmitter:
     def join_band(self, access: ScanAccess, index: BandIndex, lower: str, upper: str) -> None:
         """Loops over a superset of the rows within two bounds, each a cell or a null pointer."""
         out = self._out
-        band = out.declare("band", "on_stack(Extent, 1)")
-        out.line(f"find_band(worker, {out.argument(index.native)}, {lower}, {upper}, {band})")
-        place = out.count(f"{band}.start", f"{band}.stop")
-        number = f"Ids({band}.data)[{place}] if {band}.data else {place}"
+        bands, rows = out.argument(index.native), out.argument(index.relation.native)
+        last = self._last_match(access, index.relation)[0] if access.bound else None
+        cursor = out.declare("cursor", "on_stack(BandCursor, 1)")
+        last = last or f"{rows}.visible.stop"
+        out.line(f"open_band(worker, {bands}, {cursor}, {last}, {lower}, {upper})")
+        match = out.let("match", f"next_in_band(worker, {bands}, {cursor})")
+        out.loop(match)
+        number = out.let("number", f"{match} - 1")
+        out.line(f"{match} = next_in_band(worker, {bands}, {cursor})")
         out.spend()
-        self._row(
-            access, index.relation, f"row_at({out.argument(index.relation.native)}, {number})"
-        )
+        row = f"Ids({rows}.visible.data) + {number} * {len(access.names)}"
+        self._row(access, index.relation, row)
 
     def exclude(self, access: ScanAccess) -> None:
         """An anti-join by a membership test."""
@@ -239,23 +243,27 @@ class ScanEmitter:
 
     def _rows(self, access: ScanAccess, relation: RowRelation) -> None:
         out = self._out
-        keys = {column: self._scope.key(value) for column, value in access.bound.items()}
         ids = f"Ids({out.argument(relation.native)}.visible.data)"
-        width = len(access.names)
-        if not keys:
+        if not access.bound:
             number = out.count("0", f"{out.argument(relation.native)}.visible.stop")
         else:
-            wanted = out.declare("wanted", f"on_stack(Ids, {width})")
-            for column, key in keys.items():
-                out.require(key)
-                out.line(f"{wanted}[{column}] = {key}")
-            index = out.argument(relation.index(self._execution, tuple(sorted(keys))))
-            match = out.let("match", f"last_match(worker, {index}, {wanted})")
+            match, index = self._last_match(access, relation)
             out.loop(match)
             number = out.let("number", f"{match} - 1")
             out.line(f"{match} = Ids({index}.earlier.data)[{number}]")
         out.spend()
-        self._row(access, relation, f"{ids} + {number} * {width}")
+        self._row(access, relation, f"{ids} + {number} * {len(access.names)}")
+
+    def _last_match(self, access: ScanAccess, relation: RowRelation) -> tuple[str, str]:
+        """Looks the bound columns up. Gives the match, and the hash index that it is from."""
+        out = self._out
+        keys = {column: self._scope.key(value) for column, value in access.bound.items()}
+        wanted = out.declare("wanted", f"on_stack(Ids, {len(access.names)})")
+        for column, key in keys.items():
+            out.require(key)
+            out.line(f"{wanted}[{column}] = {key}")
+        index = out.argument(relation.index(self._execution, tuple(sorted(keys))))
+        return out.let("match", f"last_match(worker, {index}, {wanted})"), index
 
     def _row(self, access: ScanAccess, relation: RowRelation, address: str) -> None:
         row = self._out.let("row", address)
