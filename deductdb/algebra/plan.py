@@ -285,3 +285,5 @@ class Plan:
     """The types of the columns of every table and derived relation."""
     statistics: Mapping[str, Statistics] = field(default_factory=dict, repr=False)
     """What the planner expected of each relation that it planned for."""
+    factored: "Plan | None" = field(default=None, repr=False)
+    """A cheaper plan to try first. It gives the same answers, or an error that may be its own."""

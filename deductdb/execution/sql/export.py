@@ -59,13 +59,13 @@ _AS_SQLALCHEMY_STORES: Mapping[ColumnType, str] = {
 
 
 @dataclass(frozen=True, slots=True)
-class _Template:
+class _ExportedStatement:
     text: str
     parameters: tuple[str, ...]
     """The names of those that `{0}`, `{1}` and so on stand for."""
 
 
-_TEMPLATES: WeakKeyDictionary[Plan, _Template] = WeakKeyDictionary()
+_TEMPLATES: WeakKeyDictionary[Plan, _ExportedStatement] = WeakKeyDictionary()
 
 
 def to_sql(plan: Plan, store: Store, dialect: str | None, parameters: Mapping[str, Value]) -> str:
@@ -119,7 +119,7 @@ def _bound(value: Value) -> sqlalchemy.BindParameter[Any]:
     return sqlalchemy.literal(value, sqlalchemy.BigInteger() if isinstance(value, int) else None)
 
 
-def _template(plan: Plan, store: Store, parameters: Mapping[str, Value]) -> _Template:
+def _template(plan: Plan, store: Store, parameters: Mapping[str, Value]) -> _ExportedStatement:
     """The statement with gaps for its parameters. A plan is for one type of each."""
     if plan in _TEMPLATES:
         return _TEMPLATES[plan]
@@ -139,10 +139,12 @@ def _template(plan: Plan, store: Store, parameters: Mapping[str, Value]) -> _Tem
         text = written(gap)
     except Unsupported:
         # Some functions can be written only for a constant, such as the places to round to.
-        return _Template(written(lambda dialect, key: dialect.constant(parameters[key])), ())
+        return _ExportedStatement(
+            written(lambda dialect, key: dialect.constant(parameters[key])), ()
+        )
     if places:
         text = re.sub("\0([0-9]+)\0", r"{\1}", text.replace("{", "{{").replace("}", "}}"))
-    template = _TEMPLATES[plan] = _Template(text, tuple(places))
+    template = _TEMPLATES[plan] = _ExportedStatement(text, tuple(places))
     return template
 
 

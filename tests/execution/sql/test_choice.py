@@ -70,7 +70,8 @@ def test_first_choice(sqlite_file, monkeypatch, script, query, executor, reason)
 def test_native_takes_over_and_that_is_remembered(sqlite_file, monkeypatch):
     for name in ("_SECONDS_TO_START", "_SECONDS_TO_COMPILE_A_BRANCH"):
         monkeypatch.setattr(costs, name, 0)
-    monkeypatch.setattr(costs, "_FEW_TOUCHED", 1e9)
+    for name in ("_FEW_TOUCHED", "_TOUCHED_WORTH_A_START"):
+        monkeypatch.setattr(costs, name, 1e12)
     choices = spy_on_choices(monkeypatch)
     with deductdb.connect(sqlite_file(numbers(200))) as db:
         db.execute("triples(count()) :- n(A), n(B), n(C), A < B, B < C.")
