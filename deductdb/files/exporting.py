@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
@@ -9,7 +10,6 @@ from pathlib import Path
 from typing import IO, Any, Protocol, cast
 
 from deductdb.errors import DataError, UsageError
-from deductdb.files.atomic import replacing
 from deductdb.files.formats.text_writers import TEXT_WRITERS, UNGUARDED_WRITERS, Batches, TextWriter
 from deductdb.files.options import format_of, is_compressed, library_errors
 from deductdb.values.compare import sort_key
@@ -92,7 +92,7 @@ def output_file(path: Path, append: bool = False) -> Iterator[IO[bytes]]:
         with ExitStack() as stack:
             is_device = path.parent in _DEVICE_FOLDERS or path.exists() and not path.is_file()
             in_place = append or is_device
-            target = path if in_place else stack.enter_context(replacing(path.resolve()))
+            target = path if in_place else stack.enter_context(_replacing(path.resolve()))
             file: IO[bytes] = stack.enter_context(target.open("ab" if in_place else "wb"))
             if is_compressed(path):
                 packer = gzip.GzipFile(path.stem, "wb", compresslevel=6, fileobj=file, mtime=0)
@@ -102,3 +102,17 @@ def output_file(path: Path, append: bool = False) -> Iterator[IO[bytes]]:
         raise
     except OSError as error:
         raise DataError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """Gives an empty temporary file, which takes the place and permissions of `path` on success."""
+    temporary = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}")
+    temporary.touch(exist_ok=False)
+    try:
+        if path.exists():
+            shutil.copymode(path, temporary)
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

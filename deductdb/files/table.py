@@ -7,16 +7,9 @@ from typing import Any
 
 from deductdb.analysis.catalog import ColumnType, PendingWarning
 from deductdb.errors import DataError
+from deductdb.storage.memory import are_values, kinds_in
 from deductdb.values.convert import to_value
 from deductdb.values.kinds import MAX_INT, MIN_INT, Value
-
-_TYPES: dict[frozenset[type], ColumnType] = {
-    frozenset({bool}): "boolean",
-    frozenset({int}): "integer",
-    frozenset({float}): "float",
-    frozenset({int, float}): "number",
-    frozenset({str}): "text",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,28 +37,17 @@ def named_columns(
     return {name for name in names if name.casefold() in folded}
 
 
-def column_values(objects: list[Any], kinds: set[type]) -> Sequence[Value]:
+def column_values(objects: list[Any], kinds: set[type], place: str) -> Sequence[Value]:
     """The values of some of a column's objects. Their kinds are added to `kinds`."""
-    found = set(map(type, objects)) - {type(None)}
-    if not _are_values(objects, found):
+    if not are_values(objects, found := kinds_in(objects)):
         objects = list(map(_simplified, objects))
-        found = set(map(type, objects)) - {type(None)}
-        objects = list(map(to_value, objects))
+        found = kinds_in(objects)
+        try:
+            objects = list(map(to_value, objects))
+        except DataError as error:
+            raise DataError(f"{place}, {error.message}", hint=error.hint) from None
     kinds |= found
     return objects
-
-
-def column_type(kinds: set[type]) -> ColumnType:
-    return _TYPES.get(frozenset(kinds), "any")
-
-
-def _are_values(objects: list[Any], kinds: set[type]) -> bool:
-    filled = list(filter(None, objects))
-    if kinds == {int}:
-        return min(filled, default=0) >= MIN_INT and max(filled, default=0) <= MAX_INT
-    if kinds == {float}:
-        return (total := sum(filled)) == total
-    return kinds <= {str} and all(map(str.isascii, filled))
 
 
 def _simplified(obj: object) -> object:

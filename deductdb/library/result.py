@@ -76,7 +76,7 @@ class Result:
 
         In CSV and TSV, `formula_guard` puts an apostrophe before text that a spreadsheet would run.
         """
-        from deductdb.files import write_file
+        from deductdb.files.exporting import write_file
 
         check_optional_texts(file_format=file_format)
         write_file(as_path(path), self, file_format, formula_guard)

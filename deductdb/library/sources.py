@@ -1,6 +1,5 @@
 """Rows from Python: data frames, graphs, iterables and SQLAlchemy's selectables."""
 
-import math
 import os
 import sys
 from array import array
@@ -10,7 +9,6 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
 from itertools import chain, islice
-from types import NoneType
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -18,7 +16,7 @@ from deductdb.analysis.catalog import Column, ColumnType
 from deductdb.errors import DataError, UsageError
 from deductdb.library.arguments import wrong_type
 from deductdb.library.result import Result
-from deductdb.storage.memory import MemoryTable
+from deductdb.storage.memory import MemoryTable, are_values, kinds_in
 from deductdb.storage.spellings import standard
 from deductdb.values.convert import to_value
 from deductdb.values.kinds import Value
@@ -253,7 +251,7 @@ def _batch(
 
 def _enum_of(objects: Sequence[Any]) -> type[Enum] | None:
     first = next((each for each in objects if each is not None), None)
-    if isinstance(first, Enum) and set(map(type, objects)) <= {type(first), NoneType}:
+    if isinstance(first, Enum) and len(kinds_in(objects)) == 1:
         return type(first)
     return None
 
@@ -262,8 +260,8 @@ def _column(objects: Sequence[Any], name: str, done: int) -> tuple[Sequence[Valu
     """A column's values, and its type if that is needed to convert them back, else `any`."""
     if isinstance(objects, array):
         return objects, "any"
-    kinds = set(map(type, objects)) - {NoneType}
-    if _are_values(objects, kinds):
+    kinds = kinds_in(objects)
+    if are_values(objects, kinds):
         return objects, "any"
     if kinds == {bool}:
         return [None if each is None else int(each) for each in objects], "boolean"
@@ -277,20 +275,6 @@ def _column(objects: Sequence[Any], name: str, done: int) -> tuple[Sequence[Valu
     samples = {(type(each), bool(getattr(each, "tzinfo", None))): each for each in present}
     types = set(map(type_of, samples.values()))
     return values, types.pop() if len(types) == 1 else "any"
-
-
-def _are_values(objects: Sequence[Any], kinds: set[type]) -> bool:
-    """Whether a column needs no conversion, found without a Python call for each cell."""
-    try:
-        if kinds == {str}:
-            "".join(filter(None, objects)).encode()
-        elif kinds == {int}:
-            array("q", filter(None, objects))
-        else:
-            return kinds <= {float} and not any(map(math.isnan, filter(None, objects)))
-    except (UnicodeEncodeError, OverflowError):
-        return False
-    return True
 
 
 def _is_missing(obj: Any) -> bool:

@@ -180,7 +180,7 @@ def _usage_error(arguments: argparse.Namespace) -> str | None:
 
 
 def _file_usage_error(arguments: argparse.Namespace) -> str | None:
-    from deductdb.files import FileOptions
+    from deductdb.files.options import FileOptions
 
     try:
         for load in arguments.load:

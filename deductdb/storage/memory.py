@@ -1,10 +1,12 @@
 """Relations that live in this process: loaded files and registered objects."""
 
+import math
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
 from itertools import count
+from typing import Any
 
 from deductdb.analysis.catalog import Column, ColumnType, PendingWarning, Table
 from deductdb.storage.reader import Batch
@@ -12,6 +14,7 @@ from deductdb.storage.spellings import standard
 from deductdb.values.kinds import Row, Value
 
 _TYPE_OF_KINDS: dict[frozenset[type], ColumnType] = {
+    frozenset({bool}): "boolean",
     frozenset({int}): "integer",
     frozenset({float}): "float",
     frozenset({int, float}): "number",
@@ -45,12 +48,11 @@ class MemoryTable:
 
     @cached_property
     def kinds(self) -> tuple[frozenset[type], ...]:
-        """The Python types in each column, nulls aside."""
-        return tuple(_kinds(column) for column in self.columns)
+        return tuple(map(kinds_in, self.columns))
 
     @cached_property
     def types(self) -> tuple[ColumnType, ...]:
-        return tuple(self._types or [_TYPE_OF_KINDS.get(kinds, "any") for kinds in self.kinds])
+        return tuple(self._types or map(type_of_kinds, self.kinds))
 
     def read_as(self, types: tuple[ColumnType, ...]) -> "MemoryTable":
         """The table with these column types, and its text in their standard spellings."""
@@ -76,6 +78,25 @@ class MemoryTable:
         return Batch(self.size, [self.columns[index] for index in columns])
 
 
-def _kinds(column: Sequence[Value]) -> frozenset[type]:
+def kinds_in(column: Sequence[object]) -> frozenset[type]:
+    """The Python types in a column, nulls aside."""
     values = column[:1] if isinstance(column, array) else column
     return frozenset(map(type, values)) - {type(None)}
+
+
+def type_of_kinds(kinds: Iterable[type]) -> ColumnType:
+    return _TYPE_OF_KINDS.get(frozenset(kinds), "any")
+
+
+def are_values(objects: Sequence[Any], kinds: frozenset[type]) -> bool:
+    """Whether a column needs no conversion, found without a Python call for each cell."""
+    try:
+        if kinds == {str}:
+            "".join(filter(None, objects)).encode()
+        elif kinds == {int}:
+            array("q", filter(None, objects))
+        else:
+            return kinds <= {float} and not math.isnan(sum(filter(None, objects)))
+    except (UnicodeEncodeError, OverflowError):
+        return False
+    return True

@@ -1,6 +1,7 @@
 import pytest
 
-from deductdb.files import FileOptions, load_file
+from deductdb.files.importing import load_file
+from deductdb.files.options import FileOptions
 
 
 @pytest.fixture

@@ -10,8 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deductdb import DataError, UsageError, spool
-from deductdb.files import FileOptions, decoding, load_file, read_file
+from deductdb.files import decoding
 from deductdb.files.csv import delimited
+from deductdb.files.importing import load_file, read_file
+from deductdb.files.options import FileOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 import deductdb
 from deductdb import DataError, UsageError
-from deductdb.files import load_file, write_file
+from deductdb.files.exporting import write_file
+from deductdb.files.importing import load_file
 
 TEXTS = ["", " ", " x ", "007", "12", "-1.5", "a,b;c\td|e", '"', "a\r\nb\rc\n", "=1+1", "1/2/2024"]
 TEXTS += ["null", "é 祖", "_x0041_", "# note", "sep=;", "31 Jan 2024", "\ufeffx", "−3", "#N/A"]

@@ -10,7 +10,7 @@ import pytest
 
 from deductdb import DataError
 from deductdb.errors import install_hint
-from deductdb.files import read_file
+from deductdb.files.importing import read_file
 
 
 def test_json_lines(read):

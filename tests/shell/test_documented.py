@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from deductdb.files import FileOptions
+from deductdb.files.options import FileOptions
 from deductdb.shell.arguments import COMMANDS, OWN_PARSERS, build_parser
 from deductdb.shell.flags import FILE_FLAGS
 from deductdb.shell.repl import registry

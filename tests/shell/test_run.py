@@ -11,7 +11,7 @@ import openpyxl
 import pyarrow.parquet
 import pytest
 
-from deductdb.files import load_file
+from deductdb.files.importing import load_file
 
 RUN = "run family.dl --db family.db"
 ANSWER = '[{"A": "cathy"}, {"A": "john"}]\n'

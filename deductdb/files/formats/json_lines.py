@@ -15,8 +15,9 @@ from deductdb.files.inference.dates import instant, is_respelled
 from deductdb.files.inference.lossless import fits_float
 from deductdb.files.inference.numbers import DIGITS_TO_ZERO
 from deductdb.files.options import FileOptions, setting, text_or_numbers_hint
-from deductdb.files.table import FileTable, column_type, column_values, named_columns
+from deductdb.files.table import FileTable, column_values, named_columns
 from deductdb.spool import Spool
+from deductdb.storage.memory import type_of_kinds
 from deductdb.values.kinds import Value
 
 _MOST_KEYS = 2000
@@ -46,7 +47,7 @@ def read_json_lines(path: Path, options: FileOptions, spool: Spool) -> FileTable
 
     named_columns(str(path), kinds, options.text + options.numbers)
     as_text = named_columns(str(path), kinds, options.text)
-    types = [column_type(seen) for seen in kinds.values()]
+    types = [type_of_kinds(seen) for seen in kinds.values()]
 
     def texts(index: int) -> Iterator[str]:
         columns = (batch[index + 1] for batch in spool.batches() if index + 1 < len(batch))
@@ -83,26 +84,21 @@ def read_json_lines(path: Path, options: FileOptions, spool: Spool) -> FileTable
 def _record_batches(path: Path, options: FileOptions) -> Iterator[list[dict[str, Any]]]:
     pieces = read_pieces(path, options.encoding)
     for text, line in pieces:
-        is_array = line == 1 and text.lstrip().startswith("[")
-        text += "".join(rest for rest, _ in pieces) if is_array else ""
-        lines = [text] if is_array else with_line_feeds(text).split("\n")
-        records = _array(path, text) if is_array else _records(path, lines, line)
+        if line == 1 and text.lstrip().startswith("["):
+            listed = text + "".join(rest for rest, _ in pieces)
+            records = _parsed(path, 1, listed)
+            for number, record in enumerate(records, 1):
+                if not isinstance(record, dict):
+                    raise DataError(f"{path}: item {number:,} is not a JSON object", hint=_FORMS)
+        else:
+            listed, records = _records(path, with_line_feeds(text).split("\n"), line)
         if as_text := set(map(str.casefold, options.text)):
-            listed = text if is_array else f"[{','.join(filter(str.strip, lines))}]"
             spelled = json.loads(listed, parse_int=str, parse_float=str)
             for record, written in zip(records, spelled, strict=True):
                 for key in record:
                     if key.casefold() in as_text and type(record[key]) in (int, float):
                         record[key] = written[key]
         yield records
-
-
-def _array(path: Path, text: str) -> list[dict[str, Any]]:
-    records: list[Any] = _parsed(path, 1, text)
-    for number, record in enumerate(records, 1):
-        if not isinstance(record, dict):
-            raise DataError(f"{path}: item {number:,} is not a JSON object", hint=_FORMS)
-    return records
 
 
 def _columns(
@@ -112,12 +108,9 @@ def _columns(
         objects = [record.get(key) for record in records]
         if key.casefold() in map(str.casefold, options.numbers):
             objects = [json.loads(str(o)) if _NUMBER.fullmatch(str(o)) else o for o in objects]
-        try:
-            column_values([key], set())
-            yield column_values(objects, seen)
-        except DataError as error:
-            message = f"{path}: under the key {key!r}, {error.message}"
-            raise DataError(message, hint=error.hint) from None
+        place = f"{path}: under the key {key!r}"
+        column_values([key], set(), place)
+        yield column_values(objects, seen, place)
 
 
 def _loads(text: str) -> Any:
@@ -128,20 +121,18 @@ def _loads(text: str) -> Any:
     return json.loads(text, parse_float=lambda text: float(text) if fits_float(text) else text)
 
 
-def _records(path: Path, lines: list[str], first: int) -> list[dict[str, Any]]:
+def _records(path: Path, lines: list[str], first: int) -> tuple[str, list[dict[str, Any]]]:
+    """The lines as one JSON array, and its objects. Only a fault is sought line by line."""
     filled = list(filter(str.strip, lines))
+    listed = f"[{','.join(filled)}]"
     with suppress(ValueError, RecursionError):
-        records: list[Any] = _loads(f"[{','.join(filled)}]")
+        records: list[Any] = _loads(listed)
         if len(records) == len(filled) and set(map(type, records)) <= {dict}:
-            return records
-    return [_record(path, n, line) for n, line in enumerate(lines, first) if line.strip()]
-
-
-def _record(path: Path, line: int, text: str) -> dict[str, Any]:
-    record = _parsed(path, line, text)
-    if not isinstance(record, dict):
-        raise DataError(f"{path}:{line}: this is not a JSON object", hint=_FORMS)
-    return record
+            return listed, records
+    for line, text in enumerate(lines, first):
+        if text.strip() and not isinstance(_parsed(path, line, text), dict):
+            raise DataError(f"{path}:{line}: this is not a JSON object", hint=_FORMS)
+    return listed, [_loads(text) for text in filled]
 
 
 def _parsed(path: Path, line: int, text: str) -> Any:

@@ -1,15 +1,13 @@
 """Reading Parquet files."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from deductdb.analysis.catalog import ColumnType
-from deductdb.errors import DataError
 from deductdb.files.options import library_errors
-from deductdb.files.table import FileTable, column_type, column_values
+from deductdb.files.table import FileTable, column_values
 from deductdb.spool import Spool
-from deductdb.values.kinds import Value
+from deductdb.storage.memory import type_of_kinds
 
 _BATCH_ROWS = 2**14
 
@@ -21,22 +19,16 @@ def read_parquet(path: Path, spool: Spool) -> FileTable:
         source = pyarrow.parquet.ParquetFile(file)
         fields = list(source.schema_arrow)
         kinds = [set[type]() for _ in fields]
+        places = [f"{path}: in column {field.name}" for field in fields]
         for batch in source.iter_batches(_BATCH_ROWS):
-            parts = zip(fields, batch.columns, kinds, strict=True)
-            spool.append([_values(path, field.name, *part) for field, *part in parts])
+            objects = (column.to_pylist() for column in batch.columns)
+            spool.append(list(map(column_values, objects, kinds, places)))
         types = tuple(
-            _declared_type(field.type) or column_type(seen)
+            _declared_type(field.type) or type_of_kinds(seen)
             for field, seen in zip(fields, kinds, strict=True)
         )
         names = tuple(field.name for field in fields)
         return FileTable(names, types, source.metadata.num_rows, spool.batches)
-
-
-def _values(path: Path, name: str, column: Any, kinds: set[type]) -> Sequence[Value]:
-    try:
-        return column_values(column.to_pylist(), kinds)
-    except DataError as error:
-        raise DataError(f"{path}: in column {name}, {error.message}") from None
 
 
 def _declared_type(arrow_type: Any) -> ColumnType | None:

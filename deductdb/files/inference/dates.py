@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from itertools import filterfalse
 
 from deductdb.files.cells import CellParser, Chunks, cells_matching, other_than
+from deductdb.files.inference.numbers import DIGITS_TO_ZERO
 from deductdb.files.options import DATE_ORDERS
 from deductdb.values.convert import to_value
 from deductdb.values.kinds import Value
@@ -46,7 +47,6 @@ _SPELLINGS = [
 _UNCLEAR_YEARS = range(30, 69)
 """Spreadsheets put these in the 1900s, and strptime in the 2000s."""
 _LONGEST = 60
-_DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 
 
 def is_date(cell: str) -> bool:
@@ -101,8 +101,8 @@ def date_parsers(chunks: Chunks, order: str | None) -> list[CellParser]:
 
 def _are_iso_days(chunk: str) -> bool:
     """Several times faster than a pattern."""
-    form = f"{chunk}\n".translate(_DIGITS_TO_ZERO) if chunk.isascii() else ""
-    return form == "0000-00-00\n" * (len(chunk) // 11 + 1)
+    form = f"{chunk}\n".encode(errors="replace").translate(DIGITS_TO_ZERO)
+    return form == b"0000-00-00\n" * (len(chunk) // 11 + 1)
 
 
 def is_ambiguous_date(cell: str) -> bool:

@@ -149,7 +149,7 @@ def _integers(chunk: str) -> Sequence[Value]:
 
 def _floats(chunk: str) -> Sequence[Value]:
     texts = chunk.split("\n")
-    if len(set(texts[:_SAMPLE])) < _SAMPLE // 2:  # Looking a cell up is faster than parser it.
+    if len(set(texts[:_SAMPLE])) < _SAMPLE // 2:  # Looking a cell up is faster than parsing it.
         known = {text: float(text) if text else None for text in set(texts)}
         return list(map(known.__getitem__, texts))
     if all(texts):

@@ -96,7 +96,8 @@ def new_columns(connection: Connection, batch: InputBatch) -> Sequence[Column]:
 def import_file(
     session: Session, connection: Connection, name: str, path: Path, file_options: Mapping[str, Any]
 ) -> int:
-    from deductdb.files import FileOptions, read_file
+    from deductdb.files.importing import read_file
+    from deductdb.files.options import FileOptions
 
     options = FileOptions.of(**file_options)
     table = writable(session, name)
