@@ -21,8 +21,10 @@ LINE_FEED = "\ud802"
 RETURN = "\ud803"
 SEPARATOR = "\ud804"
 COMMENT_MARKS = ("#", "%")
-MISSING = re.compile(r"(?i)#?n/?a|nan|null|none|unknown|tbd|\\N|[-–?]*")
+MISSING = re.compile(r"(?i:#?n/?a|nan|null|none|unknown|tbd|\\N|[-–?]*)")
 """Cells that stand for a missing value, and so say nothing of their column's type."""
+ATTRIBUTES = re.compile(r"""\{(?<![^ \t]\{)(?:['"][^\n]{0,4000})?\}(?=[ \t\r]*$)""", re.MULTILINE)
+"""The dictionary that ends each line of an edge list of networkx. It is one cell."""
 
 Chunks = Callable[[], Iterator[str]]
 """Iterates over a column. A chunk is some thousands of cells, joined by line feeds."""

@@ -152,10 +152,24 @@ def test_rows(read, text, rows):
         '# The "big, "old" graph\n#\n0 1\n# next\n%% more of it\n1 20\n',
         "  0    1\n  1   20  \n",
         "0 1\n1\t20\n",
+        "%%MatrixMarket matrix coordinate pattern general\n% a note\n\n20 20 2\n0 1\n1 20\n",
     ],
 )
 def test_edge_lists(read, text, options, ending):
     assert read(text, f"graph.{ending}", **options)[1:] == [(0, 1), (1, 20)]
+
+
+def test_the_size_of_a_matrix_is_no_entry(read):
+    text = "%%MatrixMarket matrix coordinate integer general\r\n3 3 1\r\n1 2 7\r\n"
+    assert read(text, "f.mtx")[1:] == [(1, 2, 7)]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("nodes", [(1, 2), ("ann", "bob")])
+@pytest.mark.parametrize("data", ["{}", "{'w': 3, 'by': {'name': \"O'Neil\"}}", '{"w": 3}'])
+def test_the_attributes_of_an_edge_are_one_cell(read, nodes, data):
+    rows = [(*nodes, data), (*nodes[::-1], "{'w': 1, 'x': 2}")]
+    assert read("".join("{} {} {}\n".format(*row) for row in rows), "f.edgelist")[1:] == rows
 
 
 def test_words_between_spaces(read):

@@ -66,6 +66,7 @@ def test_a_header_with_little_to_show_gets_a_warning(read, text):
     "text",
     [
         "gut,alt\nann,3\n",
+        "X,Y\nann,bob\n",
         "Herb,Dish\n" + "".join(f"{herb},tea\n" for herb in "abcdefghij"),
         "synset,hypernym\n" + "".join(f"dog.n.{n},canine.n.2\n" for n in range(10)),
     ],
@@ -119,3 +120,23 @@ def test_json_dates_that_are_not_iso_are_not_ordered(db, tmp_path):
         db.query('t(D), D > "2024-01-15"')
     db.load_file("t", path, text=["on"])
     assert list(db.query('t(D), D > "1"')) == [("31/01/2024",)]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl"])
+@pytest.mark.parametrize("time", ["9:30", "9:30:05", "01:05 PM", "100:00"])
+def test_times_that_do_not_sort_as_text_are_not_ordered(db, tmp_path, name, time):
+    def load(*times, **options):
+        row = "1,{}\n" if name == "t.csv" else '{{"id": 1, "at": "{}"}}\n'
+        (tmp_path / name).write_text(
+            "id,at\n" * (name == "t.csv") + "".join(map(row.format, times))
+        )
+        db.load_file("t", tmp_path / name, **options)
+
+    load("10:15", "n/a", time)
+    assert db.query(f't(_, "{time}")')
+    with pytest.raises(ProgramError, match=f"(?s)times such as '{time}'.*--text at"):
+        db.query('t(_, T), T < "10:00"')
+    load("10:15", time, text=["at"])
+    assert db.query('t(_, T), T > "10:00"')
+    load("10:15", "09:30")
+    assert list(db.query('t(_, T), T < "10:00"')) == [("09:30",)]

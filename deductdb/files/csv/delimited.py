@@ -19,6 +19,7 @@ from deductdb.files.options import SEPARATORS, FileOptions, setting
 _SAMPLE_LINES = 100
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;]*(?=[\r\n])', re.IGNORECASE)
 _TOP_COMMENTS = re.compile(r"(?:[#%] [^\r\n]*[\r\n]+)*")
+_MATRIX_SIZE = re.compile(r"\A(%%MatrixMarket.*\n(?:%.*\n|\r?\n)*+)[0-9 \t]+", re.IGNORECASE)
 
 Pieces = Iterator[tuple[str, int]]
 
@@ -26,7 +27,7 @@ Pieces = Iterator[tuple[str, int]]
 def read_delimited(path: Path, options: FileOptions, file_format: str) -> Grid:
     pieces = _skip(read_pieces(path, options.encoding), options.skip or 0)
     text, line = next(pieces, ("", 1))
-    text = text.removeprefix("\ufeff")
+    text = _MATRIX_SIZE.sub(r"\1", text.removeprefix("\ufeff"))
     separator = options.separator
     if named := _SEPARATOR_LINE.match(text):
         separator, text = separator or named[1], text[named.end() :]
@@ -57,7 +58,7 @@ def _find_separator(path: Path, text: str, file_format: str, options: FileOption
     """The separator that gives the most lines one width."""
     lines = list(filter(str.strip, with_line_feeds(text[: PIECE // 2]).split("\n")))
     plain = [line for line in lines if not line.lstrip().startswith(cells.COMMENT_MARKS)]
-    lines = (plain or lines)[:_SAMPLE_LINES]
+    lines = [cells.ATTRIBUTES.sub("0", line) for line in (plain or lines)[:_SAMPLE_LINES]]
     if options.quotes is not False:
         quoted = re.compile(f'(?<![^{SEPARATORS} \n])"[^"]*(?:""[^"]*)*"(?![^{SEPARATORS} \n])')
         lines = quoted.sub("x", "\n".join(lines)).split("\n")
@@ -101,6 +102,8 @@ def _blocks(
 ) -> Iterator[TextBlock]:
     unquoter = Unquoter(separator)
     for text, line in pieces:
+        if separator == " " and "{" in text:
+            text = cells.ATTRIBUTES.sub(lambda cell: cell[0].replace(" ", cells.SEPARATOR), text)
         if options.quotes is not False and '"' in text:
             text = _unquoted(path, text, line, pieces, unquoter)
         text = with_line_feeds(text)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from deductdb.files.decoding import read_pieces, with_line_feeds
 from deductdb.files.inference.dates import instant, is_respelled
 from deductdb.files.inference.lossless import fits_float
 from deductdb.files.inference.numbers import DIGITS_TO_ZERO
+from deductdb.files.inference.warnings import time_warning
 from deductdb.files.options import FileOptions, setting, text_or_numbers_hint
 from deductdb.files.table import FileTable, column_values, named_columns
 from deductdb.spool import Spool
@@ -53,15 +55,22 @@ def read_json_lines(path: Path, options: FileOptions, spool: Spool) -> FileTable
         columns = (batch[index + 1] for batch in spool.batches() if index + 1 < len(batch))
         return (value for column in columns for value in column if isinstance(value, str))
 
+    def chunks(index: int) -> Iterator[str]:
+        cells = texts(index)
+        return map("\n".join, iter(lambda: list(islice(cells, 1000)), []))
+
     mixed, warnings = [], {}
     for index, (key, seen) in enumerate(kinds.items()):
-        if seen == {str} and key not in as_text and all(map(instant, texts(index))):
+        is_text = seen == {str} and key not in as_text
+        if is_text and all(map(instant, texts(index))):
             types[index] = "timestamptz"
-        elif seen == {str} and key not in as_text and all(map(is_respelled, texts(index))):
+        elif is_text and all(map(is_respelled, texts(index))):
             warnings[key] = PendingWarning(
                 f"{path}: the key {key!r} holds text such as {next(texts(index))!r}, not dates",
                 f"write ISO dates; if text is right, say so with {setting('text', [key])}",
             )
+        elif is_text and (warning := time_warning(str(path), key, partial(chunks, index))):
+            warnings[key] = warning
         elif seen & {int, float} and str in seen:
             mixed += [(key, text) for text in islice(filter(_NUMBER.fullmatch, texts(index)), 1)]
     for key, text in mixed:

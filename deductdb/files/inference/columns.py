@@ -15,7 +15,7 @@ from deductdb.files.inference.dates import date_parsers, is_ambiguous_date, lack
 from deductdb.files.inference.lossless import float_problems
 from deductdb.files.inference.numbers import number_parsers
 from deductdb.files.inference.rows import read_columns
-from deductdb.files.inference.warnings import text_warning, truth_warning
+from deductdb.files.inference.warnings import text_warning, time_warning, truth_warning
 from deductdb.files.options import FileOptions, setting, text_or_numbers_hint
 from deductdb.files.table import FileTable, named_columns
 from deductdb.spool import Spool
@@ -189,6 +189,7 @@ def _warnings(
     for column in (column for column, parser in parsers.items() if parser is TEXT):
         if warning := text_warning(column, integers, options):
             warning.warn()
+        warning = warning or time_warning(f"{column.place}1", column.name, column.chunks)
         if warning := warning or truth_warning(column):
             warnings[column.name] = warning
     return warnings

@@ -63,7 +63,8 @@ def find_header(
         hint = f"use {setting('header', True)} if it does, or else {setting('skip', comment.line)}"
     elif not options.header:
         is_edge_list = grid.separator == " " or grid.separator == "\t" and comment
-        if is_edge_list and all(map(looks_numeric, rows[0].cells)):
+        has_attributes = cells.ATTRIBUTES.fullmatch(rows[0].cells[-1])
+        if is_edge_list and (has_attributes or all(map(looks_numeric, rows[0].cells))):
             return nameless, None
         _refuse_later_header(grid, first, data)
         if reason:
@@ -102,11 +103,12 @@ def _stands_out(first: SampleRow, data: Sample) -> bool:
     def is_unique(column: int) -> bool:
         name, below = first.text(column), [text for row in data if (text := row.text(column))]
         lacks_digit = not _DIGITS.search(name) and all(map(_DIGITS.search, below))
-        return lacks_digit or name[0].isupper() and not any(text[0].isupper() for text in below)
+        has_capital = name[0].isupper() and not any(text[0].isupper() for text in below)
+        return has_capital or lacks_digit and len(data) >= _MANY_ROWS
 
     filled = first.filled()
-    is_long = len(data) >= _MANY_ROWS and len(filled) > 1
-    return is_long and all(map(is_unique, filled)) or _words_above_numbers(first, data) > 0
+    is_table = bool(data) and len(filled) > 1
+    return is_table and all(map(is_unique, filled)) or _words_above_numbers(first, data) > 0
 
 
 def _why_data(first: SampleRow, data: Sample) -> str | None:

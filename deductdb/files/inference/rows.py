@@ -190,7 +190,9 @@ def _ragged_hint(block: TextBlock, index: int, grid: Grid, width: int) -> str:
         return f"{hint}, or use {setting('quotes', False)}"
     if width in widths:
         return hint
-    if len(widths) == 1 and (len(rest) > max(index, 2) or index < 2 and min(widths) > width):
+    # Below a single row, wider rows or rows of numbers are the table, and not its footer.
+    is_table = min(widths) > width or sum(map(is_typed, rest[0].split(grid.separator))) > 1
+    if len(widths) == 1 and (len(rest) > max(index, 2) or index < 2 and is_table):
         return f"{hint}, or use {setting('skip', block.lines()[index] - 1)} to start at this row"
     if len(rest) <= 20 and not next(grid.blocks, None):
         return f"{hint}, or use {setting('footer', len(rest))} to end above this row"

@@ -9,7 +9,9 @@ from deductdb.analysis.catalog import PendingWarning
 from deductdb.files.cells import (
     COMMENT_MARKS,
     EMPTY,
+    EXACT,
     MISSING,
+    Chunks,
     FileColumn,
     cells_matching,
     other_than,
@@ -25,6 +27,9 @@ _NOT_NUMERIC = other_than(f"{NUMERIC.pattern}|{EMPTY}")
 _AMOUNT = re.compile(rf"(?=.*[$€£¥₹%])[-(]?[$€£¥₹]? ?{NUMERIC.pattern}[$€£¥₹%]?\)?")
 _SHORT_INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
 _NOT_TRUTH = other_than("(?i:true|false)")
+_CLOCK = rf"{EXACT}?\d{{1,3}}:[0-5]\d[\d:.]*(?i: ?[ap]\.?m\.?)?{EXACT}?"
+_NOT_CLOCK = other_than(f"{_CLOCK}|{MISSING.pattern}")
+_NOT_ISO_CLOCK = other_than(rf"{EXACT}?\d\d:[\d:.]+{EXACT}?|{MISSING.pattern}")
 
 
 def text_warning(
@@ -50,6 +55,17 @@ def text_warning(
         f"{column.place}{column.find(cell.__eq__)[0]}: column {column.name} is text, "
         f"not {meant}, because of {text_of(cell)!r}",
         f"{remedy}; if text is right, say so with {setting('text', [column.name])}",
+    )
+
+
+def time_warning(place: str, name: str, chunks: Chunks) -> PendingWarning | None:
+    """Times such as 9:30 or 01:05 PM can be shown and matched, but not ordered."""
+    time = next(cells_matching(_NOT_ISO_CLOCK, chunks), None)
+    if not time or any(cells_matching(_NOT_CLOCK, chunks)):
+        return None
+    return PendingWarning(
+        f"{place}: column {name} holds times such as {text_of(time)!r}, which do not sort as text",
+        f"write them from 00:00 to 23:59; if text is right, say so with {setting('text', [name])}",
     )
 
 

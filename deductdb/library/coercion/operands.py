@@ -26,6 +26,8 @@ _Test = Callable[[Value], bool]
 _STORAGE_CLASSES = {"numbers": ("integer", "real"), "text": ("text",), "bytes": ("blob",)}
 _YEAR_OR_MONTH = re.compile(r"\d{4}(-(0[1-9]|1[0-2]))?")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d")
+_LIKE_DATE = re.compile(r"\d{1,4}[-/.: ]|\d{8}$|\d\d? ?[AaPp][Mm]|[A-Za-z]{3,9}[.,]? \d")
+_ISO = re.compile(r"\d{4}-(0\d|1[0-2])(-\d\d([ T]\d\d.*)?)?$|\d\d:\d\d[\d:.]*$")
 _EXPECTED: dict[ColumnType, tuple[str, str]] = {
     **dict.fromkeys(DATES, ("dates", 'ISO text such as "2024-02-29" or "2024-02-29 10:00"')),
     "time": ("times", 'text such as "09:30"'),
@@ -136,24 +138,34 @@ def date_check(alternatives: Alternatives, value: Value) -> OperandCheck | None:
 
 @dataclass(frozen=True, slots=True)
 class SeparatorCheck:
-    """Refuses a timestamp in text with a `T` where the stored text has a space, or the reverse.
+    """Refuses a date or a time that is spelled otherwise than the stored text that it meets.
 
-    As text, every time of one spelling would sort before every time of the other on that day.
+    As text, "01/02/2024" sorts before every ISO date, "9:30" after "10:00", and every time with a
+    `T` after every time of that day with a space.
     """
 
     comparison: TypedComparison
     sample: Callable[[], Sequence[Value]]
 
     def check(self, value: Value) -> None:
+        if other := self._other_spelling(value):
+            raise DataError(
+                f"{show_value(value):.80} is compared as text with the column "
+                f"{self.comparison.other.stored}, which spells "
+                f"{'times' if ':' in str(other) else 'dates'} {show_value(other):.80}",
+                self.comparison.position,
+                "spell the text as the column does, or give a date or a time as a parameter",
+            )
+
+    def _other_spelling(self, value: Value) -> Value:
         if given := _separator(value):
             held = {_separator(each): each for each in self.sample()}
-            if given not in held and (other := held.get(" " if given == "T" else "T")):
-                raise DataError(
-                    f"{show_value(value):.80} is compared as text with the column "
-                    f"{self.comparison.other.stored}, which spells times {show_value(other):.80}",
-                    self.comparison.position,
-                    "give a datetime as a parameter, or spell the text as the column does",
-                )
+            return None if given in held else held.get(" " if given == "T" else "T")
+        if self.comparison.orders and _LIKE_DATE.match(text := str(value)) and not _ISO.match(text):
+            sample = [each for each in self.sample() if any(map(str.isdigit, str(each)))]
+            if sample and all(_ISO.match(str(each)) for each in sample):
+                return sample[0]
+        return None
 
 
 def _separator(value: Value) -> str | None:

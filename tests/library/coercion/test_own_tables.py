@@ -74,3 +74,26 @@ def test_a_files_times_are_not_compared_with_the_other_spelling(opened, path, tm
         db.query('log(_, A), A < "2024-01-01 11:00"')
     assert db.query('log(_, A), A < "2024-01-01T11:00"')
     assert db.query("log(_, A), A < B", B=datetime(2024, 1, 1, 11))
+
+
+@pytest.mark.parametrize(
+    ("held", "misspelled", "bound"),
+    [
+        *[("2024-03-01", text, "2024-02") for text in ("01/02/2024", "1.2.24", "2024/02/01")],
+        *[("2024-03-01", text, "2024") for text in ("2024-2-1", "Feb 1, 2024", "20240201")],
+        ("2024-03-01 10:00", "1 Feb 2024", "2024-03-01 09"),
+        *[("10:15", text, "09:30") for text in ("9:30", "01:00 PM", "9am")],
+        ("10/b", None, "1/a"),
+    ],
+)
+def test_iso_text_is_not_ordered_against_another_spelling(opened, target, held, misspelled, bound):
+    db = opened(target)
+    db.insert("stored", [(held,), ("n/a",)])
+    db.register("given", [(held,)])
+    for name in ("stored", "given"):
+        assert (held,) in db.query(f'{name}(A), A > "{bound}"')
+        if misspelled:
+            assert not db.query(f'{name}("{misspelled}")')
+            for query, more in [(f'A > "{misspelled}"', {}), ("A > B", {"B": misspelled})]:
+                with pytest.raises(deductdb.DataError, match=f'spells (dates|times) "{held}"'):
+                    db.query(f"{name}(A), {query}", **more)
