@@ -6,8 +6,10 @@ from deductdb.analysis.hints import counted, did_you_mean
 from deductdb.analysis.patterns import entry_literals
 from deductdb.analysis.variables import FreshNames
 from deductdb.errors import ProgramError
+from deductdb.syntax.aggregates import misplaced
 from deductdb.syntax.hints import AGGREGATE_HINT, hint_for_name
 from deductdb.syntax.tree import Atom, Condition, Literal, Range
+from deductdb.values.aggregates import NAMED_AGGREGATES, RANKS
 from deductdb.values.expressions import Call, Constant, Expression, Variable
 from deductdb.values.functions import FUNCTIONS, NAMED_FUNCTIONS, NAMED_TESTS, USER_PREFIX
 from deductdb.values.kinds import Failure
@@ -44,6 +46,8 @@ def resolve_calls(expression: Expression, functions: Collection[str] | None) -> 
 
 def _unknown_function(call: Call, functions: Collection[str]) -> ProgramError:
     name = call.function.removeprefix(USER_PREFIX)
+    if name in NAMED_AGGREGATES or name in RANKS:
+        return misplaced(name, len(call.arguments), call.position)
     hint = (
         hint_for_name(name)
         or did_you_mean(name, [*NAMED_FUNCTIONS, *functions])

@@ -2,6 +2,8 @@
 
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 from deductdb.analysis.catalog import Catalog
 from deductdb.analysis.column_types import ColumnTypes
@@ -14,17 +16,21 @@ from deductdb.analysis.predicates import Predicate, gather_predicates
 from deductdb.analysis.resolved import ResolvedClause
 from deductdb.analysis.strata import prune
 from deductdb.analysis.stratification import recursions
+from deductdb.analysis.sugar.program import desugar
 from deductdb.analysis.variables import (
     QUERY,
     Body,
     FreshNames,
+    all_expressions,
     expressions_of,
+    map_ordering,
+    outer_expressions,
     signed_atoms,
     substitute_body,
     variables_of,
 )
 from deductdb.errors import Position, UsageError
-from deductdb.syntax.tree import Disjunction, Head, HeadAggregate, Program, Query, Reduction
+from deductdb.syntax.tree import Clause, Disjunction, Head, HeadAggregate, Program, Query, Reduction
 from deductdb.values.expressions import (
     Constant,
     Expression,
@@ -56,7 +62,12 @@ def analyse(
     heads = [_answer_head(number, query, parameters) for number, query in enumerate(queries)]
     values = _parameter_values(parameters)
     goals = [
-        (head, substitute_body(query.body, values), query.position)
+        Clause(
+            head,
+            substitute_body(query.body, values),
+            query.position,
+            map_ordering(query.ordering, partial(substitute, replacements=values)),
+        )
         for head, query in zip(heads, queries, strict=True)
     ]
     core = _core_form(program, goals, Environment(catalog, functions), whole)
@@ -65,7 +76,12 @@ def analyse(
     if comparisons is not None:
         comparisons += found
     answers = tuple(
-        Goal(head.predicate, answer_columns(query), types.of(head.predicate))
+        Goal(
+            head.predicate,
+            answer_columns(query),
+            types.of(head.predicate)[: len(head.arguments)],
+            ordered=query.ordering is not None,
+        )
         for head, query in zip(heads, queries, strict=True)
     )
     core = CoreProgram(core.definitions, core.tables, answers)
@@ -98,9 +114,8 @@ def _unnested_variables(body: Body) -> set[str]:
 
 
 def _check_parameters(parameters: Collection[str], queries: Sequence[Query]) -> None:
-    known = [
-        name for query in queries for name in variables_of(*query.body) if not is_generated(name)
-    ]
+    used = (part for q in queries for part in (*all_expressions(q.body), *outer_expressions(q)))
+    known = [name for name in variable_names(*used) if not is_generated(name)]
     for name in parameters:
         if name not in known:
             hint = did_you_mean(name, known) or "a parameter is named like a variable of the query"
@@ -119,26 +134,24 @@ def _answer_head(number: int, query: Query, parameters: Mapping[str, bool]) -> H
 
 def _core_form(
     program: Program,
-    goals: Sequence[tuple[Head, Body, Position | None]],
+    goals: Sequence[Clause],
     outside: Environment | None,
     whole: bool,
 ) -> CoreProgram:
-    predicates = gather_predicates(program)
-    resolver = Resolver(predicates, outside)
-    answers = [_resolved(*goal, resolver) for goal in goals]
-    rules_of = _resolved_rules(predicates, predicates if whole else _used(answers), resolver)
+    predicates = gather_predicates(program, outside and outside.catalog)
     constraints = [
-        _resolved(Head("constraint", ()), clause.body, clause.position, resolver)
-        for clause in program.clauses
-        if whole and clause.head is None
+        replace(clause, head=Head(generated("constraint", number), ()))
+        for number, clause in enumerate(program.clauses if whole else ())
+        if clause.head is None
     ]
-    definer = Definer(predicates, resolver, recursions(rules_of), [a.predicate for a in answers])
+    asked = gather_predicates(Program((*goals, *constraints)))
+    predicates |= asked
+    desugar(predicates, asked, outside.functions if outside else ())
+    resolver = Resolver(predicates, outside)
+    rules_of = _resolved_rules(predicates, [*asked, *predicates] if whole else asked, resolver)
+    definer = Definer(predicates, resolver, recursions(rules_of))
     for name, own in rules_of.items():
         definer.define(predicates[name], own)
-    for constraint in constraints:
-        definer.plain_rules(constraint)
-    for answer in answers:
-        definer.define_goal(answer)
     return CoreProgram(definer.definitions(), resolver.tables, ())
 
 

@@ -16,6 +16,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from deductdb.analysis.catalog import ColumnType, Table
+from deductdb.analysis.window import Window
 from deductdb.errors import Position
 from deductdb.syntax.tree import Literal
 from deductdb.values.expressions import Expression
@@ -44,6 +45,9 @@ class Definition:
     aggregates: tuple[str | None, ...] | None = None
     """The function of each column, or None for a column of the group."""
     unlimited: bool = False
+    window: Window | None = None
+    """Picks and ranks the rows that the rules give. There are then no facts and no recursion, and
+    `aggregates` holds only the mark `WINDOWED`."""
 
     @property
     def functions(self) -> tuple[str | None, ...]:
@@ -58,6 +62,8 @@ class Goal:
     predicate: str
     columns: tuple[str, ...]
     types: tuple[ColumnType, ...]
+    ordered: bool = False
+    """The definition has a window, whose order the answer keeps. It may have further columns."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,9 +10,10 @@ from deductdb.analysis.matches import Duplicates, Matches
 from deductdb.analysis.names import Resolver
 from deductdb.analysis.predicates import Predicate
 from deductdb.analysis.resolved import Definitions, ResolvedClause
-from deductdb.errors import Position
+from deductdb.analysis.window import Window
+from deductdb.errors import Position, ProgramError
 from deductdb.syntax.tree import Atom
-from deductdb.values.aggregates import aggregates_in
+from deductdb.values.aggregates import WINDOWED, aggregates_in
 from deductdb.values.evaluate import compile_expression
 from deductdb.values.expressions import Call, Variable, walk
 from deductdb.values.functions import USER_PREFIX
@@ -26,12 +27,11 @@ class Definer:
         predicates: Mapping[str, Predicate],
         resolver: Resolver,
         recursions: Mapping[str, frozenset[str]],
-        goals: Sequence[str],
     ) -> None:
         self._predicates = predicates
         self._resolver = resolver
         self._recursions = recursions
-        self._definitions = Definitions([*predicates, *resolver.tables, *goals])
+        self._definitions = Definitions([*predicates, *resolver.tables])
         # Stored rows feed a recursive aggregate, and stand beside the results of any other.
         self._fed_by_table = {name for name in recursions if predicates[name].aggregates}
         self._duplicates = Duplicates(resolver, self._definitions, self._fed_by_table)
@@ -44,12 +44,23 @@ class Definer:
             for name, each in self._definitions.by_name.items()
         }
 
-    def define_goal(self, clause: ResolvedClause) -> None:
-        rules = self.plain_rules(clause)
-        self._definitions.add(Definition(clause.predicate, len(clause.head), tuple(rules)))
+    def _define_window(self, name: str, clause: ResolvedClause, window: Window) -> None:
+        if name in self._recursions:
+            raise ProgramError(
+                f"an ordered rule of {user_name(name)} reads its own recursion",
+                window.position,
+                "rows can be ordered only once all are known; order them in a rule outside it",
+            )
+        columns = range(len(clause.head))
+        marks = tuple(None if each in window.partition else WINDOWED.name for each in columns)
+        rules = tuple(self.plain_rules(clause))
+        self._definitions.add(Definition(name, len(marks), rules, (), marks, window=window))
 
     def define(self, predicate: Predicate, clauses: Sequence[ResolvedClause]) -> None:
         name, arity = predicate.name, predicate.arity
+        if predicate.window:
+            self._define_window(name, clauses[0], predicate.window)
+            return
         facts = dict.fromkeys(predicate.facts)
         rules: list[Rule] = []
         for clause in clauses:

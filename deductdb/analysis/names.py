@@ -55,7 +55,7 @@ class Resolver:
     def _link_to_table(self, predicate: Predicate) -> None:
         declaration = predicate.declaration
         name = declaration.stored if declaration else predicate.name
-        if name is None or self._outside is None:
+        if name is None or self._outside is None or (is_generated(name) and not declaration):
             return
         table = self._find(name)
         if table is None and declaration:
@@ -122,10 +122,13 @@ class Resolver:
             return _on_table(atom, predicate.name, self.tables[self.stored[predicate.name]], names)
         if self._outside is None:
             return atom
+        if predicate.columns:
+            return _by_position(atom, predicate.name, predicate.columns, names)
         raise ProgramError(
             f"unknown column {show_name(atom.columns[0])}: {predicate.name} has no named columns",
             atom.position,
-            f"clauses define it, so give its {counted(predicate.arity, 'argument')} in order",
+            f"clauses define it, so give its {counted(predicate.arity, 'argument')} in order,"
+            " or name the columns in a head",
         )
 
     def _unknown_predicate(self, name: str, position: Position | None) -> ProgramError:

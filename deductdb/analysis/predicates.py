@@ -1,10 +1,14 @@
 """Gathers the clauses of each predicate, and checks that their heads agree."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
+from deductdb.analysis.catalog import Catalog
 from deductdb.analysis.hints import counted
+from deductdb.analysis.window import Window
 from deductdb.errors import Position, ProgramError
-from deductdb.syntax.tree import Clause, Declaration, Head, HeadAggregate, Program
+from deductdb.syntax.show import show_name
+from deductdb.syntax.tree import Clause, Declaration, Head, Program
 from deductdb.values.expressions import Constant
 from deductdb.values.kinds import Row
 
@@ -19,9 +23,14 @@ class Predicate:
     rules: list[tuple[Head, Clause]] = field(default_factory=list)
     """Every clause but the facts of constants."""
     aggregates: tuple[str | None, ...] | None = None
+    """Known once its clauses are desugared, as is its window."""
+    window: Window | None = None
+    columns: tuple[str, ...] | None = None
+    """The names that its heads give them."""
 
 
-def gather_predicates(program: Program) -> dict[str, Predicate]:
+def gather_predicates(program: Program, catalog: Catalog | None = None) -> dict[str, Predicate]:
+    """Named columns take the order of the table of that name, or else of the first head."""
     predicates = {
         each.predicate: Predicate(each.predicate, len(each.columns), each.position, each)
         for each in program.declarations
@@ -35,11 +44,13 @@ def gather_predicates(program: Program) -> dict[str, Predicate]:
             predicate = predicates[head.predicate] = Predicate(head.predicate, arity, head.position)
         elif arity != predicate.arity:
             raise wrong_arity(predicate, arity, head.position)
+        if head.columns is not None:
+            head = _in_column_order(head, predicate, catalog)
         row = [argument.value for argument in head.arguments if type(argument) is Constant]
         if len(row) == arity and not clause.body:
             predicate.facts.append(tuple(row))
         else:
-            _add_rule(predicate, head, clause)
+            predicate.rules.append((head, clause))
     return predicates
 
 
@@ -52,19 +63,27 @@ def wrong_arity(predicate: Predicate, given: int, position: Position | None) -> 
     )
 
 
-def _add_rule(predicate: Predicate, head: Head, clause: Clause) -> None:
-    predicate.rules.append((head, clause))
-    functions = tuple(
-        argument.function if isinstance(argument, HeadAggregate) else None
-        for argument in head.arguments
-    )
-    if not any(functions):
-        return
-    if predicate.aggregates not in (None, functions):
-        shape = ", ".join(f"{each}(...)" if each else "_" for each in predicate.aggregates or ())
+def _in_column_order(head: Head, predicate: Predicate, catalog: Catalog | None) -> Head:
+    given = head.columns or ()
+    folded = [name.casefold() for name in given]
+    if repeated := next((n for at, n in enumerate(given) if n.casefold() in folded[:at]), None):
+        message = f"the column {show_name(repeated)} is named twice"
+        raise ProgramError(message, head.position, "give each column a name of its own")
+    if predicate.columns is None:
+        table = catalog.find(predicate.name) if catalog else None
+        stored = table.columns if table and table.name == predicate.name else ()
+        predicate.columns = tuple(column.name for column in stored) or given
+    wanted = [name.casefold() for name in predicate.columns]
+    if sorted(wanted) != sorted(folded):
         raise ProgramError(
-            f"the clauses of {predicate.name} do not agree on their aggregates",
+            f"the columns of {predicate.name} are {_listed(predicate.columns)},"
+            f" not {_listed(given)}",
             head.position,
-            f"all feed one aggregation, and an earlier one is {predicate.name}({shape})",
+            "every head of a predicate names the same columns, which are its table's if it has one",
         )
-    predicate.aggregates = functions
+    arguments = tuple(head.arguments[folded.index(name)] for name in wanted)
+    return replace(head, arguments=arguments, columns=predicate.columns)
+
+
+def _listed(columns: Sequence[str]) -> str:
+    return ", ".join(map(show_name, columns))

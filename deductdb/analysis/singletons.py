@@ -4,9 +4,10 @@ from collections import Counter
 
 from deductdb.analysis.catalog import PendingWarning
 from deductdb.analysis.hints import did_you_mean
-from deductdb.analysis.variables import all_expressions
-from deductdb.syntax.tree import Clause, HeadAggregate, Program
+from deductdb.analysis.variables import all_expressions, outer_expressions
+from deductdb.syntax.tree import Clause, Program
 from deductdb.values.expressions import Variable, variable_names, walk
+from deductdb.values.names import is_generated
 
 
 def warn_of_singletons(program: Program) -> None:
@@ -17,17 +18,14 @@ def warn_of_singletons(program: Program) -> None:
 
 
 def _check(clause: Clause) -> None:
-    head = clause.head.arguments if clause.head else ()
-    in_head = variable_names(
-        *(part.value if isinstance(part, HeadAggregate) else part for part in head)
-    )
+    in_head = variable_names(*outer_expressions(clause))
     parts = (part for each in all_expressions(clause.body) for part in walk(each))
     variables = [part for part in parts if isinstance(part, Variable) and part.name[0] != "_"]
     # One that is only in the head is unbound, and gets an error instead.
     uses = Counter([*in_head, *(each.name for each in variables)])
     for variable in variables:
         name = variable.name
-        if uses[name] == 1:
+        if uses[name] == 1 and not is_generated(name):
             place = f"{variable.position}: " if variable.position else ""
             guess = did_you_mean(name, (other for other in uses if other != name))
             advice = f"write _ or _{name} for a value that you do not need"

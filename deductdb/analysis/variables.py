@@ -7,12 +7,17 @@ from deductdb.analysis.core import Rule
 from deductdb.syntax.tree import (
     Assignment,
     Atom,
+    Clause,
     Condition,
     Disjunction,
+    HeadAggregate,
     Literal,
     Negation,
+    Ordering,
+    Query,
     Range,
     Reduction,
+    SortKey,
 )
 from deductdb.values.expressions import Expression, Variable, substitute, variable_names
 from deductdb.values.names import Role, generated, is_temporary, user_name
@@ -63,6 +68,16 @@ def expressions_of(literal: Literal) -> tuple[Expression, ...]:
 
 def all_expressions(body: Iterable[Literal]) -> list[Expression]:
     return [part for literal in walk_literals(body) for part in expressions_of(literal)]
+
+
+def outer_expressions(clause: Clause | Query) -> list[Expression]:
+    """Those outside the body: in the head, with an aggregate's arguments, and in the ordering."""
+    found: list[Expression | None] = []
+    for each in clause.head.arguments if isinstance(clause, Clause) and clause.head else ():
+        found += (each.value, each.key) if isinstance(each, HeadAggregate) else (each,)
+    if order := clause.ordering:
+        found += *order.per, *(key.value for key in order.keys), order.limit, order.offset
+    return [each for each in found if each is not None]
 
 
 def variables_of(*literals: Literal) -> list[str]:
@@ -145,6 +160,18 @@ def substitute_body(body: Iterable[Literal], replacements: Mapping[str, Expressi
             lambda inner: substitute_body(inner, replacements),
         )
         for literal in body
+    )
+
+
+def map_ordering(
+    ordering: Ordering | None, change: Callable[[Expression], Expression]
+) -> Ordering | None:
+    return ordering and Ordering(
+        tuple(map(change, ordering.per)),
+        tuple(SortKey(change(key.value), key.descending) for key in ordering.keys),
+        ordering.limit and change(ordering.limit),
+        ordering.offset and change(ordering.offset),
+        ordering.position,
     )
 
 

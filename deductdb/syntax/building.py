@@ -8,9 +8,10 @@ from itertools import count
 from typing import Any
 
 from deductdb.errors import Position, ProgramError, Source
-from deductdb.syntax import constants, hints, pitfalls
+from deductdb.syntax import aggregates, constants, hints, pitfalls
 from deductdb.syntax.parsers import Node
 from deductdb.syntax.tree import (
+    PAIR,
     Atom,
     Clause,
     Condition,
@@ -19,9 +20,12 @@ from deductdb.syntax.tree import (
     HeadAggregate,
     Literal,
     Negation,
+    Ordering,
     Query,
+    Reduction,
+    SortKey,
 )
-from deductdb.values.aggregates import AGGREGATES, COUNT, NAMED_AGGREGATES
+from deductdb.values.aggregates import NAMED_AGGREGATES
 from deductdb.values.compare import COMPARISONS
 from deductdb.values.expressions import (
     CONS,
@@ -34,7 +38,7 @@ from deductdb.values.expressions import (
     Variable,
 )
 from deductdb.values.functions import FUNCTIONS, NAMED_FUNCTIONS, NAMED_TESTS, USER_PREFIX
-from deductdb.values.names import wildcard
+from deductdb.values.names import generated, wildcard
 
 MAX_NESTING = 100
 
@@ -61,26 +65,54 @@ class TreeBuilder:
         self._statement_start = 0
         self._wildcards = count(1)
         self._like_keywords: list[Variable] = []
+        self._reductions: list[Reduction] = []
+        """Aggregates in braces that were taken out of expressions, and await their place."""
+        self._totals = count(1)
+        self._aggregating = False
+        """Whether an aggregate may be called here: in a head or a key, and not in another."""
 
     def clause(self, node: Node) -> Clause:
         self._begin(node)
         head = self._head(node.parts[0]) if node.type == "clause" else None
-        body = self._body(node.parts[-2], 0) if len(node.parts) > 2 else ()
+        body, ordering = self._ordered_body(node.parts[2:-1] if head else node.parts[1:-1])
         self._refuse_misspelt_keywords(_LIKE_KEYWORDS)
-        return Clause(head, body, self._place(node))
+        return Clause(head, body, self._place(node), ordering)
 
     def query(self, node: Node) -> Query:
         self._begin(node)
-        (part,) = (part for part in node.parts if part.type not in ("QUERY", "PERIOD"))
-        body = self._body(part, 0)
+        parts = [part for part in node.parts if part.type not in ("QUERY", "PERIOD")]
+        body, ordering = self._ordered_body(parts)
         # A column of an answer may well be called True.
         self._refuse_misspelt_keywords(("NULL",))
-        return Query(body, self._place(node))
+        return Query(body, self._place(node), ordering)
+
+    def _ordered_body(self, parts: list[Any]) -> tuple[tuple[Literal, ...], Ordering | None]:
+        body = self._body(parts[0], 0) if parts else ()
+        ordering = self._ordering(parts[1]) if parts[1:] else None
+        return (*body, *self._reductions), ordering
+
+    def _ordering(self, node: Node) -> Ordering:
+        given = {part.type: part.parts[1:] for part in node.parts}
+        per = [self._expression(each, 0) for each in given.get("per", ())]
+        limit, offset = (
+            self._expression(given[word][0], 0) if word in given else None
+            for word in ("limit", "offset")
+        )
+        keys = []
+        for key in given.get("order", ())[1:]:
+            value = self._with_aggregates(key.parts[0])
+            if isinstance(value, Constant):
+                hint = "order by a variable or an expression, as in t(price: P) order by P"
+                raise ProgramError("this key is a constant", self._place(key.parts[0]), hint)
+            keys.append(SortKey(value, key.parts[1:] == ["desc"]))
+        return Ordering(tuple(per), tuple(keys), limit, offset, self._place(node))
 
     def _begin(self, statement: Node) -> None:
         self._statement_start = statement.start_pos
         self._wildcards = count(1)
         self._like_keywords.clear()
+        self._reductions = []
+        self._totals = count(1)
 
     def _refuse_misspelt_keywords(self, names: tuple[str, ...]) -> None:
         """Read as a variable that occurs once, the NULL of `X = NULL` would match anything."""
@@ -130,21 +162,44 @@ class TreeBuilder:
         name, arguments = self._predicate(node)
         if "#" in name:
             raise ProgramError("the name of a derived predicate cannot hold #", self._place(node))
-        names_columns = any(argument.type == "column" for argument in arguments)
-        if names_columns and hints.follows_schema(self._source.text, node.start_pos):
-            raise ProgramError("a head cannot name columns", self._place(node), hints.SCHEMA_HINT)
-        return Head(name, tuple(map(self._head_argument, arguments)), self._place(node))
+        columns = None
+        if any(argument.type == "column" for argument in arguments):
+            if hints.follows_schema(self._source.text, node.start_pos):
+                message = "this would define a predicate, and name its columns"
+                raise ProgramError(message, self._place(node), hints.SCHEMA_HINT)
+            columns = tuple(map(self._column_name, arguments))
+            arguments = [argument.parts[1] for argument in arguments]
+        return Head(name, tuple(map(self._head_argument, arguments)), self._place(node), columns)
 
     def _head_argument(self, node: Any) -> Expression | HeadAggregate:
-        if node.type != "call" or node.parts[0] not in NAMED_AGGREGATES:
-            return self._expression(node, 0)
-        function, arguments = self._predicate(node)
-        if function == COUNT.name and arguments in ([], ["_"]):
-            return HeadAggregate(function, Constant(1), self._place(node))
-        if len(arguments) != 1:
-            message = f"the aggregate {function} takes 1 argument, not {len(arguments)}"
-            raise ProgramError(message, self._place(node), _aggregate_hint(function, arguments))
-        return HeadAggregate(function, self._expression(arguments[0], 1), self._place(node))
+        value = self._with_aggregates(node)
+        return aggregates.aggregate_called(value, ()) or value
+
+    def _with_aggregates(self, node: Any) -> Expression:
+        self._aggregating = True
+        value = self._expression(node, 0)
+        self._aggregating = False
+        return value
+
+    def _reduction(self, node: Node, depth: int) -> Variable:
+        """The variable that stands for `sum { T : body }` in its expression."""
+        word, _, *given, inner, _ = node.parts
+        function, position = word.value, self._place(node)
+        if function not in NAMED_AGGREGATES:
+            hint = f"the aggregates are {', '.join(NAMED_AGGREGATES)}"
+            raise ProgramError(f"unknown aggregate {function}", self._place(word), hint)
+        outer, self._reductions = (self._reductions, self._aggregating), []
+        self._aggregating = False
+        parts = given[0].parts if given and given[0].type == "conjunction" else given
+        values = [self._expression(part, depth + 1) for part in parts]
+        body = (*self._body(inner, depth + 1), *self._reductions)
+        self._reductions, self._aggregating = outer
+        if not (total := aggregates.aggregate_of(function, values, position)):
+            raise aggregates.wrong_argument_count(function, len(values), position, braces=True)
+        value = total.value if total.key is None else Call(PAIR, (total.value, total.key))
+        result = Variable(generated("V", f"t{next(self._totals)}", "temporary"), position)
+        self._reductions.append(Reduction(result, function, value, body, position))
+        return result
 
     def _body(self, node: Any, depth: int) -> tuple[Literal, ...]:
         if depth > MAX_NESTING:
@@ -161,7 +216,10 @@ class TreeBuilder:
                 operand = node.parts[1]
                 inner = operand.parts[1] if operand.type == "group" else operand
                 return (Negation(self._body(inner, depth + 1), self._place(node)),)
-        return (self._simple_literal(node, depth),)
+        outer, self._reductions = self._reductions, []
+        literals = (self._simple_literal(node, depth), *self._reductions)
+        self._reductions = outer
+        return literals
 
     def _simple_literal(self, node: Any, depth: int) -> Literal:
         position = self._place(node)
@@ -195,7 +253,7 @@ class TreeBuilder:
 
     def _column_name(self, node: Any) -> str:
         if node.type != "column":
-            hint = "name every argument of an atom, or none"
+            hint = "name every argument, or none"
             raise ProgramError("this argument has no column name", self._place(node), hint)
         return self._name(node.parts[0])
 
@@ -216,6 +274,8 @@ class TreeBuilder:
                 return Constant(constants.read_bytes(node.value, position), position)
             case "group":
                 return self._expression(node.parts[1], depth + 1)
+            case "aggregate":
+                return self._reduction(node, depth)
             case "sign":
                 return self._signed(node, depth)
             case "call":
@@ -288,11 +348,15 @@ class TreeBuilder:
 
     def _call(self, node: Node, depth: int) -> Call:
         name, arguments = self._predicate(node)
-        if name in NAMED_AGGREGATES:
-            message = f"the aggregate {name} can only be a whole argument of a head"
-            raise ProgramError(message, self._place(node), _aggregate_hint(name, arguments))
+        aggregating = self._aggregating
+        if aggregates.is_reserved(name) and not aggregating:
+            raise aggregates.misplaced(name, len(arguments), self._place(node))
+        self._aggregating = aggregating and not aggregates.is_reserved(name)
         built_in = name in NAMED_FUNCTIONS or name in NAMED_TESTS
         values = [self._expression(argument, depth + 1) for argument in arguments]
+        self._aggregating = aggregating
+        if aggregates.is_reserved(name) and not aggregates.aggregate_of(name, values, None):
+            raise aggregates.wrong_argument_count(name, len(values), self._place(node))
         self._report(pitfalls.backspace_in_pattern(name, values))
         return Call(name if built_in else USER_PREFIX + name, tuple(values), self._place(node))
 
@@ -305,16 +369,10 @@ def _compound(function: str, parts: list[Expression], position: Position) -> Exp
     return Call(function, tuple(parts), position)
 
 
-def _aggregate_hint(function: str, arguments: list[Any]) -> str:
-    if len(arguments) > 1 and function in AGGREGATES and AGGREGATES[function].monotone:
-        return "least and greatest choose among their arguments"
-    return f"aggregate in one rule, as in total({function}(X)) :- p(X), and use that in another"
-
-
 def _not_a_value(kind: str, position: Position) -> ProgramError:
     if kind == "column":
-        hint = "the arguments of a head or a function go by position"
-        return ProgramError("only an atom in a body can name columns", position, hint)
+        hint = "the arguments of a function go by position"
+        return ProgramError("only an atom or a head can name columns", position, hint)
     if kind == "QUOTED_NAME":
         hint = "backticks are for tables and columns; text goes in quotes"
         return ProgramError("this is a name, where a value is needed", position, hint)

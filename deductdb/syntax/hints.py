@@ -5,7 +5,10 @@ import re
 from deductdb.values.aggregates import NAMED_AGGREGATES
 
 SCHEMA_HINT = "a period ends a clause; a table in a schema goes in backticks: `schema.table`(X)"
-AGGREGATE_HINT = "aggregates stand in a head, in lower case, as in total(G, sum(X)) :- p(G, X)"
+AGGREGATE_HINT = (
+    "aggregates are in lower case, as in total(G, sum(X)) :- p(G, X), or S = sum { X : p(_, X) }"
+)
+_ORDER_HINT = "a rule or a query ends with per G order by X desc limit 3 offset 6, in that order"
 IN_HINT = "write X in [1, 2] or not X in [1, 2], in lower case"
 COMMENT_HINT = "% and // start a comment; write mod for a remainder and div for a quotient"
 CLOCK_NAMES = ("now", "today", "current_date", "current_time", "current_timestamp")
@@ -40,6 +43,9 @@ _FOR_PLACE = (
     (r"(?i:or)\b|[|∨]", "write ; for or, and concat(A, B) to join text"),
     (r"(?i:(not\s+)?in)\b", IN_HINT),
     (r"(?i:i?like)\b", "the tests for text are contains, starts_with, ends_with and matches"),
+    (r"(?i:group\s+by)\b", "the other arguments of a head are the group: total(G, sum(X))"),
+    (r"(?i:nulls\s+(first|last))\b", "nulls come last; coalesce(X, Least) puts them elsewhere"),
+    (r"(?i:(per|order|sort|limit|offset|asc|desc)\b(?!\())|(?<=order )", _ORDER_HINT),
     (r"(?i:between)\b", "write Lo <= X, X <= Hi"),
     (r"(?<=(?i:\(distinct ))", "write count_distinct(X)"),
     (r"\^", "write ** for a power"),

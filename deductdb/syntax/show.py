@@ -1,9 +1,11 @@
 """The syntax tree as program text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 
+from deductdb.syntax.aggregates import as_call
 from deductdb.syntax.constants import KEYWORDS, is_variable
 from deductdb.syntax.tree import (
+    PAIR,
     Assignment,
     Atom,
     Clause,
@@ -13,12 +15,14 @@ from deductdb.syntax.tree import (
     HeadAggregate,
     Literal,
     Negation,
+    Ordering,
     Query,
     Range,
+    Reduction,
 )
 from deductdb.values.aggregates import COUNT
-from deductdb.values.expressions import Call, Constant, Expression
-from deductdb.values.names import user_name
+from deductdb.values.expressions import Call, Constant, Expression, Variable, substitute
+from deductdb.values.names import is_temporary, user_name
 from deductdb.values.show import show_expression
 
 
@@ -28,23 +32,58 @@ def show_name(name: str) -> str:
     return name if plain else f"`{name.replace('`', '``')}`"
 
 
+_Braces = Mapping[str, Expression]
+"""For the variable that stands for an aggregate in braces, one that is named by its text."""
+
+
 def show_clause(clause: Clause | Query) -> str:
+    braces = _braces(clause.body)
+    order = f" {show_ordering(clause.ordering, braces)}" if clause.ordering else ""
     if isinstance(clause, Query):
-        return f"?- {show_body(clause.body)}."
-    head = show_head(clause.head) if clause.head else ""
-    return f"{head} :- {show_body(clause.body)}.".lstrip() if clause.body else f"{head}."
+        return f"?- {show_body(clause.body)}{order}."
+    head = show_head(clause.head, braces) if clause.head else ""
+    return f"{head} :- {show_body(clause.body)}{order}.".lstrip() if clause.body else f"{head}."
 
 
-def show_head(head: Head) -> str:
-    return _application(head.predicate, list(map(_show_argument, head.arguments)))
+def show_head(head: Head, braces: _Braces | None = None) -> str:
+    values = (as_call(each) if isinstance(each, HeadAggregate) else each for each in head.arguments)
+    arguments = tuple(substitute(each, braces) if braces else each for each in values)
+    return _show_atom(Atom(head.predicate, arguments, head.columns))
 
 
-def _show_argument(argument: Expression | HeadAggregate) -> str:
-    if not isinstance(argument, HeadAggregate):
-        return show_expression(argument)
-    if argument.function == COUNT.name and argument.value == Constant(1):
-        return "count()"
-    return f"{argument.function}({show_expression(argument.value)})"
+def show_ordering(ordering: Ordering, braces: _Braces | None = None) -> str:
+    def shown(value: Expression) -> str:
+        return show_expression(substitute(value, braces or {}))
+
+    parts = {
+        "per": ", ".join(map(shown, ordering.per)),
+        "order by": ", ".join(shown(key.value) + " desc" * key.descending for key in ordering.keys),
+        "limit": ordering.limit and shown(ordering.limit),
+        "offset": ordering.offset and shown(ordering.offset),
+    }
+    return " ".join(f"{word} {text}" for word, text in parts.items() if text)
+
+
+def _braces(body: Iterable[Literal]) -> _Braces:
+    return {
+        each.variable.name: Variable(_show_braces(each))
+        for each in body
+        if isinstance(each, Reduction) and _stands_in_place(each)
+    }
+
+
+def _stands_in_place(reduction: Reduction) -> bool:
+    """Whether the reader took it out of an expression, and left its variable there."""
+    variable = reduction.variable
+    return is_temporary(variable.name) and variable.position == reduction.position is not None
+
+
+def _show_braces(reduction: Reduction) -> str:
+    value, function = substitute(reduction.value, _braces(reduction.body)), reduction.function
+    values = value.arguments if isinstance(value, Call) and value.function == PAIR else (value,)
+    counts = function == COUNT.name and value == Constant(1)
+    given = "" if counts else f"{', '.join(map(show_expression, values))} : "
+    return f"{function} {{ {given}{show_body(reduction.body)} }}"
 
 
 def _application(predicate: str, arguments: list[str]) -> str:
@@ -55,7 +94,19 @@ def _application(predicate: str, arguments: list[str]) -> str:
 
 
 def show_body(body: Iterable[Literal]) -> str:
-    return ", ".join(map(show_literal, body)) or "true"
+    return ", ".join(map(show_literal, _with_braces_in_place(tuple(body)))) or "true"
+
+
+def _with_braces_in_place(body: tuple[Literal, ...]) -> Iterator[Literal]:
+    braces = _braces(body)
+    for literal in body:
+        if braces and isinstance(literal, Atom):
+            arguments = tuple(substitute(each, braces) for each in literal.arguments)
+            yield Atom(literal.predicate, arguments, literal.columns)
+        elif braces and isinstance(literal, Condition):
+            yield Condition(substitute(literal.test, braces))
+        elif not (isinstance(literal, Reduction) and literal.variable.name in braces):
+            yield literal
 
 
 def show_literal(literal: Literal) -> str:
@@ -75,8 +126,7 @@ def show_literal(literal: Literal) -> str:
             return f"not ({show_body(body)})"
         case Disjunction(alternatives):
             return f"({' ; '.join(map(show_body, alternatives))})"
-    total = _show_argument(HeadAggregate(literal.function, literal.value))
-    return f"{show_expression(literal.variable)} = {total} : {{ {show_body(literal.body)} }}"
+    return f"{show_expression(literal.variable)} = {_show_braces(literal)}"
 
 
 def _show_atom(atom: Atom) -> str:

@@ -59,11 +59,16 @@ class Disjunction:
     position: Position | None = field(default=None, compare=False, repr=False)
 
 
+PAIR = ","
+"""Joins the value and the key in `arg_min { V, K : ... }`."""
+
+
 @dataclass(frozen=True, slots=True)
 class Reduction:
     """An aggregate in a body: binds `variable` to `function` of `value` over the inner matches.
 
     Variables that occur nowhere else are local to it. The functions are those of `HeadAggregate`.
+    As written, the value of one that takes a key is a call of `PAIR`.
     """
 
     variable: Variable
@@ -86,12 +91,33 @@ class HeadAggregate:
     function: str
     value: Expression
     position: Position | None = field(default=None, compare=False, repr=False)
+    key: Expression | None = None
+    """The second argument, as in `arg_min(V, Key)`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Head:
     predicate: str
     arguments: tuple[Expression | HeadAggregate, ...]
+    position: Position | None = field(default=None, compare=False, repr=False)
+    columns: tuple[str, ...] | None = None
+    """The name that it gives each column."""
+
+
+@dataclass(frozen=True, slots=True)
+class SortKey:
+    value: Expression
+    descending: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Ordering:
+    """`per S order by K desc limit 3 offset 6`, at the end of a rule or a query."""
+
+    per: tuple[Expression, ...] = ()
+    keys: tuple[SortKey, ...] = ()
+    limit: Expression | None = None
+    offset: Expression | None = None
     position: Position | None = field(default=None, compare=False, repr=False)
 
 
@@ -102,12 +128,14 @@ class Clause:
     head: Head | None
     body: tuple[Literal, ...]
     position: Position | None = field(default=None, compare=False, repr=False)
+    ordering: Ordering | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Query:
     body: tuple[Literal, ...]
     position: Position | None = field(default=None, compare=False, repr=False)
+    ordering: Ordering | None = None
 
 
 @dataclass(frozen=True, slots=True)

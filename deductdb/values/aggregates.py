@@ -1,7 +1,7 @@
 """The aggregate functions. All skip nulls, and none depends on the order of its inputs."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
@@ -9,7 +9,7 @@ from functools import partial, reduce
 from typing import Literal, Protocol
 
 from deductdb.values.arithmetic import QUOTIENT
-from deductdb.values.compare import COMPARISONS, UNROUNDED, as_decimal, canonical
+from deductdb.values.compare import COMPARISONS, UNROUNDED, as_decimal, canonical, equal, sort_key
 from deductdb.values.kinds import MAX_INT, MIN_INT, Failure, Value
 from deductdb.values.show import show_briefly
 
@@ -141,6 +141,40 @@ class _Average(_Sum):
         return total / self._count
 
 
+class _MiddleMean(_Average):
+    _name = "median"
+
+
+class _Median:
+    def __init__(self) -> None:
+        self._values: list[Value] = []
+
+    def add(self, value: Value) -> None:
+        if value is not None:
+            self._values.append(value)
+
+    def result(self) -> Value:
+        values = sorted(self._values, key=sort_key)
+        middle = values[(len(values) - 1) // 2 : len(values) // 2 + 1]
+        return middle[0] if len(middle) == 1 else _MiddleMean().of_parts(middle, len(middle))
+
+
+class _AtBestKey:
+    def __init__(self, comparison: str) -> None:
+        self._improves = COMPARISONS[comparison]
+        self._key: Value = None
+        self._tied = _Best("<")
+
+    def add(self, value: Value, key: Value = None) -> None:
+        if key is not None and (self._key is None or self._improves(key, self._key)):
+            self._key, self._tied = key, _Best("<")
+        if equal(key, self._key):
+            self._tied.add(value)
+
+    def result(self) -> Value:
+        return self._tied.result()
+
+
 @dataclass(frozen=True, slots=True)
 class AggregateFunction:
     """What the compiler and the executors know of an aggregate. They ask this, not its name."""
@@ -148,8 +182,9 @@ class AggregateFunction:
     name: str
     accumulator: Callable[[], Accumulator]
     """Defines its meaning. Every executor must agree with it."""
-    result: Literal["argument", "integer", "number"]
-    """The type of its result: one of its inputs, a count, or arithmetic on its inputs."""
+    result: Literal["argument", "integer", "number", "middle"]
+    """The type of its result: one of its inputs, a count, arithmetic on its inputs, or (`middle`)
+    either of the first and the last."""
     merge: str | None = None
     """The aggregate that gives its result from its results over parts of the input, if any does.
     Where it is `distinct`, no two parts may share a value."""
@@ -165,6 +200,13 @@ class AggregateFunction:
     """Its result over no input."""
     internal: bool = False
     """Only a translated program uses it; a head cannot name it."""
+    key: str | None = None
+    """It takes a key as its second argument. In the core form, that is the input of a column beside
+    it with this aggregate: see `key_column`."""
+    arities: tuple[int, ...] = (1,)
+    """How many arguments it may be given. If it takes a key, a lone argument is its own key."""
+    holistic: bool = False
+    """It needs all the inputs of a group at once, in order."""
 
     @property
     def monotone(self) -> bool:
@@ -192,9 +234,29 @@ WRAPPING_SUM = replace(SUM, name="wrapping_sum", accumulator=_WrappingSum, inter
 AVG = AggregateFunction("avg", _Average, "number", counts_duplicates=True, divides=True)
 MIN = AggregateFunction("min", partial(_Best, "<"), "argument", "min", better="<")
 MAX = AggregateFunction("max", partial(_Best, ">"), "argument", "max", better=">")
+ARG_MIN = AggregateFunction(
+    "arg_min", partial(_AtBestKey, "<"), "argument", "arg_min", key="min", arities=(2,)
+)
+ARG_MAX = replace(
+    ARG_MIN, name="arg_max", accumulator=partial(_AtBestKey, ">"), merge="arg_max", key="max"
+)
+MEDIAN = AggregateFunction(
+    "median", _Median, "middle", counts_duplicates=True, divides=True, holistic=True
+)
+MIDDLE_MEAN = replace(AVG, name="middle_mean", accumulator=_MiddleMean, internal=True)
+"""The last step of a median of an even number of values."""
+WINDOWED = AggregateFunction("windowed", MIN.accumulator, "argument", internal=True)
+"""Marks the columns of a predicate with a window, other than its partition. As with an aggregate,
+which values they hold depends on the whole group, so no binding may be passed into them."""
+
+RANKS = ("rank", "dense_rank", "row_number")
 
 AGGREGATES: Mapping[str, AggregateFunction] = {
-    each.name: each for each in (COUNT, COUNT_DISTINCT, SUM, WRAPPING_SUM, AVG, MIN, MAX)
+    each.name: each
+    for each in (
+        *(COUNT, COUNT_DISTINCT, SUM, AVG, MIN, MAX, ARG_MIN, ARG_MAX, MEDIAN),
+        *(WRAPPING_SUM, MIDDLE_MEAN, WINDOWED),
+    )
 }
 """Programs and plans hold an aggregate's name, and None for a column of the group."""
 
@@ -205,6 +267,17 @@ NAMED_AGGREGATES = tuple(name for name, each in AGGREGATES.items() if not each.i
 def aggregates_in(functions: Iterable[str | None] | None) -> list[AggregateFunction]:
     """The aggregates among the columns of a head."""
     return [AGGREGATES[function] for function in functions or () if function]
+
+
+def key_column(functions: Sequence[str | None], column: int) -> int | None:
+    """The column whose input is the key of this one's aggregate, if that takes a key.
+
+    It is the nearest on the left that has the right aggregate, or else on the right.
+    """
+    function = functions[column]
+    wanted = function and AGGREGATES[function].key
+    places = (*reversed(range(column)), *range(column + 1, len(functions)))
+    return next((place for place in places if wanted and functions[place] == wanted), None)
 
 
 def accumulator(function: str) -> Accumulator:

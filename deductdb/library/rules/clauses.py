@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from deductdb.analysis.check import check_clauses
+from deductdb.analysis.sugar.head_aggregates import Grouper, has_rank
+from deductdb.analysis.variables import outer_expressions
 from deductdb.library.rules.dependencies import Dependencies, used_predicates
 from deductdb.syntax.show import show_clause
-from deductdb.syntax.tree import Clause, Declaration, Head, HeadAggregate, Program
-from deductdb.values.expressions import Constant
+from deductdb.syntax.tree import Assignment, Clause, Declaration, Head, Program
+from deductdb.values.expressions import Constant, Variable, variable_names
 
 Fingerprint = frozenset[tuple[str, int]]
 """Identifies a group of rules, whatever their order and layout."""
@@ -18,6 +20,7 @@ def is_fact(clause: Clause) -> bool:
     return (
         clause.head is not None
         and not clause.body
+        and clause.head.columns is None
         and all(isinstance(argument, Constant) for argument in clause.head.arguments)
     )
 
@@ -51,7 +54,7 @@ class Rules:
             self.entries.append((text, clause))
             self.texts[text] += 1
             if clause.head:
-                self.signatures.add(_signature(clause.head))
+                self.signatures.add(_signature(clause.head, clause.ordering is not None))
 
     @property
     def is_constraint(self) -> bool:
@@ -64,13 +67,16 @@ class Rules:
         return (clause for _, clause in self.entries)
 
 
-def _signature(head: Head) -> Clause:
-    blank = Constant(None)
-    arguments = tuple(
-        replace(argument, value=blank) if isinstance(argument, HeadAggregate) else blank
-        for argument in head.arguments
+def _signature(head: Head, ordered: bool) -> Clause:
+    """An ordered rule aggregates by itself, so to the others it is a plain one."""
+    blank, grouper = Constant(None), Grouper(())
+    plain = ordered or any(map(has_rank, head.arguments))
+    arguments = (
+        each if not plain and grouper.aggregates(each) else blank for each in head.arguments
     )
-    return Clause(replace(head, arguments=arguments), (), head.position)
+    signature = Clause(replace(head, arguments=tuple(arguments)), (), head.position)
+    names = variable_names(*outer_expressions(signature))
+    return replace(signature, body=tuple(Assignment(Variable(name), blank) for name in names))
 
 
 _NO_RULES = Rules()

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from deductdb.analysis.sugar.head_aggregates import Grouper, has_rank
 from deductdb.analysis.variables import walk_literals
-from deductdb.syntax.tree import Atom, Clause, HeadAggregate, Negation, Reduction
+from deductdb.syntax.tree import Atom, Clause, Negation, Reduction
 
 
 def used_predicates(clause: Clause) -> set[str]:
@@ -12,8 +13,11 @@ def used_predicates(clause: Clause) -> set[str]:
 
 
 def has_aggregate(clause: Clause) -> bool:
+    """Whether it needs all its matches at once, to aggregate or to order them."""
     arguments = clause.head.arguments if clause.head else ()
-    return any(isinstance(argument, HeadAggregate) for argument in arguments)
+    return bool(clause.ordering) or any(
+        Grouper(()).aggregates(argument) or has_rank(argument) for argument in arguments
+    )
 
 
 class Dependencies:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from deductdb.analysis.check import check_clauses
-from deductdb.analysis.variables import all_expressions
+from deductdb.analysis.variables import all_expressions, outer_expressions
 from deductdb.errors import DatabaseError, DataError, Error, ProgramError, UsageError
 from deductdb.library.rules.clauses import Fact, Rules
 from deductdb.library.rules.defining import row_of
@@ -23,6 +23,7 @@ from deductdb.storage import rule_store, tables
 from deductdb.storage.connection import Connection
 from deductdb.storage.store import Store
 from deductdb.storage.stored import StoredTable
+from deductdb.syntax.aggregates import as_call, is_reserved
 from deductdb.syntax.reader import parse_program
 from deductdb.syntax.show import show_clause
 from deductdb.syntax.tree import Clause, HeadAggregate, Program
@@ -165,8 +166,10 @@ def _refuse_conflict(session: Session, group: str) -> None:
 
 def _refuse_session_only(session: Session, rule: Clause) -> None:
     arguments = rule.head.arguments if rule.head else ()
-    head = [each.value if isinstance(each, HeadAggregate) else each for each in arguments]
-    for expression in [*head, *all_expressions(rule.body)]:
+    # A Python function hides a newer aggregate of its name.
+    totals = (each for each in arguments if isinstance(each, HeadAggregate))
+    hidden = (as_call(each) for each in totals if not is_reserved(each.function))
+    for expression in [*hidden, *outer_expressions(rule), *all_expressions(rule.body)]:
         for part in walk(expression):
             if isinstance(part, Call) and part.function.removeprefix("user:") in session.functions:
                 message = "a rule that calls a Python function cannot be saved"

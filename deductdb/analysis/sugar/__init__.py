@@ -1,0 +1,1 @@
+"""Desugaring: rewrites what the core form cannot say as plainer clauses and helper predicates."""

@@ -1,0 +1,159 @@
+"""Brings aggregates in bodies to the core form, which has neither keys nor alternatives in one.
+
+    V = arg_min { N, K : s(N, K) }    becomes    B = min { K : s(_, K) }, V = min { N : s(N, B) }
+
+One that has alternatives, or needs all its inputs at once, becomes an aggregate in the head of a
+helper predicate. That is grouped by the variables from outside the braces.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from deductdb.analysis.builtins import BUILT_IN_PREDICATES
+from deductdb.analysis.sugar.helpers import HelperPredicates
+from deductdb.analysis.variables import (
+    Body,
+    expressions_of,
+    inner_bodies,
+    map_bodies,
+    substitute_body,
+    variables_of,
+    walk_literals,
+)
+from deductdb.syntax.tree import (
+    PAIR,
+    Assignment,
+    Atom,
+    Clause,
+    Condition,
+    Disjunction,
+    Head,
+    HeadAggregate,
+    Literal,
+    Negation,
+    Reduction,
+)
+from deductdb.values.aggregates import AGGREGATES, MIN
+from deductdb.values.expressions import Call, Constant, Expression, Variable, variable_names
+from deductdb.values.names import generated
+
+
+class BodyAggregates:
+    """Rewrites one clause of the predicate `owner`."""
+
+    def __init__(self, owner: str, clause: Clause, helpers: HelperPredicates) -> None:
+        self._owner, self._position, self._helpers = owner, clause.position, helpers
+        self._locals: set[str] = set()
+
+    def body(self, body: Body, outside: Collection[str], context: Body = ()) -> Body:
+        """`context` holds the literals of enclosing bodies that bind variables by themselves."""
+        outside = {*outside, *_outside_braces(body)}
+        context = (*context, *_independent(body, context))
+        literals: list[Literal] = []
+        for literal in body:
+            if isinstance(literal, Reduction):
+                literals += self._reduction(literal, outside, context)
+            else:
+                literals.append(map_bodies(literal, lambda b: self.body(b, outside, context)))
+        return tuple(literals)
+
+    def _reduction(self, written: Reduction, outside: Collection[str], context: Body) -> Body:
+        function, (value, key) = AGGREGATES[written.function], _value_and_key(written)
+        if key is not None and function.key and not function.holistic:
+            best = self._helpers.variable()
+            attains = Condition(Call("=", (key, best)))
+            pair = (
+                replace(written, variable=best, function=function.key, value=key),
+                replace(written, function=MIN.name, value=value, body=(*written.body, attains)),
+            )
+            return self.body(pair, outside, context)
+        if function.holistic or _has_alternatives(written.body, outside):
+            return self._through_helper(written, outside, context)
+        own = self._with_own_locals(written, outside)
+        inside = {*outside, *variable_names(own.value)}
+        return (replace(own, body=self.body(own.body, inside, context)),)
+
+    def _with_own_locals(self, reduction: Reduction, outside: Collection[str]) -> Reduction:
+        """Two aggregates may use one name, each for a variable of its own."""
+        suffix = self._helpers.number()
+        own = {*variable_names(reduction.value), *_outside_braces(reduction.body)}
+        own.difference_update(outside)
+        renaming = {name: Variable(generated(name, f"in{suffix}")) for name in own & self._locals}
+        self._locals |= own
+        [renamed] = substitute_body([reduction], renaming)
+        assert isinstance(renamed, Reduction)
+        return renamed
+
+    def _through_helper(self, written: Reduction, outside: Collection[str], context: Body) -> Body:
+        names = [*variable_names(written.value), *variables_of(*written.body)]
+        shared = tuple(Variable(name) for name in dict.fromkeys(names) if name in outside)
+        body = written.body
+        if not _in_every_alternative(body).issuperset(variable_names(*shared)):
+            body = (self._define("outer", shared, context, shared), *body)
+        value, key = _value_and_key(written)
+        total = HeadAggregate(written.function, value, written.position, key)
+        result, found = self._helpers.variable(), self._helpers.variable()
+        totals = self._define("grouped", (*shared, total), body, (*shared, result))
+        empty = Constant(AGGREGATES[written.function].empty)
+        return (
+            Reduction(found, MIN.name, result, (totals,), written.position),
+            Assignment(written.variable, Call("coalesce", (found, empty))),
+        )
+
+    def _define(
+        self,
+        purpose: str,
+        head: tuple[Expression | HeadAggregate, ...],
+        body: Body,
+        arguments: tuple[Expression, ...],
+    ) -> Atom:
+        own = Head(self._owner, head, self._position)
+        helper = self._helpers.add(purpose, [(own, Clause(own, body, self._position))])
+        return Atom(helper.name, arguments, None, self._position)
+
+
+def _value_and_key(reduction: Reduction) -> tuple[Expression, Expression | None]:
+    value = reduction.value
+    if isinstance(value, Call) and value.function == PAIR:
+        return value.arguments[0], value.arguments[1]
+    return value, None
+
+
+def _outside_braces(body: Body) -> Iterator[str]:
+    for literal in body:
+        if isinstance(literal, Reduction):
+            yield literal.variable.name
+        elif not isinstance(literal, Negation):
+            yield from variable_names(*expressions_of(literal))
+            for inner in inner_bodies(literal):
+                yield from _outside_braces(inner)
+
+
+def _independent(body: Body, context: Body) -> Body:
+    """The literals that need the result of no aggregate."""
+    candidates = [each for each in body if not isinstance(each, Negation | Reduction)]
+    results = {each.variable.name for each in walk_literals(body) if isinstance(each, Reduction)}
+    bound = _in_every_alternative((*context, *candidates)) - results
+    while late := [each for each in candidates if not results.isdisjoint(variables_of(each))]:
+        results.update(name for name in variables_of(*late) if name not in bound)
+        candidates = [each for each in candidates if each not in late]
+    return tuple(candidates)
+
+
+def _has_alternatives(body: Body, outside: Collection[str]) -> bool:
+    """Alternatives that only compare bound variables are one test."""
+    choices = [each for each in body if isinstance(each, Disjunction)]
+    bound = _in_every_alternative(tuple(each for each in body if each not in choices))
+    compare = all(isinstance(each, Condition | Disjunction) for each in walk_literals(choices))
+    return not compare or not bound.union(outside).issuperset(variables_of(*choices))
+
+
+def _in_every_alternative(body: Body) -> set[str]:
+    """The variables that are whole arguments of an atom, whichever alternatives hold."""
+    names: set[str] = set()
+    for literal in body:
+        if isinstance(literal, Atom) and literal.predicate not in BUILT_IN_PREDICATES:
+            names.update(each.name for each in literal.arguments if isinstance(each, Variable))
+        elif isinstance(literal, Disjunction):
+            names |= set.intersection(*map(_in_every_alternative, literal.alternatives))
+    return names
