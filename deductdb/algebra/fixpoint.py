@@ -5,6 +5,7 @@ from functools import cache
 
 from deductdb.algebra.audits import plan_audits
 from deductdb.algebra.lowering import lower_rule
+from deductdb.algebra.pages import lower_page
 from deductdb.algebra.plan import Aggregate, Audit, Define, Fixpoint, Part, Project, Union, Values
 from deductdb.algebra.termination import invention
 from deductdb.analysis.core import Definition, Rule
@@ -20,6 +21,8 @@ def define(
     audits: Callable[[], Sequence[Audit]] = tuple,
 ) -> Define:
     union = Union(tuple(branches))
+    if definition.window:
+        return Define(definition.name, definition.arity, union, audits, definition.window)
     source = Aggregate(union, definition.aggregates) if definition.aggregates else union
     return Define(definition.name, definition.arity, source, audits)
 
@@ -35,7 +38,12 @@ def plan_once(
     bag = counts_duplicates(definition.aggregates)
     rules = (rule for rule in definition.rules if not atoms_of(rule.body, later))
     facts = [Values(definition.facts)] if definition.facts else []
-    branches = (lower_rule(rule, statistics, bag=bag) for rule in rules)
+    branches = (
+        lower_page(rule, definition.window, statistics)
+        if definition.window
+        else lower_rule(rule, statistics, bag=bag)
+        for rule in rules
+    )
     return define(definition, [*facts, *branches], audits_of(definition, statistics))
 
 

@@ -27,8 +27,8 @@ from deductdb.algebra.plan import (
     Values,
 )
 from deductdb.analysis.hints import counted
-from deductdb.syntax.show import show_name
-from deductdb.values.expressions import Constant, Expression
+from deductdb.syntax.show import show_name, show_ordering
+from deductdb.values.expressions import Constant, Expression, Variable
 from deductdb.values.show import show_expression
 
 _PARTS = {"all": "", "delta": "Δ", "old": "old "}
@@ -70,6 +70,11 @@ def _define(define: Define) -> OutlineNode:
         node = OutlineNode(f"γ {functions}", (_union(source.input),))
     else:
         node = _union(source) if isinstance(source, Union) else _closure(source)
+    if define.window:
+        columns = [Variable(f"#{place + 1}") for place in range(define.arity)]
+        ranks = (f"#{place + 1} = {function}()" for place, function in define.window.ranks)
+        text = ", ".join([*ranks, show_ordering(define.window.written(columns))])
+        node = OutlineNode(f"τ {text.rstrip(', ')}", (node,))
     return OutlineNode(f"{show_name(define.relation)} ← {node.label}", node.children)
 
 

@@ -10,11 +10,13 @@ happened; the step's audits then decide whether it is an error.
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, Protocol
 
 from deductdb.analysis.catalog import Table
 from deductdb.analysis.column_types import Columns
 from deductdb.analysis.core import CoreProgram, Goal
+from deductdb.analysis.window import Window
 from deductdb.cost.join_order import StatisticsOf
 from deductdb.cost.statistics import Statistics
 from deductdb.errors import Position
@@ -207,6 +209,8 @@ class Define:
     source: Union | Aggregate | Closure
     audits: Callable[[], Sequence[Audit]] = field(default=tuple, compare=False, repr=False)
     """Planned only when asked for, since few runs have a failure to look into."""
+    window: Window | None = None
+    """Picks and ranks the rows of a union, outside any recursion. The relation keeps its order."""
 
     @property
     def functions(self) -> tuple[str | None, ...]:
@@ -285,5 +289,11 @@ class Plan:
     """The types of the columns of every table and derived relation."""
     statistics: Mapping[str, Statistics] = field(default_factory=dict, repr=False)
     """What the planner expected of each relation that it planned for."""
+
+    @cached_property
+    def windows(self) -> Mapping[str, Window]:
+        defines = (step for step in self.steps if isinstance(step, Define))
+        return {each.relation: each.window for each in defines if each.window}
+
     factored: "Plan | None" = field(default=None, repr=False)
     """A cheaper plan to try first. It gives the same answers, or an error that may be its own."""

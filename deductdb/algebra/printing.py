@@ -10,7 +10,8 @@ from deductdb.analysis.strata import strata
 from deductdb.cost.statistics import Statistics, roughly
 from deductdb.syntax.show import show_clause, show_name
 from deductdb.syntax.tree import Clause, Head, HeadAggregate
-from deductdb.values.expressions import Constant, Expression
+from deductdb.values.aggregates import key_column
+from deductdb.values.expressions import Call, Constant, Expression
 
 _MOST_FACTS_SHOWN = 5
 
@@ -42,15 +43,23 @@ def _rule_lines(program: CoreProgram) -> Iterator[str]:
                 for fact in each.facts:
                     yield show_clause(Clause(Head(each.name, tuple(map(Constant, fact))), ()))
             for rule in each.rules:
-                yield show_clause(Clause(_head(each, rule.head), rule.body))
+                ordering = each.window and each.window.written(rule.head)
+                yield show_clause(Clause(_head(each, rule.head), rule.body, None, ordering))
 
 
 def _head(definition: Definition, values: tuple[Expression, ...]) -> Head:
-    functions = definition.aggregates or [None] * definition.arity
-    pairs = zip(functions, values, strict=True)
-    return Head(
-        definition.name, tuple(HeadAggregate(f, value) if f else value for f, value in pairs)
+    if definition.window:
+        ranks = {column: Call(function, ()) for column, function in definition.window.ranks}
+        return Head(definition.name, tuple(ranks.get(*each) for each in enumerate(values)))
+    functions = definition.functions
+    keys = (key_column(functions, column) for column in range(definition.arity))
+    arguments = (
+        HeadAggregate(function, value, None, None if key is None else values[key])
+        if function
+        else value
+        for function, value, key in zip(functions, values, keys, strict=True)
     )
+    return Head(definition.name, tuple(arguments))
 
 
 def _stratum_lines(program: CoreProgram, statistics: Mapping[str, Statistics]) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from deductdb.errors import EvaluationError, Position
+from deductdb.syntax.tree import Ordering, SortKey
 from deductdb.values.evaluate import compile_expression
 from deductdb.values.expressions import Expression
 from deductdb.values.kinds import MAX_INT, Failure, Value
@@ -63,6 +64,13 @@ class Window:
             partition=tuple(place[column] for column in self.partition if column in place),
             keys=tuple(replace(key, column=place[key.column]) for key in self.keys),
             ranks=tuple((place[column], function) for column, function in self.ranks),
+        )
+
+    def written(self, columns: Sequence[Expression]) -> Ordering:
+        """As it would stand at the end of a rule with this head."""
+        keys = tuple(SortKey(columns[key.column], key.descending) for key in self.keys)
+        return Ordering(
+            tuple(columns[each] for each in self.partition), keys, self.limit, self.offset
         )
 
     def span(self, parameters: Mapping[str, Value]) -> tuple[int, int]:

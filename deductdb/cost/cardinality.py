@@ -18,13 +18,14 @@ from deductdb.cost.statistics import (
     sample_places,
     table_statistics,
 )
-from deductdb.values.expressions import Variable
+from deductdb.values.expressions import Constant, Expression, Variable
 
 ROUNDS = 8
 """The depth that a recursion is taken to have. Most hierarchies are about this deep."""
 _MOST_GROWTH = 50
 """Errors multiply from round to round, and real recursions seldom outgrow their input further."""
 _RULES_TO_ITERATE = 400
+_PAGE = 100
 
 
 class Cardinalities:
@@ -89,6 +90,13 @@ def stored_cardinalities(core: CoreProgram, profiler: Profiler | None) -> Cardin
     return Cardinalities(known)
 
 
+def expected_count(count: Expression | None) -> int:
+    """Of a limit or an offset. One that is a parameter is taken to be a page."""
+    if isinstance(count, Constant) and isinstance(count.value, int):
+        return count.value
+    return _PAGE if count else 0
+
+
 def _of_facts(definition: Definition) -> Statistics:
     facts = definition.facts
     columns = zip(*(facts[place] for place in sample_places(len(facts))), strict=True)
@@ -101,6 +109,14 @@ def _union(
     if not parts:
         return Statistics(1, (Distribution.uniform(1),) * definition.arity)
     columns = [_merged(part.columns[place] for part in parts) for place in range(definition.arity)]
+    if window := definition.window:
+        rows = sum(part.rows for part in parts)
+        for place, _ in window.ranks:
+            columns[place] = Distribution.uniform(max(rows, 2))
+        if window.limit:
+            partitions = prod(columns[place].distinct for place in window.partition)
+            rows = min(rows, max(partitions * expected_count(window.limit), 1))
+        return Statistics(rows, tuple(each.at_most(rows) for each in columns))
     group = group_columns(definition)
     combinations = prod(columns[place].distinct for place in group)
     rows = min(sum(part.rows for part in parts), combinations, most)

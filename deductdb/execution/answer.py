@@ -8,7 +8,7 @@ from deductdb.values.kinds import Row, Value
 
 
 class Answer(ABC):
-    """A finished set of rows in no particular order, kept compactly.
+    """A finished set of rows, kept compactly. They are in order only if the goal is ordered.
 
     It can be read any number of times, whatever happens to the database afterwards.
     """
@@ -24,6 +24,10 @@ class Answer(ABC):
         """A column as unsigned 32-bit places in a list of values, in the order of the rows."""
         values = [row[index] for batch in self.batches() for row in batch]
         return array("I", range(len(values))), values
+
+    def leading(self, count: int) -> "Answer":
+        """The same rows with only their first columns."""
+        return _Rows([[row[:count] for row in batch] for batch in self.batches()])
 
     def __iter__(self) -> Iterator[Row]:
         for batch in self.batches():

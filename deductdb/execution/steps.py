@@ -40,7 +40,10 @@ def run_steps(plan: Plan, backend: Backend, context: Context) -> list[Answer]:
             backend.release(relation)
     names = dict.fromkeys(goal.predicate for goal in plan.goals)
     answers = {name: backend.answer(name) for name in names}
-    return [answers[goal.predicate] for goal in plan.goals]
+    return [
+        answers[g.predicate].leading(len(g.columns)) if g.ordered else answers[g.predicate]
+        for g in plan.goals
+    ]
 
 
 def _last_uses(steps: Sequence[Step], kept: Collection[str]) -> list[list[str]]:

@@ -17,14 +17,13 @@ from deductdb.analysis.rules import (
     counts_duplicates,
     equality,
     fresh_variables,
-    group_columns,
     guarded,
     variables,
 )
 from deductdb.analysis.strata import reachable, stratify
 from deductdb.analysis.variables import Body, binds, needs
 from deductdb.errors import EvaluationError
-from deductdb.provenance.keys import fixed_columns, key_columns, premises
+from deductdb.provenance.keys import fixed_columns, key_columns, naming_columns, premises
 from deductdb.provenance.queries import AuxiliaryProgram, Evaluate
 from deductdb.provenance.show import Binding, is_copy, is_helper, row_of
 from deductdb.rewrite.magic.transformation import restrict_to_demanded
@@ -141,7 +140,7 @@ class _InstanceSearch:
 
     def _follow(self, name: str, rule: Rule) -> Instances:
         definition = self._core.definitions[name]
-        instances = Instances(rule, tuple(rule.head[i] for i in group_columns(definition)))
+        instances = Instances(rule, tuple(rule.head[i] for i in naming_columns(definition)))
         if name in self._heights:
             self._pass_on(rule.body, self._restricted(name, rule, self._relevant), [self._relevant])
             body = self._restricted(name, self._shallowest(name, rule), self._wanted)
@@ -237,7 +236,7 @@ def _attains(definition: Definition, rule: Rule) -> Body:
     """Leaves out the inputs that do not attain a lone `min` or `max`."""
     functions = definition.aggregates or ()
     totals = [(column, function) for column, function in enumerate(functions) if function]
-    if len(totals) != 1 or AGGREGATES[totals[0][1]].result != "argument":
+    if definition.window or len(totals) != 1 or AGGREGATES[totals[0][1]].result != "argument":
         return ()
     column, best = totals[0][0], fresh_variables(rule).variable("Best")
     final = Atom(definition.name, (*rule.head[:column], best, *rule.head[column + 1 :]))

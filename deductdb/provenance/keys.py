@@ -8,7 +8,7 @@ more than it needs and never fewer.
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
 
-from deductdb.analysis.core import CoreProgram, Rule
+from deductdb.analysis.core import CoreProgram, Definition, Rule
 from deductdb.analysis.dataflow import solve
 from deductdb.analysis.rules import atoms_of, group_columns
 from deductdb.analysis.variables import Body, binds
@@ -20,6 +20,13 @@ Columns = Mapping[str, list[int]]
 Constants = Mapping[str, dict[int, Constant]]
 
 
+def naming_columns(definition: Definition) -> list[int]:
+    """The columns that a rule's match and the fact that it leads to have in common."""
+    if definition.window:
+        return list(range(definition.arity - len(definition.window.ranks)))
+    return group_columns(definition)
+
+
 def key_columns(core: CoreProgram) -> dict[str, list[int]]:
     def transfer(item: tuple[str, Rule], keys: Columns) -> Iterator[tuple[str, list[int]]]:
         name, rule = item
@@ -29,7 +36,7 @@ def key_columns(core: CoreProgram) -> dict[str, list[int]]:
                 arity = core.definitions[predicate].arity
                 yield predicate, [other for other in range(arity) if other != column]
 
-    keys = {name: group_columns(definition) for name, definition in core.definitions.items()}
+    keys = {name: naming_columns(definition) for name, definition in core.definitions.items()}
     return solve(keys, _rules(core), transfer, lambda old, new: [i for i in old if i in new])
 
 

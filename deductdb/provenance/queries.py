@@ -77,7 +77,10 @@ def with_parameters(core: CoreProgram, parameters: Mapping[str, Value]) -> CoreP
 
     def definition(old: Definition) -> Definition:
         rules = (Rule(tuple(map(expression, r.head)), body(r.body), r.position) for r in old.rules)
-        return replace(old, rules=tuple(rules))
+        if window := old.window:
+            limit, offset = (each and expression(each) for each in (window.limit, window.offset))
+            window = replace(window, limit=limit, offset=offset)
+        return replace(old, rules=tuple(rules), window=window)
 
     if not parameters:
         return core

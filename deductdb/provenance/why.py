@@ -8,10 +8,11 @@ from itertools import chain
 from typing import Any
 
 from deductdb.analysis.core import CoreProgram, Definition, Rule
-from deductdb.analysis.rules import atoms_of, group_columns, variables, with_definitions
+from deductdb.analysis.rules import atoms_of, copy_rule, variables, with_definitions
 from deductdb.analysis.variables import binds
 from deductdb.errors import EvaluationError, UsageError
 from deductdb.provenance.instances import Instances, Match, gather, identity, is_step
+from deductdb.provenance.keys import naming_columns
 from deductdb.provenance.queries import (
     AuxiliaryProgram,
     Evaluate,
@@ -33,11 +34,12 @@ from deductdb.provenance.show import (
 )
 from deductdb.provenance.tree import Kind, Proof
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Reduction
-from deductdb.values.aggregates import aggregates_in
+from deductdb.values.aggregates import aggregates_in, key_column
 from deductdb.values.compare import equal
 from deductdb.values.evaluate import compile_expression
 from deductdb.values.expressions import Call, Constant, Variable
 from deductdb.values.kinds import Row, Value
+from deductdb.values.names import generated
 from deductdb.values.show import show_value
 
 
@@ -46,6 +48,13 @@ def why(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evaluate) 
     core = with_parameters(core, parameters)
     goal = core.definitions[core.goals[0].predicate]
     asked = goal.rules[0].position if goal.rules else None
+    if goal.window:
+        # Only some matches of its body are answers.
+        goal = Definition(
+            generated(goal.name, "answer"),
+            goal.arity,
+            (replace(copy_rule(goal.name, goal.arity), position=asked),),
+        )
     rules = tuple(_with_one_answer(goal, core, evaluate))
     core = with_definitions(core, {goal.name: Definition(goal.name, 0, rules)})
     instances = gather(core, goal.name, evaluate) if rules else {}
@@ -112,7 +121,7 @@ class _DerivationGraph:
 
     def _facts_by_group(self, name: str) -> dict[Row, list[Row]]:
         definition = self._core.definitions[name]
-        columns = group_columns(definition)
+        columns = naming_columns(definition)
         groups: dict[Row, list[Row]] = {}
         for row in definition.facts:
             groups.setdefault(identity(tuple(row[i] for i in columns)), []).append(row)
@@ -122,8 +131,8 @@ class _DerivationGraph:
         if name in self._core.tables:
             return [self._leaf("row", name, row)]
         definition = self._core.definitions[name]
-        group = tuple(row[column] for column in group_columns(definition))
-        functions = definition.aggregates
+        group = tuple(row[column] for column in naming_columns(definition))
+        functions = None if definition.window else definition.aggregates
         kind: Kind = "input" if functions and not _is_choice(functions) else "rule"
         derivations = [
             (fact, self._leaf("fact", name, fact))
@@ -133,6 +142,11 @@ class _DerivationGraph:
             for match in _in_order(instances.of(group)):
                 head = row_of(instances.rule.head, match.binding)
                 derivations.append((head, self._by_rule(kind, name, head, instances, match)))
+        if window := definition.window:
+            text = " ".join(window.position.text.split()) if window.position else ""
+            chosen = Proof("test", text, position=window.position)
+            inputs = [Subgoal([derivation for _, derivation in derivations])]
+            return [Derivation(inputs, 0, lambda proofs: (*_spliced(proofs), chosen))]
         if not functions:
             return [derivation for _, derivation in derivations]
         inputs = _inputs(functions, row, derivations)
@@ -259,9 +273,14 @@ def _inputs(
     picks = all(each.result == "argument" for each in aggregates_in(functions))
     if not picks or any(row[column] is None for column in columns):
         return [Subgoal([derivation]) for _, derivation in derivations]
+    keys = {column: key_column(functions, column) for column in columns}
+    # The input that gives `arg_min` its value must have the best key, and so attains that too.
+    wanted = [
+        (i,) if key is None else (i, key) for i, key in keys.items() if i not in keys.values()
+    ]
     return [
-        Subgoal([derivation for given, derivation in derivations if equal(given[i], row[i])])
-        for i in columns
+        Subgoal([each for given, each in derivations if all(equal(given[i], row[i]) for i in own)])
+        for own in wanted
     ]
 
 

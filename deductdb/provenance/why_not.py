@@ -16,6 +16,7 @@ from deductdb.analysis.variables import Body, binds, variables_of
 from deductdb.errors import UsageError
 from deductdb.provenance.attempts import Attempt, WhyNot
 from deductdb.provenance.instances import identity
+from deductdb.provenance.keys import naming_columns
 from deductdb.provenance.queries import (
     AuxiliaryProgram,
     Evaluate,
@@ -110,18 +111,21 @@ class _FailureSearch:
             self.stored = True
         if definition is None:
             return
-        if definition.aggregates:
+        if definition.aggregates and not definition.window:
             pattern = {i: pattern[i] for i in group_columns(definition) if i in pattern}
             if self._has_other_total(definition, pattern):
                 self.stored = False
                 return
         own = []
         for rule in definition.rules:
-            if is_copy(rule):
+            if is_copy(rule) and not definition.window:
                 self.explain(copied_by(rule) or "", pattern)
             else:
                 own.append(rule)
-        self.attempts += self._attempts(own, pattern)
+        attempts = list(self._attempts(own, pattern))
+        if not attempts and definition.window and (at := definition.window.position):
+            attempts.append(Attempt(own[0].position, (), " ".join(at.text.split()), at, {}))
+        self.attempts += attempts
 
     def _has_other_total(self, definition: Definition, group: WantedColumns) -> bool:
         columns = numbered("X", definition.arity)
@@ -193,9 +197,13 @@ class _FailureSearch:
         """The attempts of a helper that holds a part of this same rule."""
         if not is_helper(atom.predicate, self._core):
             return []
-        rules = self._core.definitions[atom.predicate].rules
-        parts = [each for each in rules if each.position == rule.position]
-        return list(self._attempts(parts, _pattern(atom, binding)))
+        helper = self._core.definitions[atom.predicate]
+        parts = [
+            each for each in helper.rules if helper.aggregates or each.position == rule.position
+        ]
+        pattern = _pattern(atom, binding)
+        given = {column: pattern[column] for column in naming_columns(helper) if column in pattern}
+        return list(self._attempts(parts, given))
 
     def _blockers(self, stage: Stage, binding: Binding) -> tuple[str, ...]:
         for written, negation in zip(stage.written, stage.body, strict=False):

@@ -14,7 +14,7 @@ After:
 
 The pass inlines where that always pays. An alias such as `road` only copies another relation. The
 input of a recursive `min` or `max`, such as `path`, would store every candidate for the best value,
-and keep `best` from being factored.
+and keep `best` from being factored. The input of a `limit` would be derived in full.
 
 A view, which only selects from one relation, is inlined only where it helps to recognise a closure
 or to factor a recursion. The passes that do those call `unfold` themselves.
@@ -37,8 +37,8 @@ from deductdb.analysis.rules import (
     with_definitions,
     without,
 )
-from deductdb.analysis.strata import dependencies, prune
-from deductdb.analysis.variables import substitute_body, variables_of, walk_literals
+from deductdb.analysis.strata import dependencies, prune, strata
+from deductdb.analysis.variables import binds, substitute_body, variables_of, walk_literals
 from deductdb.rewrite.context import PassContext
 from deductdb.syntax.tree import Atom, Condition, Reduction
 from deductdb.values.expressions import Expression, substitute, variable_names
@@ -48,7 +48,7 @@ _MOST_UNFOLDINGS = 8
 
 
 def inline(core: CoreProgram, _: PassContext) -> CoreProgram:
-    inlined = _inline_extremum_inputs(_inline_aliases(core))
+    inlined = _inline_page_inputs(_inline_extremum_inputs(_inline_aliases(core)))
     return core if inlined is core else prune(inlined)
 
 
@@ -126,6 +126,48 @@ def _inline_extremum_inputs(core: CoreProgram) -> CoreProgram:
         if source.name not in dependencies(merged):
             changed[best.name] = merged
     return with_definitions(core, changed)
+
+
+def _inline_page_inputs(core: CoreProgram) -> CoreProgram:
+    """Under a limit, the rows of the input need not all be derived, if the search is one rule."""
+    pages = [d for d in core.definitions.values() if d.window and d.window.limit]
+    if not pages:
+        return core
+    flat = (core.definitions[each.names[0]] for each in strata(core) if not each.recursive)
+    plain = {each.name: each for each in flat if _only_has_rules(each)}
+    changed = {}
+    for page in pages:
+        if page.window and not page.window.partition:
+            suits = is_view if page.window.sorts else _only_joins
+            callees = {name: each for name, each in plain.items() if suits(each)}
+            changed[page.name] = _unfold_projections(unfold(page, callees), plain)
+    return with_definitions(core, changed)
+
+
+def _only_joins(definition: Definition) -> bool:
+    return all(
+        distinct_variables(rule.head)
+        and set(binds(*atoms_of(rule.body))).issuperset(variable_names(*rule.head))
+        and not any(map(may_fail, rule.body))
+        for rule in definition.rules
+    )
+
+
+def _unfold_projections(definition: Definition, callees: Mapping[str, Definition]) -> Definition:
+    """Inlines into each rule that only projects one atom, whatever the callee computes."""
+    rules = definition.rules
+    for _ in range(_MOST_UNFOLDINGS):
+        unfolded: list[Rule] = []
+        for rule in rules:
+            atom = next(iter(atoms_of(rule.body, callees)), None)
+            if atom and _only_projects(rule, atom.predicate):
+                unfolded += (_resolvent(rule, atom, each) for each in callees[atom.predicate].rules)
+            else:
+                unfolded.append(rule)
+        if len(unfolded) > _MOST_COPIES * len(definition.rules):
+            break
+        rules = tuple(unfolded)
+    return replace(definition, rules=rules)
 
 
 def _inline_aliases(core: CoreProgram) -> CoreProgram:

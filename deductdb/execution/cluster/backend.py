@@ -99,6 +99,8 @@ class ClusterBackend:
         If it keeps the partitioning column, its result stays there. Otherwise each partition
         computes a partial result, which the client merges.
         """
+        if step.window:
+            return self._on_client(step, [], stats)
         branches = walk.branches(step)
         repeated = step.relation in self._rolled_up
         places = [None if repeated else self._place(branch) for branch in branches]

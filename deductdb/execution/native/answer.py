@@ -20,10 +20,15 @@ class NativeAnswer(Answer):
     def __init__(self, relation: Relation, dictionary: ValueDictionary) -> None:
         self._relation = relation
         self._dictionary = dictionary
-        self._width = len(relation.may_hold_floats)
+        self._width = self._shown = len(relation.may_hold_floats)
 
     def __len__(self) -> int:
         return len(self._relation)
+
+    def leading(self, count: int) -> Answer:
+        narrower = NativeAnswer(self._relation, self._dictionary)
+        narrower._shown = count
+        return narrower
 
     def _chunks(self) -> Iterator[tuple[Ids, int]]:
         with ExecutionContext(self._dictionary, _READING) as execution:
@@ -33,7 +38,8 @@ class NativeAnswer(Answer):
         width = self._width
         for ids, count in self._chunks():
             columns = [
-                self._dictionary.decode(column_at(ids + at, width, count)) for at in range(width)
+                self._dictionary.decode(column_at(ids + at, width, count))
+                for at in range(self._shown)
             ]
             yield list(zip(*columns, strict=True)) if columns else [()] * count
 

@@ -27,6 +27,7 @@ from deductdb.execution.native.codegen.sinks import GroupSink, PairSink, RowSink
 from deductdb.execution.native.fixpoint import FixpointLoop
 from deductdb.execution.native.relations import PairRelation, Relation, RowRelation, load_rows
 from deductdb.execution.native.runtime.evaluation.closure import close_condensed
+from deductdb.execution.native.sorting import apply_window
 from deductdb.execution.native.store import RelationStore
 from deductdb.execution.native.tasks import Schedule
 from deductdb.options import DEFAULT_MAX_WORK
@@ -73,6 +74,11 @@ class NativeBackend:
         relation = self._store.derived[step.relation]
         if isinstance(prepared.sink, GroupSink):
             prepared.sink.finish(self._execution, step)
+        if step.window and isinstance(relation, RowRelation):
+            relation.seal()
+            span = step.window.span(self._store.parameters)
+            relation = apply_window(self._execution, relation, step.window, span)
+            self._store.derived[step.relation] = relation
         added = (
             relation.publish(self._execution)
             if isinstance(relation, RowRelation)
@@ -116,6 +122,12 @@ class NativeBackend:
         self._store.derived.update(layout.new_relations([step], branches, self._store, None))
         relation = self._store.derived[step.relation]
         self._set_activity(step, [relation])
+        if step.window and isinstance(relation, RowRelation):
+            if not step.window.sorts:
+                enough = step.window.span(self._store.parameters)[1]
+                return RowSink(relation, only_branch=False, limit=enough)
+            # Sorting drops repeats, and one scan cannot give more of them than it has rows.
+            relation.is_set = len(list(walk.scans(step))) != 1
         return _sink(step, relation, only_branch=len(branches) == 1)
 
     def fixpoint(self, step: Fixpoint, stats: StepStats | None) -> None:

@@ -37,7 +37,7 @@ def new_relations(
     for define in defines:
         name = define.relation
         may_hold_floats = [column.may_hold_fractions for column in types[name]]
-        is_plain = not any(may_hold_floats) and not any(define.functions)
+        is_plain = not any(may_hold_floats) and not any(define.functions) and not define.window
         if define.arity in (1, 2) and is_plain and name not in banded:
             chosen = int(votes[name, 0] > votes[name, 1]) if key is None else key
             relations[name] = PairRelation(define.arity, store.execution.threads, chosen)

@@ -57,6 +57,12 @@ class SqlBackend:
         self._monitor.activity = predicates_of(step)
         if step.relation not in self._kinds:
             self._declare(self._rolled_up.get(step.relation, [step]), _all_columns)
+        if step.window:
+            statement = self._prepare(step, "window", lambda writer: writer.window(step))
+            kept = self._fill(table_name(step.relation), statement)
+            if stats:
+                stats.derived += kept
+            return kept
         added = self._derive(step, walk.branches(step), frozenset(), stats)
         return self._merge(step, best=False) if added is None else added
 
@@ -94,6 +100,8 @@ class SqlBackend:
         statement = SqlStatement(
             f"SELECT {', '.join(column_names(arity))} FROM {table_name(relation)}"
         )
+        if (window := self._plan.windows.get(relation)) and window.sorts:
+            statement = self._prepare(relation, "order", lambda w: w.in_order(relation, window))
         return self._runner.answer(statement, arity)
 
     def _writer(self, recursive: frozenset[str] = frozenset()) -> StatementWriter:

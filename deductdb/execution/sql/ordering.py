@@ -14,13 +14,14 @@ def order_by(
     dialect: SqlDialect, keys: Sequence[SortTerm], first_is_known: bool = False
 ) -> list[Sql]:
     """With `first_is_known`, the first key is never null, so any index on it has its order."""
-    return [
-        Fragment(
-            "{0}" + " DESC" * descending + " NULLS LAST" * bool(place or not first_is_known),
-            dialect.sortable(dialect.safe(term)),
-        )
-        for place, (term, descending) in enumerate(keys)
-    ]
+    terms: list[Sql] = []
+    for place, (term, descending) in enumerate(keys):
+        # A number here would be taken for the place of a column.
+        if term.constant is None and term.kind is not Kind.NULL:
+            known = first_is_known and not place
+            template = "{0}" + " DESC" * descending + " NULLS LAST" * (not known)
+            terms.append(Fragment(template, dialect.sortable(dialect.safe(term), not_null=known)))
+    return terms
 
 
 def over(
@@ -33,6 +34,6 @@ def over(
     clauses = []
     if partition:
         clauses.append(joined(", ", [term.sql for term in partition], "PARTITION BY {}"))
-    if keys:
-        clauses.append(joined(", ", order_by(dialect, keys), "ORDER BY {}"))
+    if order := order_by(dialect, keys):
+        clauses.append(joined(", ", order, "ORDER BY {}"))
     return Term(Fragment("{0} OVER ({1})", function, joined(" ", clauses)), Kind.INTEGER)

@@ -19,6 +19,7 @@ from deductdb.execution.sql.refusals import Unsupported
 from deductdb.execution.sql.sources import ScanSource, derived_source, literal_source, stored_source
 from deductdb.execution.sql.terms import Kind, Term
 from deductdb.execution.sql.translator import Query, QueryBlock, SelectTranslator
+from deductdb.execution.sql.windows import WindowTranslator
 from deductdb.storage.store import Store
 from deductdb.storage.stored import from_clause, quote
 from deductdb.values.expressions import Variable
@@ -104,7 +105,7 @@ class SingleStatement:
         if refusal := obstacle(steps):
             raise refusal
         last, arity = steps[-1] if steps else None, len(goal.columns)
-        only_rule = isinstance(last, Define) and len(walk.branches(last)) == 1
+        only_rule = isinstance(last, Define) and (len(walk.branches(last)) == 1 or goal.ordered)
         inlining = Inlining(steps, goal.predicate, builds_sets=self._builds_sets)
         for step in steps[:-1] if only_rule else steps:
             self._add(step, inlining)
@@ -113,13 +114,18 @@ class SingleStatement:
                 self._from_recursion.update(walk.relations(step))
         if only_rule and isinstance(last, Define):
             [block] = self._blocks(last)
+            block.outputs = block.outputs[:arity]
         else:
             block = self._translator.read(self._relation(goal.predicate), range(arity))
         if present:
             safe = map(self._translator.dialect.safe, block.outputs)
             block.outputs = [present(term, place) for place, term in enumerate(safe)]
         query = self._translator.select(block, goal.columns, self._translator.kinds([block]))
-        if block.sources and (only_rule or goal.predicate in self._plan.tables):
+        if (
+            not goal.ordered
+            and block.sources
+            and (only_rule or goal.predicate in self._plan.tables)
+        ):
             query = query.distinct()
         return query.add_cte(*self._tables, nest_here=True) if self._tables else query
 
@@ -147,11 +153,17 @@ class SingleStatement:
             self._recurse(step, inline=inline)
             return
         assert isinstance(step, Define)
-        bag = isinstance(step.source, Aggregate) or not inlining.needs_distinct(step)
+        bag = (
+            bool(step.window)
+            or isinstance(step.source, Aggregate)
+            or not inlining.needs_distinct(step)
+        )
         self._define(step.relation, self._blocks(step), _column_names(step), bag=bag, inline=inline)
 
     def _blocks(self, step: Define) -> list[QueryBlock]:
         translator = self._translator
+        if step.window:
+            return [WindowTranslator(translator, step).block()]
         blocks = [translator.branch(branch, step.arity) for branch in walk.branches(step)]
         blocks = blocks or [translator.empty(step.arity)]
         if isinstance(step.source, Aggregate):
@@ -183,7 +195,7 @@ class SingleStatement:
     ) -> str:
         name = self._names.fresh(relation)
         query = self._translator.union(blocks, names, kinds, bag=bag)
-        if inline and bag and any(len(block.sources) > 1 for block in blocks):
+        if inline and bag and any(len(b.sources) > 1 and b.limit is None for b in blocks):
             # The rows are streamed, but an OFFSET keeps these joins apart from the reader's.
             no_limit = sqlalchemy.literal_column(self._translator.dialect.no_limit)
             query = query.limit(no_limit).offset(sqlalchemy.literal_column("0"))

@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy
 
 from deductdb.algebra import plan, walk
+from deductdb.execution.sql import picking
 from deductdb.execution.sql.access import AccessPath, accesses_along
 from deductdb.execution.sql.dialects.base import SqlDialect
 from deductdb.execution.sql.fragments import Fragment, Product, Sql, joined, labelled
@@ -47,6 +48,10 @@ class QueryBlock:
     """Tests that can raise an error. They come last, so that the others filter their rows."""
     groups: list[Sql] = field(default_factory=list)
     outputs: list[Term] = field(default_factory=list)
+    distinct: bool = False
+    order: list[Sql] = field(default_factory=list)
+    limit: Sql | None = None
+    offset: Sql | None = None
     cost: float = math.inf
     """The rows that the whole branch is expected to touch, unless this block is correlated."""
     searched_by: Term | None = None
@@ -59,7 +64,12 @@ class QueryBlock:
             query = query.select_from(Product(self.sources))
         if tests := self.tests + self.fallible_tests:
             query = query.where(joined("\nAND ", tests))
-        return query.group_by(*self.groups)
+        query = query.group_by(*self.groups).order_by(*self.order)
+        if self.limit is not None:
+            query = query.suffix_with(Fragment("\nLIMIT {0}", self.limit))
+        if self.offset is not None:
+            query = query.suffix_with(Fragment("OFFSET {0}", self.offset))
+        return query.distinct() if self.distinct else query
 
 
 class SelectTranslator:
@@ -92,6 +102,10 @@ class SelectTranslator:
             refusal.position = branch.position
             raise
         return block
+
+    def constant_value(self, expression: Expression) -> Term:
+        """An expression without variables."""
+        return self.dialect.safe(self._value(expression, QueryBlock()))
 
     def empty(self, arity: int) -> QueryBlock:
         return QueryBlock(tests=[Fragment("1 = 0")], outputs=[self.dialect.constant(None)] * arity)
@@ -149,6 +163,11 @@ class SelectTranslator:
         where: plan.Define | plan.Reduce,
     ) -> QueryBlock:
         inputs = self.union_all(blocks, self.kinds(blocks))
+        if any(map(picking.picks, functions)):
+            plain, inputs.outputs = picking.picked_inputs(self.dialect, functions, inputs.outputs)
+            totals = self.aggregate([inputs], plain, where)
+            totals.outputs = picking.picked_results(functions, totals.outputs)
+            return totals
         columns = list(zip(functions, inputs.outputs, strict=True))
         groups = [term for function, term in columns if function is None]
         window = f"PARTITION BY {places(len(groups))}" if groups else ""

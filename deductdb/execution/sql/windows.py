@@ -97,9 +97,13 @@ class WindowTranslator:
         if self._offset is not None:
             wanted = Fragment("({0} + {1})", wanted, _at_most(self._offset))
         keys = _keys(inputs, window.order)
+        key = keys[0][0]
+        known = Fragment(
+            "{0} IS NOT NULL AND {1} IS NOT NULL", key.sql, dialect.sortable(key, not_null=True)
+        )
         first = replace(
             inputs,
-            tests=[*inputs.tests, Fragment("{0} IS NOT NULL", dialect.sortable(keys[0][0]))],
+            tests=[*inputs.tests, known],
             order=order_by(dialect, keys, first_is_known=True),
             limit=Fragment(f"{_CANDIDATES_PER_ROW} * {{0}}", wanted),
         )

@@ -4,14 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from deductdb.algebra.plan import Aggregate, Define, Fixpoint, Plan, Project
+from deductdb.analysis.window import Window
 from deductdb.execution.sql.access import AccessPath
 from deductdb.execution.sql.fragments import Fragment, Sql
+from deductdb.execution.sql.ordering import order_by
 from deductdb.execution.sql.recursion import Recursion, RecursionLayout
 from deductdb.execution.sql.sources import ScanSource, derived_source, stored_source
 from deductdb.execution.sql.statements import SqlStatement, StatementBuilder
 from deductdb.execution.sql.temp_tables import column_names, key_sql, table_name
 from deductdb.execution.sql.terms import Kind
 from deductdb.execution.sql.translator import Query, QueryBlock, SelectTranslator
+from deductdb.execution.sql.windows import WindowTranslator
 from deductdb.storage.store import Store
 from deductdb.values.aggregates import AGGREGATES
 
@@ -67,6 +70,18 @@ class StatementWriter:
 
     def insert(self, branch: Project, table: str, kinds: Sequence[Kind]) -> PreparedStatement:
         return self._insert(self.translator.branch(branch, len(kinds)), table, kinds)
+
+    def window(self, define: Define) -> PreparedStatement:
+        block = WindowTranslator(self.translator, define).block()
+        return self._insert(block, table_name(define.relation), self._kinds[define.relation])
+
+    def in_order(self, relation: str, window: Window) -> PreparedStatement:
+        kinds = self._kinds[relation]
+        source = derived_source(table_name(relation), column_names(len(kinds)), kinds)
+        block = self.translator.read(source, range(len(kinds)))
+        keys = [(block.outputs[each.column], each.descending) for each in window.full_order]
+        block.order = order_by(self._builder.dialect, keys)
+        return self._finish("{0}", self._select(block, kinds))
 
     def copy(self, relation: str, columns: Sequence[int], table: str) -> PreparedStatement:
         source = stored_source(self._plan.tables[relation], self._builder.dialect)

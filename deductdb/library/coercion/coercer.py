@@ -220,7 +220,10 @@ class _Coercer:
             self.core.goals,
         )
         types = ColumnTypes(core)
-        goals = tuple(replace(goal, types=types.of(goal.predicate)) for goal in core.goals)
+        goals = tuple(
+            replace(goal, types=types.of(goal.predicate)[: len(goal.columns)])
+            for goal in core.goals
+        )
         return replace(core, goals=goals)
 
     def _table(self, key: str, table: Table) -> Table:

@@ -63,6 +63,9 @@ def delete_matches(session: Session, connection: Connection, request: Request) -
     atom = next((literal for literal in query.body if isinstance(literal, Atom)), None)
     if atom is None:
         raise UsageError("there is no atom to say which table to delete from", query.position)
+    if query.ordering:
+        hint = "order in a rule, and join the table with that: t(id: I), oldest(I)"
+        raise UsageError("a delete cannot have an order or a limit", query.ordering.position, hint)
     table = _deletable(session, connection, atom.predicate)
     if table.name != atom.predicate and session.clauses.of(atom.predicate):
         raise UsageError(f"{atom.predicate} is not the table {table.name}", atom.position)

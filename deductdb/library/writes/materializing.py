@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from deductdb.analysis.catalog import Column, ColumnType
 from deductdb.analysis.hints import counted
+from deductdb.analysis.sugar.head_aggregates import rank_called
 from deductdb.errors import DataError, UsageError
 from deductdb.library.request import Request
 from deductdb.library.result import Result
@@ -121,6 +122,8 @@ def _column_names(session: Session, predicate: str) -> list[str] | None:
         return [column.name for column in table.columns]
     if not heads:
         return None
+    if named := next((head.columns for head in heads if head.columns), None):
+        return list(named)
     for head in [clause.head for clause in session.clauses.rules(predicate) if clause.head]:
         names = [_label(argument) for argument in head.arguments]
         if all(names) and len({name.casefold() for name in names}) == len(names):
@@ -131,6 +134,8 @@ def _column_names(session: Session, predicate: str) -> list[str] | None:
 def _label(argument: Expression | HeadAggregate) -> str:
     if isinstance(argument, HeadAggregate):
         return argument.function
+    if rank := rank_called(argument):
+        return rank
     return argument.name if isinstance(argument, Variable) else ""
 
 

@@ -164,6 +164,7 @@ class MagicContext:
             chosen = bound_only_at(adornment, columns)
             # An aggregate without a group would have a row even where it has no input.
             loses_group = definition.aggregates and all(is_fixed(chosen[place]) for place in group)
+            loses_group = loses_group and not definition.window
             yield all_listed(chosen) if loses_group or name in self.roll_ups else chosen
 
     def _kept_ends(self, name: str) -> list[int]:

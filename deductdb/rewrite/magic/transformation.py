@@ -262,6 +262,10 @@ class _Transformation:
         aggregates = definition.aggregates and demand.stored(definition.aggregates)
         arity = len(demand.stored(demand.adornment))
         part = Definition(demand.name, arity, tuple(rules), (), aggregates, definition.unlimited)
+        if definition.window:
+            part = replace(
+                part, window=definition.window.keeping(demand.stored(range(definition.arity)))
+            )
         self._add(part, demand.predicate, demand)
 
     def _factored_rules(self, definition: Definition, demand: Demand, apart: bool) -> list[Rule]:

@@ -33,6 +33,7 @@ class _FirstRows:
 
     columns: tuple[str, ...]
     rows: Sequence[tuple[Any, ...]]
+    ordered: bool = True
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from deductdb.algebra import walk
 from deductdb.algebra.plan import Define
+from deductdb.analysis.window import SortColumn
 from deductdb.execution.native.codegen import aggregates
 from deductdb.execution.native.codegen.branch import BranchEmitter
 from deductdb.execution.native.codegen.scope import BoundValue
@@ -20,7 +21,10 @@ from deductdb.execution.native.runtime.rows.aggregation import (
     finish_column,
 )
 from deductdb.execution.native.runtime.rows.arrays import BATCH_ROWS, find_groups
-from deductdb.values.aggregates import AGGREGATES
+from deductdb.execution.native.runtime.rows.holistic import INPUT_WIDTH, finish_holistic
+from deductdb.execution.native.runtime.rows.sorting import Sorter
+from deductdb.execution.native.sorting import describe_sort
+from deductdb.values.aggregates import AGGREGATES, MIDDLE_MEAN, key_column
 
 _BATCH_IDS = 2048
 
@@ -89,7 +93,7 @@ class RowSink:
     def emit(self, pipeline: BranchEmitter) -> None:
         out, scans = pipeline.out, pipeline.scans
         batch = _RowBuffer(
-            out, len(self._relation.may_hold_floats), 1 if self._limit else BATCH_ROWS
+            out, len(self._relation.may_hold_floats), BATCH_ROWS if self._limit is None else 1
         )
         rows = out.argument(self._relation.native)
         joins = len(list(walk.scans(pipeline.branch))) > 1
@@ -97,10 +101,11 @@ class RowSink:
             outputs = pipeline.emit(counted=False, prefer_sets=self._only_branch and joins)
             ids = [pipeline.scope.id(output) for output in outputs]
             distinct = not scans.repeats and set(outputs).issuperset(scans.enumerated)
-            add = "append_rows" if self._only_branch and distinct else "add_rows"
+            unchecked = (self._only_branch and distinct) or not self._relation.is_set
+            add = "append_rows" if unchecked else "add_rows"
             flush = f"{add}(worker, {rows}, {batch.rows}, {batch.filled})"
             batch.add(ids, flush)
-            if self._limit:
+            if self._limit is not None:
                 out.serial = True
                 out.line(f"if {rows}.count >= {out.argument(self._limit)}: return")
         out.line(flush)
@@ -114,16 +119,26 @@ class GroupSink:
 
     def __init__(self, relation: RowRelation, functions: Sequence[str | None]) -> None:
         self._relation = relation
-        self._functions = {
-            column: AGGREGATES[each] for column, each in enumerate(functions) if each
-        }
+        named = [(column, AGGREGATES[each]) for column, each in enumerate(functions) if each]
+        # One that takes a key must see the best key as it was before each input.
+        self._functions = dict(sorted(named, key=lambda pair: pair[1].key is None))
+        self._holistic: dict[int, Sorter] = {}
         self._summaries = AggregateColumn.new(len(self._functions))
         self._seen: list[RowRelation] = []
         totals = 0
         for number, (column, function) in enumerate(self._functions.items()):
             summary = self._summaries + number
             summary.column, summary.better = column, aggregates.IMPROVING_ORDER[function.better]
-            if not function.better:
+            if (beside := key_column(functions, column)) is not None:
+                summary.key = list(self._functions).index(beside) - number
+            if function.holistic:
+                inputs, sorter = RowRelation((True,) * INPUT_WIDTH, is_set=False), Sorter.new()
+                order = [SortColumn(each) for each in range(INPUT_WIDTH)]
+                self._holistic[column] = sorter.keeping(
+                    (inputs, describe_sort(sorter, inputs, order))
+                )
+                summary.inputs = inputs.native
+            elif not function.better and not function.key:
                 summary.method, summary.place = aggregates.finishing_method(function), totals
                 totals += 1
             if function.distinct:
@@ -169,8 +184,13 @@ class GroupSink:
         out.line(flush)
 
     def finish(self, execution: ExecutionContext, step: Define) -> None:
-        for number, function in enumerate(self._functions.values()):
-            if not function.better:
+        for number, (column, function) in enumerate(self._functions.items()):
+            if function.holistic:
+                mean = execution.callbacks.aggregate(MIDDLE_MEAN.name, step)
+                finish_holistic(
+                    execution.worker, self._relation.native, column, self._holistic[column], mean
+                )
+            elif not function.better and not function.key:
                 aggregate = execution.callbacks.aggregate(function.name, step)
                 finish_column(
                     execution.worker, self._relation.native, self._summaries + number, aggregate

@@ -36,6 +36,8 @@ class SqlDialect(ABC):
     """Whether the database orders a CROSS JOIN by its own estimates. If not, it is taken to plan as
     SQLite does: nested loops in the order given, and a set for each IN."""
     no_limit = "-1"
+    sorts_distinct_rows_by_index = False
+    """Whether SELECT DISTINCT with NULLS LAST and a LIMIT reads only a page of an index."""
     fails_statement = True
     """Whether a failed expression ends the statement, rather than dropping its row."""
 
@@ -53,6 +55,10 @@ class SqlDialect(ABC):
     @abstractmethod
     def compare(self, symbol: str, left: Term, right: Term) -> Term:
         """A comparison of two terms that have no guards."""
+
+    @abstractmethod
+    def sortable(self, value: Term, *, not_null: bool = False) -> Sql:
+        """What to ORDER BY for the engine's order of a term, in a form that an index can serve."""
 
     @abstractmethod
     def failure(self, message: str, kind: Kind) -> str:

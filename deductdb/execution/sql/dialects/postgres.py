@@ -36,6 +36,7 @@ _KIND_OF_COLUMN = {
 _EXAMPLES: dict[Kind, Value] = {Kind.TEXT: "", Kind.BYTES: b""}
 _EQUAL_AS_READ = frozenset({"bool", "uuid", "date", "timestamp", "timestamptz"})
 _INTEGER_TYPES = frozenset({"int2", "int4"})
+_ORDERED_AS_READ = _EQUAL_AS_READ | _INTEGER_TYPES | {"int8", "numeric", "float4", "float8"}
 _SPELLINGS = {
     "uuid": "^[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}$",
     "date": "^([0-9]{{4}}|[1-9][0-9]{{4,}})-[0-9][0-9]-[0-9][0-9]( BC)?$|^-?infinity$",
@@ -47,7 +48,7 @@ class PostgresDialect(SqlDialect):
     functions = FUNCTIONS
     one_recursive_reference = True
     reorders_joins = True
-    no_limit = "ALL"
+    no_limit = "NULL"
 
     def literal(self, value: Value) -> str:
         match value:
@@ -105,6 +106,14 @@ class PostgresDialect(SqlDialect):
         if symbol not in ("=", "!=") and Kind.TEXT in kinds:
             left, right = by_code_point(left), by_code_point(right)
         return formula(f"{{0}} {symbol} {{1}}", Kind.TEST, _unwidened(left), _unwidened(right))
+
+    def sortable(self, value: Term, *, not_null: bool = False) -> Sql:
+        if value.kind is Kind.ANY:
+            raise Unsupported("columns of unknown type cannot be ordered as the engine orders them")
+        # Some stored values, such as NaN, are read as null.
+        if not_null and value.stored and value.stored.declared in _ORDERED_AS_READ:
+            return _bare(value).sql
+        return by_code_point(value).sql if value.kind is Kind.TEXT else value.sql
 
     def failure(self, message: str, kind: Kind) -> str:
         # The subquery keeps the planner from evaluating it ahead of time.

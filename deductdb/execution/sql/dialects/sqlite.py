@@ -30,6 +30,7 @@ _KIND_OF_AFFINITY = {
     "numeric": Kind.NUMBER,
     "text": Kind.TEXT,
 }
+_AS_STORED = "+{} COLLATE BINARY"
 _NO_DECIMALS = "SQLite has no exact decimals"
 _RANGE = (
     "json_each((WITH RECURSIVE steps(i) AS (SELECT {0} WHERE {within_first} UNION ALL"
@@ -40,6 +41,7 @@ _RANGE = (
 class SqliteDialect(SqlDialect):
     name = "SQLite"
     functions = FUNCTIONS
+    sorts_distinct_rows_by_index = True
 
     def literal(self, value: Value) -> str:
         match value:
@@ -62,7 +64,7 @@ class SqliteDialect(SqlDialect):
 
     def column(self, column: Column, alias: str) -> Term:
         if not (isinstance(column, StoredColumn) and column.reading.startswith("+")):
-            column = StoredColumn(column.name, reading="+{} COLLATE BINARY")
+            column = StoredColumn(column.name, reading=_AS_STORED)
         bare = f"{alias}.{quote(column.name)}"
         searched = f"{bare} COLLATE {column.collation}" if column.collation else bare
         kind = _KIND_OF_AFFINITY.get(column.declared, Kind.ANY)
@@ -84,6 +86,11 @@ class SqliteDialect(SqlDialect):
             return searched
         # Affinity and collation only make more values equal, so an index may narrow the search.
         return formula("{0} AND {1}", Kind.TEST, searched, exact) if symbol == "=" else exact
+
+    def sortable(self, value: Term, *, not_null: bool = False) -> Sql:
+        if value.bare is not None and value.stored and value.stored.reading == _AS_STORED:
+            return Fragment("{0} COLLATE BINARY", value.bare)
+        return value.sql
 
     def failure(self, message: str, kind: Kind) -> str:
         return f"json_extract('0', {message})"

@@ -21,13 +21,14 @@ from deductdb.execution.native.runtime.rows.arrays import (
     BATCH_ROWS,
     RowArray,
     add_rows,
+    append_blank_rows,
     find_groups,
     mark_improved,
     row_at,
     state_of,
 )
 from deductdb.execution.native.runtime.values.arithmetic import fits_float
-from deductdb.execution.native.runtime.values.comparison import order_cells
+from deductdb.execution.native.runtime.values.comparison import EQUAL, LESS, order_cells
 from deductdb.execution.native.runtime.values.dictionary import (
     FLOAT,
     INTEGER,
@@ -37,6 +38,7 @@ from deductdb.execution.native.runtime.values.dictionary import (
     dictionary_of,
     fill,
     intern_cell,
+    intern_integer,
     unpack,
 )
 from deductdb.execution.native.runtime.worker import SPILL, TOTAL, Worker, call_python, spend
@@ -159,6 +161,10 @@ class AggregateColumn(Struct):
     """For any other: the index of its `RunningTotal` in the row's aggregate state."""
     seen: RowArray
     """For a distinct count: the pairs of a group and a value that have been counted."""
+    key: int
+    """For one that takes a key: how many places on is the column whose input that is."""
+    inputs: RowArray
+    """For a holistic one: its inputs so far, as `holistic` lays them out."""
 
 
 class Grouping(Struct):
@@ -172,6 +178,38 @@ def total_of(rows: RowArray, group: int, summary: AggregateColumn) -> RunningTot
     return RunningTotal(state_of(rows, group).address + summary.place * size_of(RunningTotal))
 
 
+@kernel
+def keep_input(worker: Worker, group: int, summary: AggregateColumn, cell: Cell) -> None:
+    key = cell + summary.key
+    if cell.kind != NULL and key.kind != NULL:
+        row = append_blank_rows(worker, summary.inputs, 1)
+        if row:
+            row[0] = intern_integer(worker, group)
+            row[1] = intern_cell(worker, key)
+            row[2] = intern_cell(worker, cell) if summary.key else row[1]
+
+
+@kernel
+def follow_best_key(
+    worker: Worker, rows: RowArray, group: int, summary: AggregateColumn, cell: Cell
+) -> None:
+    """Feeds `arg_min` or `arg_max`, before the column beside it takes the same input's key."""
+    key = cell + summary.key
+    if key.kind == NULL:
+        return
+    row = row_at(rows, group)
+    beside = summary + summary.key
+    order = beside.better
+    if row[beside.column]:
+        best = on_stack(Cell, 1)
+        unpack(dictionary_of(worker), best, row[beside.column])
+        order = order_cells(worker, key, best)
+    if order == beside.better:
+        row[summary.column] = intern_cell(worker, cell)
+    elif order == EQUAL and not rows.keeps_best:
+        improve(worker, row + summary.column, cell, LESS)
+
+
 @inlined
 def add_input(
     worker: Worker, rows: RowArray, group: int, summary: AggregateColumn, cell: Cell
@@ -179,6 +217,10 @@ def add_input(
     if summary.better:
         if improve(worker, row_at(rows, group) + summary.column, cell, summary.better):
             mark_improved(worker, rows, group)
+    elif summary.inputs:
+        keep_input(worker, group, summary, cell)
+    elif summary.key:
+        follow_best_key(worker, rows, group, summary, cell)
     elif summary.seen:
         value = canonical_id(worker, intern_cell(worker, cell))
         count_if_new(worker, total_of(rows, group, summary), summary.seen, group, value)

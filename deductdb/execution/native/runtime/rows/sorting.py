@@ -80,7 +80,7 @@ def sorted_value(sorter: Sorter, entry: SortEntry, level: int) -> int:
 
 
 @inlined
-def copy_entry(target: SortEntry, source: SortEntry) -> None:
+def copy_sort_entry(target: SortEntry, source: SortEntry) -> None:
     target.key = source.key
     target.row = source.row
 
@@ -145,7 +145,7 @@ def radix_sort(entries: SortEntry, spare: SortEntry, count: int) -> None:
         target = spare if source.address == entries.address else entries
         for at in range(count):
             digit = (source + at).key >> shift & 255
-            copy_entry(target + starts[digit], source + at)
+            copy_sort_entry(target + starts[digit], source + at)
             starts[digit] += 1
         source = target
     if source.address != entries.address:
@@ -156,12 +156,12 @@ def radix_sort(entries: SortEntry, spare: SortEntry, count: int) -> None:
 def insertion_sort(entries: SortEntry, count: int) -> None:
     moved = on_stack(SortEntry, 1)
     for number in range(1, count):
-        copy_entry(moved, entries + number)
+        copy_sort_entry(moved, entries + number)
         at = number
         while at and (entries + (at - 1)).key > moved.key:
-            copy_entry(entries + at, entries + (at - 1))
+            copy_sort_entry(entries + at, entries + (at - 1))
             at -= 1
-        copy_entry(entries + at, moved)
+        copy_sort_entry(entries + at, moved)
 
 
 @kernel
@@ -180,7 +180,7 @@ def merge_sort(
         if left < middle and right < count:
             order = order_entries(worker, sorter, entries + left, entries + right, level, stop)
             from_left = order != GREATER
-        copy_entry(sorter.spare + at, entries + (left if from_left else right))
+        copy_sort_entry(sorter.spare + at, entries + (left if from_left else right))
         left += from_left
         right += 1 - from_left
     copy_bytes(entries.address, sorter.spare.address, (left + right - middle) * size_of(SortEntry))

@@ -16,7 +16,7 @@ from deductdb.execution.native.runtime.rows.arrays import (
 from deductdb.execution.native.runtime.rows.sorting import (
     SortEntry,
     Sorter,
-    copy_entry,
+    copy_sort_entry,
     list_entries,
     order_entries,
     run_length,
@@ -72,7 +72,7 @@ def keep_first_of_each_row(worker: Worker, job: WindowJob, entries: SortEntry, c
                 break
             at = (at + 1) & mask
         if not slots[at]:
-            copy_entry(entries + kept, entry)
+            copy_sort_entry(entries + kept, entry)
             kept += 1
             slots[at] = kept
     return kept
@@ -93,7 +93,7 @@ def sort_partition(worker: Worker, job: WindowJob, entries: SortEntry, count: in
     for number in range(count):
         entry = entries + number
         if not bar or order_entries(worker, sorter, entry, bar, level, job.level_stop) == LESS:
-            copy_entry(entries + kept, entry)
+            copy_sort_entry(entries + kept, entry)
             kept += 1
         if kept == room or number == count - 1:
             sort_entries(worker, sorter, entries, kept, level, job.level_stop, 0)
