@@ -18,17 +18,18 @@ _ROWS_IN_HTML = 50
 
 
 class Result:
-    """A set of rows in no particular order.
+    """A set of rows, in the order that the query asks for or else in none.
 
     It can be read any number of times, also after the database has changed or is closed. It is
     true if it has a row, which is the answer to a query with no variables.
     """
 
-    __slots__ = ("answer", "columns", "stats", "types")
+    __slots__ = ("answer", "columns", "ordered", "stats", "types")
 
     def __init__(self, goal: Goal, answer: Answer, stats: Stats | None = None) -> None:
         self.columns: tuple[str, ...] = goal.columns
         self.types: tuple[ColumnType, ...] = goal.types
+        self.ordered = goal.ordered
         self.answer = answer
         """The rows as the engine holds them, with booleans as integers and dates as text."""
         self.stats = stats

@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 import deductdb
-from deductdb.syntax.tree import Atom, Clause, Head, HeadAggregate, Program, Reduction
-from deductdb.values.aggregates import AGGREGATES
+from deductdb.syntax.tree import PAIR, Atom, Clause, Head, HeadAggregate, Program, Reduction
+from deductdb.values.aggregates import AGGREGATES, WINDOWED
 from deductdb.values.expressions import Call, Constant, Variable
 from deductdb.values.functions import FUNCTIONS, LIST_FUNCTIONS, dialect_functions, function_named
 from deductdb.values.kinds import MAX_INT, MIN_INT
@@ -96,6 +96,10 @@ CONNECTIVES = ("and", "or", "not")
 
 # The results over the inputs 1, 1, 4 and null, and over only a null.
 AGGREGATE_SAMPLES = {
+    "median": [1, None],
+    "middle_mean": [2.0, None],
+    "arg_min": [4, None],
+    "arg_max": [1, None],
     "count": (3, 0),
     "count_distinct": (2, 0),
     "sum": (6, 0),
@@ -158,7 +162,7 @@ def test_function(name, target, opened):
     check(db, target, rule, [row[-1] for row in samples])
 
 
-@pytest.mark.parametrize("name", AGGREGATES)
+@pytest.mark.parametrize("name", [name for name in AGGREGATES if name != WINDOWED.name])
 def test_aggregate_in_a_head_and_in_a_body(name, target, opened):
     expected = AGGREGATE_SAMPLES[name]
     assert expected[1] == AGGREGATES[name].empty
@@ -166,6 +170,9 @@ def test_aggregate_in_a_head_and_in_a_body(name, target, opened):
     db, table = opened(target), f"inputs_{name}"
     db.insert(table, [(0, 1), (0, 1), (0, 4), (0, None), (1, None)])
     inputs = (Atom(table, (KEY, VALUE)),)
-    check(db, target, Clause(Head("q", (KEY, HeadAggregate(name, VALUE))), inputs), expected)
-    body = Atom(table, (KEY, Variable("_Any"))), Reduction(RESULT, name, VALUE, inputs)
+    key = Call("neg", (VALUE,)) if AGGREGATES[name].key else None
+    total = HeadAggregate(name, VALUE, key=key)
+    check(db, target, Clause(Head("q", (KEY, total)), inputs), expected)
+    value = Call(PAIR, (VALUE, key)) if key else VALUE
+    body = Atom(table, (KEY, Variable("_Any"))), Reduction(RESULT, name, value, inputs)
     check(db, target, Clause(Head("q", (KEY, RESULT)), body), expected)
