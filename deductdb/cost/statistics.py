@@ -50,7 +50,8 @@ class Distribution:
         if self.domain <= 1 < other.domain:
             return other.selectivity(self)
         if other.domain <= 1 and other.common:
-            return self._share(next(iter(other.common)))
+            value = next(iter(other.common))
+            return 1 / max(self.spread, other.spread) if value is None else self._share(value)
         coverage = self.distinct / self.domain
         if other.domain > 1:
             coverage = max(coverage, other.distinct / other.domain)
@@ -110,8 +111,12 @@ def from_sample(sample: Iterable[Hashable], rows: float) -> Distribution:
     filled = size - counts.pop(None, 0)
     if not filled:
         return Distribution(1, 1, max(rows, 1), common)
-    singles = sum(count == 1 for count in counts.values())
-    distinct = filled * len(counts) / (filled - singles + singles * size / rows)
+    # Duj1 takes values to be about equally frequent, so the common ones are counted apart.
+    rare = [count for value, count in counts.items() if value not in common]
+    singles = rare.count(1)
+    distinct: float = len(counts) - len(rare)
+    if rare:
+        distinct += sum(rare) * len(rare) / (sum(rare) - singles + singles * size / rows)
     # The share of the sample's pairs that are equal, and the chance of drawing one row twice.
     pairs = sum(count * (count - 1) for count in counts.values()) / max(filled * (filled - 1), 1)
     spread = min(1 / (pairs + size / (rows * filled)), distinct)

@@ -119,9 +119,13 @@ def _sample_postgres(
     source = f"{name} AS t"
     if table.size > SAMPLE_ROWS:
         per_page = table.size // (pages * partitions) + 1
-        places = (divmod(each, per_page) for each in sample_places(pages * per_page))
+        # A place gives a row of each partition.
+        picks = sample_places(pages * per_page)[::partitions]
+        places = (divmod(each, per_page) for each in picks)
         listed = ",".join(f'"({page},{slot + 1})"' for page, slot in places)
-        source += f" WHERE t.ctid = ANY ('{{{listed}}}'::tid[])"
+        # Given all the places at once, PostgreSQL would rather scan a table of moderate size.
+        row = f"SELECT * FROM {source} WHERE t.ctid = picks.place OFFSET 0"
+        source = f"unnest('{{{listed}}}'::tid[]) AS picks(place), LATERAL ({row}) AS t"
     found = _distributions(connection, table, columns, source)
     analysed = dict(connection.rows(_DISTINCT, [name]))
     for place, (column, sampled) in enumerate(zip(columns, found, strict=False)):

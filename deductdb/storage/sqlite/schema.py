@@ -159,6 +159,8 @@ def _index_collations(
 
 def _column(name: str, declared: str, index: str | None, collated: bool) -> StoredColumn:
     declared = declared.lower()
+    # An index may have a collation that its table does not mention.
+    collated |= index not in (None, "BINARY")
     affinity = next(
         (kind for kind, words in _AFFINITY_WORDS if any(word in declared for word in words)),
         "numeric" if declared not in ("", "any") else "blob",
