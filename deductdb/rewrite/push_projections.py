@@ -49,6 +49,9 @@ _WIDEST_SET = 2
 _TOLERATED_LOSS = 1.3
 _TOLERATED_LOSS_IN_RECURSION = 3
 _CLEAR_GAIN = 3
+_NEAR_TIE = 1.1
+"""Of two helpers that cost about the same, take the one without the head's last column. That column
+then goes to the head straight from its own relation's bitmaps."""
 _LEAST_COST = 100_000
 _MOST_TRIED = 3
 _LONGEST_PREFIX = 5
@@ -149,7 +152,8 @@ class _Projector:
             # A helper that does most of the work has left out what makes the rule selective.
             favoured &= recurses or 2 * own < whole
             if cost < (whole * tolerated if favoured else whole / _CLEAR_GAIN):
-                found.append((not favoured, cost, place))
+                copies_last = not set(part.kept).isdisjoint(variable_names(*rule.head[-1:]))
+                found.append((not favoured, cost * (_NEAR_TIE if copies_last else 1), place))
         return parts[min(found)[2]] if found else None
 
     def _narrowing_subjoins(self, rule: Rule, statistics: Cardinalities) -> Iterator[_Subjoin]:
@@ -177,7 +181,9 @@ class _Projector:
             literals = [*joined, *(test for test, needed in tests if set(needed) <= set(bound))]
             rest = without(rule.body, *literals)
             used = {*variable_names(*rule.head), *variables_of(*rest)}
-            kept = [name for name in bound if name in used]
+            # The head's last column stays last, where it is copied as whole bitmaps.
+            last = variable_names(*rule.head[-1:])
+            kept = sorted((name for name in bound if name in used), key=last.__contains__)
             # The atom that closes a triangle is best used at once, as an intersection.
             closes = len(kept) > 1 and any(set(kept) <= set(binds(a)) for a in atoms_of(rest))
             if not shared <= used and not closes:

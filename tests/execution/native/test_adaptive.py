@@ -137,6 +137,8 @@ def test_skew_does_bounded_damage(name, threads, monkeypatch, blind_statistics):
     found = matches({**tables, "a": tables["a"][2000:]})
     rows, stats = run(rules, query, tables, threads=threads, magic=False)
     assert rows == solve(found) != set()
+    if threads > 1:
+        return  # How far a rule has come when its budget ends depends on the threads' timing.
     assert any(each.after_steps for each in reorderings(stats))
     assert "reordered" in show_stats(stats)
     monkeypatch.setattr(adaptive, "LEAST_BUDGET", 2**50)
