@@ -26,7 +26,8 @@ def profile(target, name="t"):
 
 
 def filled(definition, key="i"):
-    return definition, f"{NUMBERS} INSERT INTO t SELECT {key}, i - i / 7 * 7, i - i / 3000 * 3000 FROM n"
+    values = f"{key}, i - i / 7 * 7, i - i / 3000 * 3000"
+    return definition, f"{NUMBERS} INSERT INTO t SELECT {values} FROM n"
 
 
 def assert_plausible(found):
