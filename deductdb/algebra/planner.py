@@ -26,6 +26,7 @@ from deductdb.cost.statistics import Profiler
 from deductdb.options import Options
 from deductdb.rewrite.closures import is_closure
 from deductdb.rewrite.context import PassContext, uses_closures
+from deductdb.rewrite.factoring.totals import factor_totals
 from deductdb.rewrite.pipeline import rewrite
 from deductdb.rewrite.pointer_jumping import jump_rule
 from deductdb.syntax.tree import Condition
@@ -45,6 +46,22 @@ def plan_program(
     statistics = stored_cardinalities(core, profiler)
     notes: list[str] = []
     program = rewrite(core, PassContext(options, statistics, notes))
+    more_notes = list(notes)
+    factored = factor_totals(program, more_notes) if options.magic else None
+    tables = statistics.copy()
+    plan = _plan(program, statistics, options, cluster, notes)
+    if factored is None:
+        return plan
+    return replace(plan, factored=_plan(factored, tables, options, cluster, more_notes))
+
+
+def _plan(
+    program: CoreProgram,
+    statistics: Cardinalities,
+    options: Options,
+    cluster: bool,
+    notes: list[str],
+) -> Plan:
     planner = _Planner(program, statistics, options, cluster, notes)
     for stratum in strata(program):
         members = [program.definitions[name] for name in stratum.names]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from deductdb.algebra.plan import Plan
+from deductdb.errors import EvaluationError
 from deductdb.execution.answer import Answer
 from deductdb.execution.backoff import Backoff
 from deductdb.execution.context import Context
@@ -30,6 +31,7 @@ class _History:
     too_slow_for: Mapping[str, Value] | None = None
     """The parameters with which SQL last ran out of time."""
     sql: Backoff = field(default_factory=Backoff)
+    factored: Backoff = field(default_factory=Backoff)
 
 
 class Executor:
@@ -71,6 +73,14 @@ class Executor:
 
     def run(self, plan: Plan, context: Context) -> list[Answer]:
         """The answer to each goal. Where SQL gives up, the native executor starts again."""
+        if plan.factored and not (backoff := self._history(plan).factored).skips():
+            try:
+                answers = self.run(plan.factored, context)
+            except EvaluationError:
+                backoff.failed()
+            else:
+                backoff.succeeded()
+                return answers
         if self._cluster and self._cluster.takes(plan):
             return self._cluster.run(plan, context)
         executor, reason = self._preference(plan, context.options)

@@ -31,12 +31,13 @@ def explain(session: Session, request: Request, format: str) -> str:
         if format == "graph":
             return graph_dot(session.analyse(request))
         plan = session.plan(request)
+        shown = plan.factored or plan
         if format == "dot":
-            return plan_dot(plan)
+            return plan_dot(shown)
         results = session.run(plan, request) if request.stats else []
         if results and (stats := results[0].stats):
-            return f"{show_plan(plan, (stats.executor, stats.reason))}\n\n{show_stats(stats)}"
-        return show_plan(plan, session.executor.choose(plan, request.options))
+            return f"{show_plan(shown, (stats.executor, stats.reason))}\n\n{show_stats(stats)}"
+        return show_plan(shown, session.executor.choose(shown, request.options))
 
 
 def as_sql(session: Session, request: Request, dialect: str | None) -> str:

@@ -62,6 +62,13 @@ def range_bound(value: Value) -> int | None:
     raise Failure(f"the bounds of a range must be 64-bit integers, not {show_briefly(value)}")
 
 
+def exact(value: Value) -> Value:
+    """A number whose sums and products do not depend on their order, or null."""
+    if value is None or isinstance(value, int | Decimal):
+        return value
+    raise Failure(f"{show_briefly(value)} is not an exact number")
+
+
 def non_negative(value: Value) -> Value:
     if isinstance(value, int | float | Decimal) and value < 0:
         raise Failure(

@@ -135,6 +135,7 @@ _INTERNAL: Mapping[str, Function] = {
     "fails": Function(lambda value: 0, _ONE, "test", fallible=False),
     "attempt": Function(lambda value: value, _ONE, "argument", fallible=False),
     "range_bound": Function(casts.range_bound, _ONE, "integer"),
+    "exact": Function(casts.exact, _ONE, "argument"),
     "non_negative": Function(casts.non_negative, _ONE, "argument"),
 }
 

@@ -1,12 +1,15 @@
 """The SQL executor: one statement for each goal where that will do, else temporary tables."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
+from deductdb.algebra.paths import by_paths
 from deductdb.algebra.plan import Fixpoint, Plan, Step
+from deductdb.errors import EvaluationError
 from deductdb.execution.answer import Answer
+from deductdb.execution.backoff import Backoff
 from deductdb.execution.context import Context
 from deductdb.execution.sql import single_statement
 from deductdb.execution.sql.access import unindexed_lookups
@@ -34,6 +37,9 @@ class _Compiled:
     steps: Cache = field(default_factory=dict)
     saw_commit: bool = False
     """Under READ COMMITTED, another transaction once committed between its statements."""
+    paths: "tuple[Plan, _Compiled] | None" = None
+    """The plan with its roll-ups as one statement, to try first."""
+    backoff: Backoff = field(default_factory=Backoff)
 
 
 class SqlExecutor:
@@ -46,7 +52,7 @@ class SqlExecutor:
         with self._store.reading() as connection:
             runner = runner_for(connection, Context(options), 0)
             no_tables = self._unusable() or runner.why_no_tables()
-        cause = no_tables and self._needs_tables(plan, runner.context)
+        cause = no_tables and self._needs_tables(by_paths(plan) or plan, runner.context)
         return f"{no_tables}, and {cause}" if cause else None
 
     def run(self, plan: Plan, context: Context, budget: float) -> list[Answer]:
@@ -58,6 +64,10 @@ class SqlExecutor:
                 raise Unsupported("it was asked from within another query on the same connection")
             runner = runner_for(connection, context, budget)
             compiled = self._compiled_for(plan, runner)
+            if compiled.paths and not (context.stats or context.options.strategy):
+                if answers := self._try_paths(*compiled.paths, runner):
+                    return answers
+                runner = runner_for(connection, context, budget)
             by_steps = compiled.prefers_tables or context.stats is not None
             if by_steps and (no_tables := runner.why_no_tables()):
                 if cause := self._needs_tables(plan, context):
@@ -73,6 +83,18 @@ class SqlExecutor:
                     raise
             runner = runner_for(connection, context, budget)
             return self._execute(plan, runner, compiled, by_steps=False)
+
+    def _try_paths(self, plan: Plan, compiled: _Compiled, runner: Runner) -> list[Answer] | None:
+        if compiled.backoff.skips():
+            return None
+        with suppress(Unsupported, EvaluationError):
+            with _occupying(runner.connection), runner.running():
+                answers = self._run_single_statements(plan, runner, compiled)
+            if not runner.take_failure():
+                compiled.backoff.succeeded()
+                return answers
+        compiled.backoff.failed()
+        return None
 
     def _execute(
         self, plan: Plan, runner: Runner, compiled: _Compiled, *, by_steps: bool
@@ -108,8 +130,25 @@ class SqlExecutor:
         key = runner.dialect, kinds
         known = self._compiled.setdefault(plan, {})
         if key not in known:
-            known[key] = _Compiled(self._prefers_tables(plan, runner))
+            known[key] = _Compiled(self._prefers_tables(plan, runner), paths=self._paths(plan))
         return known[key]
+
+    def _paths(self, plan: Plan) -> tuple[Plan, _Compiled] | None:
+        paths = by_paths(plan)
+        if not paths or not self._fits_one_statement(paths, Context(Options())):
+            return None
+        steps = single_statement.expanded_steps(paths)
+        steps = single_statement.needed_steps(steps, paths.goals[0].predicate)
+        lookups = (access.scan.relation for access in unindexed_lookups(paths, steps))
+        # Only temporary tables can make up for a missing index, or count another recursion's work.
+        if any(
+            name in paths.tables and paths.tables[name].size > _MOST_UNINDEXED for name in lookups
+        ):
+            return None
+        others = (step for step in steps if isinstance(step, Fixpoint) and not step.most_paths)
+        if any(step.invents != "nothing" for step in others):
+            return None
+        return paths, _Compiled(prefers_tables=False)
 
     def _prefers_tables(self, plan: Plan, runner: Runner) -> bool:
         """Temporary tables can be indexed and shared by goals, and rounds can be counted."""

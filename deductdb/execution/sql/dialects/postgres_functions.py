@@ -97,6 +97,11 @@ def _floored(template: str, *operands: Term) -> Term:
     return formula(template, Kind.INTEGER, *operands)
 
 
+def _exact(number: Term) -> Term:
+    _require([Kind.INTEGER, Kind.DECIMAL], number)
+    return number
+
+
 def _whole(function: str, number: Term) -> Term:
     return number if number.kind is Kind.INTEGER else _numeric(f"{function}({{0}})", number)
 
@@ -202,5 +207,6 @@ FUNCTIONS: Mapping[str, Callable[..., Term]] = {
     "starts_with": partial(_textual, "starts_with({})", Kind.TEST),
     "ends_with": partial(_textual, "right({0}, length({1})) = {1}", Kind.TEST),
     "range_bound": partial(_floored, "{0}"),
+    "exact": _exact,
     "non_negative": _non_negative,
 }

@@ -158,5 +158,6 @@ FUNCTIONS: Mapping[str, Callable[..., Term]] = {
     "starts_with": partial(_textual, "instr({}) = 1", Kind.TEST),
     "ends_with": partial(_textual, "substr({0}, length({0}) - length({1}) + 1) = {1}", Kind.TEST),
     "range_bound": lambda x: formula("{0}", Kind.INTEGER, x, unless=_other_than("'integer'", x)),
+    "exact": lambda x: formula("{0}", Kind.INTEGER, x, unless=_other_than("'integer'", x)),
     "non_negative": lambda x: formula("{0}", x.kind, x, unless=["{0} < 0"]),
 }
