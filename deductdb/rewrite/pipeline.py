@@ -14,6 +14,7 @@ from deductdb.rewrite.context import PassContext
 from deductdb.rewrite.equivalence_classes import equivalence_classes
 from deductdb.rewrite.fold_constants import fold_constants
 from deductdb.rewrite.inline import inline
+from deductdb.rewrite.list_joins import list_joins
 from deductdb.rewrite.magic.transformation import magic_sets
 from deductdb.rewrite.normalize_closures import normalize_closures
 from deductdb.rewrite.push_extrema import push_extrema
@@ -25,6 +26,7 @@ from deductdb.rewrite.split_long_bodies import split_long_bodies
 Pass = Callable[[CoreProgram, PassContext], CoreProgram]
 
 PASSES: tuple[Pass, ...] = (
+    list_joins,
     fold_constants,
     inline,
     push_extrema,

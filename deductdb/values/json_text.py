@@ -32,9 +32,11 @@ def _number(spelling: str) -> Value:
         whole = int(spelling)
         if MIN_INT <= whole <= MAX_INT:
             return whole
-    if not math.isfinite(number := float(spelling)):
-        raise ValueError(f"the number {spelling[:30]} is not finite")
-    return canonical(number)
+    return canonical(float(spelling))
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is no number")
 
 
 def _converted(item: Any) -> Any:
@@ -49,7 +51,7 @@ def _converted(item: Any) -> Any:
 _decode = json.JSONDecoder(
     parse_int=_number,
     parse_float=_number,
-    parse_constant=_number,
+    parse_constant=_refuse_constant,
     object_pairs_hook=lambda pairs: record_of({_converted(k): _converted(v) for k, v in pairs}),
 ).decode
 
@@ -70,15 +72,15 @@ def parse_json(document: Value) -> Value:
 
 
 def _scalar(value: Any) -> str:
-    """JSON has no bytes and no infinity, so they become text, as in a JSON file of answers."""
+    """JSON has no bytes and no infinity. They are spelled as in a JSON file of answers."""
     if isinstance(value, str):
         return _quoted(value)
     if isinstance(value, bytes):
-        return f'"{value.hex()}"'
+        return _quoted(f"\\x{value.hex()}")
     if isinstance(value, Decimal):
         return format(value, "f")
     if isinstance(value, float) and math.isinf(value):
-        return f'"{value}"'
+        return "1e999" if value > 0 else "-1e999"
     return "null" if value is None else repr(value)
 
 

@@ -19,6 +19,7 @@ from deductdb.execution.native.jit.memory import CACHE_LINE, Bytes, Ids
 from deductdb.execution.native.runtime.bitmaps.changes import HINT_BITS, Change
 from deductdb.execution.native.runtime.bitmaps.insertion import QUEUE_SIZE
 from deductdb.execution.native.runtime.evaluation.jobs import help_with_jobs, run_job
+from deductdb.execution.native.runtime.values.dictionary import free_retired
 from deductdb.execution.native.runtime.worker import (
     CHECK_MEMORY,
     FUEL,
@@ -152,8 +153,10 @@ class ExecutionContext:
 
     def stop_helpers(self) -> None:
         self.run.helpers_running = 0
-        while self._helpers:
-            self._helpers.pop().join()
+        if self._helpers:
+            while self._helpers:
+                self._helpers.pop().join()
+            free_retired(self.dictionary.native)
 
     def execute(self, schedule: Schedule) -> None:
         if schedule.job.task_count:

@@ -81,7 +81,6 @@ class ExpressionEmitter:
                 known = f"{self._out.argument(self._store.parameter(name))}[0]"
             case _ if lists.works_on_ids(expression):
                 found = lists.id_of_call(self._out, expression, self._key)
-                self._out.serial = True
                 return BoundValue(may_hold_floats, id=found)
             case _:
                 return BoundValue(may_hold_floats, cell=self._call(expression))
@@ -110,7 +109,7 @@ class ExpressionEmitter:
         for place, cell in enumerate(cells):
             out.at_start(f"{operands}[{place}] = {cell}.address")
         execution = self._store.execution
-        shareable = call.function in NUMERIC
+        shareable = call.function in NUMERIC or self._is_for_lists(call)
         out.serial |= not shareable or execution.dictionary.has_decimals
         fast_path = FAST_PATHS[call.function].address if call.function in FAST_PATHS else 0
         function = execution.callbacks.function(call.function, len(cells))

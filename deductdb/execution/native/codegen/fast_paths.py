@@ -4,7 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from deductdb.execution.native.jit.function import Kernel
-from deductdb.execution.native.runtime.values import arithmetic, list_functions, text, wrapping
+from deductdb.execution.native.runtime.values import (
+    arithmetic,
+    json_parser,
+    list_functions,
+    list_text,
+    text,
+    wrapping,
+)
 from deductdb.values.expressions import CONS, INDEX, LIST, PACKED, RECORD
 
 NUMERIC: Mapping[str, Kernel[..., Any]] = {
@@ -48,6 +55,10 @@ FOR_LISTS: Mapping[str, Kernel[..., Any]] = {
     INDEX: list_functions.index_value,
     "append": list_functions.list_append,
     "reverse": list_functions.list_reverse,
+    "split": list_text.split_text,
+    "join": list_text.join_list,
+    "parse_json": json_parser.read_json,
+    "to_json": list_text.write_json,
     "in": list_functions.list_member,
     "element_count": list_functions.count_elements,
     "entry_count": list_functions.count_entries,

@@ -11,6 +11,7 @@ from deductdb.execution.native.jit.intrinsics import (
     address_of,
     atomic_read,
     atomic_replace,
+    atomic_write,
     c_free,
     copy_bytes,
     count_bits,
@@ -48,6 +49,11 @@ from deductdb.execution.native.runtime.bitmaps.sets import (
     words_of,
 )
 from deductdb.execution.native.runtime.buffers import LOW_HALF, allocate, extend
+from deductdb.execution.native.runtime.values.dictionary import (
+    lock_dictionary,
+    retire,
+    unlock_dictionary,
+)
 from deductdb.execution.native.runtime.worker import (
     LOCKS,
     Worker,
@@ -66,7 +72,7 @@ FULL_BUCKET = 6
 
 @kernel
 def cover_keys(worker: Worker, sets: BitmapMap, key_count: int) -> bool:
-    """Makes room in the list of pages. No other thread may be using it."""
+    """Makes room in the list of pages. While a job is shared, it needs the dictionary's lock."""
     pages = sets.pages
     needed = (key_count + PAGE_KEYS - 1) >> PAGE_BITS
     if needed <= pages.stop:
@@ -76,9 +82,9 @@ def cover_keys(worker: Worker, sets: BitmapMap, key_count: int) -> bool:
     if not data:
         return False
     copy_bytes(data, pages.data, pages.stop * 8)
-    c_free(pages.data)
-    pages.data = data
-    pages.stop = count
+    retire(worker, pages.data)
+    atomic_write(address_of(pages.data), data)
+    atomic_write(address_of(pages.stop), count)
     return True
 
 
@@ -97,8 +103,8 @@ def prepare_for_sharing(worker: Worker, sets: BitmapMap, key_count: int) -> bool
     return cover_keys(worker, sets, key_count)
 
 
-@kernel
-def add_page(worker: Worker, sets: BitmapMap, key: int) -> Bitmap:
+@inlined
+def link_page(worker: Worker, sets: BitmapMap, key: int) -> Bitmap:
     if not cover_keys(worker, sets, key + 1):
         return Bitmap(0)
     page = take_block(worker, sets.arenas + worker.number, PAGE_SIZE_CLASS)
@@ -110,10 +116,19 @@ def add_page(worker: Worker, sets: BitmapMap, key: int) -> Bitmap:
     return Bitmap(atomic_read(link.address)) + (key & PAGE_KEYS - 1)
 
 
+@kernel
+def add_page(worker: Worker, sets: BitmapMap, key: int) -> Bitmap:
+    """The key may be a list that a thread has just built, for which the pages have no room."""
+    lock = lock_dictionary(worker)
+    members = link_page(worker, sets, key)
+    unlock_dictionary(lock)
+    return members
+
+
 @inlined
 def set_for(worker: Worker, sets: BitmapMap, key: int) -> Bitmap:
     """The bitmap of a key, whose page is made if need be. Null only when out of memory."""
-    if key >> PAGE_BITS < sets.pages.stop:
+    if key >> PAGE_BITS < atomic_read(address_of(sets.pages.stop)):
         page = Bitmap(atomic_read(sets.pages.data + (key >> PAGE_BITS) * 8))
         if page:
             return page + (key & PAGE_KEYS - 1)
