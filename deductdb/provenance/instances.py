@@ -4,34 +4,44 @@ The rules run backward from the goal, as in magic sets: a fact is *wanted* if it
 instance that derives a wanted fact. A recursion can have very many such instances. So there each
 fact that is *relevant* to the goal first gets its least proof height, by a recursive `min`, and
 only the instances of that height are kept.
+
+Where a rule recurses twice, nearly every fact is relevant. A closure is then proved from its edges
+(see `paths`), and any other recursion is first derived bottom-up to a low height only.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from deductdb.analysis.core import CoreProgram, Definition, Rule
 from deductdb.analysis.rules import (
     atoms_of,
+    base_rules,
     call,
     counts_duplicates,
     equality,
     fresh_variables,
     guarded,
+    recursions,
+    recursive_rules,
     variables,
+    with_literals,
 )
 from deductdb.analysis.strata import reachable, stratify
 from deductdb.analysis.variables import Body, binds, needs
 from deductdb.errors import EvaluationError
 from deductdb.provenance.keys import fixed_columns, key_columns, naming_columns, premises
+from deductdb.provenance.paths import ShortestPaths, doubling_closures
 from deductdb.provenance.queries import AuxiliaryProgram, Evaluate
-from deductdb.provenance.show import Binding, is_copy, is_helper, row_of
+from deductdb.provenance.show import Binding, is_step, row_of
 from deductdb.rewrite.magic.transformation import restrict_to_demanded
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Reduction
 from deductdb.values.aggregates import AGGREGATES, COUNT, MIN
 from deductdb.values.compare import canonical
 from deductdb.values.expressions import Constant, Expression, Variable, variable_names
 from deductdb.values.kinds import Row
+
+_FEW_ROWS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,9 +69,41 @@ def identity(row: Row) -> Row:
     return tuple(map(canonical, row))
 
 
-def is_step(name: str, rule: Rule, core: CoreProgram) -> bool:
-    """Whether a rule adds a level to a proof. Those that the compiler wrote do not."""
-    return not is_copy(rule) and not is_helper(name, core)
+@dataclass(eq=False, slots=True)
+class _Halves(Instances):
+    """The instances of a rule that joins two paths: one for each path, made when asked for."""
+
+    edges: Callable[[], Iterable[Row]] = tuple
+    paths: ShortestPaths | None = None
+
+    def of(self, group: Row) -> list[Match]:
+        self.paths = self.paths or ShortestPaths(self.edges())
+        if (middle := self.paths.midpoint(*group)) is None:
+            return []
+        ends = dict(zip(variable_names(*self.group), group, strict=True))
+        return [Match({**ends, **{n: middle for n in binds(*self.rule.body) if n not in ends}}, 1)]
+
+
+def suits_low_heights(core: CoreProgram) -> bool:
+    """Whether to look for a low proof first: a rule has too many instances to find them all."""
+    definitions = core.definitions.values()
+    rows = sum(t.size for t in core.tables.values()) + sum(len(d.facts) for d in definitions)
+    if rows < _FEW_ROWS or any(map(_aggregates, definitions)):
+        return False
+    halved = doubling_closures(core)
+    return any(
+        len(atoms_of(rule.body, members)) > 1
+        for members in recursions(core)
+        for name in members.keys() - halved
+        for rule in members[name].rules
+    )
+
+
+def gather_low(
+    core: CoreProgram, goal: str, evaluate: Evaluate, highest: int
+) -> dict[str, list[Instances]]:
+    """Like `gather`, but only for the facts of recursions that have proofs up to some height."""
+    return _gather(_InstanceSearch(core, goal, core, highest), evaluate)
 
 
 def gather(core: CoreProgram, goal: str, evaluate: Evaluate) -> dict[str, list[Instances]]:
@@ -104,9 +146,11 @@ def _with_heights(core: CoreProgram, reads: dict[str, set[str]]) -> set[str]:
 
 
 class _InstanceSearch:
-    def __init__(self, core: CoreProgram, goal: str, facts: CoreProgram) -> None:
+    def __init__(
+        self, core: CoreProgram, goal: str, facts: CoreProgram, highest: int | None = None
+    ) -> None:
         """`facts` is the program that gives the rows of the predicates of `core`."""
-        self._core = core
+        self._core, self._highest = core, highest
         reads = {
             name: {atom.predicate for rule in each.rules for atom in premises(rule.body)}
             for name, each in core.definitions.items()
@@ -117,15 +161,49 @@ class _InstanceSearch:
         self._keys = key_columns(core)
         self._fixed = fixed_columns(core, goal, self._keys)
         self.auxiliary = AuxiliaryProgram(facts)
-        measured = _with_heights(core, reads)
+        halved = doubling_closures(core)
+        measured = _with_heights(core, {n: read - ({n} & halved) for n, read in reads.items()})
+        halved -= measured
         self._wanted = {name: self._demand(name, [()] * (name == goal)) for name in reads}
         self._relevant = {name: self._demand(name, []) for name in reads if name in measured}
         self._heights = {name: self._height(core.definitions[name]) for name in self._relevant}
         self.reports: dict[str, tuple[Instances, list[str]]] = {}
         self.instances = {
-            name: [self._follow(name, rule) for rule in core.definitions[name].rules]
+            name: self._halve(core.definitions[name])
+            if name in halved
+            else [self._follow(name, rule) for rule in core.definitions[name].rules]
             for name in reads
         }
+
+    def _halve(self, closure: Definition) -> list[Instances]:
+        """Wants every edge that the start of a wanted path reaches."""
+        name, keys = closure.name, self._keys[closure.name]
+        reached = self.auxiliary.declare(name, 1)
+        ends = variables(("Start", "End"))
+        wanted = Atom(self._wanted[name], self._key(name, ends))
+        start = (ends[0],) if 0 in keys else None
+        if start:
+            self.auxiliary.add(reached, Rule(start, (wanted,)))
+        if start and closure.facts:
+            given = Atom(self.auxiliary.declare(name, 2, facts=closure.facts), ends)
+            self.auxiliary.add(reached, Rule(ends[1:], (Atom(reached, start), given)))
+        found = [Instances(rule, rule.head) for rule in base_rules(closure)]
+        for each in found:
+            rule = each.rule
+            if start:
+                rule = guarded(rule, reached, rule.head[:1], fresh_variables(rule))
+                self.auxiliary.add(reached, replace(rule, head=rule.head[1:]))
+            self._explore(each, rule.body, counted=False)
+
+        def edges() -> Iterator[Row]:
+            yield from closure.facts
+            for each in found:
+                yield from (
+                    row_of(each.group, first.binding) for first, *_ in each.matches.values()
+                )
+
+        joining = recursive_rules(closure)[0]
+        return [*found, _Halves(joining, joining.head, edges=edges)]
 
     def _demand(self, name: str, facts: list[Row]) -> str:
         return self.auxiliary.declare(name, len(self._keys[name]), None, facts)
@@ -142,7 +220,9 @@ class _InstanceSearch:
         definition = self._core.definitions[name]
         instances = Instances(rule, tuple(rule.head[i] for i in naming_columns(definition)))
         if name in self._heights:
-            self._pass_on(rule.body, self._restricted(name, rule, self._relevant), [self._relevant])
+            if self._highest is None:
+                relevant = self._restricted(name, rule, self._relevant)
+                self._pass_on(rule.body, relevant, [self._relevant])
             body = self._restricted(name, self._shallowest(name, rule), self._wanted)
             self._pass_on(rule.body, body, [self._wanted])
             self._report(instances, body, counted=False)
@@ -150,6 +230,8 @@ class _InstanceSearch:
             # These tests change nothing, but let magic sets narrow what the body reads.
             fixed = (equality(rule.head[i], each) for i, each in self._fixed[name].items())
             attaining = replace(rule, body=(*rule.body, *fixed, *_attains(definition, rule)))
+            if self._highest is not None:
+                attaining = replace(rule, body=self._measured(attaining)[0])
             body = self._restricted(name, attaining, self._wanted)
             self._explore(instances, body, counts_duplicates(definition.aggregates))
         return instances
@@ -168,10 +250,9 @@ class _InstanceSearch:
             body = (Atom(self.auxiliary.define(name, replace(rule, head=columns)), columns),)
         return guarded(replace(rule, body=body), demands[name], key, fresh_variables(rule)).body
 
-    def _shallowest(self, name: str, rule: Rule) -> Rule:
-        """Defines the heights that a rule gives, and keeps it to the instances of least height."""
+    def _measured(self, rule: Rule) -> tuple[Body, list[Expression]]:
+        """The body with each atom reading the heights of its facts, and their variables."""
         fresh = fresh_variables(rule)
-        height, least = fresh.variable("Height"), fresh.variable("Least")
         literals: list[Literal] = []
         below: list[Expression] = []
         for literal in rule.body:
@@ -179,6 +260,13 @@ class _InstanceSearch:
                 below.append(fresh.variable("Height"))
                 literal = Atom(self._heights[literal.predicate], (*literal.arguments, below[-1]))
             literals.append(literal)
+        return tuple(literals), below
+
+    def _shallowest(self, name: str, rule: Rule) -> Rule:
+        """Defines the heights that a rule gives, and keeps it to the instances of least height."""
+        literals, below = self._measured(rule)
+        fresh = fresh_variables(replace(rule, body=literals))
+        height, least = fresh.variable("Height"), fresh.variable("Least")
         value = call("greatest", *below) if below[1:] else next(iter(below), Constant(0))
         if is_step(name, rule, self._core):
             value = call("+", value, Constant(1))
@@ -186,9 +274,13 @@ class _InstanceSearch:
             (*rule.head, height), (*literals, Assignment(height, value)), rule.position
         )
         key = self._key(name, rule.head)
-        self.auxiliary.add(
-            self._heights[name], guarded(measuring, self._relevant[name], key, fresh)
-        )
+        if self._highest is None:
+            limited = guarded(measuring, self._relevant[name], key, fresh)
+        else:
+            limited = with_literals(
+                measuring, Condition(call("<=", height, Constant(self._highest)))
+            )
+        self.auxiliary.add(self._heights[name], limited)
         lower = Atom(self._heights[name], (*rule.head, least)), Condition(call("<", least, height))
         return replace(rule, body=(*measuring.body, Negation(lower)))
 

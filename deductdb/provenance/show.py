@@ -34,6 +34,11 @@ def is_copy(rule: Rule) -> bool:
     return copied_by(rule) is not None and rule.body[0].position == rule.position
 
 
+def is_step(name: str, rule: Rule, core: CoreProgram) -> bool:
+    """Whether a rule adds a level to a proof. Those that the compiler wrote do not."""
+    return not is_copy(rule) and not is_helper(name, core)
+
+
 def written_name(predicate: str, core: CoreProgram) -> str:
     table = core.tables.get(predicate)
     return user_name(table.name if table else predicate)

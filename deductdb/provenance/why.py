@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
@@ -11,7 +12,14 @@ from deductdb.analysis.core import CoreProgram, Definition, Rule
 from deductdb.analysis.rules import atoms_of, copy_rule, variables, with_definitions
 from deductdb.analysis.variables import binds
 from deductdb.errors import EvaluationError, UsageError
-from deductdb.provenance.instances import Instances, Match, gather, identity, is_step
+from deductdb.provenance.instances import (
+    Instances,
+    Match,
+    gather,
+    gather_low,
+    identity,
+    suits_low_heights,
+)
 from deductdb.provenance.keys import naming_columns
 from deductdb.provenance.queries import (
     AuxiliaryProgram,
@@ -26,6 +34,7 @@ from deductdb.provenance.show import (
     Binding,
     is_copy,
     is_helper,
+    is_step,
     named,
     row_of,
     show_fact,
@@ -42,6 +51,9 @@ from deductdb.values.kinds import Row, Value
 from deductdb.values.names import generated
 from deductdb.values.show import show_value
 
+_LOW_HEIGHTS = (1, 2, 3)
+_HIGHEST_TO_DERIVE = 5
+
 
 def why(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evaluate) -> Proof:
     """Proves the program's one goal or, if that has variables, one of its answers."""
@@ -57,10 +69,12 @@ def why(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evaluate) 
         )
     rules = tuple(_with_one_answer(goal, core, evaluate))
     core = with_definitions(core, {goal.name: Definition(goal.name, 0, rules)})
-    instances = gather(core, goal.name, evaluate) if rules else {}
-    if not any(each.matches for each in instances.get(goal.name, ())):
-        raise UsageError("this does not hold, so it has no proof", asked, "ask why not")
-    proofs = prove(_DerivationGraph(core, instances).goal(goal.name))
+    proofs = _low_proof(core, goal.name, evaluate) if rules and suits_low_heights(core) else None
+    if proofs is None:
+        instances = gather(core, goal.name, evaluate) if rules else {}
+        if not any(each.matches for each in instances.get(goal.name, ())):
+            raise UsageError("this does not hold, so it has no proof", asked, "ask why not")
+        proofs = prove(_DerivationGraph(core, instances).goal(goal.name))
     if proofs is None:
         raise EvaluationError(
             "this holds, but only by way of a min or max that was improved later",
@@ -70,6 +84,24 @@ def why(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evaluate) 
     if len(proofs) == 1:
         return proofs[0]
     return _step("query", ", ".join(each.text for each in proofs) or "true", proofs)
+
+
+def _low_proof(core: CoreProgram, goal: str, evaluate: Evaluate) -> Proofs | None:
+    """Iterative deepening, for the first few heights."""
+
+    def up_to(height: int) -> Proofs | None:
+        return prove(_DerivationGraph(core, gather_low(core, goal, evaluate, height)).goal(goal))
+
+    # Rows that the goal does not need may fail, and the full search avoids those.
+    with suppress(EvaluationError):
+        for height in _LOW_HEIGHTS:
+            if (proofs := up_to(height)) is not None:
+                depth = max((each.depth for each in proofs), default=0)
+                if depth <= height + 1:
+                    return proofs
+                # A higher fact under fewer other rules may give a shallower proof.
+                return up_to(depth - 1) if depth - 1 <= _HIGHEST_TO_DERIVE else None
+    return None
 
 
 def _with_one_answer(goal: Definition, core: CoreProgram, evaluate: Evaluate) -> Iterable[Rule]:
