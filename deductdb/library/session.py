@@ -2,8 +2,9 @@
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from deductdb.algebra.plan import Plan
 from deductdb.algebra.planner import plan_program
@@ -11,7 +12,8 @@ from deductdb.analysis.catalog import Catalog, Table
 from deductdb.analysis.check import analyse
 from deductdb.analysis.core import CoreProgram
 from deductdb.analysis.mismatches import Alternatives
-from deductdb.errors import UsageError
+from deductdb.analysis.variables import signed_atoms
+from deductdb.errors import ProgramError, UsageError
 from deductdb.execution.context import Context, Stats
 from deductdb.execution.engine import Executor
 from deductdb.forking import ForkAware, critical
@@ -176,15 +178,22 @@ class Session(ForkAware):
             clauses = clauses or self.clauses
             catalog = _CatalogForRules(self.store, clauses)
             comparisons: list[Alternatives] = []
-            core = analyse(
-                clauses.program(),
-                queries,
-                catalog,
-                nulls,
-                self.functions,
+            check = partial(
+                analyse,
+                queries=queries,
+                catalog=catalog,
+                parameters=nulls,
+                functions=self.functions,
                 whole=whole,
                 comparisons=comparisons,
             )
+            core = None
+            if queries and not whole:
+                asked = (atom.predicate for each in queries for atom, _ in signed_atoms(each.body))
+                # An error is left to the whole program, from which its hint may offer a name.
+                with suppress(ProgramError):
+                    core = check(clauses.needed_by(asked, catalog.spellings))
+            core = core or check(clauses.program())
         return coerce(core, comparisons, self.store, request.parameters, request.objects)
 
     def lower(self, core: CoreProgram, options: Options) -> Plan:
@@ -221,6 +230,11 @@ class _CatalogForRules:
             with self.store.reading() as connection:
                 return None if tables.mark_of(connection, table) == tables.COPY_MARK else table
         return table
+
+    def spellings(self, name: str) -> list[str]:
+        """The names under which clauses may add rows to the table that a name finds."""
+        table = self.store.find(name)
+        return [table.name, f"{table.schema}.{table.name}"] if table else []
 
     def names(self) -> Iterable[str]:
         return self.store.names()

@@ -1,16 +1,19 @@
 """The clauses of a session: the saved rules, overlaid with its unsaved rules and facts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, islice
 
 from deductdb.analysis.check import check_clauses
 from deductdb.analysis.sugar.head_aggregates import Grouper, has_rank
 from deductdb.analysis.variables import outer_expressions
 from deductdb.library.rules.dependencies import Dependencies, used_predicates
+from deductdb.library.rules.facts import Fact, Facts, row_key
 from deductdb.syntax.show import show_clause
 from deductdb.syntax.tree import Assignment, Clause, Declaration, Head, Program
 from deductdb.values.expressions import Constant, Variable, variable_names
+from deductdb.values.names import user_name
 
 Fingerprint = frozenset[tuple[str, int]]
 """Identifies a group of rules, whatever their order and layout."""
@@ -41,30 +44,39 @@ class Rules:
     """One group's rules, each with its text in a standard layout."""
 
     def __init__(self, clauses: Iterable[Clause] = ()) -> None:
-        self.entries: list[tuple[str, Clause]] = []
-        self.texts: Counter[str] = Counter()
-        self.signatures: set[Clause] = set()
+        self.texts: dict[str, list[Clause]] = {}
+        self.signatures: Counter[Clause] = Counter()
         """Each distinct head, reduced to its arity and aggregates. New rules must agree."""
+        self.changes = 0
         self.extend(clauses)
 
     def extend(self, clauses: Iterable[Clause]) -> None:
         """Skips rules that are already here, since a repeated rule would double a sum."""
         entries = [(show_clause(clause), clause) for clause in clauses]
         for text, clause in [entry for entry in entries if entry[0] not in self.texts]:
-            self.entries.append((text, clause))
-            self.texts[text] += 1
+            self.changes += 1
+            self.texts.setdefault(text, []).append(clause)
             if clause.head:
-                self.signatures.add(_signature(clause.head, clause.ordering is not None))
+                self.signatures[_signature(clause.head, clause.ordering is not None)] += 1
+
+    def remove(self, text: str) -> None:
+        for clause in self.texts.pop(text, ()):
+            self.changes += 1
+            if clause.head:
+                signature = _signature(clause.head, clause.ordering is not None)
+                self.signatures[signature] -= 1
+                if not self.signatures[signature]:
+                    del self.signatures[signature]
 
     @property
     def is_constraint(self) -> bool:
-        return bool(self.entries) and not self.signatures
+        return bool(self.texts) and not self.signatures
 
     def fingerprint(self) -> Fingerprint:
-        return frozenset(self.texts.items())
+        return frozenset((text, len(copies)) for text, copies in self.texts.items())
 
     def __iter__(self) -> Iterator[Clause]:
-        return (clause for _, clause in self.entries)
+        return chain.from_iterable(self.texts.values())
 
 
 def _signature(head: Head, ordered: bool) -> Clause:
@@ -82,13 +94,6 @@ def _signature(head: Head, ordered: bool) -> Clause:
 _NO_RULES = Rules()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Fact:
-    clause: Clause
-    origin: str | None
-    """The file that it was read from."""
-
-
 class Clauses:
     """Each change is checked first, and applied completely or not at all. The caller locks."""
 
@@ -98,7 +103,7 @@ class Clauses:
         """How often a save has moved clauses from the session to the database."""
         self.saved: dict[str, Rules] = {}
         self.own: dict[str, Rules] = {}
-        self.facts: dict[str, list[Fact]] = {}
+        self.facts: dict[str, Facts] = {}
         self.declarations: dict[str, Declaration] = {}
         self.replaced: dict[str, frozenset[Fingerprint]] = {}
         """Groups whose saved rules the session overrides, with the saved versions that it has seen.
@@ -109,10 +114,15 @@ class Clauses:
         """The file that last defined each group."""
         self._files: set[str] = set()
         self._dependencies = Dependencies()
+        self._places: dict[str, int] = {}
+        """The order in which groups first came."""
+        self._constraints: dict[str, None] = {}
+        """Every group that has ever been a constraint."""
 
     def rules(self, group: str) -> list[Clause]:
         saved, own = self._visible_saved(group), self.own.get(group, _NO_RULES)
-        return [*saved, *(clause for text, clause in own.entries if text not in saved.texts)]
+        unsaved = (copies for text, copies in own.texts.items() if text not in saved.texts)
+        return [*saved, *chain.from_iterable(unsaved)]
 
     def of(self, group: str) -> list[Clause]:
         return [*(fact.clause for fact in self.facts.get(group, ())), *self.rules(group)]
@@ -124,10 +134,30 @@ class Clauses:
         clauses = tuple(clause for group in self.groups() for clause in self.of(group))
         return Program(clauses, (), tuple(self.declarations.values()))
 
+    def needed_by(self, names: Iterable[str], aliases: Callable[[str], Iterable[str]]) -> Program:
+        """The part of the program that these predicates use, directly or not.
+
+        `aliases` gives the other names that one with no clauses may stand for.
+        """
+        found: dict[str, list[Clause]] = {}
+        pending = list(names)
+        while pending:
+            if (name := pending.pop()) not in found:
+                found[name] = self.of(name)
+                pending += (used for rule in self.rules(name) for used in used_predicates(rule))
+                pending += [user_name(name)] if found[name] else aliases(name)
+
+        def place(group: str) -> tuple[bool, bool, int]:
+            return group not in self.saved, group not in self.own, self._places.get(group, 0)
+
+        clauses = (clause for group in sorted(found, key=place) for clause in found[group])
+        declared = (self.declarations[name] for name in found if name in self.declarations)
+        return Program(tuple(clauses), (), tuple(declared))
+
     def arity(self, name: str) -> int | None:
         if name in self.declarations:
             return len(self.declarations[name].columns)
-        clauses = [self.facts[name][0].clause] if name in self.facts else self.rules(name)
+        clauses = [self.facts[name].first] if name in self.facts else self.rules(name)
         return len(clauses[0].head.arguments) if clauses and clauses[0].head else None
 
     def arities(self) -> dict[str, int]:
@@ -135,15 +165,19 @@ class Clauses:
         return {name: arity for name in names if (arity := self.arity(name)) is not None}
 
     def constraints(self) -> list[Clause]:
-        groups = [name for name, rules in (self.saved | self.own).items() if rules.is_constraint]
-        return [clause for group in groups for clause in self.rules(group) if clause.head is None]
+        rules = (clause for group in self._constraints for clause in self.rules(group))
+        return [clause for clause in rules if clause.head is None]
+
+    def has_saved_constraints(self) -> bool:
+        return any(self.saved.get(group, _NO_RULES).is_constraint for group in self._constraints)
 
     def unsaved_groups(self) -> list[str]:
         """The groups whose rules differ from those saved."""
         return [
             group
             for group in self.own
-            if Rules(self.rules(group)).texts != self.saved.get(group, _NO_RULES).texts
+            if Rules(self.rules(group)).fingerprint()
+            != self.saved.get(group, _NO_RULES).fingerprint()
         ]
 
     def add(self, program: Program, replace: bool = False, origin: str | None = None) -> None:
@@ -159,31 +193,55 @@ class Clauses:
 
         self.version += 1
         self.facts = kept_facts
+        for group, clauses in (facts | rules).items():
+            self._note(clauses, group)
         for group in dropped:
             self._replace(group, rules.pop(group, ()), origin)
         for group, clauses in rules.items():
             self.own.setdefault(group, Rules()).extend(clauses)
         for group, clauses in facts.items():
-            self.facts.setdefault(group, []).extend(Fact(clause, origin) for clause in clauses)
+            self.facts.setdefault(group, Facts()).extend(Fact(clause, origin) for clause in clauses)
         self.declarations.update((each.predicate, each) for each in program.declarations)
         if origin is not None:
             self._files.add(origin)
 
+    def equal_to(self, pattern: Clause) -> list[Clause]:
+        """The facts with its values, or the rules with its text."""
+        group = group_of(pattern)
+        if is_fact(pattern) and group in self.facts:
+            facts = [fact.clause for fact in self.facts[group].equal_to(pattern)]
+        else:
+            facts = []
+        texts = self._texts(pattern)
+        saved, own = self._visible_saved(group).texts, self.own.get(group, _NO_RULES).texts
+        return facts + [rule for text in texts for rule in saved.get(text) or own.get(text, ())]
+
+    def _texts(self, pattern: Clause) -> Iterable[str]:
+        if not is_fact(pattern):
+            return [show_clause(pattern)]
+        # A fact that no table can hold is saved among the rules, perhaps as 1.0 for 1.
+        rules = filter(is_fact, self.rules(group_of(pattern)))
+        return {show_clause(each): None for each in rules if row_key(each) == row_key(pattern)}
+
     def remove(self, unwanted: Sequence[Clause]) -> None:
-        """Removes clauses by identity, so they must be objects that `of` returned."""
+        """Removes these clauses, with every copy of them."""
         self.version += 1
-        identities = set(map(id, unwanted))
-        for group in grouped(unwanted):
-            rules = self.rules(group)
-            kept = [rule for rule in rules if id(rule) not in identities]
-            if len(kept) < len(rules):
-                self._replace(group, kept, self._origins.get(group))
-            self._drop_facts(group, identities)
+        for group, clauses in grouped(unwanted).items():
+            for clause in filter(is_fact, clauses):
+                if group in self.facts:
+                    self._drop_facts(group, self.facts[group].equal_to(clause))
+            saved, own = self._visible_saved(group), self.own.get(group, _NO_RULES)
+            texts = map(show_clause, clauses) if saved.texts or own.texts else ()
+            for text in [each for each in texts if each in saved.texts or each in own.texts]:
+                if group not in self.replaced:
+                    self._replace(group, self.rules(group), self._origins.get(group))
+                self.own[group].remove(text)
 
     def set_saved(self, clauses: Iterable[Clause]) -> None:
         self.version += 1
         self.saved = {group: Rules(rules) for group, rules in grouped(clauses).items()}
-        for rules in self.saved.values():
+        for group, rules in self.saved.items():
+            self._note(rules, group)
             for rule in rules:
                 self._dependencies.add(rule)
 
@@ -192,23 +250,23 @@ class Clauses:
     ) -> None:
         """Drops the session's copies of clauses that were saved.
 
-        Each group comes with its size at the save. One that has changed since is kept.
+        Each group comes with its count of changes at the save. One that has changed since is kept.
         """
         self.version += 1
         self.handovers += 1
         for group, (written, count) in rules.items():
-            if self.own.get(group) is written and len(written.entries) == count:
+            if self.own.get(group) is written and written.changes == count:
                 del self.own[group]
                 self.replaced.pop(group, None)
             elif group in self.replaced:
                 self.replaced[group] = frozenset([self.saved.get(group, _NO_RULES).fingerprint()])
         for name, written_facts in facts.items():
-            self._drop_facts(name, {id(fact.clause) for fact in written_facts})
+            self._drop_facts(name, written_facts)
 
     def restore(self, facts: Mapping[str, list[Fact]]) -> None:
         self.version += 1
         for name, forgotten in facts.items():
-            self.facts[name] = [*forgotten, *self.facts.get(name, ())]
+            self.facts[name] = Facts([*forgotten, *self.facts.get(name, ())])
 
     def as_saved(self) -> "Clauses | None":
         """What other sessions see, without the constraints that this one has retracted.
@@ -218,25 +276,36 @@ class Clauses:
         if not self.facts and not self.own:
             return None
         other = Clauses()
+        other._places, other._constraints = self._places, self._constraints
         other.saved = {
             g: rules for g, rules in self.saved.items() if rules.signatures or self.rules(g)
         }
         return other
 
-    def copy(self) -> "Clauses":
-        """A copy to try a change on."""
+    def copy(self, changing: Program | None = None) -> "Clauses":
+        """A copy to try a change on. With `changing`, only that program may be added to it."""
         other = Clauses()
         other.__dict__.update(self.__dict__)
-        other.own = {group: Rules(rules) for group, rules in self.own.items()}
-        other.facts = {group: list(facts) for group, facts in self.facts.items()}
+        other.own, other.facts = dict(self.own), dict(self.facts)
+        for group in self.groups() if changing is None else grouped(changing.clauses):
+            if group in self.own:
+                other.own[group] = Rules(self.own[group])
+            if group in self.facts:
+                other.facts[group] = Facts(self.facts[group])
         other.declarations, other.replaced = dict(self.declarations), dict(self.replaced)
         other._origins, other._files = dict(self._origins), set(self._files)
         return other
 
-    def _drop_facts(self, name: str, identities: set[int]) -> None:
-        facts = [fact for fact in self.facts.pop(name, ()) if id(fact.clause) not in identities]
-        if facts:
-            self.facts[name] = facts
+    def _drop_facts(self, name: str, facts: Iterable[Fact]) -> None:
+        if name in self.facts:
+            self.facts[name].discard(facts)
+            if not self.facts[name]:
+                del self.facts[name]
+
+    def _note(self, clauses: Iterable[Clause], group: str) -> None:
+        self._places.setdefault(group, len(self._places))
+        if any(clause.head is None for clause in islice(clauses, 1)):
+            self._constraints[group] = None
 
     def _visible_saved(self, group: str) -> Rules:
         return _NO_RULES if group in self.replaced else self.saved.get(group, _NO_RULES)
@@ -252,7 +321,7 @@ class Clauses:
         defined: Iterable[str],
         rules: dict[str, list[Clause]],
         dropped: set[str],
-        facts: dict[str, list[Fact]],
+        facts: dict[str, Facts],
     ) -> None:
         """Checks new clauses together with only the existing ones that they could conflict with."""
         new_rules = [rule for group in rules.values() for rule in group]
@@ -262,7 +331,8 @@ class Clauses:
         context = [rule for name in sorted(recursive) for rule in self.rules(name)]
         mentioned = set(defined).union(*map(used_predicates, context + new_rules))
         for name in sorted(mentioned):
-            context.extend(fact.clause for fact in facts.get(name, [])[:1])
+            if name in facts:
+                context.append(facts[name].first)
             if name not in dropped and name not in recursive:
                 context += self._visible_saved(name).signatures
                 context += self.own.get(name, _NO_RULES).signatures
@@ -273,6 +343,6 @@ class Clauses:
         check_clauses(Program((*context, *program.clauses), (), tuple(declarations.values())))
 
 
-def _without_file(facts: dict[str, list[Fact]], origin: str | None) -> dict[str, list[Fact]]:
-    kept = {name: [each for each in rows if each.origin != origin] for name, rows in facts.items()}
+def _without_file(facts: dict[str, Facts], origin: str | None) -> dict[str, Facts]:
+    kept = {name: Facts(f for f in rows if f.origin != origin) for name, rows in facts.items()}
     return {name: rows for name, rows in kept.items() if rows}

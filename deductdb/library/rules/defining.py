@@ -1,7 +1,7 @@
 """Adding and retracting a session's clauses and functions."""
 
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import replace
 
 from deductdb.analysis.catalog import ColumnType
@@ -12,15 +12,11 @@ from deductdb.errors import UsageError
 from deductdb.library.arguments import as_text, wrong_type
 from deductdb.library.request import Request
 from deductdb.library.result import Result
-from deductdb.library.rules.clauses import Clauses, group_of, grouped, is_fact
+from deductdb.library.rules.clauses import Clauses, is_fact
 from deductdb.library.session import Session
 from deductdb.library.sources import default_names
 from deductdb.syntax.reader import parse_program
-from deductdb.syntax.show import show_clause
 from deductdb.syntax.tree import Clause, Program
-from deductdb.values.compare import canonical
-from deductdb.values.expressions import Constant
-from deductdb.values.kinds import Row
 
 _BARE_NAME = re.compile(r"\s*(?:`([^`]+)`|([^\s(),.:`]+))\s*")
 
@@ -31,11 +27,6 @@ def bare_name(text: str) -> str | None:
     return (match[1] or match[2]) if match else None
 
 
-def row_of(fact: Clause) -> Row:
-    arguments = fact.head.arguments if fact.head else ()
-    return tuple(argument.value for argument in arguments if isinstance(argument, Constant))
-
-
 def add_and_answer(session: Session, program: Program, origin: str | None = None) -> list[Result]:
     """Adds a program's clauses, unless one of its queries fails. Those run first, on a copy."""
     warn_of_singletons(program)
@@ -44,7 +35,7 @@ def add_and_answer(session: Session, program: Program, origin: str | None = None
     if program.queries:
         with session.reading():
             with session.locked():
-                trial = session.clauses.copy()
+                trial = session.clauses.copy(program)
                 trial.add(program, replacing, origin)
             results = session.ask(Request(program.queries, {}, session.options), trial)
     with session.lock:
@@ -67,22 +58,13 @@ def retract(session: Session, text: str) -> int:
 
 
 def _matches(clauses: Clauses, program: Program) -> list[Clause]:
-    found = []
-    for group, patterns in grouped(program.clauses).items():
-        wanted = {_identity(pattern): pattern for pattern in patterns}
-        matches = [clause for clause in clauses.of(group) if _identity(clause) in wanted]
-        for missing in wanted.keys() - map(_identity, matches):
-            pattern = wanted[missing]
+    found: dict[int, list[Clause]] = {}
+    for pattern in program.clauses:
+        if not (matches := clauses.equal_to(pattern)):
             hint = "use delete for the rows of a table" if is_fact(pattern) else None
             raise UsageError("there is no such clause", pattern.position, hint)
-        found += matches
-    return found
-
-
-def _identity(clause: Clause) -> Hashable:
-    if is_fact(clause):
-        return group_of(clause), tuple(map(canonical, row_of(clause)))
-    return show_clause(clause)
+        found[id(matches[0])] = matches
+    return [clause for matches in found.values() for clause in matches]
 
 
 def validate(session: Session) -> None:

@@ -26,7 +26,7 @@ def check_write(session: Session, connection: Connection) -> None:
     rule_store.lock_constraints(connection, adding=False)
     with session.locked():
         constrained = bool(session.clauses.constraints())
-        any_saved = any(rules.is_constraint for rules in session.clauses.saved.values())
+        any_saved = session.clauses.has_saved_constraints()
     if constrained:
         rule_store.exclude_other_writers(connection)
     rule_store.prevent_write_skew(connection, constrained=constrained and any_saved)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from deductdb.analysis.check import check_clauses
 from deductdb.analysis.variables import all_expressions, outer_expressions
 from deductdb.errors import DatabaseError, DataError, Error, ProgramError, UsageError
-from deductdb.library.rules.clauses import Fact, Rules
-from deductdb.library.rules.defining import row_of
+from deductdb.library.rules.clauses import Rules
 from deductdb.library.rules.dependencies import has_aggregate, used_predicates
+from deductdb.library.rules.facts import Fact, row_of
 from deductdb.library.session import Session
 from deductdb.library.sources import InputBatch
 from deductdb.library.writes import inserting
@@ -150,7 +150,7 @@ def _prepare(
     firsts = [facts[0] for facts in rows.values()]
     check_clauses(Program((*firsts, *(rule for group in rules.values() for rule in group))))
     facts = {name: list(each) for name, each in clauses.facts.items()}
-    own = {group: (each, len(each.entries)) for group, each in clauses.own.items()}
+    own = {group: (each, each.changes) for group, each in clauses.own.items()}
     return _PendingSave(rules, bool(unsaved or as_text), facts, own), rows
 
 
