@@ -37,10 +37,9 @@ def mislead(patch, seed):
         "_statistics",
         lambda self, scan: invented(len(real(self, scan).columns)),
     )
-    for name in ("PLANNING_STEPS", "_TOLERATED_ERROR"):
+    for name in ("PLANNING_STEPS", "_TOLERATED_ERROR", "_CLEAR_GAIN", "_LEAST_GAIN"):
         patch.setattr(adaptive, name, 0)
     patch.setattr(adaptive, "LEAST_BUDGET", 1)
-    patch.setattr(adaptive, "_CLEAR_GAIN", 0.1)
     patch.setattr(adaptive, "_DEAREST_TRIED", 1e30)
     patch.setenv("DEDUCTDB_STEPS_ALONE", "0")
 

@@ -119,7 +119,7 @@ def prepare(name: str, scale: float, settings: argparse.Namespace) -> Workload:
     if not workload.database.exists():
         _write_tables(tables(), folder)
 
-    variables = ", ".join(string.ascii_uppercase[: workload.arities[result]])
+    variables = ", ".join(f"_{name}" for name in string.ascii_uppercase[: workload.arities[result]])
     count = f"size(count()) :- {result}({variables}).\n"
     (folder / "rules.dl").write_text(rules + count)
     (folder / "program.dl").write_text(rules + count + "?- size(N).\n")

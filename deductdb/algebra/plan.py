@@ -211,6 +211,8 @@ class Define:
     """Planned only when asked for, since few runs have a failure to look into."""
     window: Window | None = None
     """Picks and ranks the rows of a union, outside any recursion. The relation keeps its order."""
+    guards: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """Earlier relations. If one is empty no rule will use this one, which may then stay empty."""
 
     @property
     def functions(self) -> tuple[str | None, ...]:

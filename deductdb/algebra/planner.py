@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from deductdb.algebra.column_types import PlanTypes
 from deductdb.algebra.fixpoint import plan_fixpoint, plan_once
+from deductdb.algebra.helper_steps import guard_helpers
 from deductdb.algebra.plan import (
     ITC,
     TCCR,
@@ -69,7 +70,8 @@ def _plan(
             planner.add_recursion(members)
         else:
             planner.add(members[0])
-    steps = tuple(planner.steps)
+    # A worker of a cluster sees only its own part of a relation, which may be empty alone.
+    steps = tuple(planner.steps) if cluster else guard_helpers(planner.steps, program)
     types = PlanTypes(steps, program.tables)
     return Plan(
         steps, program.tables, program.goals, tuple(notes), program, types, statistics.known

@@ -39,6 +39,8 @@ _SHARE_IF_AS_ESTIMATED = 1 / 16
 _DEAREST_TRIED = 2
 """An order that is estimated at more than so many times the work at stake is not tried."""
 _CLEAR_GAIN = 1.5
+_LEAST_GAIN = 30
+"""A round may have a single new row, and a few steps saved on that prove nothing."""
 _UNLIKE_ORDERS = 4
 _ROWS_WORTH_EFFORT = 20_000
 """The input rows per branch from which code is optimised. That takes three times as long to
@@ -142,7 +144,7 @@ class AdaptiveJoins:
             (compiled,) = self._compile([(branch, rule.sink)])
             trial = self._try(rule, compiled, min(trial_budget, best.cost / TRIAL_SHARE))
             informed = trial.done.finished or trial.done.share
-            if informed and trial.cost * _CLEAR_GAIN < best.cost:
+            if informed and trial.cost * _CLEAR_GAIN + _LEAST_GAIN < best.cost:
                 best = trial
                 if trial.done.finished:
                     break

@@ -243,6 +243,7 @@ class NativeBackend:
                 self._scan_facts(branch, define.arity) if isinstance(branch, Values) else branch,
             )
             for define in defines
+            if not any(map(self._store.is_empty, define.guards))
             for branch in walk.branches(define)
             if isinstance(branch, Values) or self._may_match(branch, growing)
         ]

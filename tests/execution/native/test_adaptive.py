@@ -195,3 +195,18 @@ def test_an_order_is_replaced_in_the_middle_of_a_fixpoint(more, monkeypatch):
     assert any(each.after_steps for each in reorderings(stats))
     monkeypatch.setattr(adaptive, "LEAST_BUDGET", 2**50)
     assert stats.work * 3 < run(rules, "p(S, Z)", tables, closure="off")[1].work
+
+
+@pytest.mark.parametrize("least", [99, 0], ids=["empty", "not empty"])
+@pytest.mark.parametrize("atom", ["e", "p"], ids=["once", "recursive"])
+def test_no_helper_is_built_for_a_rule_with_an_empty_input(atom, least):
+    rules = f"""a(X, Y) :- e(X, Y), X >= {least}.
+        b(X, Y) :- a(X, Y), not a(Y, X).
+        rare(X, Y) :- b(X, Y), not b(Y, X).
+        p(X, Y) :- e(X, Y).
+        p(A, F) :- {atom}(A, B), {atom}(B, C), e(C, D), e(D, E), rare(E, F)."""
+    rows, stats = run(rules, "p(X, Y)", {"e": [(x, y) for x in range(30) for y in range(x)]})
+    assert len(rows) == 435
+    with_helpers = [step for step in stats.steps if "p#1" in step.relations]
+    assert with_helpers
+    assert (sum(sum(step.new_rows) for step in with_helpers) in (0, 435)) == bool(least)
