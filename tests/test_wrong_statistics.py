@@ -99,7 +99,7 @@ RULES = {
     "min": (
         "d(A,A,min(0)) :- e(A,B), e(B,_).",
         "d(A,D,min(N + 1))",
-        ["d(A,B,N)", "e(B,C)", "e(C,D)"],
+        ["d(A,B,N)", "e(B,C)", "e(C,D)", "e(B,X)", "X <= C"],
         "d(A,B,N)",
         stride_distances,
     ),
