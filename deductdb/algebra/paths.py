@@ -16,7 +16,13 @@ from deductdb.analysis.column_types import ColumnTypes
 from deductdb.analysis.core import Definition, Rule
 from deductdb.analysis.rules import call, group_columns, numbered
 from deductdb.cost.cardinality import Cardinalities
-from deductdb.rewrite.factoring.totals import Summand, exact_product, summands, with_head
+from deductdb.rewrite.factoring.totals import (
+    Summand,
+    exact_product,
+    holds_weights,
+    summands,
+    with_head,
+)
 from deductdb.syntax.tree import Assignment, Atom
 from deductdb.values.expressions import Constant
 from deductdb.values.names import generated
@@ -28,6 +34,8 @@ def by_paths(plan: Plan) -> Plan | None:
     """The plan without its roll-ups, if it has some and all are linear and expected to be small."""
     if not plan.program or not any(isinstance(step, RollUp) for step in plan.steps):
         return None
+    if any(isinstance(step, Fixpoint) and step.invents != "nothing" for step in plan.steps):
+        return None
     types, statistics = ColumnTypes(plan.program), Cardinalities(dict(plan.statistics))
     steps: list[Step] = []
     for step in plan.steps:
@@ -38,13 +46,21 @@ def by_paths(plan: Plan) -> Plan | None:
         small = len(step.members) == 1 and statistics(definition.name).rows < MOST_PATHS
         if not (small and (rules := summands(definition, types))):
             return None
-        steps += _steps(definition, rules, statistics)
+        if holds_weights(definition.name, plan.program):
+            steps.append(_paths(definition.name, definition, rules, statistics))
+        else:
+            name = generated(definition.name, "paths")
+            steps.append(_paths(name, definition, rules, statistics))
+            steps.append(plan_once(_summed(name, definition), statistics))
     known = PlanTypes(steps, plan.tables)
     return replace(plan, steps=tuple(steps), types=known, statistics=statistics.known)
 
 
-def _steps(total: Definition, rules: Sequence[Summand], statistics: Cardinalities) -> list[Step]:
-    paths = Definition(generated(total.name, "paths"), total.arity)
+def _paths(
+    name: str, total: Definition, rules: Sequence[Summand], statistics: Cardinalities
+) -> Fixpoint:
+    """A row for each path: the columns of its group, and then its products."""
+    paths = Definition(name, total.arity)
     groups, sums = group_columns(total), list(rules[0].factors)
     order = [*groups, *sums]
     known = statistics(total.name)
@@ -66,14 +82,17 @@ def _steps(total: Definition, rules: Sequence[Summand], statistics: Cardinalitie
 
     seed = define(paths, (branch(each) for each in rules if not each.recursive))
     rounds = define(paths, (branch(each) for each in rules if each.recursive))
+    return Fixpoint((seed,), (rounds,), invents="rows", most_paths=MOST_PATHS)
+
+
+def _summed(paths: str, total: Definition) -> Definition:
+    groups = group_columns(total)
+    sums = [column for column in range(total.arity) if column not in groups]
     columns = numbered("X", total.arity)
     # These overflow first, if any of the partial sums that levels compute could.
     checks = (
         Assignment(check, call("*", columns[column], Constant(MOST_PATHS)))
         for check, column in zip(numbered("Check", len(sums)), sums, strict=True)
     )
-    body = (Atom(paths.name, tuple(columns[column] for column in order)), *checks)
-    return [
-        Fixpoint((seed,), (rounds,), invents="rows", most_paths=MOST_PATHS),
-        plan_once(replace(total, rules=(Rule(columns, body),), facts=()), statistics),
-    ]
+    body = (Atom(paths, tuple(columns[column] for column in (*groups, *sums))), *checks)
+    return replace(total, rules=(Rule(columns, body),), facts=())

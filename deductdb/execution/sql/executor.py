@@ -140,13 +140,10 @@ class SqlExecutor:
         steps = single_statement.expanded_steps(paths)
         steps = single_statement.needed_steps(steps, paths.goals[0].predicate)
         lookups = (access.scan.relation for access in unindexed_lookups(paths, steps))
-        # Only temporary tables can make up for a missing index, or count another recursion's work.
+        # Only temporary tables can make up for a missing index.
         if any(
             name in paths.tables and paths.tables[name].size > _MOST_UNINDEXED for name in lookups
         ):
-            return None
-        others = (step for step in steps if isinstance(step, Fixpoint) and not step.most_paths)
-        if any(step.invents != "nothing" for step in others):
             return None
         return paths, _Compiled(prefers_tables=False)
 

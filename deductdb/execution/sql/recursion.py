@@ -151,6 +151,13 @@ class Recursion:
         counted.tests.append(Fragment(test, counted.outputs.pop().sql))
         return counted
 
+    def complete(self, name: str, most_rows: int) -> ScanSource:
+        """Reads a copy of the table that was cut off after `most_rows`, and fails if it was."""
+        failure = self._translator.dialect.failure(ENDLESS, Kind.INTEGER)
+        whole = f"(SELECT count(*) FROM {name}) < {most_rows}"
+        test = f"CASE WHEN {whole} THEN 1 ELSE {failure} END = 1"
+        return derived_source(name, self.layout.names, self.layout.kinds, lambda _: Fragment(test))
+
     def _blocks(self, defines: Sequence[Define], uses: int) -> list[QueryBlock]:
         """The branches that read the recursion `uses` times. Naive rounds also hold base rules."""
         return [

@@ -140,6 +140,11 @@ def factor_totals(core: CoreProgram, notes: list[str]) -> CoreProgram | None:
     return with_definitions(core, changed) if changed else None
 
 
+def holds_weights(name: str, core: CoreProgram) -> bool:
+    """Whether a predicate is one of weights. Its only reader is linear, and guards its own sums."""
+    return any(name == generated(other, "weights") for other in core.definitions)
+
+
 def _start(
     core: CoreProgram, definition: Definition, rules: Sequence[Summand]
 ) -> dict[int, Expression]:

@@ -1,0 +1,1 @@
+"""Bound queries of typical applications, beside hand-written SQL."""
