@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from random import Random
 from typing import Any
 
@@ -20,6 +21,12 @@ SHORTEST = """
 far(X, Y, min(D)) :- road(X, Y, D).
 far(X, Z, min(A + B)) :- road(X, Y, A), far(Y, Z, B).
 """
+DISTANCES = "far(0, 0). far(Y, min(D + W)) :- far(X, D), road(X, Y, W)."
+ROUTES = """
+route(0, 0, [0]).
+route(Y, min(D + W), arg_min(append(P, Y), D + W)) :- route(X, D, P), road(X, Y, W).
+"""
+CRITICAL_PATH = "done(0, 0). done(Y, max(D + W)) :- done(X, D), task(X, Y, W)."
 COMPONENTS = """
 link(X, Y) :- edge(X, Y) ; edge(Y, X).
 label(X, min(X)) :- link(X, _).
@@ -46,6 +53,8 @@ class Problem:
     tables: Mapping[str, Rows]
     peer: Callable[..., Iterable[tuple[int, ...]]]
     """Solves it with networkx, given the tables."""
+    compared: Callable[[Iterable[Any]], Iterable[tuple[int, ...]]] = iter
+    """Turns rows into what all right answers have in common. It is not timed."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,30 @@ def distances(road: Rows, source: int | None = None) -> Iterator[tuple[int, ...]
         lengths = networkx.single_source_dijkstra_path_length(graph, start)
         found = ((end, length) for end, length in lengths.items() if end != start)
         yield from ((start, *row) for row in found) if source is None else found
+
+
+def routes(road: Rows) -> Iterator[tuple[Any, ...]]:
+    graph = networkx.DiGraph()
+    graph.add_weighted_edges_from(road)
+    lengths, paths = networkx.single_source_dijkstra(graph, 0)
+    return ((end, length, paths[end]) for end, length in lengths.items())
+
+
+def retraced(road: Rows, rows: Iterable[Any]) -> Iterator[tuple[int, ...]]:
+    """Equally short routes may differ, so each is given by its ends and the sum of its roads."""
+    weights = {(start, end): weight for start, end, weight in road}
+    for end, length, path in rows:
+        yield end, length, path[0], path[-1], sum(weights[step] for step in pairwise(path))
+
+
+def finishing_times(task: Rows) -> Iterable[tuple[int, ...]]:
+    graph = networkx.DiGraph()
+    graph.add_weighted_edges_from(task)
+    done = {0: 0}
+    for node in networkx.topological_sort(graph):
+        for _, later, days in graph.out_edges(node, data="weight"):
+            done[later] = max(done.get(later, 0), done[node] + days)
+    return done.items()
 
 
 def components(edge: Rows) -> Iterator[tuple[int, ...]]:
@@ -128,6 +161,12 @@ def aggregate_problems(rng: Random, scale: float) -> Iterator[Problem]:
     ]
     price = [(len(parts) + n, rng.randint(1, 9)) for n in range(width)]
     yield Problem("roll-up", ROLL_UP, "cost(P, C)", {"uses": uses, "price": price}, costs)
+    network = roads(many)
+    yield Problem("distances alone", DISTANCES, "far(Y, D), Y != 0", network, one)
+    checked = partial(retraced, network["road"])
+    yield Problem("routes with their paths", ROUTES, "route(Y, D, P)", network, routes, checked)
+    tasks = [(n, n + step, rng.randint(1, 9)) for n in range(many) for step in (1, 2, 3)]
+    yield Problem("critical path", CRITICAL_PATH, "done(X, D)", {"task": tasks}, finishing_times)
 
 
 def digest(rows: Iterable[tuple[int, ...]]) -> tuple[int, int]:
@@ -149,13 +188,14 @@ def ours(problem: Problem, settings: argparse.Namespace, **options: Any) -> Run:
 
     _, result = query(stats=True)
     seconds = statistics.median(query(stats=False)[0] for _ in range(settings.repeat))
-    return Run(seconds, digest(result), sum(step.derived for step in result.stats.steps))
+    derived = sum(step.derived for step in result.stats.steps)
+    return Run(seconds, digest(problem.compared(result)), derived)
 
 
 def peer(problem: Problem) -> Run:
     start = time.perf_counter()
     rows = list(problem.peer(**problem.tables))
-    return Run(time.perf_counter() - start, digest(rows))
+    return Run(time.perf_counter() - start, digest(problem.compared(rows)))
 
 
 def compare(problem: Problem, runs: Mapping[str, Run]) -> list[list[object]]:

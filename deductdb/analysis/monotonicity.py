@@ -5,6 +5,9 @@ direction is the value's trend, and it passes on to the expressions and columns 
 A rule is monotone if a better input never gives a worse result: `min(D + W)` and `D < 100` are
 monotone in a falling D, while `min(W - D)` and `D > 100` are not. What a monotone rule derived
 from an early value is superseded by what it derives from the final one, in any order of evaluation.
+
+The value of an `arg_min` or `arg_max` has no direction: it *follows* its key. So nothing may depend
+on it but another such value, which may in turn be computed from anything.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,6 +20,7 @@ from deductdb.analysis.dataflow import by_column, solve
 from deductdb.analysis.rules import (
     atoms_of,
     in_dependency_order,
+    occurrences,
     ranges_as_tests,
 )
 from deductdb.analysis.variables import binds, needs
@@ -26,13 +30,13 @@ from deductdb.values.aggregates import AGGREGATES
 from deductdb.values.expressions import Call, Constant, Expression, Variable, variable_names
 from deductdb.values.names import is_generated, user_name
 
-_FALLS, _STAYS, _RISES = -1, 0, 1
+_FALLS, _STAYS, _RISES, _FOLLOWS = -1, 0, 1, 2
 _TRENDS: Mapping[str | None, int] = {
-    name: _FALLS if each.better == "<" else _RISES
+    name: {"<": _FALLS, ">": _RISES, None: _FOLLOWS}[each.better]
     for name, each in AGGREGATES.items()
-    if each.monotone
+    if each.recurses
 }
-EXTREMUM_OF_TREND = {trend: function for function, trend in _TRENDS.items()}
+EXTREMUM_OF_TREND = {trend: function for function, trend in _TRENDS.items() if trend != _FOLLOWS}
 
 _INCREASING_IN_ALL = ("+", "least", "greatest")
 _INCREASING_IN_FIRST = ("floor", "ceil", "round", "sqrt", "exp", "log")
@@ -41,6 +45,10 @@ _HINT = (
     "inside its recursion, the value of a min may only feed a min (through +, least, greatest, or "
     "a factor that is not negative) or be bounded from above, as in D < 100, and a max likewise "
     "from below; put any other use in a rule outside the recursion"
+)
+_HINT_FOR_FOLLOWERS = (
+    "inside its recursion, the value of an arg_min or arg_max may only be used to build another;"
+    " a best path needs no test against cycles, and any other use belongs outside the recursion"
 )
 
 Trends = Mapping[str, tuple[int, ...]]
@@ -74,6 +82,9 @@ class _RuleCheck:
     def __init__(self, name: str, rule: Rule, columns: Trends) -> None:
         self._name, self._rule, self._columns = name, rule, columns
         self._trends: dict[str, int] = {}
+        uses, head = occurrences(rule), zip(rule.head, columns[name], strict=True)
+        followers = variable_names(*(each for each, trend in head if trend == _FOLLOWS))
+        self._only_followed = {each for each in followers if uses[each] == 2}
         body = ranges_as_tests(rule.body, ())
         self._visible = set(binds(*body))
         self._read_atoms(atoms_of(body))
@@ -85,7 +96,7 @@ class _RuleCheck:
     def checked(self) -> Rule:
         allowed = self._columns[self._name]
         for argument, trend, own in zip(self._rule.head, self.head_trends(), allowed, strict=True):
-            if trend and trend != own:
+            if trend and own not in (trend, _FOLLOWS):
                 use = f"feed a {EXTREMUM_OF_TREND[own]} in this way" if own else "name a group"
                 self._reject(argument, use)
         return replace(self._rule, body=self._body)
@@ -113,6 +124,9 @@ class _RuleCheck:
             return replace(literal, test=self._test(literal.test))
         if not isinstance(literal, Assignment):
             self._reject(Variable(moving[0]), "be used here", literal.position)
+        if literal.variable.name in self._only_followed:
+            self._trends[literal.variable.name] = _FOLLOWS
+            return literal
         self._trends[literal.variable.name], value = self._value(literal.value)
         return replace(literal, value=value)
 
@@ -123,6 +137,8 @@ class _RuleCheck:
         """Accepts only a test that, once true, stays true as its values improve."""
         if not self._moves(test):
             return test
+        if _FOLLOWS in map(self._trends.get, variable_names(test)):
+            self._reject(test, "be tested")
         match test:
             case Call("and" | "or", parts):
                 return replace(test, arguments=tuple(map(self._test, parts)))
@@ -144,6 +160,8 @@ class _RuleCheck:
         arguments = [argument for _, argument in results]
         if not any(trends):
             return _STAYS, value
+        if _FOLLOWS in trends:
+            return _FOLLOWS, value
         function, only_first = value.function, not any(trends[1:])
         if function in ("-", "neg"):
             trends[-1] = -trends[-1]
@@ -161,13 +179,15 @@ class _RuleCheck:
         for each in moving:
             sources = variable_names(values.pop(each)) if each in values else ()
             moving += filter(self._trends.get, sources)
-        name = next((name for name in moving if not is_generated(name)), "this column")
+        followers = [name for name in moving if self._trends[name] == _FOLLOWS]
+        name = next((name for name in followers or moving if not is_generated(name)), "this column")
+        held = "an arg_min or arg_max" if followers else "a min or max"
         raise ProgramError(
-            f"{name} holds a min or max that is still improving inside the recursion of "
+            f"{name} holds {held} that is still improving inside the recursion of "
             f"{user_name(self._name)}, so it cannot {use}: the answer would depend on the order of "
             "evaluation",
             getattr(part, "position", None) or place or self._rule.position,
-            _HINT,
+            _HINT_FOR_FOLLOWERS if followers else _HINT,
         )
 
 

@@ -91,7 +91,7 @@ def counts_duplicates(functions: Iterable[str | None] | None) -> bool:
 
 def has_totals(definitions: Iterable[Definition]) -> bool:
     """Whether any of these has an aggregate, such as `sum`, that needs its input to be final."""
-    return not all(each.monotone for own in definitions for each in aggregates_in(own.aggregates))
+    return not all(each.recurses for own in definitions for each in aggregates_in(own.aggregates))
 
 
 def guarded(

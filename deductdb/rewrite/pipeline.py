@@ -14,6 +14,7 @@ from deductdb.rewrite.context import PassContext
 from deductdb.rewrite.equivalence_classes import equivalence_classes
 from deductdb.rewrite.fold_constants import fold_constants
 from deductdb.rewrite.inline import inline
+from deductdb.rewrite.keys_first import keys_first
 from deductdb.rewrite.list_joins import list_joins
 from deductdb.rewrite.magic.transformation import magic_sets
 from deductdb.rewrite.normalize_closures import normalize_closures
@@ -36,6 +37,7 @@ PASSES: tuple[Pass, ...] = (
     split_long_bodies,
     magic_sets,
     inline,  # Magic sets leave predicates that only copy another.
+    keys_first,
     split_disjunctions,
     computed_keys,
     push_projections,

@@ -214,6 +214,11 @@ class AggregateFunction:
         return self.better is not None
 
     @property
+    def recurses(self) -> bool:
+        """A fixpoint can keep it up: it is monotone, or follows a key that is."""
+        return self.monotone or (self.key is not None and not self.holistic)
+
+    @property
     def counts(self) -> bool:
         """It counts inputs, whatever their values."""
         return self.result == "integer"

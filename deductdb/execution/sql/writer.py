@@ -16,7 +16,7 @@ from deductdb.execution.sql.terms import Kind
 from deductdb.execution.sql.translator import Query, QueryBlock, SelectTranslator
 from deductdb.execution.sql.windows import WindowTranslator
 from deductdb.storage.store import Store
-from deductdb.values.aggregates import AGGREGATES
+from deductdb.values.aggregates import AGGREGATES, key_column
 
 ROUND = "#round"
 _ROWS_OF_PART = {"all": "+{} < {{0}}", "old": "+{} < {{0}} - 1", "delta": "{} = {{0}} - 1"}
@@ -138,19 +138,26 @@ class StatementWriter:
 
     def _upsert(self, define: Define, aggregate: Aggregate) -> str:
         table, dialect = table_name(define.relation), self._builder.dialect
-        columns = zip(column_names(define.arity), self._kinds[define.relation], strict=True)
-        groups, changes, tests = [], ["round = excluded.round"], []
-        for (column, kind), function in zip(columns, aggregate.functions, strict=True):
-            if function is None:
-                groups.append(column)
-                continue
-            old, new = f"{table}.{column}", f"excluded.{column}"
-            order = ' COLLATE "C"' if kind is Kind.TEXT and dialect.name == "PostgreSQL" else ""
-            better = f"{new}{order} {AGGREGATES[function].better} {old}"
-            tests.append(f"({better} OR {old} IS NULL AND {new} IS NOT NULL)")
-            changes.append(f"{column} = CASE WHEN {tests[-1]} THEN {new} ELSE {old} END")
+        columns, functions = column_names(define.arity), aggregate.functions
+        groups = [columns[place] for place, function in enumerate(functions) if function is None]
+        tests = {}
+        for place, function in enumerate(functions):
+            if function and (symbol := AGGREGATES[function].better):
+                old, new = f"{table}.{columns[place]}", f"excluded.{columns[place]}"
+                is_text = self._kinds[define.relation][place] is Kind.TEXT
+                order = ' COLLATE "C"' if is_text and dialect.name == "PostgreSQL" else ""
+                tests[place] = (
+                    f"({new}{order} {symbol} {old} OR {old} IS NULL AND {new} IS NOT NULL)"
+                )
+        changes = ["round = excluded.round"]
+        for place, column in enumerate(columns):
+            # An `arg_min` or `arg_max` changes with its key.
+            key = place if place in tests else key_column(functions, place)
+            if key is not None:
+                choice = f"CASE WHEN {tests[key]} THEN excluded.{column} ELSE {table}.{column} END"
+                changes.append(f"{column} = {choice}")
         target = f"({key_sql(groups)}) " if dialect.name == "PostgreSQL" else ""
-        return f"{target}DO UPDATE SET {', '.join(changes)} WHERE {' OR '.join(tests)}"
+        return f"{target}DO UPDATE SET {', '.join(changes)} WHERE {' OR '.join(tests.values())}"
 
     def _finish(self, template: str, *parts: object) -> PreparedStatement:
         return PreparedStatement(self._builder.finish(template, *parts), self._needs)

@@ -6,7 +6,8 @@ the data can show whether that gives the answer of the rules as written:
 - An *unsafe* weight, such as a negative one under `D < 100`, makes the search wrong. The written
   rules then run on every step that the start reaches.
 - A weight that rounds makes it *inexact* in the last digits. The written rules then run on just
-  the steps that it found to lie on a best path, or within rounding of one.
+  the steps that it found to lie on a best path, or within rounding of one. They always do
+  for an `arg_min` or `arg_max`, whose values a search from the other end cannot build.
 
 Otherwise the search is the answer, and the written rules are given no step.
 """
@@ -49,17 +50,21 @@ _SO_FAR, _WEIGHT, _BEST, _SCALE = numbered("Checked", 4)
 
 class Fallback:
     def __init__(self, written: Definition, demand: Demand, search: Factoring, rounds: bool):
-        """With `rounds`, the weights may be of a kind that does."""
-        self._written, self._demand, self._search, self._rounds = written, demand, search, rounds
-        self._bound = bound_columns(demand.adornment)
-        (self._weight,) = weight_columns(written)
-        self._function = written.functions[self._weight]
-        self._start = demand.listed(numbered("Origin", written.arity))
+        """With `rounds`, the search may be inexact even where its weights are safe."""
+        self._written, self._demand, self._search = written, demand, search
+        self._keys_only = written.arity != search.written.arity
+        self._rounds = rounds
+        self._bound = bound_columns(search.demand.adornment)
+        (self._weight,) = weight_columns(search.written)
+        self._function = search.written.functions[self._weight]
+        self._start = search.demand.listed(numbered("Origin", search.written.arity))
         self._adds = search.operator == "+"
         self._total = call("attempt", call(search.operator or "", _SO_FAR, _WEIGHT))
 
     def answer_rules(self) -> list[Rule]:
-        searched = self._search.answer_rules(Negation((self._atom("inexact"),)))
+        exact = Negation((self._atom("inexact"),))
+        base = map(self._demand.restrict, base_rules(self._written))
+        searched = base if self._keys_only else self._search.answer_rules(exact)
         recomputed = copy_rule(self._name("written"), self._written.arity)
         return [*searched, self._demand.restrict(recomputed)]
 
@@ -77,7 +82,7 @@ class Fallback:
             grains = call("/", _WEIGHT, Constant(_GRAINS[self._search.operator or ""]))
             fine = call("!=", call("attempt", grains), call("attempt", call("floor", grains)))
             test = call("or", fine, call(">", size, _LARGEST_EXACT))
-            inexact.append(Rule((), (met, Condition(test))))
+            inexact.append(Rule((), () if self._keys_only else (met, Condition(test))))
             kept += map(self._if_tight, self._edges())
         if unsafe:
             for edge in self._edges():
@@ -110,16 +115,16 @@ class Fallback:
 
     def _distances(self) -> list[Rule]:
         """What the search reaches, and its start at no distance."""
-        columns = numbered("Origin", self._written.arity)
-        pairs = ((columns[index], self._demand.adornment[index]) for index in self._bound)
+        columns = numbered("Origin", self._search.written.arity)
+        pairs = ((columns[index], self._search.demand.adornment[index]) for index in self._bound)
         place = (column if isinstance(binding, Mode) else binding for column, binding in pairs)
-        listed = (Atom(self._demand.magic, self._start),) if self._start else ()
+        listed = (Atom(self._search.demand.magic, self._start),) if self._start else ()
         start = Rule((*self._start, *place, Constant(0 if self._adds else 1)), listed)
         return [start, copy_rule(self._search.reached, len(start.head))]
 
     def _weights_met(self) -> Iterator[Rule]:
         """Each weight of a step or a base rule, with the distance at which the search meets it."""
-        weights = [(rule, rule.head[self._weight]) for rule in base_rules(self._written)]
+        weights = [(rule, rule.head[self._weight]) for rule in base_rules(self._search.written)]
         for step in self._search.steps:
             parts = (step.rule.head[self._weight], *(step.terms if len(step.terms) > 1 else ()))
             weights += ((step.rule, part) for part in parts)
@@ -150,14 +155,14 @@ class Fallback:
     def _as_written(self) -> Definition:
         written, name = self._written, self._name("written")
         paths = [atoms_of(rule.body, [written.name]) for rule in recursive_rules(written)]
-        base = base_rules(written)
+        base, bound = base_rules(written), bound_columns(self._demand.adornment)
         if len(paths[0]) == 1:
             rules = [self._guarded(rule, "live") for rule in base]
             for rule, (path,) in zip(recursive_rules(written), paths, strict=True):
-                rules.append(self._guarded(rule, "kept", self._place(path.arguments)))
+                rules.append(self._guarded(rule, "kept", [path.arguments[i] for i in bound]))
         else:
             # Where paths are joined to paths, the steps are the base rules.
-            (far,) = set(group_columns(written)).difference(self._bound)
+            (far,) = set(group_columns(written)).difference(bound)
             rules = [self._guarded(rule, "kept", [rule.head[far]]) for rule in base]
             # A path may end at null, which no guard can list.
             ends = (with_literals(r, Condition(call("is_null", r.head[far]))) for r in base)
@@ -172,7 +177,7 @@ class Fallback:
         return guarded(rule, name, place, fresh, self._start, [_SO_FAR])
 
     def _guarded(self, rule: Rule, guard: str, onward: Sequence[Expression] = ()) -> Rule:
-        values = (*self._place(rule.head), *onward)
+        values = (*(rule.head[i] for i in bound_columns(self._demand.adornment)), *onward)
         return guarded(rule, self._name(guard), values, fresh_variables(rule))
 
     def _place(self, arguments: Sequence[Expression]) -> list[Expression]:

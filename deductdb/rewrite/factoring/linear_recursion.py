@@ -50,6 +50,7 @@ from deductdb.rewrite.closures import (
     terms_of,
 )
 from deductdb.rewrite.factoring.path_constraints import columns_of, ends_differ, relaxations
+from deductdb.rewrite.keys_first import dropping, keys_only, value_columns
 from deductdb.rewrite.magic.adornment import Demand, Mode, bound_columns
 from deductdb.rewrite.normalize_closures import normalize_rule
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal
@@ -91,7 +92,7 @@ class Factoring:
         constraints: Sequence[Condition],
     ) -> None:
         """`relaxed` has the linear rules that the steps come from, without the path constraints."""
-        self._written, self._definition, self._demand = written, relaxed, demand
+        self.written, self._definition, self.demand = written, relaxed, demand
         self.steps, self.constraints = steps, constraints
         self._bound = bound_columns(demand.adornment)
         self._weights = weight_columns(relaxed)
@@ -144,12 +145,12 @@ class Factoring:
 
     def answer_rules(self, *conditions: Literal) -> list[Rule]:
         """The base rules, at the start and, on these conditions, at each node that it reaches."""
-        rules = list(map(self._demand.restrict, base_rules(self._written)))
+        rules = list(map(self.demand.restrict, base_rules(self.written)))
         for rule in map(self._from_reached, base_rules(self._definition)):
-            columns = zip(columns_of(self._written), rule.head, self._demand.adornment, strict=True)
+            columns = zip(columns_of(self.written), rule.head, self.demand.adornment, strict=True)
             row = {c.name: own if isinstance(given, Mode) else given for c, own, given in columns}
             rule = with_literals(rule, *substitute_body(self.constraints, row), *conditions)
-            rules.append(replace(rule, head=self._demand.stored(rule.head)))
+            rules.append(replace(rule, head=self.demand.stored(rule.head)))
         return rules
 
     def reached_definition(self) -> Definition:
@@ -184,14 +185,14 @@ class Factoring:
         later = self._from_reached(rule)
         starts = [rule.head[index] for index in self._bound]
         gained = (*step.onward, *(rule.head[index] for index in self._weights))
-        adornment = (*(self._demand.adornment[i] for i in self._bound), *[Mode.FREE] * len(gained))
-        first = replace(self._demand, adornment=adornment).restrict(
+        adornment = (*(self.demand.adornment[i] for i in self._bound), *[Mode.FREE] * len(gained))
+        first = replace(self.demand, adornment=adornment).restrict(
             replace(rule, head=(*starts, *gained))
         )
         totals = (later.head[index] for index in self._weights)
         return [
             first,
-            replace(later, head=(*self._demand.listed(later.head), *step.onward, *totals)),
+            replace(later, head=(*self.demand.listed(later.head), *step.onward, *totals)),
         ]
 
     def _from_reached(self, rule: Rule) -> Rule:
@@ -202,7 +203,7 @@ class Factoring:
             head[index] = fresh.variable("Start")
         so_far = [fresh.variable("W") for _ in self._weights]
         here = [rule.head[index] for index in self._bound]
-        body = guarded(rule, self.reached, here, fresh, self._demand.listed(head), so_far).body
+        body = guarded(rule, self.reached, here, fresh, self.demand.listed(head), so_far).body
         if self.operator:
             index, total = self._weights[0], fresh.variable("W")
             value = call(self.operator, *so_far, head[index])
@@ -213,7 +214,15 @@ class Factoring:
 
 
 def factor(written: Definition, demand: Demand) -> Factoring | None:
-    """Factors a predicate that is alone in its recursion, if that is possible."""
+    """Factors a predicate that is alone in its recursion, if that is possible.
+
+    Beside an `arg_min` or `arg_max` the search is for the keys alone, and needs its fallback.
+    """
+    if values := value_columns(written):
+        keys = factor(
+            keys_only(written), replace(demand, adornment=dropping(demand.adornment, values))
+        )
+        return keys if keys and keys.operator in ("+", "*") else None
     bound = bound_columns(demand.adornment)
     far = set(group_columns(written)).difference(bound)
     for relaxed, constraints in relaxations(written):

@@ -274,7 +274,8 @@ class _Transformation:
         if not factoring or not (apart or factoring.operator or factoring.constraints):
             return []
         rules, helpers = factoring.answer_rules(), [factoring.reached_definition()]
-        rounds = self.context.may_round(definition, factoring.operator)
+        keys_only = factoring.written is not definition
+        rounds = keys_only or self.context.may_round(definition, factoring.operator)
         if rounds or factoring.needs_safe_weights:
             fallback = Fallback(definition, demand, factoring, rounds)
             rules = fallback.answer_rules()

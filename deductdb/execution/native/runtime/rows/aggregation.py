@@ -23,6 +23,7 @@ from deductdb.execution.native.runtime.rows.arrays import (
     add_rows,
     append_blank_rows,
     find_groups,
+    group_mark,
     mark_improved,
     row_at,
     state_of,
@@ -206,7 +207,8 @@ def follow_best_key(
         order = order_cells(worker, key, best)
     if order == beside.better:
         row[summary.column] = intern_cell(worker, cell)
-    elif order == EQUAL and not rows.keeps_best:
+    elif order == EQUAL and (not rows.keeps_best or group_mark(rows, group).listed):
+        # In a recursion, only the round that found the key may break its ties.
         improve(worker, row + summary.column, cell, LESS)
 
 
