@@ -61,8 +61,8 @@ def test_ties_go_to_the_first_found_on_every_executor(database, engine, strategy
 
 def test_a_bound_goal_has_the_route_of_the_whole_answer(database):
     db = database(ROUTE, road=roads(40))
-    for node, *rest in db.query("route(X, D, P)"):
-        assert list(db.query("route(X, D, P)", X=node)) == [tuple(rest)]
+    for row in db.query("route(X, D, P)"):
+        assert list(db.query("route(X, D, P)", X=row[0])) == [row]
 
 
 @pytest.mark.parametrize("form", ["left", "right"])

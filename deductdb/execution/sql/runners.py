@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from itertools import chain
 from typing import Any
 
 from deductdb.errors import Error, LimitError
@@ -16,13 +17,14 @@ from deductdb.execution.sql.dialects.base import SqlDialect
 from deductdb.execution.sql.dialects.postgres import PostgresDialect
 from deductdb.execution.sql.dialects.sqlite import SqliteDialect
 from deductdb.execution.sql.monitor import Monitor
-from deductdb.execution.sql.refusals import ConcurrentCommit, OverBudget, Unsupported
+from deductdb.execution.sql.refusals import NO_LISTS, ConcurrentCommit, OverBudget, Unsupported
 from deductdb.execution.sql.statements import SqlStatement, StatementBuilder
 from deductdb.spool import Spool
 from deductdb.storage.connection import Connection
 from deductdb.storage.postgres.connection import PostgresConnection
 from deductdb.storage.sqlite.connection import SqliteConnection
 from deductdb.values.kinds import Row
+from deductdb.values.nested import COMPOUND_TYPES
 
 _OPERATIONS_PER_CHECK = 5000
 _WORK_OF_AN_OPERATION = 2
@@ -87,6 +89,9 @@ class Runner(ABC):
             return FetchedAnswer(cursor, arity)
 
     def insert(self, table: str, columns: list[str], rows: Iterable[Row]) -> None:
+        rows = list(rows)
+        if not COMPOUND_TYPES.isdisjoint(map(type, chain.from_iterable(rows))):
+            raise Unsupported(NO_LISTS)
         marks = ", ".join(["?" if self.connection.dialect == "sqlite" else "%s"] * len(columns))
         sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})"
         self.connection.cursor().executemany(sql, rows)
