@@ -38,8 +38,12 @@ def run_command(arguments: argparse.Namespace) -> None:
         with progress.working("checking the program"):
             db.add(program, replace=True)
             db.validate()
-        command = {"run": _run, "explain": _explain, "sql": _sql}[arguments.command]
-        command(db, queries, arguments, progress)
+        if arguments.command == "run":
+            _run(db, queries, arguments, progress)
+        else:
+            with progress.working():
+                text = _described(db, queries, arguments)
+            Output(arguments.output).text(text)
 
 
 def load_files(db: Database, arguments: argparse.Namespace, progress: Progress) -> None:
@@ -83,18 +87,10 @@ def _run(
         terminal.note(show_stats(results[0].stats))
 
 
-def _explain(
-    db: Database, queries: Sequence[Query], arguments: argparse.Namespace, progress: Progress
-) -> None:
-    plan_format = arguments.format if arguments.format in PLAN_FORMATS else "text"
-    with progress.working():
-        text = db.explain(queries, format=plan_format, stats=arguments.stats)
-    Output(arguments.output).text(text)
-
-
-def _sql(
-    db: Database, queries: Sequence[Query], arguments: argparse.Namespace, progress: Progress
-) -> None:
-    with progress.working():
-        statements = [db.to_sql(query, dialect=arguments.dialect) for query in queries]
-    Output(arguments.output).text("\n\n".join(map(terminal.sql_statement, statements)))
+def _described(db: Database, queries: Sequence[Query], arguments: argparse.Namespace) -> str:
+    """The text of `explain` or `sql`."""
+    if arguments.command == "explain":
+        plan_format = arguments.format if arguments.format in PLAN_FORMATS else "text"
+        return db.explain(queries, format=plan_format, stats=arguments.stats)
+    statements = (db.to_sql(query, dialect=arguments.dialect) for query in queries)
+    return "\n\n".join(map(terminal.sql_statement, statements))

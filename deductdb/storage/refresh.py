@@ -91,11 +91,7 @@ def dependents(connection: Connection, table: StoredTable) -> list[str]:
 
 def _sqlite_clauses(connection: Connection, table: StoredTable) -> list[str]:
     """The constraints and defaults in a table's definition, other than our own mark."""
-    master = f"{quote(table.schema or 'main')}.sqlite_master"
-    rows = connection.rows(
-        f"SELECT sql FROM {master} WHERE type = 'table' AND name = ?", [table.name]
-    )
-    definition = _QUOTED_NAME.sub("", "".join(sql for (sql,) in rows))
+    definition = _QUOTED_NAME.sub("", tables.sqlite_definition(connection, table))
     for mark in (tables.ANSWER_MARK, tables.COPY_MARK):
         definition = definition.replace(f"{mark} CHECK", "")
     return sorted({f"its {clause.upper()}" for clause in _SQLITE_CLAUSE.findall(definition)})

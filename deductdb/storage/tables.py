@@ -103,14 +103,18 @@ def mark_of(connection: Connection, table: StoredTable) -> str | None:
     if table.query:
         return None
     if connection.dialect == "sqlite":
-        master = f"{quote(table.schema or 'main')}.sqlite_master"
-        statement = f"SELECT sql FROM {master} WHERE type = 'table' AND name = ?"
-        texts = [sql for (sql,) in connection.rows(statement, [table.name])]
+        texts = [sqlite_definition(connection, table)]
     else:
         statement = "SELECT conname::text FROM pg_constraint WHERE conrelid = %s::text::regclass"
         texts = [_mark_sql(name) for (name,) in connection.rows(statement, [from_clause(table)])]
     marks = (ANSWER_MARK, COPY_MARK)
     return next((mark for mark in marks for text in texts if _mark_sql(mark) in text), None)
+
+
+def sqlite_definition(connection: Connection, table: StoredTable) -> str:
+    master = f"{quote(table.schema or 'main')}.sqlite_master"
+    statement = f"SELECT sql FROM {master} WHERE type = 'table' AND name = ?"
+    return "".join(sql for (sql,) in connection.rows(statement, [table.name]))
 
 
 def count(connection: Connection, table: StoredTable) -> int:

@@ -162,6 +162,7 @@ def test_edge_lists(read, text, options, ending):
 def test_the_size_of_a_matrix_is_no_entry(read):
     text = "%%MatrixMarket matrix coordinate integer general\r\n3 3 1\r\n1 2 7\r\n"
     assert read(text, "f.mtx")[1:] == [(1, 2, 7)]
+    assert read("%%MatrixMarket matrix\n2 2 1\n1 2\n", "f.mtx") == [("column1", "column2"), (1, 2)]
 
 
 @pytest.mark.filterwarnings("error")

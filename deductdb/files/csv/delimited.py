@@ -19,7 +19,7 @@ from deductdb.files.options import SEPARATORS, FileOptions, setting
 _SAMPLE_LINES = 100
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;]*(?=[\r\n])', re.IGNORECASE)
 _TOP_COMMENTS = re.compile(r"(?:[#%] [^\r\n]*[\r\n]+)*")
-_MATRIX_SIZE = re.compile(r"\A(%%MatrixMarket.*\n(?:%.*\n|\r?\n)*+)[0-9 \t]+", re.IGNORECASE)
+_MATRIX_SIZE = re.compile(r"\A%%MatrixMarket.*(\n(?:%.*\n|\r?\n)*+)[0-9 \t]+", re.IGNORECASE)
 
 Pieces = Iterator[tuple[str, int]]
 
@@ -27,7 +27,7 @@ Pieces = Iterator[tuple[str, int]]
 def read_delimited(path: Path, options: FileOptions, file_format: str) -> Grid:
     pieces = _skip(read_pieces(path, options.encoding), options.skip or 0)
     text, line = next(pieces, ("", 1))
-    text = _MATRIX_SIZE.sub(r"\1", text.removeprefix("\ufeff"))
+    text = _MATRIX_SIZE.sub(r"%\1", text.removeprefix("\ufeff"))
     separator = options.separator
     if named := _SEPARATOR_LINE.match(text):
         separator, text = separator or named[1], text[named.end() :]

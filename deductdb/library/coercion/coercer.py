@@ -19,7 +19,7 @@ from deductdb.analysis.variables import Body, map_bodies, map_expressions
 from deductdb.errors import DataError
 from deductdb.library.coercion.operands import (
     OperandCheck,
-    SeparatorCheck,
+    SpellingCheck,
     date_check,
     holds_kind,
     holds_only_numbers,
@@ -96,7 +96,7 @@ class Coercion:
     """What each run of a plan must do to one parameter. Most parameters need nothing."""
 
     type_class: TypeClass = field(default_factory=TypeClass)
-    checks: list[OperandCheck | SeparatorCheck] = field(default_factory=list)
+    checks: list[OperandCheck | SpellingCheck] = field(default_factory=list)
 
     def apply(self, value: Value, given: object, store: Store) -> Value:
         if not isinstance(given, Enum):
@@ -131,7 +131,7 @@ def coerce(
     for alternatives in comparisons:
         operand = alternatives[0][0].operand
         value = parameters[operand.name] if isinstance(operand, Parameter) else operand.value
-        checks: list[OperandCheck | SeparatorCheck | None]
+        checks: list[OperandCheck | SpellingCheck | None]
         checks = [operand_check(alternatives, value, partial(coercer.is_held, operand))]
         if objects and coercer.class_of(operand).given & DATES:
             checks.append(date_check(alternatives, value))
@@ -140,7 +140,8 @@ def coerce(
             checks.append(untyped_check(alternatives, value, only_numbers))
         stored = [each for part in alternatives for each in part if each.other.stored]
         if stored and isinstance(value, str):
-            checks.append(SeparatorCheck(stored[0], partial(coercer.exact_text, operand)))
+            first = max(stored, key=lambda each: each.orders)
+            checks.append(SpellingCheck(first, partial(coercer.exact_text, operand)))
         for check in filter(None, checks):
             if isinstance(operand, Parameter):
                 coercions[operand.name].checks.append(check)

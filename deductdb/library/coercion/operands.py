@@ -137,7 +137,7 @@ def date_check(alternatives: Alternatives, value: Value) -> OperandCheck | None:
 
 
 @dataclass(frozen=True, slots=True)
-class SeparatorCheck:
+class SpellingCheck:
     """Refuses a date or a time that is spelled otherwise than the stored text that it meets.
 
     As text, "01/02/2024" sorts before every ISO date, "9:30" after "10:00", and every time with a

@@ -1,6 +1,6 @@
 """Deleting rows: listed ones, or those that a query matches. Each call needs an open write."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -21,10 +21,9 @@ from deductdb.library.writes.inserting import (
 from deductdb.storage import tables
 from deductdb.storage.connection import Connection
 from deductdb.storage.spellings import SPELLED_TYPES, read_as
-from deductdb.storage.stored import StoredColumn, StoredTable
+from deductdb.storage.stored import StoredTable
 from deductdb.syntax.tree import Assignment, Atom, Query
 from deductdb.values.expressions import Variable
-from deductdb.values.kinds import Row
 from deductdb.values.names import is_wildcard
 
 _UNLOCKED_ATTEMPTS = 3
@@ -33,7 +32,7 @@ _UNLOCKED_ATTEMPTS = 3
 def delete_rows(
     session: Session, connection: Connection, name: str, batches: Iterable[InputBatch]
 ) -> int:
-    table, count = _deletable(session, connection, name), 0
+    table, count = _deletable(session, name), 0
     for batch in batches:
         columns = [
             read_as(column, kind)
@@ -45,16 +44,9 @@ def delete_rows(
         data = [comparable(connection, table, *pair) for pair in zip(columns, data, strict=True)]
         rows = list(zip(*data, strict=True))
         count += _retried(
-            connection, table, partial(_delete_listed, connection, table, columns, rows)
+            connection, table, partial(tables.delete, connection, table, columns, rows)
         )
     return count
-
-
-def _delete_listed(
-    connection: Connection, table: StoredTable, columns: Sequence[StoredColumn], rows: Sequence[Row]
-) -> tuple[int, bool]:
-    deletion = tables.delete(connection, table, columns, rows)
-    return deletion.deleted, deletion.overtaken
 
 
 def delete_matches(session: Session, connection: Connection, request: Request) -> int:
@@ -66,7 +58,7 @@ def delete_matches(session: Session, connection: Connection, request: Request) -
     if query.ordering:
         hint = "order in a rule, and join the table with that: t(id: I), oldest(I)"
         raise UsageError("a delete cannot have an order or a limit", query.ordering.position, hint)
-    table = _deletable(session, connection, atom.predicate)
+    table = _deletable(session, atom.predicate)
     if table.name != atom.predicate and session.clauses.of(atom.predicate):
         raise UsageError(f"{atom.predicate} is not the table {table.name}", atom.position)
     # Beside other writers, only all of its values tell a matched row from one that came later.
@@ -82,7 +74,7 @@ def delete_matches(session: Session, connection: Connection, request: Request) -
     key = ("delete", request.queries) if isinstance(request.queries, str) else None
     request = replace(request, queries=[extended], key=key)
 
-    def attempt() -> tuple[int, bool]:
+    def attempt() -> tables.Deletion:
         with session.reading():
             plan = session.plan(request)
             [result] = session.run(plan, request)
@@ -94,7 +86,7 @@ def delete_matches(session: Session, connection: Connection, request: Request) -
         names = target.columns or [column.name for column in read.columns]
         columns = named_columns(read, [names[index] for index in wanted])
         deletion = tables.delete(connection, read, columns, rows)
-        return deletion.deleted, deletion.overtaken or not deletion.complete
+        return deletion._replace(overtaken=deletion.overtaken or not deletion.complete)
 
     return _retried(connection, table, attempt)
 
@@ -117,23 +109,23 @@ class _Overtaken(Exception):
 
 
 def _retried(
-    connection: Connection, table: StoredTable, attempt: Callable[[], tuple[int, bool]]
+    connection: Connection, table: StoredTable, attempt: Callable[[], tables.Deletion]
 ) -> int:
-    """Runs a delete, which gives its count and whether another writer changed one of its rows.
+    """Runs a delete, and gives its count.
 
-    If one did, the delete is undone and repeated, at last with the other writers locked out.
+    If another writer changed one of its rows, it is undone and repeated, at last under a lock.
     """
     for _ in range(_UNLOCKED_ATTEMPTS if connection.dialect == "postgresql" else 0):
         with suppress(_Overtaken), connection.write():
-            count, overtaken = attempt()
-            if overtaken:
+            deletion = attempt()
+            if deletion.overtaken:
                 raise _Overtaken
-            return count
+            return deletion.deleted
     tables.lock(connection, table)
-    return attempt()[0]
+    return attempt().deleted
 
 
-def _deletable(session: Session, connection: Connection, name: str) -> StoredTable:
+def _deletable(session: Session, name: str) -> StoredTable:
     table = writable(session, name)
     if table is None:
         defined = session.clauses.of(name)

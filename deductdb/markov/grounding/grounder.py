@@ -51,12 +51,11 @@ class Grounder:
         self.world = world
         self.sources: list[CnfClause] = []
         statements = []
-        """The formula of each clause in `sources`. Clauses made by `!` come last, and have none."""
         for index, statement in enumerate(model.statements):
             self.sources += (clauses := clauses_of(statement, world.domains))
             statements += [index] * len(clauses)
         self.statements = np.array(statements, np.int64)
-        """Of each source. Those that `!` makes come last, and have none."""
+        """The formula of each clause in `sources`. Clauses made by `!` come last, and have none."""
         self.sources += [exactly_one(s) for s in model.signatures.values() if s.exclusive]
         self.templates = templates_of(self.sources, model)
         self.relations = Relations(world, settings)

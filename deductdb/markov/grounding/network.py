@@ -46,13 +46,9 @@ class Network:
         """The chosen clauses, over the same atoms."""
         return replace(self, literals=self.literals[chosen], counts=self.counts[chosen])
 
-    def components(self) -> Array:
-        """The connected component of each atom."""
-        return components(self.literals.indptr, self.literals.indices >> 1, len(self.atoms))
-
     def reached_from(self, marked: Array) -> Array:
-        """Which atoms share a component with a marked one."""
-        labels = self.components()
+        """Which atoms share a connected component with a marked one."""
+        labels = components(self.literals.indptr, self.literals.indices >> 1, len(self.atoms))
         return np.isin(labels, labels[marked])
 
     def over(self, chosen: Array) -> "Network":

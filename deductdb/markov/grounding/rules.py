@@ -10,6 +10,8 @@ from itertools import count
 
 import numpy as np
 
+from deductdb.analysis.rules import atoms_of
+from deductdb.analysis.variables import binds
 from deductdb.errors import DataError
 from deductdb.markov.grounding.relations import Relations
 from deductdb.markov.grounding.templates import Template
@@ -51,14 +53,6 @@ def negated(literal: tree.Literal) -> tree.Literal:
     return tree.Negation((literal,))
 
 
-def atoms_in(body: Iterable[tree.Literal]) -> list[tree.Atom]:
-    return [literal for literal in body if isinstance(literal, tree.Atom)]
-
-
-def bound_by(body: Iterable[tree.Literal]) -> set[str]:
-    return set(variable_names(*(term for atom in atoms_in(body) for term in atom.arguments)))
-
-
 class GroundingRule:
     """The rule for one template. Every atom of the `hidden` predicates counts as unknown."""
 
@@ -91,11 +85,11 @@ class GroundingRule:
         self.key = list(dict.fromkeys(self.key))
 
     def guards(self, alternative: Body) -> list[tree.Atom]:
-        return atoms_in([*alternative, *self._conditions])
+        return atoms_of([*alternative, *self._conditions])
 
     def unguarded(self, alternative: Body) -> list[str]:
         """The variables that range over the whole of their types."""
-        bound = bound_by(self.guards(alternative))
+        bound = binds(*self.guards(alternative))
         return [name for name in self._universal if name not in bound]
 
     def bodies(self) -> list[Body]:
@@ -147,12 +141,9 @@ class GroundingRule:
         lookups: Body = []
 
         def search(*tests: tree.Literal) -> Body:
-            bound = bound_by([*lookups, *tests])
-            return [
-                *lookups,
-                *tests,
-                *self._domains(v.name for v in own.values() if v.name not in bound),
-            ]
+            bound = binds(*lookups, *tests)
+            free = (each.name for each in own.values() if each.name not in bound)
+            return [*lookups, *tests, *self._domains(free)]
 
         if isinstance(atom, Comparison):
             test = self._compare(atom, terms, lookups)
@@ -166,7 +157,7 @@ class GroundingRule:
             few = literal.positive and atom.name not in (*self.hidden, *self._world.open)
             listing = search(self.relations.possible(atom.name, arguments)) if few else search()
             self.undecided.append(UnknownLiteral(atom.name, literal.positive, arguments, listing))
-            mentioned = bound_by(listing) | set(variable_names(*arguments))
+            mentioned = {*binds(*listing), *variable_names(*arguments)}
             self.key += [name for name in variable_names(*self.terms.values()) if name in mentioned]
 
     def _may_be_unknown(self, name: str) -> bool:

@@ -8,11 +8,13 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+from deductdb.analysis.rules import atoms_of
+from deductdb.analysis.variables import binds
 from deductdb.errors import LimitError
 from deductdb.execution.memory import MemoryGuard
 from deductdb.markov.arguments import Settings
 from deductdb.markov.grounding.relations import COUNT_ROWS, Relations
-from deductdb.markov.grounding.rules import Body, GroundingRule, atoms_in, bound_by
+from deductdb.markov.grounding.rules import Body, GroundingRule
 from deductdb.syntax import tree
 from deductdb.union_find import UnionFind
 from deductdb.values.expressions import variable_names
@@ -50,7 +52,7 @@ def rough_size(rule: GroundingRule) -> GroundingSize:
     total = 0
     for body in rule.bodies():
         product, bound = 1, set[str]()
-        for atom in atoms_in(body):
+        for atom in atoms_of(body):
             new = set(variable_names(*atom.arguments)) - bound
             most = rule.relations.sizes[atom.predicate]
             if "Instance" not in new:
@@ -105,7 +107,7 @@ def _combinations(rule: GroundingRule, names: Sequence[str] | set[str]) -> int:
 
 
 def _listed(rule: GroundingRule, listing: Body | None) -> int:
-    return 1 if listing is None else _combinations(rule, bound_by(listing) - set(rule.key))
+    return 1 if listing is None else _combinations(rule, set(binds(*listing)) - set(rule.key))
 
 
 def _count_guards(sizes: Sequence[GroundingSize], relations: Relations) -> None:

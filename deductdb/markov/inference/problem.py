@@ -13,7 +13,7 @@ from deductdb.markov.grounding.grounder import Grounder
 from deductdb.markov.grounding.size_estimates import room, show_bytes
 from deductdb.markov.grounding.world import UNKNOWN, World, all_rows
 from deductdb.markov.inference.graph import GraphLayout, build_graph
-from deductdb.markov.inference.satisfiability import carried_over, satisfy
+from deductdb.markov.inference.satisfiability import satisfy
 from deductdb.markov.inference.workers import Workers
 from deductdb.markov.language.clauses import expanded
 from deductdb.markov.language.evidence import Evidence
@@ -94,7 +94,7 @@ def build_problem(
     rest = network.given(forced)
     rest = rest.over(rest.reached_from(contains(unknown, rest.atoms)))
     layout = build_graph(rest)
-    state = layout.state(carried_over(solution, network, rest))
+    state = layout.state(solution[contains(rest.atoms, network.atoms)])
     predicates = list(dict.fromkeys(query.name for query in queries))
     notes += _empty_queries(world, predicates)
     return Problem(world, predicates, atoms, decided, layout, state, notes)

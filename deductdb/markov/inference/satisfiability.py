@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from deductdb.errors import ConstraintError, LimitError
-from deductdb.markov.arrays import Array, contains
+from deductdb.markov.arrays import Array
 from deductdb.markov.grounding.network import Network
 from deductdb.markov.grounding.world import TRUE, UNKNOWN, World
 from deductdb.markov.inference.graph import build_graph
@@ -43,12 +43,6 @@ def satisfy(network: Network, world: World, workers: Workers) -> tuple[Array, Ar
         solver.solve(atoms.tolist(), solution)
         solution[atoms] = solver.trail.values[atoms] == TRUE
     return forced, solution
-
-
-def carried_over(values: Array, network: Network, part: Network) -> Array:
-    """The values of the atoms that are also in a part of the network."""
-    kept: Array = values[contains(part.atoms, network.atoms)]
-    return kept
 
 
 @dataclass(slots=True)
