@@ -8,7 +8,7 @@ from hypothesis import given
 
 import deductdb
 from tests.reference.checking import assert_agrees, examples, sqlite_file
-from tests.reference.generator import AROUND_CLOSURES, AROUND_FAILURES, programs
+from tests.reference.generator import AROUND_CLOSURES, AROUND_FAILURES, AROUND_REPORTS, programs
 
 ENGINES = ["native", "sql"]
 ALGORITHMS = [
@@ -40,6 +40,12 @@ def test_engines(path, program):
 @examples(30)
 @given(program=programs(shapes=AROUND_FAILURES))
 def test_guards_and_failures(path, program):
+    assert_agrees(program, sqlite_file(program, path), [{"engine": e} for e in ENGINES])
+
+
+@examples(60)
+@given(program=programs(shapes=AROUND_REPORTS))
+def test_order_and_aggregates(path, program):
     assert_agrees(program, sqlite_file(program, path), [{"engine": e} for e in ENGINES])
 
 

@@ -146,7 +146,7 @@ def _core_form(
     ]
     asked = gather_predicates(Program((*goals, *constraints)))
     predicates |= asked
-    desugar(predicates, asked, outside.functions if outside else ())
+    desugar(predicates, asked, outside)
     resolver = Resolver(predicates, outside)
     rules_of = _resolved_rules(predicates, [*asked, *predicates] if whole else asked, resolver)
     definer = Definer(predicates, resolver, recursions(rules_of))

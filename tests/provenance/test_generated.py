@@ -14,9 +14,11 @@ from tests.reference.checking import sqlite_file
 from tests.reference.evaluator import Evaluator
 from tests.reference.generator import grow
 from tests.reference.meanings import aggregate
-from tests.reference.programs import Atom, Or, Rule, Total, parts, show
+from tests.reference.programs import RANKS, Atom, Call, Or, Order, Rule, Total, parts, show
 
 GIVEN = "given "
+PICKS = ("min", "max", "arg_min", "arg_max", "count_distinct")
+"""The aggregates that give the same for a set of premises as for the table that they are from."""
 SCALE = float(os.environ.get("DEDUCTDB_EXAMPLES", 1))
 
 
@@ -29,6 +31,11 @@ def from_given(body):
         return replace(each, predicate=GIVEN + each.predicate) if isinstance(each, Atom) else each
 
     return tuple(map(literal, body))
+
+
+def is_lone_extremum(rule):
+    totals = list(parts(rule.head, Total))
+    return len(totals) == 1 and totals[0] in rule.head.arguments and len(totals[0].arguments) == 1
 
 
 def rounded(row):
@@ -57,12 +64,16 @@ class Model:
         evaluator.relations = self.rows | {GIVEN + n: list(premises.get(n, ())) for n in self.rows}
         name = rule.head.predicate
         head = [
-            (t.arguments or (1,))[0] if isinstance(t, Total) else t for t in rule.head.arguments
+            (t.arguments or (1,))[0] if isinstance(t, Total) else t
+            for t in rule.head.arguments
+            if not (isinstance(t, Call) and t.function in RANKS)
         ]
         evaluator.add([Rule(Atom(f"from {name}", tuple(head)), from_given(rule.body))])
         return evaluator.relations[f"from {name}"]
 
     def check(self, step):
+        if step.predicate is None:
+            return  # A test, or a part of an aggregate in a body.
         if step.kind in ("row", "rule", "aggregate"):
             assert rounded(step.values) in map(rounded, self.rows[step.predicate])
         if step.kind == "row":
@@ -73,22 +84,35 @@ class Model:
             self._check_rule(step)
         elif step.kind == "aggregate":
             self._check_total(step)
-        else:
-            assert not step.premises
 
     def _check_rule(self, step):
         rule, premises = self.rules[step.position.line - 1], defaultdict(set)
         for premise in step.premises:
             premises[premise.predicate].add(premise.values)
         assert rule.head.predicate == step.predicate
-        assert rounded(step.values) in map(rounded, self.heads(rule, premises))
+        if any(parts(rule.head, Total)) and step.kind == "rule" and not is_lone_extremum(rule):
+            assert rounded(step.values) in map(rounded, self.totals(rule, premises)) or any(
+                total.function not in PICKS for total in parts(rule.head, Total)
+            )
+            return
+        heads = self.heads(rule, premises)
+        assert any(rounded(row) == rounded(step.values[: len(row)]) for row in heads)
+
+    def totals(self, rule, premises):
+        """What a rule aggregates from these facts alone."""
+        evaluator = Evaluator(steps=10**7)
+        evaluator.relations = self.rows | {GIVEN + n: list(premises.get(n, ())) for n in self.rows}
+        evaluator.add([Rule(Atom("totals", rule.head.arguments), from_given(rule.body))])
+        return evaluator.relations["totals"]
 
     def _check_total(self, step):
         heads = (rule.head for rule in self.rules if rule.head.predicate == step.predicate)
         head = next(each for each in heads if any(parts(each, Total)))
         for column, term in enumerate(head.arguments):
             inputs = [each.values[column] for each in step.premises for _ in range(each.times)]
-            if isinstance(term, Total):
+            if isinstance(term, Total) and len(term.arguments) > 1:
+                assert step.values[column] in (*inputs, None)
+            elif isinstance(term, Total):
                 assert rounded([aggregate(term.function, inputs)]) == rounded([step.values[column]])
             else:
                 assert set(inputs) <= {step.values[column]}
@@ -128,7 +152,7 @@ def opened(seed, folder, engine="sql"):
 @pytest.mark.parametrize("seed", range(round(70 * SCALE)))
 def test_every_step_follows_and_no_proof_is_shallower(tmp_path, seed):
     with opened(seed, tmp_path, "sql" if seed % 25 else "native") as (model, db):
-        depths = None if any(parts(tuple(model.rules), Total)) else model.depths()
+        depths = None if any(parts(tuple(model.rules), Total | Order)) else model.depths()
         for row in {model.answers[0], model.answers[-1]}:
             proof = model.ask(db.why, row)
             assert (proof.predicate, proof.values) == (model.target, row)

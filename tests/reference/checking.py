@@ -53,9 +53,13 @@ def assert_rows(outcome, columns, rows, context=""):
     if outcome.rows is None:
         return
     places = [list(columns).index(name) for name in outcome.columns]
+    rows = list(rows)
     found = _comparable([row[place] for place in places] for row in rows)
     wanted = _comparable(outcome.rows)
     assert found == wanted, f"missing {wanted - found}, extra {found - wanted} {context}"
+    if outcome.sequence is not None:
+        in_order = [_comparable([[row[place] for place in places]]) for row in rows]
+        assert in_order == [_comparable([row]) for row in outcome.sequence], f"order {context}"
 
 
 def assert_agrees(program, target, configurations):

@@ -8,7 +8,8 @@ from functools import lru_cache
 from itertools import product
 
 from tests.reference.meanings import Undefined, aggregate, apply
-from tests.reference.programs import Atom, Call, Not, Or, Rule, Total, Var, parts
+from tests.reference.programs import RANKS, Atom, Braces, Call, Not, Or, Rule, Total, Var, parts
+from tests.reference.windows import window
 
 FAILED = object()
 """The value of a variable whose expression failed. Literals that need it are passed over."""
@@ -31,13 +32,16 @@ class Outcome:
     rows: set | None
     """None where a total meets a cycle."""
     fault: Fault
+    sequence: list | None = None
+    """The rows in order, if the query asks for one."""
 
 
 def value(term, binding):
     if isinstance(term, Var):
         return binding[term.name]
     if isinstance(term, Total):
-        return value(term.arguments[0], binding) if term.arguments else 1
+        given = tuple(value(argument, binding) for argument in term.arguments) or (1,)
+        return given if len(given) > 1 else given[0]
     if isinstance(term, Call):
         return apply(term.function, [value(argument, binding) for argument in term.arguments])
     return term
@@ -122,10 +126,17 @@ class Evaluator:
         """One predicate's rows. Notes in `needs` which groups each recursive total reads."""
         name = rules[0].head.predicate
         self.faults[name] = Fault.NONE
+        if any(
+            isinstance(term, Call) and any(parts(term, Total)) for term in rules[0].head.arguments
+        ):
+            return set(self._computed(rules[0]))
         head = next((rule.head.arguments for rule in rules if any(parts(rule.head, Total))), ())
         functions = [term.function if isinstance(term, Total) else None for term in head]
         plain, inputs = set(), []
         for rule in rules:
+            if rule.order:
+                plain.update(self.ordered(rule))
+                continue
             add = inputs.append if any(parts(rule.head, Total)) else plain.add
             for row, binding in self._heads(rule):
                 add(row)
@@ -134,6 +145,29 @@ class Evaluator:
                         read = [value(term, binding) for term in atom.arguments]
                         needs[name, row[:-1]].add((atom.predicate, tuple(read[:-1])))
         return set(self._totals(name, functions, [*inputs, *plain])) if head else plain
+
+    def ordered(self, rule):
+        terms, order = rule.head.arguments, rule.order
+        ranks = [term for term in terms if isinstance(term, Call) and term.function in RANKS]
+        row = terms[: len(terms) - len(ranks)]
+        keys = tuple(key for key, _ in order.keys)
+        flat = Rule(Atom(rule.head.predicate, (*order.per, *row, *keys)), rule.body)
+        first, second = len(order.per), len(order.per) + len(row)
+        matches = [(r[:first], r[first:second], r[second:]) for r, _ in self._heads(flat)]
+        kept = window(order, matches)
+        return [(*own, *(places[term.function] for term in ranks)) for own, places in kept]
+
+    def _computed(self, rule):
+        """The rows of a lone rule whose head has aggregates as the first arguments of calls."""
+        name, terms = rule.head.predicate, rule.head.arguments
+        inner = tuple(next(parts(term, Total), term) for term in terms)
+        inputs = [row for row, _ in self._heads(Rule(Atom(name, inner), rule.body))]
+        functions = [term.function if isinstance(term, Total) else None for term in inner]
+        for row in self._totals(name, functions, inputs):
+            yield tuple(
+                found if term is own else apply(term.function, [found, *term.arguments[1:]])
+                for term, own, found in zip(terms, inner, row, strict=True)
+            )
 
     def _heads(self, rule):
         name = rule.head.predicate
@@ -189,6 +223,15 @@ class Evaluator:
         failed = dict.fromkeys(names, FAILED) | binding
         if any(binding.get(name) is FAILED for name in names):
             return [(failed, Fault.NONE)]
+        if isinstance(literal, Braces):
+            matches, fault = self._matches(literal.body, binding)
+            try:
+                total = aggregate(
+                    literal.total.function, [value(literal.total, m) for m in matches]
+                )
+            except Undefined:
+                return [(failed, Fault.CERTAIN)]
+            return [(binding | {literal.result.name: total}, fault)]
         if isinstance(literal, Not):
             matches, fault = self._matches(literal.body, binding)
             if matches:
@@ -209,16 +252,19 @@ def evaluate(program, parameters):
     evaluator = Evaluator(program.tables, steps=10**7)
     for stratum in program.strata:
         evaluator.add(stratum)
-    names = {variable.name for variable in parts(program.query, Var)} - set(parameters)
-    columns = tuple(sorted(name for name in names if name[0] not in "#_"))
+    columns = program.columns()
     given = [Call("=", (Var(name), constant)) for name, constant in parameters.items()]
-    evaluator.add([Rule(Atom("?", tuple(map(Var, columns))), (*given, *program.query))])
+    goal = Rule(Atom("?", tuple(map(Var, columns))), (*given, *program.query), program.order)
+    evaluator.add([goal])
+    sequence = evaluator.ordered(goal) if program.order else None
 
     # A fault is certain to be reported only in the query, or in a predicate asked for whole.
     needed = ["?"]
     match program.query:
         case (Atom(predicate, arguments),) if len(columns) == len(arguments) > 0:
             needed.append(predicate)
+    if any(rule.order for stratum in (*program.strata, [goal]) for rule in stratum):
+        needed = []  # A limit may spare the rows that fail.
     faults = (f if n in needed else min(f, Fault.POSSIBLE) for n, f in evaluator.faults.items())
     rows = None if evaluator.cyclic else set(evaluator.relations["?"])
-    return Outcome(columns, rows, max(faults))
+    return Outcome(columns, rows, max(faults), sequence)

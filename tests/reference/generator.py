@@ -8,6 +8,7 @@ from tests.reference.bodies import Body, chance
 from tests.reference.evaluator import Evaluator, TooLarge
 from tests.reference.palettes import EVERY, NUMBER
 from tests.reference.programs import Atom, Call, Program, Rule, Table, Total, Var, parts
+from tests.reference.reports import computed_totals, ordered, totals_in_body, with_ordered_query
 
 ATTEMPTS = 4
 MOST_ROWS = 400
@@ -304,6 +305,8 @@ def roll_up(world, name):
 
 
 SHAPES = (*(plain, closure, recursive, totals) * 2, fallible, best, roll_up)
+AROUND_REPORTS = (ordered, ordered, computed_totals, totals_in_body, plain)
+SHAPES += (ordered, computed_totals, totals_in_body)
 AROUND_CLOSURES = (closure, closure, closure, closure, plain, totals)
 AROUND_FAILURES = (fallible, fallible, fallible, plain)
 
@@ -314,7 +317,7 @@ def grow(rng, palettes=EVERY, shapes=SHAPES):
         world.add_facts(f"e{number}")
     for number in range(rng.randint(1, 4)):
         world.add_stratum(f"p{number}", rng.choice(shapes))
-    return world.program()
+    return with_ordered_query(world.program(), rng)
 
 
 def programs(palettes=EVERY, shapes=SHAPES):

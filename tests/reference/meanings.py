@@ -42,6 +42,21 @@ def _sum(values):
     return float(exact) if any(isinstance(value, float) for value in values) else int(exact)
 
 
+def _median(values):
+    values = sorted(values, key=rank)
+    middle = values[(len(values) - 1) // 2 : len(values) // 2 + 1]
+    return _sum(middle) / 2 if len(middle) == 2 else next(iter(middle), None)
+
+
+def _at_best_key(best):
+    def pick(pairs):
+        keys = [key for _, key in pairs if key is not None]
+        wanted = best(keys, key=rank, default=None)
+        return aggregate("min", [value for value, key in pairs if keys and key == wanted])
+
+    return pick
+
+
 FUNCTIONS = {
     "+": _arithmetic(operator.add),
     "-": _arithmetic(operator.sub),
@@ -71,6 +86,9 @@ FUNCTIONS = {
 }
 
 AGGREGATES = {
+    "median": _median,
+    "arg_min": _at_best_key(min),
+    "arg_max": _at_best_key(max),
     "count": len,
     "count_distinct": lambda values: len(set(values)),
     "sum": lambda values: _checked(_sum(values)),

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from random import Random
 
 INFIX = {"+", "-", "*", "/", "div", "mod", "=", "!=", "<", "<=", ">", ">="}
+RANKS = ("rank", "dense_rank", "row_number")
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,28 @@ class Total:
 
 
 @dataclass(frozen=True)
+class Braces:
+    """An aggregate in a body."""
+
+    result: Var
+    total: Total
+    body: tuple
+
+
+@dataclass(frozen=True)
+class Order:
+    per: tuple
+    keys: tuple
+    """Each is a term, and whether it descends."""
+    limit: int | None
+    offset: int | None
+
+
+@dataclass(frozen=True)
 class Rule:
     head: Atom
     body: tuple = ()
+    order: Order | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +100,11 @@ class Program:
     parameters: tuple = ({},)
     """The query is asked once with each of these."""
     shuffle: int = 0
+    order: Order | None = None
+
+    def columns(self):
+        names = {variable.name for variable in parts(self.query, Var)} - set(self.parameters[0])
+        return tuple(sorted(name for name in names if name[0] not in "#_"))
 
     def rules_text(self):
         rng = Random(self.shuffle)
@@ -87,7 +112,8 @@ class Program:
         return "\n".join(rng.sample(rules, len(rules)))
 
     def query_text(self):
-        return show(self.query, Random(self.shuffle))
+        rng = Random(self.shuffle)
+        return show(self.query, rng) + (show(self.order, rng) if self.order else "")
 
     def __repr__(self):
         tables = (f"% {'; '.join(t.definition())}: {list(t.rows)}" for t in self.tables)
@@ -125,6 +151,18 @@ def show(node, rng):
             return f"not ({show(body, rng)})"
         case Or(alternatives):
             return f"({' ; '.join(show(body, rng) for body in alternatives)})"
+        case Braces(result, Total(function, arguments), body):
+            given = f"{listed(arguments)} : " if arguments else ""
+            return f"{show(result, rng)} = {function} {{ {given}{show(body, rng)} }}"
+        case Order(per, keys, limit, offset):
+            by = ", ".join(show(key, rng) + " desc" * descends for key, descends in keys)
+            words = {"per": listed(per), "order by": by, "limit": limit, "offset": offset}
+            return "".join(f" {word} {x}" for word, x in words.items() if x not in ("", None))
+        case Rule(head, body, Order() as order):
+            return f"{show(head, rng)} :- {show(body, rng)}{show(order, rng)}."
+        case Rule(Atom(name, arguments, True), body):
+            named = ", ".join(f"c{at}: {show(term, rng)}" for at, term in enumerate(arguments))
+            return f"{name}({named}) :- {show(body, rng)}."
         case Rule(head, body):
             return f"{show(head, rng)} :- {show(body, rng)}." if body else f"{show(head, rng)}."
         case tuple():

@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 import deductdb
+from deductdb.syntax.show import show_clause
 from deductdb.syntax.tree import PAIR, Atom, Clause, Head, HeadAggregate, Program, Reduction
 from deductdb.values.aggregates import AGGREGATES, WINDOWED
 from deductdb.values.expressions import Call, Constant, Variable
@@ -139,6 +140,8 @@ def check(db, target, rule, expected):
     for executor, rows in answers.items():
         if rows is not None:
             typed = [(key, repr(value)) for key, value in sorted(rows)]
+            if "median" in show_clause(rule):  # One column of PostgreSQL cannot hold 1 and 1.5.
+                typed = [(key, text.removesuffix(".0")) for key, text in typed]
             assert typed == list(enumerate(map(repr, expected))), executor
 
 

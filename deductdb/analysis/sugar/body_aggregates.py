@@ -6,7 +6,7 @@ One that has alternatives, or needs all its inputs at once, becomes an aggregate
 helper predicate. That is grouped by the variables from outside the braces.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from deductdb.analysis.builtins import BUILT_IN_PREDICATES
@@ -41,7 +41,14 @@ from deductdb.values.names import generated
 class BodyAggregates:
     """Rewrites one clause of the predicate `owner`."""
 
-    def __init__(self, owner: str, clause: Clause, helpers: HelperPredicates) -> None:
+    def __init__(
+        self,
+        owner: str,
+        clause: Clause,
+        helpers: HelperPredicates,
+        extends_table: Callable[[str], bool],
+    ) -> None:
+        self._extends_table = extends_table
         self._owner, self._position, self._helpers = owner, clause.position, helpers
         self._locals: set[str] = set()
 
@@ -67,7 +74,10 @@ class BodyAggregates:
                 replace(written, function=MIN.name, value=value, body=(*written.body, attains)),
             )
             return self.body(pair, outside, context)
-        if function.holistic or _has_alternatives(written.body, outside):
+        # A table that clauses add to is a set, except to an aggregate in a head.
+        read = (atom.predicate for atom in written.body if isinstance(atom, Atom))
+        loses_rows = function.counts_duplicates and any(map(self._extends_table, read))
+        if function.holistic or loses_rows or _has_alternatives(written.body, outside):
             return self._through_helper(written, outside, context)
         own = self._with_own_locals(written, outside)
         inside = {*outside, *variable_names(own.value)}
@@ -76,8 +86,7 @@ class BodyAggregates:
     def _with_own_locals(self, reduction: Reduction, outside: Collection[str]) -> Reduction:
         """Two aggregates may use one name, each for a variable of its own."""
         suffix = self._helpers.number()
-        own = {*variable_names(reduction.value), *_outside_braces(reduction.body)}
-        own.difference_update(outside)
+        own = set(variables_of(reduction)).difference(outside)
         renaming = {name: Variable(generated(name, f"in{suffix}")) for name in own & self._locals}
         self._locals |= own
         [renamed] = substitute_body([reduction], renaming)

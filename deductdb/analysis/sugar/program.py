@@ -1,9 +1,10 @@
 """Desugars all the clauses of a program."""
 
 from collections import deque
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from dataclasses import replace
 
+from deductdb.analysis.names import Environment
 from deductdb.analysis.predicates import Predicate
 from deductdb.analysis.sugar.body_aggregates import BodyAggregates
 from deductdb.analysis.sugar.head_aggregates import Argument, settle_aggregates
@@ -13,21 +14,28 @@ from deductdb.analysis.variables import outer_expressions, walk_literals
 from deductdb.syntax.aggregates import as_call, is_reserved
 from deductdb.syntax.tree import Clause, Head, HeadAggregate, Reduction
 from deductdb.values.expressions import variable_names
+from deductdb.values.names import is_generated
 
 
 def desugar(
-    predicates: dict[str, Predicate], goals: Collection[str], functions: Container[str]
+    predicates: dict[str, Predicate], goals: Collection[str], outside: Environment | None
 ) -> None:
-    """Rewrites the predicates in place, and adds their helpers.
+    """Rewrites the predicates in place, and adds their helpers."""
 
-    `functions` names the user's Python functions.
-    """
+    def extends_table(name: str) -> bool:
+        if not outside or is_generated(name) or not (table := outside.catalog.find(name)):
+            return False
+        return table.name in predicates and not predicates[table.name].declaration
+
+    functions = outside.functions if outside else ()
     helpers = HelperPredicates()
     pending = deque(each for each in predicates.values() if each.rules)
     while pending:
         predicate = pending.popleft()
         predicates[predicate.name] = predicate
-        predicate.rules = [_plainer(*rule, helpers, functions) for rule in predicate.rules]
+        predicate.rules = [
+            _plainer(*rule, helpers, functions, extends_table) for rule in predicate.rules
+        ]
         if predicate.name in goals:
             order_goal(predicate, functions)
         predicate.rules = [
@@ -40,12 +48,18 @@ def desugar(
 
 
 def _plainer(
-    head: Head, clause: Clause, helpers: HelperPredicates, functions: Container[str]
+    head: Head,
+    clause: Clause,
+    helpers: HelperPredicates,
+    functions: Container[str],
+    extends_table: Callable[[str], bool],
 ) -> HeadedClause:
     head = replace(head, arguments=_with_python_calls(head.arguments, functions))
     if any(isinstance(each, Reduction) for each in walk_literals(clause.body)):
         outside = variable_names(*outer_expressions(replace(clause, head=head)))
-        body = BodyAggregates(head.predicate, clause, helpers).body(clause.body, outside)
+        body = BodyAggregates(head.predicate, clause, helpers, extends_table).body(
+            clause.body, outside
+        )
         clause = replace(clause, body=body)
     return head, clause
 
