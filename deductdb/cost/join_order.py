@@ -81,6 +81,8 @@ def order_joins(
     beam = [JoinOrder((), *_settle(start, waiting))]
     if first is not None:
         beam = [search.extend(beam[0], next(i for i, each in enumerate(loops) if each is first))]
+    # The factors of a cross product do not affect each other, so there is little to search.
+    greedy |= search.is_product and not waiting
     width = 1 if greedy else min(_EXTENSIONS_PER_BODY // max(len(loops), 1) ** 2 + 1, _WIDEST_BEAM)
     for _ in range(len(loops) - len(beam[0].steps)):
         cheapest: dict[int, JoinOrder] = {}
@@ -110,6 +112,7 @@ class _BeamSearch:
     ) -> None:
         self._loops, self._statistics, self._extra = loops, statistics, extra
         self._names = [binds(each) for each in loops]
+        self.is_product = sum(map(len, self._names)) == len(set().union(*self._names))
         self._exhaustive = len(loops) ** 2 <= _EXTENSIONS_PER_BODY
 
     def extensions(self, prefix: JoinOrder) -> Iterator[JoinOrder]:

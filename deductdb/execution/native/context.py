@@ -164,8 +164,9 @@ class ExecutionContext:
         self.check()
 
     def build_arrangements(self) -> None:
-        builds, self.pending_builds = self.pending_builds, []
-        self.execute(Schedule(builds))
+        if self.pending_builds:
+            builds, self.pending_builds = self.pending_builds, []
+            self.execute(Schedule(builds))
 
     def limit_work(self, steps: int, steps_per_group: int, error: Callable[[], Error]) -> None:
         self.run.work, self.run.work_limit = 0, steps

@@ -256,7 +256,9 @@ class RowRelation:
     def publish(self, execution: ExecutionContext) -> int:
         """Makes the new rows visible to rules, indexes them, and gives their number."""
         added = publish_rows(execution.worker, self.native)
-        execution.execute(Schedule(self.updates()))
+        if updates := self.updates():
+            execution.execute(Schedule(updates))
+        execution.check()
         return added
 
     def seal(self) -> None:

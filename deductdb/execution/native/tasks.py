@@ -51,7 +51,8 @@ class Schedule:
         self.job = Job.new()
         self.job.tasks = self._tasks = Task.new(self._room)
         self._targets: set[int] = set()
-        self.put(dict(enumerate(specs)))
+        if specs:
+            self.put(dict(enumerate(specs)))
 
     def __len__(self) -> int:
         return len(self._specs)
@@ -65,7 +66,7 @@ class Schedule:
             self.job.tasks = self._tasks = tasks
         for number, spec in specs.items():
             task = self._tasks + number
-            if number < len(self):
+            if number < len(self._specs):
                 task.budget.spent = task.budget.overdrawn = task.budget.limit = 0
             self._specs[number : number + 1] = [spec]
             task.function, task.argument = spec.function, spec.argument.address
