@@ -1,12 +1,19 @@
 """How each literal changes the number of a body's matches, and the values of its variables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import prod
 
 from deductdb.cost.statistics import Distribution, Statistics
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Range, Reduction
-from deductdb.values.expressions import Call, Constant, Expression, Variable, variable_names
+from deductdb.values.expressions import (
+    Call,
+    Constant,
+    Expression,
+    Parameter,
+    Variable,
+    variable_names,
+)
 from deductdb.values.names import is_temporary
 
 MOST_ROWS = 1e15
@@ -79,6 +86,25 @@ def join(bindings: Bindings, atom: Atom, relation: Statistics) -> tuple[Bindings
         # Columns are seldom independent: a side has no more combinations of them than rows.
         joined = max(joined, min(1 / max(bindings.rows, relation.rows), *keys.values()))
     return bindings.resized(bindings.rows * relation.rows * selected * joined, changed), keys
+
+
+def ranges(atom: Atom, relation: Statistics, tests: Iterable[Expression]) -> dict[int, float]:
+    """The selectivity of each indexed column that `tests` keep within a `range` of parameters."""
+    bounded = set(_in_ranges(tests))
+    return {
+        place: min(_ROWS_OF_A_RANGE / max(relation.columns[place].distinct, 1), 1)
+        for place, argument in enumerate(atom.arguments)
+        if place in relation.indexed and argument in bounded
+    }
+
+
+def _in_ranges(tests: Iterable[Expression]) -> Iterator[Expression]:
+    for test in tests:
+        match test:
+            case Call("and", parts):
+                yield from _in_ranges(parts)
+            case Call("<", (value, Call("range_bound", (Parameter(),)))):
+                yield value
 
 
 def apply(bindings: Bindings, literal: Literal) -> Bindings:

@@ -19,7 +19,9 @@ only raises the error. The cost model chooses which sides to store, if any.
 
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from deductdb.analysis.column_types import ColumnTypes
 from deductdb.analysis.core import CoreProgram, Definition, Rule
 from deductdb.analysis.rules import (
     atoms_of,
@@ -102,6 +104,10 @@ class KeyChooser:
         self.costs = RuleCosts(core, context)
         self._names = fresh_predicates(core)
         self._helpers: dict[Definition, Definition] = {}
+
+    @cached_property
+    def types(self) -> ColumnTypes:
+        return ColumnTypes(self.core)
 
     def best(self, definition: Definition, rule: Rule) -> "KeyedRule | None":
         """Starts from all the keys, and leaves out each one that does not pay."""

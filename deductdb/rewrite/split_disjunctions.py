@@ -10,24 +10,29 @@ After:
     alike(P, Q) :- person(P, Mail, Phone), person(Q, M, N), Phone = N.
 
 Where matches are counted, each rule also leaves out those of the rules before it. A negation of
-such a join becomes one negation for each key. The cost model decides whether to split.
+such a join becomes one negation for each key. A `count`, `min`, `max` or integer `sum` in a body
+is combined from one for each. The cost model decides whether to split.
 """
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import replace
+from functools import partial, reduce
 
 from deductdb.analysis.core import CoreProgram, Definition, Rule
 from deductdb.analysis.rules import call, counts_duplicates, fresh_variables, with_definitions
-from deductdb.analysis.variables import Body, FreshNames, binds
+from deductdb.analysis.variables import Body, FreshNames, binds, substitute_body, variables_of
 from deductdb.rewrite.computed_keys import KeyChooser
 from deductdb.rewrite.context import PassContext
 from deductdb.rewrite.rule_costs import is_clear_gain, negated_apart
-from deductdb.syntax.tree import Condition, Negation, Reduction
+from deductdb.syntax.tree import Assignment, Condition, Negation, Reduction
+from deductdb.values.aggregates import COUNT, MAX, MIN, SUM
 from deductdb.values.expressions import Call, Constant, Expression, variable_names
 from deductdb.values.functions import is_fallible
 
 _MOST_ALTERNATIVES = 16
 _MOST_SPLITS = 4
+
+_Combiner = Callable[[Sequence[Expression]], Expression]
 
 
 def split_disjunctions(core: CoreProgram, context: PassContext) -> CoreProgram:
@@ -54,7 +59,7 @@ def _split(definition: Definition, rule: Rule, keys: KeyChooser, depth: int) -> 
     whole = cost(rule.body)
     if not is_clear_gain(whole, 0):
         return [rule]
-    for bodies in _expansions(rule.body, set(), bag, fresh_variables(rule)):
+    for bodies in _expansions(rule.body, set(), bag, fresh_variables(rule), keys):
         # Of two negations that are both slow, splitting one only halves the cost.
         split = sum(map(cost, bodies))
         if is_clear_gain(whole, split) or (len(bodies) == 1 and split < 0.9 * whole):
@@ -72,7 +77,9 @@ def _has_choice_of_keys(body: Body) -> bool:
     )
 
 
-def _expansions(body: Body, outer: Set[str], bag: bool, fresh: FreshNames) -> Iterator[list[Body]]:
+def _expansions(
+    body: Body, outer: Set[str], bag: bool, fresh: FreshNames, keys: KeyChooser
+) -> Iterator[list[Body]]:
     """For each disjunction of keys in turn, bodies that together have the matches of this one."""
     for place, literal in enumerate(body):
         before, after = body[:place], body[place + 1 :]
@@ -83,8 +90,42 @@ def _expansions(body: Body, outer: Set[str], bag: bool, fresh: FreshNames) -> It
             ]
         elif isinstance(literal, Negation):
             visible = {*outer, *binds(*body)}
-            for inner in _expansions(literal.body, visible, False, fresh):
+            for inner in _expansions(literal.body, visible, False, fresh, keys):
                 yield [(*before, *negated_apart(inner, visible, fresh), *after)]
+        elif isinstance(literal, Reduction) and (combine := _combiner(literal, keys)):
+            visible = {*outer, *binds(*body)}
+            for inner in _expansions(literal.body, visible, True, fresh, keys):
+                parts = [_renamed(replace(literal, body=each), visible, fresh) for each in inner]
+                total = combine([each.variable for each in parts])
+                yield [(*before, *parts, Assignment(literal.variable, total), *after)]
+
+
+def _renamed(reduction: Reduction, visible: Set[str], fresh: FreshNames) -> Reduction:
+    local = (name for name in variables_of(reduction) if name not in visible)
+    own = {name: fresh.variable(name) for name in (*local, reduction.variable.name)}
+    (renamed,) = substitute_body([reduction], own)
+    assert isinstance(renamed, Reduction)
+    return renamed
+
+
+def _combiner(reduction: Reduction, keys: KeyChooser) -> _Combiner | None:
+    """What gives an aggregate from those of disjoint parts, where that is exact."""
+
+    def added(parts: Sequence[Expression]) -> Expression:
+        return reduce(partial(call, "+"), parts)
+
+    def best(parts: Sequence[Expression]) -> Expression:
+        # A part with no match is null, and any other part stands in for it.
+        present = (call("coalesce", each, *parts) for each in parts)
+        return call("least" if reduction.function == MIN.name else "greatest", *present)
+
+    if reduction.function in (MIN.name, MAX.name):
+        return best
+    if reduction.function == SUM.name:
+        columns = keys.types.arguments(reduction.body)
+        summed = [types for argument, types, _ in columns if argument == reduction.value]
+        return added if summed and not any(each.may_hold_fractions for each in summed) else None
+    return added if reduction.function == COUNT.name else None
 
 
 def _alternatives(test: Expression) -> list[Expression]:

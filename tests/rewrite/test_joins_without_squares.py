@@ -1,5 +1,7 @@
 """Joins that would compare every pair of rows get keys, and keep their answers and errors."""
 
+import sqlite3
+from contextlib import closing
 from random import Random
 
 import pytest
@@ -64,6 +66,13 @@ KEYED = [
     ("", "e(A, B), f(C, D), (A = C ; B = D)"),
     ("", "e(A, B), f(C, D), (A = C, B < D ; B + 1 = D - 1 ; A = D)"),
     ("", "e(A, B), not (f(C, D), (A = C ; B = D))"),
+    ("", "e(A, B), N = count { C : e(C, D), (A = C ; B = D) }"),
+    (
+        "g(0, 1). g(2, 3). g(4, 3). g(X, X) :- range(X, 5, 300).",
+        "e(A, B), N = sum { D : g(C, D), (A = C ; B = D) }",
+    ),
+    ("", "e(A, B), N = max { D : f(C, D), (A = C ; B = D) }"),
+    ("", "n(A), N = count { C : e(C, _), C + 1 = A }"),
     ("t(A, count()) :- e(A, B), e(C, D), (A = C ; B = D).", "t(A, N)"),
     ("r(A, B) :- e(A, B), A < 9. r(C, D) :- r(A, B), e(C, D), (A = C ; B = D).", "r(A, B)"),
 ]
@@ -76,7 +85,7 @@ def test_a_join_gets_a_key(tables, monkeypatch, rules, query, engine):
     assert rows == as_written(monkeypatch, tables, rules, query)
     assert isinstance(rows, set)
     assert rows
-    assert "Key" in plan or " ; " not in plan.split("Strata")[0]
+    assert "Key" in plan or " ; " not in plan.split("Choices")[0]
     assert "Key" in plan or ";" in rules + query
 
 
@@ -139,3 +148,26 @@ def test_a_range_starts_a_search(monkeypatch, query, parameters, engine):
     assert "magic sets" in plan
     assert rows
     assert rows == as_written(monkeypatch, chains, PATH, query, **parameters)
+
+
+@pytest.mark.filterwarnings("error")
+def test_keys_and_ranges_run_in_the_database(target, opened):
+    db = opened(target)
+    db.insert("a", [f"User{i}" for i in range(SIZE)])
+    db.insert("b", [f"uSER{i}" for i in range(SIZE)])
+    db.insert("n", list(range(SIZE)))
+    keyed = "a(A), b(B), lower(A) = lower(B)"
+    assert "Key" in db.explain(keyed)
+    assert len(db.query(keyed, engine="sql")) == SIZE
+    assert len(db.query("range(X, Lo, Hi), n(X)", Lo=3, Hi=9, engine="sql")) == 6
+    assert len(db.query("n(A), n(C), A + 1 = 600 div C, C != 0")) == SIZE - 2
+
+
+def test_a_range_of_parameters_is_looked_up_in_an_index(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "big.db")) as connection, connection:
+        connection.execute("CREATE TABLE big (id INTEGER PRIMARY KEY, v INTEGER)")
+        connection.executemany("INSERT INTO big VALUES (?, ?)", ((i, -i) for i in range(50_000)))
+    with deductdb.connect(tmp_path / "big.db") as db:
+        query = "range(X, Lo, Hi), big(X, V)"
+        assert "it needs few" in db.explain(query, Lo=5, Hi=9)
+        assert {row[0] for row in db.query(query, Lo=5, Hi=9)} == {5, 6, 7, 8}

@@ -193,8 +193,12 @@ class SqliteRunner(Runner):
         return error
 
 
+class _PostgresWithFallback(PostgresDialect):
+    has_fallback = True
+
+
 class PostgresRunner(Runner):
-    dialect = PostgresDialect
+    dialect = _PostgresWithFallback
     connection: PostgresConnection
 
     def __init__(self, connection: Connection, context: Context, budget: float) -> None:

@@ -236,8 +236,9 @@ class SelectTranslator:
             case plan.Scan():
                 self._scan(next(accesses), block)
             case plan.Select():
-                tests = block.fallible_tests if is_fallible(stage.test) else block.tests
-                tests.append(self._filter(stage.test, block).sql)
+                for test in self._searchable(stage.test):
+                    tests = block.fallible_tests if is_fallible(test) else block.tests
+                    tests.append(self._filter(test, block).sql)
             case plan.Join():
                 self._join(stage, next(accesses), block)
             case plan.Extend():
@@ -283,6 +284,23 @@ class SelectTranslator:
             template = f"LATERAL (SELECT {{0}}\nFROM {{1}}\nWHERE {{2}} OFFSET 0) AS {alias}"
             block.sources[-1] = Fragment(template, names, block.sources[-1], tests)
             block.forced_lookups += 1
+
+    def _searchable(self, test: Expression) -> list[Expression]:
+        """Tests that mean the same, with the bounds of a `range` in a form that an index serves."""
+        match test:
+            case Call("and", parts):
+                simpler = [each for part in parts for each in self._searchable(part)]
+                if not any(map(is_fallible, simpler)):
+                    return simpler
+            case Call("<=", (Constant() as start, value)):
+                return [Call(">=", (value, start))]
+            case Call("<=", (Call("range_bound", (Parameter(name) as given,)), value)):
+                if self._parameter(name).kind is Kind.INTEGER:
+                    return [Call(">=", (value, given))]
+            case Call("<", (value, Call("range_bound", (Parameter(name) as given,)))):
+                if self._parameter(name).kind is Kind.INTEGER:
+                    return [Call("<", (value, given))]
+        return [test]
 
     def _filter(self, test: Expression, block: QueryBlock) -> Term:
         """A comparison with a constant stays one that an index of several columns can serve."""

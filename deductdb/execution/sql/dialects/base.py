@@ -40,6 +40,8 @@ class SqlDialect(ABC):
     """Whether SELECT DISTINCT with NULLS LAST and a LIMIT reads only a page of an index."""
     fails_statement = True
     """Whether a failed expression ends the statement, rather than dropping its row."""
+    has_fallback = False
+    """Whether the native executor answers once a statement has failed. Exported SQL has none."""
 
     @abstractmethod
     def literal(self, value: Value) -> str: ...
@@ -108,6 +110,11 @@ class SqlDialect(ABC):
     def call(self, name: str, operands: Sequence[Term]) -> Term:
         if name.startswith(USER_PREFIX):
             raise Unsupported(f"{name.removeprefix(USER_PREFIX)} is a Python function")
+        if name == "attempt" and (self.has_fallback or operands[0].bare is not None):
+            return self.safe(operands[0])
+        if name == "fails" and self.has_fallback:
+            # Where the operand does fail, so does the statement.
+            return formula("({0} IS NULL AND {0} IS NOT NULL)", Kind.TEST, self.safe(operands[0]))
         if name in ("attempt", "fails"):
             raise Unsupported(f"{self.name} cannot go on after an expression fails")
         if name in LIST_FUNCTIONS:
