@@ -34,6 +34,14 @@ def test_a_locked_table_is_an_error(db, other, monkeypatch):
     assert list(db.query("t(N)")) == [(1,)]
 
 
+def test_a_change_is_noticed_after_a_quiet_spell(db, other):
+    for name in ("m", "k"):
+        for _ in range(4):
+            assert list(db.query("t(N)")) == [(1,)]
+        other.execute(f"ALTER TABLE t RENAME {db.table('t').columns[0].name} TO {name}")
+        assert list(db.query(f"t({name}: N)")) == list(db.query("t(N)")) == [(1,)]
+
+
 def test_a_table_with_row_security_can_be_written(db, other):
     other.execute("ALTER TABLE t ENABLE ROW LEVEL SECURITY")
     assert (db.insert("t", [2]), db.delete("t(1)")) == (1, 1)

@@ -40,6 +40,11 @@ _SITUATION = """
 _READERS_SECONDS, _WRITERS_SECONDS = 5, 60
 # On a primary, each commit changes the text of later snapshots. On a standby it need not.
 _COMMITS = "CASE WHEN NOT pg_is_in_recovery() THEN txid_current_snapshot()::text END"
+# While this stays the same, so does the part of the catalog that the session sees.
+_CATALOG_STATE = f"""
+    CASE WHEN txid_current_if_assigned() IS NULL THEN {_COMMITS} END
+    || concat_ws(' ', '', {schema.DATABASE_IDENTITY}, current_schemas(true), current_user)
+"""
 # The settings are those that change the text of a value.
 _STATE = f"""
     SELECT CASE WHEN txid_current_if_assigned() IS NULL THEN {_COMMITS} END,
@@ -119,9 +124,12 @@ class PostgresConnection(Connection):
         ):
             settings = f"{_SETTINGS}, {_LOCK_TIMEOUT.format(_READERS_SECONDS)}"
             isolation = "" if nested else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;"
-            self.repeatable_reads, timeout, *self._schema_at_start = self._last_row(
-                f"{isolation} SELECT {settings}; SELECT {_SITUATION}, {self._tracker.columns()}"
+            tracker, tracked = self._tracker, self._tracker.tracked
+            columns = f", {tracker.columns()}" if tracker.expects_change else ""
+            self.repeatable_reads, timeout, state, *values = self._last_row(
+                f"{isolation} SELECT {settings}; SELECT {_SITUATION}, {_CATALOG_STATE}{columns}"
             )
+            self._schema_at_start = tracker.recall(state and (state, tracked), values)
             self._owns_snapshot, self.own_timeout = not nested, float(timeout) or math.inf
             try:
                 yield

@@ -107,6 +107,22 @@ class SchemaTracker:
         self._shapes: dict[str, str] = {}
         """By object id."""
         self._count = 0
+        self._latest: tuple[Hashable, Sequence[Any]] = (None, ())
+        """A state of the server, and what `columns` gave in it."""
+        self.expects_change = True
+        """Whether the state changed before the last snapshot, and so may well have again."""
+
+    @property
+    def tracked(self) -> int:
+        return len(self._shapes)
+
+    def recall(self, state: Hashable, values: Sequence[Any]) -> Sequence[Any]:
+        """The values of `columns` if they are given, or known for this state. None is no state."""
+        latest, known = self._latest
+        self.expects_change = state is None or state != latest
+        if values:
+            self._latest = state, values
+        return values or (() if self.expects_change else known)
 
     def track(self, connection: Connection, table: int) -> None:
         self._compare(connection.rows(f"SELECT {_SHAPES.format(table)}")[0][0])

@@ -75,8 +75,10 @@ def test_a_repeated_query_sends_four_requests(postgres_url, monkeypatch):
         monkeypatch.setattr(
             PostgresConnection, "execute", lambda *given: sent.append(given) or execute(*given)
         )
-        assert set(db.query("shown(_X, L)", _X=777)) == shown(777)
-    assert len(sent) == 4
+        for start in (777, 778):
+            assert set(db.query("shown(_X, L)", _X=start)) == shown(start)
+    # The first commit on the server after a quiet spell costs one more, to check the schema.
+    assert len(sent) in (8, 9)
     assert {name for name, _ in choices} == {"sql"}
 
 
