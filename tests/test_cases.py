@@ -1,7 +1,8 @@
 """The programs of `cases/` with their right answers, through the library, on every engine.
 
 A case has a `program` with one query, perhaps `sql` that sets up its database, and either an
-`answer` in JSON or the words that its `error` must hold. Cases over public data (`load`, `db`) are
+`answer` in JSON or the words that its `error` must hold. With `ordered`, the order of the rows
+counts too. Cases over public data (`load`, `db`) are
 added from the reference folder, where that is present.
 """
 
@@ -56,6 +57,8 @@ def database_of(case, folder):
 
 
 def run(case, folder, engine):
+    if ("load" in case or "db" in case) and not SHARED.is_dir():
+        pytest.skip("the reference folder ../shared is absent")
     database = database_of(case, folder)
     with deductdb.connect(database, readonly=database is not None, engine=engine) as db:
         for name, file in case.get("load", {}).items():
@@ -63,6 +66,10 @@ def run(case, folder, engine):
         program = parse_program(case["program"], "case.dl")
         db.add(program)
         (result,) = db.ask(program.queries)
+        if case.get("ordered"):
+            assert [comparable([row]) for row in result] == [
+                comparable([row]) for row in json.loads(case["answer"])
+            ]
         return comparable(result)
 
 

@@ -73,6 +73,8 @@ class Executor:
 
     def run(self, plan: Plan, context: Context) -> list[Answer]:
         """The answer to each goal. Where SQL gives up, the native executor starts again."""
+        for window in plan.windows.values():
+            window.span(context.parameters)  # SQLite would take a negative limit for none.
         if plan.factored and not (backoff := self._history(plan).factored).skips():
             try:
                 answers = self.run(plan.factored, context)

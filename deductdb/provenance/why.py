@@ -9,7 +9,13 @@ from itertools import chain
 from typing import Any
 
 from deductdb.analysis.core import CoreProgram, Definition, Rule
-from deductdb.analysis.rules import atoms_of, copy_rule, variables, with_definitions
+from deductdb.analysis.rules import (
+    atoms_of,
+    copy_rule,
+    counts_duplicates,
+    variables,
+    with_definitions,
+)
 from deductdb.analysis.variables import binds
 from deductdb.errors import EvaluationError, UsageError
 from deductdb.provenance.instances import (
@@ -182,6 +188,8 @@ class _DerivationGraph:
         if not functions:
             return [derivation for _, derivation in derivations]
         inputs = _inputs(functions, row, derivations)
+        if is_helper(name, self._core) and not counts_duplicates(functions):
+            return [Derivation(inputs, 0, lambda proofs: tuple(dict.fromkeys(_spliced(proofs))))]
         if is_helper(name, self._core) or (kind == "rule" and len(inputs) == 1 and None not in row):
             return [Derivation(inputs, 0, _spliced)]
         return [Derivation(inputs, 1, partial(self._total, name, row))]

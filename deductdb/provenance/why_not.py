@@ -48,7 +48,7 @@ def why_not(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evalua
     if len(evaluate(core)[0]):
         raise UsageError("this holds", asked, "ask why")
     search = _FailureSearch(core, evaluate)
-    if len(goal.rules) == 1 and (fact := _as_fact(goal.rules[0].body)):
+    if len(goal.rules) == 1 and not goal.window and (fact := _as_fact(goal.rules[0].body)):
         search.explain(*fact)
         text = show_written(goal.rules[0].body, {}, core)
     else:
@@ -111,8 +111,8 @@ class _FailureSearch:
             self.stored = True
         if definition is None:
             return
-        if definition.aggregates and not definition.window:
-            pattern = {i: pattern[i] for i in group_columns(definition) if i in pattern}
+        if (group := self._group_of(definition)) is not None:
+            pattern = {i: pattern[i] for i in group if i in pattern}
             if self._has_other_total(definition, pattern):
                 self.stored = False
                 return
@@ -126,6 +126,19 @@ class _FailureSearch:
         if not attempts and definition.window and (at := definition.window.position):
             attempts.append(Attempt(own[0].position, (), " ".join(at.text.split()), at, {}))
         self.attempts += attempts
+
+    def _group_of(self, definition: Definition) -> list[int] | None:
+        """The columns that name a group, if the predicate aggregates, itself or in a helper."""
+        if definition.aggregates:
+            return None if definition.window else group_columns(definition)
+        rule = definition.rules[0] if len(definition.rules) == 1 else Rule((), ())
+        match atoms_of(rule.body):
+            case [Atom(name, arguments)] if is_helper(name, self._core):
+                helper = self._core.definitions[name]
+                if helper.aggregates and not helper.window:
+                    group = [arguments[column] for column in group_columns(helper)]
+                    return [column for column, each in enumerate(rule.head) if each in group]
+        return None
 
     def _has_other_total(self, definition: Definition, group: WantedColumns) -> bool:
         columns = numbered("X", definition.arity)

@@ -6,10 +6,11 @@ from dataclasses import replace
 from deductdb.algebra import walk
 from deductdb.algebra.plan import Define
 from deductdb.analysis.window import SortColumn, Window
-from deductdb.execution.sql.fragments import Fragment, Sql
+from deductdb.execution.sql.fragments import Fragment, Sql, joined
 from deductdb.execution.sql.ordering import SortTerm, order_by, over
 from deductdb.execution.sql.terms import Term
 from deductdb.execution.sql.translator import QueryBlock, SelectTranslator
+from deductdb.values.expressions import Expression
 
 _CANDIDATES_PER_ROW = 2
 _LARGEST_COUNT = 2**60
@@ -93,9 +94,8 @@ class WindowTranslator:
         since others repeat or have a null key, are all the inputs read.
         """
         window, dialect = self._window, self._dialect
-        wanted = _at_most(self._limit)
-        if self._offset is not None:
-            wanted = Fragment("({0} + {1})", wanted, _at_most(self._offset))
+        counts = [self._at_most(each) for each in (window.limit, window.offset) if each]
+        wanted = joined(" + ", counts, "({})" if counts[1:] else "{}")
         keys = _keys(inputs, window.order)
         key = keys[0][0]
         known = Fragment(
@@ -114,20 +114,20 @@ class WindowTranslator:
         rest = replace(inputs, limit=Fragment(needed, found, wanted))
         return [self._subquery([first]), self._subquery([rest])]
 
+    def _at_most(self, count: Expression) -> Sql:
+        """Keeps a count from overflowing when it is added to or doubled."""
+        term = self._translator.constant_value(count)
+        if isinstance(term.constant, int) and term.constant < 2**28:
+            return term.sql
+        capped = f"CASE WHEN {{0}} < {_LARGEST_COUNT} THEN {{0}} ELSE {_LARGEST_COUNT} END"
+        return Fragment(capped, term.sql)
+
 
 def _reads_by_index(window: Window, inputs: QueryBlock) -> bool:
     if window.partition or not window.keys or not window.limit:
         return False
     key = inputs.outputs[window.keys[0].column].stored
     return key is not None and key.indexed
-
-
-def _at_most(count: Sql | None) -> Sql:
-    """Keeps a count from overflowing when it is added to or doubled."""
-    assert count is not None
-    return Fragment(
-        f"CASE WHEN {{0}} < {_LARGEST_COUNT} THEN {{0}} ELSE {_LARGEST_COUNT} END", count
-    )
 
 
 def _keys(rows: QueryBlock, columns: Sequence[SortColumn]) -> list[SortTerm]:

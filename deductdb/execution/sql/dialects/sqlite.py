@@ -88,7 +88,7 @@ class SqliteDialect(SqlDialect):
         return formula("{0} AND {1}", Kind.TEST, searched, exact) if symbol == "=" else exact
 
     def sortable(self, value: Term, *, not_null: bool = False) -> Sql:
-        if value.bare is not None and value.stored and value.stored.reading == _AS_STORED:
+        if value.bare is not None and value.stored and value.stored.reading in (_AS_STORED, "+{}"):
             return Fragment("{0} COLLATE BINARY", value.bare)
         return value.sql
 
