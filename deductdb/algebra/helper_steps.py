@@ -69,7 +69,8 @@ def _helpers(steps: Sequence[Step], program: CoreProgram) -> set[str]:
         if isinstance(step, RollUp):
             for member in step.members:
                 excluded.update((member.groups, *(relation for relation, _ in member.needs)))
-        if isinstance(step, RollUp) or (isinstance(step, Define) and not walk.branches(step)):
+        if not (isinstance(step, Fixpoint) or (isinstance(step, Define) and walk.branches(step))):
+            excluded.update(walk.relations(step))
             excluded.update(scan.relation for scan in walk.scans(step))
             continue
         for define in walk.defines(step):
