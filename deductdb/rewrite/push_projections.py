@@ -162,6 +162,8 @@ class _Projector:
         They are two that share a variable, or the first few in the best order of the whole body.
         """
         atoms = sorted(atoms_of(rule.body), key=lambda atom: (atom.predicate, binds(atom)))
+        # A helper's last column should come from the new rows, which are bitmaps.
+        atoms.sort(key=lambda atom: atom.predicate in self._recursive)
         visible = set(binds(*rule.body))
         tests = [
             (literal, needs(literal, visible))
