@@ -36,11 +36,13 @@ def inner_bodies(literal: Literal) -> tuple[Body, ...]:
 
 def walk_literals(body: Iterable[Literal]) -> Iterator[Literal]:
     """Each literal, followed by those nested in it."""
-    for literal in body:
-        yield literal
+    # With nested generators, each literal would pass through one for every level above it.
+    pending = list(body)[::-1]
+    while pending:
+        yield (literal := pending.pop())
         if not isinstance(literal, Atom):
-            for inner in inner_bodies(literal):
-                yield from walk_literals(inner)
+            for inner in reversed(inner_bodies(literal)):
+                pending += reversed(inner)
 
 
 def signed_atoms(body: Iterable[Literal], negative: bool = False) -> Iterator[tuple[Atom, bool]]:
