@@ -21,6 +21,7 @@ from deductdb.execution.native.codegen.sinks import PairSink
 from deductdb.execution.native.context import ExecutionContext
 from deductdb.execution.native.dictionary import ValueDictionary, column_at
 from deductdb.execution.native.jit.memory import Ids, Words
+from deductdb.execution.native.layout import copy_of
 from deductdb.execution.native.relations import ROWS_AT_ONCE, PairRelation, Relation, RowRelation
 from deductdb.execution.native.runtime.buffers import LOW_HALF, free_buffer
 from deductdb.execution.native.runtime.rows.arrays import append_blank_rows
@@ -149,10 +150,6 @@ def load_pieces(
     return relation
 
 
-def _copy(scan: Scan) -> Project:
-    return Project(scan, _ENDS)
-
-
 def _define(name: str, branch: Project) -> Define:
     return Define(name, 2, Union((branch,)))
 
@@ -192,7 +189,7 @@ class Partition:
         step = Join(
             Scan(self._name, ("X", "M"), "delta"), Scan("#edges", ("N", "Y")), (("M", "N"),)
         )
-        seed = _define(self._name, _copy(Scan("#seeds", ("X", "Y"))))
+        seed = _define(self._name, copy_of("#seeds", 2))
         with self._working() as store:
             own = ids[self._owners[ids[:, 0]] == self.number]
             store.derived["#seeds"] = _load_ids(store.execution, self._may_hold_floats, [own])
@@ -210,7 +207,7 @@ class Partition:
             self._closure = _logged_pairs(execution)
             self._counted = 0
             store.derived["#seeds"] = _load_ids(execution, no_floats, [self._ids[seeds]])
-            _add(store, _copy(Scan("#seeds", ("X", "Y"))), self._closure)
+            _add(store, copy_of("#seeds", 2), self._closure)
             del store.derived["#seeds"]
             edges = _load_ids(execution, no_floats, [self._ranked(self._ids[steps])])
             edges.sets(execution, (1, 0))
@@ -271,7 +268,7 @@ class Partition:
         changes: Any = numpy.column_stack((batch.keys, batch.words))
         with self._working() as store:
             self._poll(store.execution.activity)
-            branch = _copy(Scan("#changes", ("X", "Y"), "delta"))
+            branch = Project(Scan("#changes", ("X", "Y"), "delta"), _ENDS)
             _add_from_changes(store, changes, branch, self._closure)
 
     def finish(self) -> int:
@@ -285,7 +282,7 @@ class Partition:
             with self._working() as store:
                 ids = _id_arrays(store.execution, self._relations.pop(self._name))
                 store.derived["#pairs"] = _load_ids(store.execution, self._may_hold_floats, ids)
-                step = _define(self._name, _copy(Scan("#pairs", ("X", "Y"))))
+                step = _define(self._name, copy_of("#pairs", 2))
                 self._backend(store).define(step, None)
                 del store.derived["#pairs"]
         return len(self._relations[self._name])

@@ -4,7 +4,6 @@ It hash-partitions the edges, and then runs semi-naive rounds until every partit
 empty.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count, zip_longest
 
@@ -12,7 +11,7 @@ import numpy
 
 from deductdb.execution.cluster.coordinator import PartitionedRelation, Partitions
 from deductdb.execution.cluster.partition import Codes, EncodedRows, NodeOwners, Partition
-from deductdb.execution.cluster.server import PartitionServer, TurnReport
+from deductdb.execution.cluster.server import PartitionServer
 from deductdb.execution.native.runtime.buffers import GOLDEN
 from deductdb.options import Options
 from deductdb.values.compare import canonical
@@ -62,17 +61,16 @@ def close_over(
             partition=partition,
         )
     for number in count(1):
-        if not _run_round(lambda: partitions.call(PartitionServer.turn, number), closure_stats):  # noqa: B023
+        if not _run_round(partitions, number, closure_stats):
             break
     return PartitionedRelation(partitions, name, 2, 0, partitions.call(Partition.finish))
 
 
-def _run_round(turn: Callable[[], list[TurnReport]], closure_stats: ClosureStats) -> bool:
+def _run_round(partitions: Partitions, number: int, closure_stats: ClosureStats) -> bool:
     """Says whether any partition had a delta. A large one takes turns, to keep inboxes small."""
-    reports = latest = turn()
-    while any(report.has_more for report in latest):
-        latest = turn()
-        reports = reports + latest
+    reports = partitions.call(PartitionServer.turn, number)
+    while any(report.has_more for report in reports[-len(partitions) :]):
+        reports += partitions.call(PartitionServer.turn, number)
     closure_stats.new_rows.append(sum(report.new for report in reports))
     if closure_stats.new_rows[-1]:
         closure_stats.derived += sum(report.derived for report in reports)

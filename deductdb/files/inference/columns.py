@@ -6,17 +6,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NoReturn
 
-from deductdb.analysis.catalog import PendingWarning
 from deductdb.errors import DataError
 from deductdb.files import cells
 from deductdb.files.cells import NO_VALUES, TEXT, CellParser, Chunks, FileColumn, Grid
 from deductdb.files.csv.formulas import unguard
 from deductdb.files.inference.dates import date_parsers, is_ambiguous_date, lacks_century
-from deductdb.files.inference.lossless import float_problems
+from deductdb.files.inference.lossless import refuse_lossy
 from deductdb.files.inference.numbers import number_parsers
 from deductdb.files.inference.rows import read_columns
-from deductdb.files.inference.warnings import text_warning, time_warning, truth_warning
-from deductdb.files.options import FileOptions, setting, text_or_numbers_hint
+from deductdb.files.inference.warnings import column_warnings
+from deductdb.files.options import FileOptions, setting
 from deductdb.files.table import FileTable, named_columns
 from deductdb.spool import Spool
 from deductdb.values.kinds import Value
@@ -50,11 +49,11 @@ def read_grid(
         column: _choose(each, settled, options, grid.separator) or _refuse(column, each)
         for column, each in choices.items()
     }
-    _refuse_lossy({c: p for c, p in parsers.items() if c.name not in as_numbers}, options)
+    refuse_lossy({c: p for c, p in parsers.items() if c.name not in as_numbers}, options)
     if size > 2 and options.footer is None:
         _refuse_totals(spool, parsers)
     inferred = {column: p for column, p in parsers.items() if column.name not in as_text}
-    warnings = _warnings(inferred, options)
+    warnings = column_warnings(inferred, options)
     if header_warning and set(names).isdisjoint(keep_text):
         header_warning.warn()
 
@@ -149,18 +148,6 @@ def _unclear(column: FileColumn, line: int, cell: str, problem: str, remedy: str
     )
 
 
-def _refuse_lossy(parsers: Mapping[FileColumn, CellParser], options: FileOptions) -> None:
-    floats = {c: parser for c, parser in parsers.items() if parser.type in ("float", "number")}
-    if problems := list(float_problems(floats)):
-        column, plain, effect = problems[0]
-        line, cell = column.find(lambda cell: floats[column].respell(cell) == plain)
-        names = list(dict.fromkeys(problem[0].name for problem in problems))
-        raise DataError(
-            f"{column.place}{line}: as a number, {cell!r} in column {column.name} {effect}",
-            hint=text_or_numbers_hint(options, names),
-        )
-
-
 def _refuse_totals(spool: Spool, parsers: Mapping[FileColumn, CellParser]) -> None:
     """A last row of totals would be counted as data."""
     *chunks, lines = spool.last_batch()
@@ -178,18 +165,3 @@ def _refuse_totals(spool: Spool, parsers: Mapping[FileColumn, CellParser]) -> No
                     hint=f"leave it out with {setting('footer', 1)}, "
                     f"or keep it with {setting('footer', 0)}",
                 )
-
-
-def _warnings(
-    parsers: Mapping[FileColumn, CellParser], options: FileOptions
-) -> dict[str, PendingWarning]:
-    """Issues the warnings for text columns, and returns them for the analysis of queries."""
-    integers = [column for column, parser in parsers.items() if parser.type == "integer"]
-    warnings = {}
-    for column in (column for column, parser in parsers.items() if parser is TEXT):
-        if warning := text_warning(column, integers, options):
-            warning.warn()
-        warning = warning or time_warning(f"{column.place}1", column.name, column.chunks)
-        if warning := warning or truth_warning(column):
-            warnings[column.name] = warning
-    return warnings

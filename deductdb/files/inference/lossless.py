@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from itertools import islice
 
+from deductdb.errors import DataError
 from deductdb.files.cells import CellParser, FileColumn
 from deductdb.files.inference.numbers import DIGITS_TO_ZERO
+from deductdb.files.options import FileOptions, text_or_numbers_hint
 
 _SAFE_DIGITS = 15
 """A float holds any decimal of so many digits."""
@@ -14,9 +16,6 @@ _PROOF = 1000
 _MOST_PADDED = 100_000
 _CODE = re.compile(r"^(?:[0-9]+E|[0-9]{2,}e)[0-9]+$", re.MULTILINE)
 _PADDED = re.compile(r"^-?[0-9]*\.[0-9]+0$", re.MULTILINE)
-
-Problem = tuple[FileColumn, str, str]
-"""A column, one of its cells in plain notation, and what reading it as a float would do."""
 
 
 def fits_float(text: str) -> bool:
@@ -31,8 +30,20 @@ def fits_float(text: str) -> bool:
     return written in (Decimal(repr(number)), Decimal(rounded))
 
 
-def float_problems(parsers: Mapping[FileColumn, CellParser]) -> Iterator[Problem]:
-    """The problems of columns that are about to be read as floats."""
+def refuse_lossy(parsers: Mapping[FileColumn, CellParser], options: FileOptions) -> None:
+    floats = {c: parser for c, parser in parsers.items() if parser.type in ("float", "number")}
+    if problems := list(_problems(floats)):
+        column, plain, effect = problems[0]
+        line, cell = column.find(lambda cell: floats[column].respell(cell) == plain)
+        names = list(dict.fromkeys(problem[0].name for problem in problems))
+        raise DataError(
+            f"{column.place}{line}: as a number, {cell!r} in column {column.name} {effect}",
+            hint=text_or_numbers_hint(options, names),
+        )
+
+
+def _problems(parsers: Mapping[FileColumn, CellParser]) -> Iterator[tuple[FileColumn, str, str]]:
+    """A column, one of its cells in plain notation, and what reading it as a float would do."""
     padded: dict[str, tuple[FileColumn, str]] = {}
     for column, parser in parsers.items():
         for cell, problem in islice(_changed_cells(map(parser.respell, column.chunks())), 1):

@@ -1,7 +1,7 @@
 """Warnings for columns that are read as text, but were probably meant as something else."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import filterfalse, islice
 
@@ -11,6 +11,8 @@ from deductdb.files.cells import (
     EMPTY,
     EXACT,
     MISSING,
+    TEXT,
+    CellParser,
     Chunks,
     FileColumn,
     cells_matching,
@@ -32,7 +34,22 @@ _NOT_CLOCK = other_than(f"{_CLOCK}|{MISSING.pattern}")
 _NOT_ISO_CLOCK = other_than(rf"{EXACT}?\d\d:[\d:.]+{EXACT}?|{MISSING.pattern}")
 
 
-def text_warning(
+def column_warnings(
+    parsers: Mapping[FileColumn, CellParser], options: FileOptions
+) -> dict[str, PendingWarning]:
+    """Issues the warnings for text columns, and returns them for the analysis of queries."""
+    integers = [column for column, parser in parsers.items() if parser.type == "integer"]
+    warnings = {}
+    for column in (column for column, parser in parsers.items() if parser is TEXT):
+        if warning := _text_warning(column, integers, options):
+            warning.warn()
+        warning = warning or time_warning(f"{column.place}1", column.name, column.chunks)
+        if warning := warning or _truth_warning(column):
+            warnings[column.name] = warning
+    return warnings
+
+
+def _text_warning(
     column: FileColumn, integers: Sequence[FileColumn], options: FileOptions
 ) -> PendingWarning | None:
     """Such text sorts after every number, and not by time, so comparing it would mislead."""
@@ -69,7 +86,7 @@ def time_warning(place: str, name: str, chunks: Chunks) -> PendingWarning | None
     )
 
 
-def truth_warning(column: FileColumn) -> PendingWarning | None:
+def _truth_warning(column: FileColumn) -> PendingWarning | None:
     """The literals true and false are numbers, so they match neither word."""
     if any(cells_matching(_NOT_TRUTH, column.chunks)):
         return None
