@@ -15,6 +15,7 @@ from deductdb.algebra.plan import Fixpoint, Plan, Project, RollUp, Step
 from deductdb.analysis.column_types import ColumnTypes
 from deductdb.analysis.core import Definition, Rule
 from deductdb.analysis.rules import call, group_columns, numbered
+from deductdb.analysis.variables import Body
 from deductdb.cost.cardinality import Cardinalities
 from deductdb.rewrite.factoring.totals import (
     Summand,
@@ -94,5 +95,5 @@ def _summed(paths: str, total: Definition) -> Definition:
         Assignment(check, call("*", columns[column], Constant(MOST_PATHS)))
         for check, column in zip(numbered("Check", len(sums)), sums, strict=True)
     )
-    body = (Atom(paths, tuple(columns[column] for column in (*groups, *sums))), *checks)
+    body: Body = (Atom(paths, tuple(columns[column] for column in (*groups, *sums))), *checks)
     return replace(total, rules=(Rule(columns, body),), facts=())

@@ -246,8 +246,8 @@ class SelectTranslator:
             case plan.Expand():
                 self._expand(stage, block)
             case plan.SemiJoin() | plan.AntiJoin():
-                test = self._member(stage, block) or self._exists(stage, block)
-                block.tests.append(_tied(test, block).sql)
+                matched = self._member(stage, block) or self._exists(stage, block)
+                block.tests.append(_tied(matched, block).sql)
             case plan.Reduce():
                 self._reduce(stage, block)
 
@@ -308,8 +308,8 @@ class SelectTranslator:
             case Call(name, (Variable(), Constant() | Parameter())) if (
                 block.searched_by and name in COMPARISONS
             ):
-                column, value = (self._value(each, block) for each in test.arguments)
-                return self.dialect.compare(name, self.dialect.safe(column), _tied(value, block))
+                column, fixed = (self._value(each, block) for each in test.arguments)
+                return self.dialect.compare(name, self.dialect.safe(column), _tied(fixed, block))
         return _tied(self._test(test, block), block)
 
     def _exists(self, stage: plan.SemiJoin | plan.AntiJoin, block: QueryBlock) -> Term:

@@ -128,7 +128,8 @@ def factor_totals(core: CoreProgram, notes: list[str]) -> CoreProgram | None:
     totals = [each for each in alone if "sum" in each.functions]
     if not totals:
         return None
-    types, changed = ColumnTypes(core), {}
+    types = ColumnTypes(core)
+    changed: dict[str, Definition] = {}
     for definition in totals:
         rules = summands(definition, types)
         if rules and (start := _start(core, definition, rules)):
