@@ -45,11 +45,12 @@ class _Rank(IntEnum):
 class _Candidate:
     """One way in which the literal at `index` could bind a variable."""
 
-    index: int | None
-    """None for a part of a pattern, whose equation must still be tested."""
+    index: int
     binder: Binder
     rank: _Rank
     missing: set[str]
+    is_part: bool = False
+    """It binds one variable of a pattern, and the rest of the equation must still be tested."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,17 +75,20 @@ def bind(
         and ((rank := _rank(binder)) != _Rank.NULL or null_binds)
     ]
     candidates += [
-        _Candidate(None, binder, _Rank.PATTERN, set(_inputs(binder, clause)) - bound)
-        for literal in body
+        _Candidate(index, binder, _Rank.PATTERN, set(_inputs(binder, clause)) - bound, True)
+        for index, literal in enumerate(body)
         for binder in patterns.pattern_binders(literal)
         if binder.variable.name not in bound
     ]
     choices = _choose(candidates, bound)
-    chosen = {each.index: each.binder for each in choices}
-    parts: list[Literal] = [each.binder for each in choices if each.index is None]
-    ready = list(parts)
+    chosen = {each.index: each.binder for each in choices if not each.is_part}
+    parts: defaultdict[int, list[Literal]] = defaultdict(list)
+    for each in choices:
+        parts[each.index] += [each.binder] * each.is_part
+    ready: list[Literal] = []
     waiting = []
     for index, literal in enumerate(body):
+        ready += parts[index]
         if index in chosen and (sides := patterns.membership(literal)):
             element = chosen[index].variable
             ready += patterns.each_element(element, sides[1], clause.names, literal.position)
@@ -92,7 +96,7 @@ def bind(
             ready.append(chosen.get(index, literal))
         elif isinstance(literal, Disjunction) or not bound.issuperset(_free(literal, clause)):
             waiting.append(literal)
-        elif (tests := patterns.pattern_tests(literal, parts, body)) is not None:
+        elif (tests := patterns.pattern_tests(literal, parts[index], body)) is not None:
             ready += tests
         else:
             ready += _as_tests(literal, clause)

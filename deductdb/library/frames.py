@@ -15,8 +15,10 @@ from typing import Any
 from deductdb.analysis.catalog import ColumnType
 from deductdb.errors import DataError, UsageError
 from deductdb.execution.answer import Answer
+from deductdb.library.nested_frames import NestedTypes, typed_nested
 from deductdb.values.compare import UNROUNDED, as_decimal
 from deductdb.values.convert import CONVERTED_TYPES, from_value
+from deductdb.values.nested import COMPOUND_TYPES
 
 _EMPTY_KINDS: dict[ColumnType, type] = {
     "integer": int, "float": float, "boolean": bool, "text": str, "bytes": bytes,
@@ -62,6 +64,7 @@ def to_arrow(answer: Answer, columns: Sequence[str], types: Sequence[ColumnType]
         str: arrow.large_string(),
         bytes: arrow.large_binary(),
     }
+    nested = NestedTypes({**known, NoneType: arrow.null()}, arrow.large_list, arrow.struct)
     data = {}
     for index, name in enumerate(columns):
         codes, values, kind = _coded(answer, index, types[index])
@@ -70,6 +73,8 @@ def to_arrow(answer: Answer, columns: Sequence[str], types: Sequence[ColumnType]
             if kind is _Nanoseconds:
                 zoned = arrow.timestamp("ns", _zone(types[index]))
                 array = arrow.array(_nanoseconds(values)).cast(zoned)
+            elif kind is _Nested:
+                array = arrow.array(*typed_nested(name, values, nested))
             else:
                 array = arrow.array(values, known.get(kind))
             data[name] = array.take(codes)
@@ -80,6 +85,8 @@ def to_arrow(answer: Answer, columns: Sequence[str], types: Sequence[ColumnType]
 
 def to_polars(answer: Answer, columns: Sequence[str], types: Sequence[ColumnType]) -> Any:
     polars = _require("polars", "to_polars")
+    scalars = {int: polars.Int64, float: polars.Float64, str: polars.String, bytes: polars.Binary}
+    nested = NestedTypes({**scalars, NoneType: polars.Null}, polars.List, polars.Struct)
     data = []
     for index, name in enumerate(columns):
         # Polars has no type for UUIDs.
@@ -92,6 +99,8 @@ def to_polars(answer: Answer, columns: Sequence[str], types: Sequence[ColumnType
             if kind is _Nanoseconds:
                 series = polars.Series(name, _nanoseconds(values))
                 series = series.dt.replace_time_zone(_zone(types[index]))
+            elif kind is _Nested:
+                series = polars.Series(name, *typed_nested(name, values, nested))
             elif kind is Decimal:
                 series = polars.Series(name, values, polars.Decimal(_POLARS_DIGITS, _scale(values)))
             else:
@@ -153,6 +162,10 @@ def _coded(answer: Answer, index: int, column_type: ColumnType) -> tuple[Any, li
     return codes, converted, kind
 
 
+class _Nested:
+    """The kind of a column that has lists or records."""
+
+
 class _Nanoseconds:
     """The kind of timestamps that are too fine for `datetime`, and are still text."""
 
@@ -176,6 +189,8 @@ def _as_python(values: list[Any], column_type: ColumnType) -> list[Any]:
 def _of_one_kind(values: list[Any], column_type: ColumnType) -> tuple[list[Any], type]:
     """Widens numbers where that changes no value. The kind is `object` if they stay mixed."""
     kinds = set(map(type, values)) - {NoneType}
+    if not kinds.isdisjoint(COMPOUND_TYPES):
+        return values, _Nested
     if kinds == {datetime} and len({each.tzinfo is None for each in values if each}) > 1:
         return values, object
     if len(kinds) <= 1:

@@ -9,7 +9,9 @@ from deductdb.options import Options
 from deductdb.storage.store import Store
 from deductdb.syntax.reader import parse_query
 from deductdb.syntax.tree import Query
+from deductdb.values.expressions import Constant
 from deductdb.values.kinds import Value
+from deductdb.values.nested import COMPOUND_TYPES
 
 
 @dataclass(slots=True)
@@ -30,9 +32,17 @@ class Request:
         return [parse_query(queries, "<query>")] if isinstance(queries, str) else queries
 
     def shape(self) -> Hashable:
-        """What a plan depends on in the parameters: their names and types, not their values."""
+        """What a plan depends on in the parameters: the types of most, and the values of some."""
         types: list[object] = [(name, type(value)) for name, value in self.parameters.items()]
+        types += self.constants().items()
         return *types, *[(name, type_of(each)) for name, each in self.objects.items()]
+
+    def constants(self) -> dict[str, Constant | None]:
+        """Null, lists and records are compiled as constants. Any other parameter has None."""
+        return {
+            name: Constant(value) if value is None or type(value) in COMPOUND_TYPES else None
+            for name, value in self.parameters.items()
+        }
 
     def coerce_parameters(self, coercions: Mapping[str, Coercion], store: Store) -> None:
         """Checks each against the columns that it is compared with, and spells it as they do."""

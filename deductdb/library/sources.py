@@ -19,7 +19,9 @@ from deductdb.library.result import Result
 from deductdb.storage.memory import MemoryTable, are_values, kinds_in
 from deductdb.storage.spellings import standard
 from deductdb.values.convert import to_value
+from deductdb.values.json_text import as_json_text
 from deductdb.values.kinds import Value
+from deductdb.values.nested import is_flat
 
 if TYPE_CHECKING:
     from sqlalchemy import SelectBase
@@ -46,6 +48,16 @@ class InputBatch:
     """The order of the columns means nothing, so the names must be those of the target."""
     enums: Mapping[int, type[Enum]] = field(default_factory=dict)
     """The columns that were given as members of one enum."""
+
+    def for_table(self) -> "InputBatch":
+        """With lists and records as JSON text."""
+        columns, types = list(self.columns), list(self.types)
+        for index, column in enumerate(columns):
+            if types[index] in ("list", "record"):
+                types[index] = "text"
+            if not isinstance(column, array) and not is_flat(column):
+                columns[index] = list(map(as_json_text, column))
+        return replace(self, columns=columns, types=types)
 
     def described(self) -> list[Column]:
         """The columns, with any name or type that is not known taken from the values."""

@@ -12,6 +12,7 @@ from deductdb.analysis.catalog import Column, ColumnType, PendingWarning, Table
 from deductdb.storage.reader import Batch
 from deductdb.storage.spellings import standard
 from deductdb.values.kinds import Row, Value
+from deductdb.values.nested import NestedList, Record
 
 _TYPE_OF_KINDS: dict[frozenset[type], ColumnType] = {
     frozenset({bool}): "boolean",
@@ -21,6 +22,8 @@ _TYPE_OF_KINDS: dict[frozenset[type], ColumnType] = {
     frozenset({Decimal}): "decimal",
     frozenset({str}): "text",
     frozenset({bytes}): "bytes",
+    **dict.fromkeys(map(frozenset, ({tuple}, {NestedList}, {tuple, NestedList})), "list"),
+    frozenset({Record}): "record",
 }
 _serials = count()
 

@@ -44,7 +44,7 @@ def to_value(obj: object) -> Value:
         return obj.name
     if isinstance(obj, _CONTAINERS):
         return _compound(obj)
-    return _numpy_scalar(obj)
+    return _numpy_value(obj)
 
 
 def _compound(outermost: Any) -> Value:
@@ -113,9 +113,11 @@ def _timestamp(moment: datetime) -> str | None:
     return (moment.astimezone(UTC) if moment.tzinfo else moment).isoformat(" ")
 
 
-def _numpy_scalar(obj: Any) -> Value:
+def _numpy_value(obj: Any) -> Value:
     kind = getattr(getattr(obj, "dtype", None), "kind", None)
-    if kind not in ("b", "i", "u", "f", "M") or obj.shape:
+    if kind and obj.shape:
+        return _compound(list(obj))
+    if kind not in ("b", "i", "u", "f", "M"):
         raise DataError(
             f"{reprlib.repr(obj)}, of type {type(obj).__name__}, is not a value",
             hint="give None, a number, text, bytes, a date, a time, a UUID, a list or a dict",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from deductdb.errors import Position
 from deductdb.values.kinds import Value
+from deductdb.values.nested import COMPOUND_TYPES
 
 LIST, CONS, RECORD, INDEX = "[]", "[|]", "{}", "[.]"
 """The functions of `[A, B]`, `[A, B | T]`, `{a: A}` (each name, then its value) and `L[I]`."""
@@ -28,7 +29,9 @@ class Constant:
 
     def __eq__(self, other: object) -> bool:
         # 1 and 1.0 are equal values, but not interchangeable in arithmetic.
-        return isinstance(other, Constant) and repr(self.value) == repr(other.value)
+        if not isinstance(other, Constant) or self.value != other.value:
+            return False
+        return type(self.value) in COMPOUND_TYPES or repr(self.value) == repr(other.value)
 
     def __hash__(self) -> int:
         return hash(self.value)

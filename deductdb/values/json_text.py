@@ -8,11 +8,12 @@ from decimal import Decimal
 from itertools import accumulate
 from typing import Any
 
+from deductdb.errors import DataError
 from deductdb.values import text
 from deductdb.values.compare import canonical
 from deductdb.values.kinds import MAX_INT, MAX_JSON_DEPTH, MAX_VALUE_BYTES, MIN_INT, Failure, Value
-from deductdb.values.nested import list_of, pieces, record_of
-from deductdb.values.show import failure
+from deductdb.values.nested import COMPOUND_TYPES, list_of, pieces, record_of
+from deductdb.values.show import failure, show_briefly
 
 _ALL_BUT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', re.DOTALL)
 _STEPS = {"[": 1, "{": 1, "]": -1, "}": -1}
@@ -97,6 +98,14 @@ def json_of(value: Value) -> str:
         if size > MAX_VALUE_BYTES:
             raise Failure(f"JSON text over the limit of {MAX_VALUE_BYTES >> 20} MiB")
     return "".join(parts)
+
+
+def as_json_text(value: Value) -> Value:
+    """For a table or a file: a list or a record becomes JSON text, and other values stay."""
+    try:
+        return json_of(value) if type(value) in COMPOUND_TYPES else value
+    except Failure as error:
+        raise DataError(f"cannot write {show_briefly(value)}: {error}") from None
 
 
 def to_json(value: Value) -> Value:

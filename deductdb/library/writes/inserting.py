@@ -64,7 +64,7 @@ def insert(
 ) -> int:
     table, count = writable(session, name), 0
     refuse_view(table)
-    for batch in batches:
+    for batch in map(InputBatch.for_table, batches):
         table = table or create(session, connection, name, new_columns(connection, batch))
         columns = target_columns(table, batch)
         tables.append(

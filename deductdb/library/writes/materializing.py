@@ -19,6 +19,7 @@ from deductdb.storage.stored import StoredTable
 from deductdb.syntax.tree import Atom, HeadAggregate, Query
 from deductdb.values.convert import CONVERTED_TYPES
 from deductdb.values.expressions import Expression, Variable
+from deductdb.values.json_text import as_json_text
 from deductdb.values.kinds import Value
 
 
@@ -141,10 +142,10 @@ def _label(argument: Expression | HeadAggregate) -> str:
 
 def _distinct_values(result: Result, index: int) -> list[Value]:
     codes, dictionary = result.answer.coded_column(index)
-    return [value for code in set(codes) if (value := dictionary[code]) is not None]
+    return [as_json_text(value) for code in set(codes) if (value := dictionary[code]) is not None]
 
 
 def _column(name: str, declared: ColumnType, values: Sequence[Value]) -> Column:
     """Typed by its values, since a SQLite column may hold other kinds than it declares."""
     known = declared if declared in CONVERTED_TYPES or not values else "any"
-    return InputBatch([values], [known], [name]).described()[0]
+    return InputBatch([values], [known], [name]).for_table().described()[0]

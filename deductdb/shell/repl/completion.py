@@ -15,6 +15,7 @@ from deductdb.shell.repl.statements import TOKEN
 from deductdb.syntax.show import show_name
 from deductdb.values.functions import NAMED_FUNCTIONS, NAMED_TESTS
 
+_BEFORE_A_VALUE = frozenset("=<>(,[:")
 _TAKES_PATH = re.compile("FILE|PATH")
 _AFTER_COMMAND = re.compile(r"\s*\.(\w+)\s+(.*)")
 
@@ -66,7 +67,8 @@ class SessionCompleter(Completer):
         predicate = _enclosing(texts)
         if predicate is None:
             return _matching([*self._relations(), *_functions(word)], word)
-        table = self._session.db.table(predicate.strip("`")) if texts[-1] in "(," else None
+        names_column = predicate and texts[-1] in "(,"
+        table = self._session.db.table(predicate.strip("`")) if names_column else None
         columns = [(f"{show_name(c.name)}: ", c.type) for c in table.columns] if table else []
         return _matching([*columns, *_functions(word)], word)
 
@@ -77,18 +79,23 @@ class SessionCompleter(Completer):
 
 
 def _enclosing(tokens: list[str]) -> str | None:
-    """The name before the innermost bracket that is still open, if there is one."""
+    """The name before the innermost bracket that is still open, if there is one.
+
+    It is empty inside a list or a record.
+    """
     opened = []
     for before, token in zip(["", *tokens], tokens, strict=False):
         if token == "(":
             opened.append(before if re.match(r"`|(?!not$)\w", before) else None)
-        elif token == ")" and opened:
+        elif token in ("[", "{"):
+            opened.append("" if token == "[" or before in _BEFORE_A_VALUE else None)
+        elif token in (")", "]", "}") and opened:
             opened.pop()
     return opened[-1] if opened else None
 
 
 def _functions(word: str) -> Candidates:
-    names = (*NAMED_FUNCTIONS, *NAMED_TESTS)
+    names = (*NAMED_FUNCTIONS, *NAMED_TESTS, "entry")
     return [(name, "function") for name in names if word and name.startswith(word)]
 
 
