@@ -160,6 +160,8 @@ def types_of_aggregate(function: str | None, inputs: Types) -> Types:
     aggregate = AGGREGATES[function]
     if aggregate.counts:
         return _INTEGER
+    if aggregate.result == "list":
+        return only("list")
     if aggregate.result == "middle" and not inputs.is_numeric:
         return inputs
     return _of_arithmetic([inputs], aggregate.divides) | types_of_values([aggregate.empty])

@@ -34,12 +34,12 @@ class TypedComparison:
     operand: Constant | Parameter
     other: Types
     operator: str | None
-    """None where the operand is the argument of an atom."""
+    """None where the operand is the argument of an atom. With `in`, its elements are compared."""
     position: Position | None
 
     @property
     def orders(self) -> bool:
-        return self.operator not in (None, "=", "!=")
+        return self.operator not in (None, "=", "!=", "in")
 
 
 Alternatives = list[list[TypedComparison]]
@@ -102,6 +102,8 @@ class _MismatchChecker:
                     c for part in parts for c in self._in_test(part, position, body, scope, known)
                 ]
                 yield from _merged(found) if connective == "or" else found
+            case Call("in", (element, Constant(tuple()) as items)):
+                yield TypedComparison(items, types_of(element, scope), "in", position)
             case Call(operator, (a, b)) if operator in COMPARISONS:
                 first, second = types_of(a, scope), types_of(b, scope)
                 if operator not in ("=", "!="):

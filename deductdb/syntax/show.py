@@ -122,6 +122,8 @@ def show_literal(literal: Literal) -> str:
             return _application("range", list(map(show_expression, (variable, *bounds))))
         case Negation((Atom() | Disjunction() | Negation() as only,)):
             return f"not {show_literal(only)}"
+        case Negation((Condition(Call("in") as test),)):
+            return f"not {show_expression(test)}"
         case Negation(body):
             return f"not ({show_body(body)})"
         case Disjunction(alternatives):

@@ -10,7 +10,8 @@ from typing import Literal, Protocol
 
 from deductdb.values.arithmetic import QUOTIENT
 from deductdb.values.compare import COMPARISONS, UNROUNDED, as_decimal, canonical, equal, sort_key
-from deductdb.values.kinds import MAX_INT, MIN_INT, Failure, Value
+from deductdb.values.kinds import MAX_INT, MIN_INT, Failure, Value, kind_name
+from deductdb.values.nested import list_of
 from deductdb.values.show import show_briefly
 
 
@@ -68,7 +69,7 @@ class _Sum:
         self._integers = 0
         self._floats: list[float] = []
         self._decimals: Decimal | None = None
-        self._not_a_number: str | bytes | None = None
+        self._not_a_number: Value = None
 
     def add(self, value: Value) -> None:
         if isinstance(value, int):
@@ -97,7 +98,7 @@ class _Sum:
 
     def _total(self) -> int | float | Decimal:
         if self._not_a_number is not None:
-            kind = "text" if isinstance(self._not_a_number, str) else "bytes"
+            kind = kind_name(self._not_a_number)
             shown = show_briefly(self._not_a_number)
             raise Failure(f"{kind} where a number is needed in {self._name}({shown})")
         infinities = set(filter(math.isinf, self._floats))
@@ -159,6 +160,20 @@ class _Median:
         return middle[0] if len(middle) == 1 else _MiddleMean().of_parts(middle, len(middle))
 
 
+class _List:
+    def __init__(self) -> None:
+        self._inputs: list[tuple[Value, Value]] = []
+
+    def add(self, value: Value, *key: Value) -> None:
+        """With no key, the value is its own."""
+        if value is not None and None not in key:
+            self._inputs.append((key[0] if key else value, canonical(value)))
+
+    def result(self) -> Value:
+        inputs = sorted(self._inputs, key=lambda pair: tuple(map(sort_key, pair)))
+        return list_of([value for _, value in inputs])
+
+
 class _AtBestKey:
     def __init__(self, comparison: str) -> None:
         self._improves = COMPARISONS[comparison]
@@ -182,9 +197,9 @@ class AggregateFunction:
     name: str
     accumulator: Callable[[], Accumulator]
     """Defines its meaning. Every executor must agree with it."""
-    result: Literal["argument", "integer", "number", "middle"]
-    """The type of its result: one of its inputs, a count, arithmetic on its inputs, or (`middle`)
-    either of the first and the last."""
+    result: Literal["argument", "integer", "number", "middle", "list"]
+    """The type of its result: one of its inputs, a count, arithmetic on its inputs, (`middle`)
+    either an input or arithmetic, or a list."""
     merge: str | None = None
     """The aggregate that gives its result from its results over parts of the input, if any does.
     Where it is `distinct`, no two parts may share a value."""
@@ -248,6 +263,16 @@ ARG_MAX = replace(
 MEDIAN = AggregateFunction(
     "median", _Median, "middle", counts_duplicates=True, divides=True, holistic=True
 )
+COLLECTED = AggregateFunction(
+    "list",
+    _List,
+    "list",
+    counts_duplicates=True,
+    empty=(),
+    key="min",
+    arities=(1, 2),
+    holistic=True,
+)
 MIDDLE_MEAN = replace(AVG, name="middle_mean", accumulator=_MiddleMean, internal=True)
 """The last step of a median of an even number of values."""
 WINDOWED = AggregateFunction("windowed", MIN.accumulator, "argument", internal=True)
@@ -259,7 +284,7 @@ RANKS = ("rank", "dense_rank", "row_number")
 AGGREGATES: Mapping[str, AggregateFunction] = {
     each.name: each
     for each in (
-        *(COUNT, COUNT_DISTINCT, SUM, AVG, MIN, MAX, ARG_MIN, ARG_MAX, MEDIAN),
+        *(COUNT, COUNT_DISTINCT, SUM, AVG, MIN, MAX, ARG_MIN, ARG_MAX, MEDIAN, COLLECTED),
         *(WRAPPING_SUM, MIDDLE_MEAN, WINDOWED),
     )
 }

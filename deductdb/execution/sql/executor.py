@@ -14,14 +14,16 @@ from deductdb.execution.context import Context
 from deductdb.execution.sql import single_statement
 from deductdb.execution.sql.access import unindexed_lookups
 from deductdb.execution.sql.backend import Cache, SqlBackend
+from deductdb.execution.sql.lists import uses_lists
 from deductdb.execution.sql.recursion import suits_one_statement
-from deductdb.execution.sql.refusals import TOO_DEEP, ConcurrentCommit, Unsupported
+from deductdb.execution.sql.refusals import NO_LISTS, TOO_DEEP, ConcurrentCommit, Unsupported
 from deductdb.execution.sql.runners import Runner, runner_for
 from deductdb.execution.sql.statements import SqlStatement
 from deductdb.execution.steps import run_steps
 from deductdb.options import Options
 from deductdb.storage.connection import Connection
 from deductdb.storage.store import Store
+from deductdb.values.nested import COMPOUND_TYPES
 
 _MOST_WRITTEN_ROWS = 2000
 _MOST_UNINDEXED = 20_000
@@ -49,6 +51,8 @@ class SqlExecutor:
 
     def obstacle(self, plan: Plan, options: Options) -> str | None:
         """Why SQL will not run the plan, as far as its shape tells."""
+        if self._has_lists(plan):
+            return NO_LISTS
         with self._store.reading() as connection:
             runner = runner_for(connection, Context(options), 0)
             no_tables = self._unusable() or runner.why_no_tables()
@@ -57,6 +61,8 @@ class SqlExecutor:
 
     def run(self, plan: Plan, context: Context, budget: float) -> list[Answer]:
         """Raises Unsupported, or OverBudget after so many seconds."""
+        if plan not in self._compiled and self._has_lists(plan):
+            raise Unsupported(NO_LISTS)
         with self._store.reading() as connection:
             if cause := self._unusable():
                 raise Unsupported(cause)
@@ -118,6 +124,13 @@ class SqlExecutor:
 
     def _fits_one_statement(self, plan: Plan, context: Context) -> bool:
         return len(plan.goals) == 1 and not self._needs_tables(plan, context)
+
+    def _has_lists(self, plan: Plan) -> bool:
+        """In a relation, or on the way to one."""
+        loaded = filter(None, map(self._store.in_memory, plan.tables.values()))
+        if any(COMPOUND_TYPES & kinds for table in loaded for kinds in table.kinds):
+            return True
+        return uses_lists(plan)
 
     def _unusable(self) -> str | None:
         if self._store.is_pinned:

@@ -9,10 +9,10 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cache, cached_property, partial
-from itertools import islice
+from itertools import islice, product
 
 from deductdb.analysis.catalog import Column, ColumnType, Table
-from deductdb.analysis.column_types import ColumnTypes, types_of_table
+from deductdb.analysis.column_types import ColumnTypes, types_of_table, types_of_values
 from deductdb.analysis.core import CoreProgram, Definition
 from deductdb.analysis.mismatches import DATES, Alternatives, Kind, TypedComparison, kind_of
 from deductdb.analysis.variables import Body, map_bodies, map_expressions
@@ -38,6 +38,7 @@ from deductdb.storage.stored import StoredColumn, StoredTable
 from deductdb.values.convert import to_value
 from deductdb.values.expressions import Call, Constant, Expression, Parameter
 from deductdb.values.kinds import Value
+from deductdb.values.nested import is_flat, list_of
 
 _BY_PRIORITY: Sequence[ColumnType] = ("timestamptz", "timestamp", "date", "time", "uuid")
 _NUMBERS = ("integer", "float", "number", "decimal", "boolean")
@@ -131,6 +132,9 @@ def coerce(
     for alternatives in comparisons:
         operand = alternatives[0][0].operand
         value = parameters[operand.name] if isinstance(operand, Parameter) else operand.value
+        if type(value) in COMPOUND_TYPES:
+            coercer.check_elements(alternatives, value)
+            continue
         checks: list[OperandCheck | SpellingCheck | None]
         checks = [operand_check(alternatives, value, partial(coercer.is_held, operand))]
         if objects and coercer.class_of(operand).given & DATES:
@@ -193,7 +197,24 @@ class _Coercer:
                 self._held.add(key)
         return key in self._held
 
-    def holds_only_numbers(self, operand: Parameter) -> bool:
+    def check_elements(self, alternatives: Alternatives, items: Value) -> None:
+        """Checks the list of an `in` as the constants of an `=`, unless it mixes kinds."""
+        first = alternatives[0][0]
+        if first.operator != "in" or not isinstance(items, tuple) or not is_flat(items):
+            return
+        if kind_of(types_of_values(items)) is None:
+            return
+        values = [each for each in items if each is not None][:_SAMPLED_ROWS]
+        checks: list[OperandCheck | SpellingCheck | None]
+        checks = [operand_check(alternatives, values[0], partial(self.is_held, first.operand))]
+        only_numbers = cache(partial(self.holds_only_numbers, first.operand))
+        checks.append(untyped_check(alternatives, values[0], only_numbers))
+        if first.other.stored and isinstance(values[0], str):
+            checks.append(SpellingCheck(first, cache(partial(self.exact_text, first.operand))))
+        for check, value in product(filter(None, checks), values):
+            check.check(value)
+
+    def holds_only_numbers(self, operand: Constant | Parameter) -> bool:
         """The rows can change while a plan is kept, so they are asked about each time."""
         with self.store.reading() as connection:
             return holds_only_numbers(connection, self.class_of(operand).columns)
@@ -261,6 +282,11 @@ class _Coercer:
     def _expression(self, expression: Expression) -> Expression:
         if isinstance(expression, Constant):
             return replace(expression, value=self.class_of(expression).standard(expression.value))
+        match expression:
+            case Call("in", (element, Constant(tuple(items)) as written)):
+                standard = list_of(list(map(self.class_of(written).standard, items)))
+                arguments = self._expression(element), replace(written, value=standard)
+                return replace(expression, arguments=arguments)
         if isinstance(expression, Call):
             return replace(expression, arguments=tuple(map(self._expression, expression.arguments)))
         return expression

@@ -47,11 +47,11 @@ class Unification:
         if isinstance(expression, Variable):
             return id(rule), expression.name
         if isinstance(expression, Constant):
-            return id(expression) if isinstance(expression.value, str) else None
+            return id(expression) if isinstance(expression.value, str | tuple) else None
         if isinstance(expression, Parameter):
             return expression
         operands = [self._member(argument, rule) for argument in expression.arguments]
-        if expression.function in COMPARISONS:
+        if expression.function in COMPARISONS or expression.function == "in":
             self._unite(operands)
         elif function_named(expression.function).result == "argument":
             return self._unite(operands)

@@ -29,6 +29,7 @@ from deductdb.syntax.show import show_clause
 from deductdb.syntax.tree import Clause, HeadAggregate, Program
 from deductdb.values.expressions import Call, walk
 from deductdb.values.kinds import Row
+from deductdb.values.nested import is_flat
 
 
 class Saved(NamedTuple):
@@ -195,6 +196,8 @@ def _belong_in_table(session: Session, connection: Connection, facts: Sequence[C
     name = fact.head.predicate
     if not fact.head.arguments or any(map(has_aggregate, session.clauses.rules(name))):
         return False
+    if not all(is_flat(row_of(each)) for each in facts):
+        return False  # A table would give their lists back as text.
     table = inserting.writable(session, name)
     if table is None:
         # PostgreSQL needs a type for each column, and a guess could later forbid a join.

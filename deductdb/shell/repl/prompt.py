@@ -32,6 +32,7 @@ _BARE_COMMAND = re.compile(r"\s*(help|exit|quit)\s*;?\s*", re.IGNORECASE)
 _SQL = re.compile(r"\s*(select|with|insert|update|delete|create|drop)\s+[\w*].*;\s*", re.I | re.S)
 """SQL typed by mistake is submitted at once, as waiting for a period would look like a hang."""
 _TOKEN = re.compile(rf"(?P<command>(?m:^)\ *\.[^\W\d]\w*) | {TOKEN.pattern} | \s+", re.VERBOSE)
+_ENDS_OPERAND = re.compile(r"""(?!not\b)(\b\w+|[)\]}"'])\s+(not\s+)?$""")
 _STYLES = {
     "command": "ansimagenta bold",
     "arrow": "ansimagenta",
@@ -130,6 +131,10 @@ class Highlighter(Lexer):
 def _style(token: re.Match[str]) -> str:
     if token.lastgroup != "name":
         return _STYLES.get(token.lastgroup or "", "")
+    if token[0] == "in" and _ENDS_OPERAND.search(
+        token.string, max(token.start() - 80, 0), token.start()
+    ):
+        return "ansimagenta"
     if token[0] in KEYWORDS:
         return "ansimagenta"
     if token.string.startswith("(", token.end()):

@@ -21,7 +21,7 @@ from deductdb.execution.native.runtime.rows.aggregation import (
     finish_column,
 )
 from deductdb.execution.native.runtime.rows.arrays import BATCH_ROWS, find_groups
-from deductdb.execution.native.runtime.rows.holistic import INPUT_WIDTH, finish_holistic
+from deductdb.execution.native.runtime.rows.holistic import COLLECTS, INPUT_WIDTH, finish_holistic
 from deductdb.execution.native.runtime.rows.sorting import Sorter
 from deductdb.execution.native.sorting import describe_sort
 from deductdb.values.aggregates import AGGREGATES, MIDDLE_MEAN, key_column
@@ -187,8 +187,9 @@ class GroupSink:
         for number, (column, function) in enumerate(self._functions.items()):
             if function.holistic:
                 mean = execution.callbacks.aggregate(MIDDLE_MEAN.name, step)
+                how = COLLECTS if function.result == "list" else mean
                 finish_holistic(
-                    execution.worker, self._relation.native, column, self._holistic[column], mean
+                    execution.worker, self._relation.native, column, self._holistic[column], how
                 )
             elif not function.better and not function.key:
                 aggregate = execution.callbacks.aggregate(function.name, step)
