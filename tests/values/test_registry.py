@@ -98,6 +98,7 @@ CONNECTIVES = ("and", "or", "not")
 # The results over the inputs 1, 1, 4 and null, and over only a null.
 AGGREGATE_SAMPLES = {
     "median": [1, None],
+    "list": [(4, 1, 1), ()],
     "middle_mean": [2.0, None],
     "arg_min": [4, None],
     "arg_max": [1, None],

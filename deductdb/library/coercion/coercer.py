@@ -38,7 +38,7 @@ from deductdb.storage.stored import StoredColumn, StoredTable
 from deductdb.values.convert import to_value
 from deductdb.values.expressions import Call, Constant, Expression, Parameter
 from deductdb.values.kinds import Value
-from deductdb.values.nested import is_flat, list_of
+from deductdb.values.nested import COMPOUND_TYPES, is_flat, list_of
 
 _BY_PRIORITY: Sequence[ColumnType] = ("timestamptz", "timestamp", "date", "time", "uuid")
 _NUMBERS = ("integer", "float", "number", "decimal", "boolean")
