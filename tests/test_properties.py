@@ -8,7 +8,13 @@ from hypothesis import given
 
 import deductdb
 from tests.reference.checking import assert_agrees, examples, sqlite_file
-from tests.reference.generator import AROUND_CLOSURES, AROUND_FAILURES, AROUND_REPORTS, programs
+from tests.reference.generator import (
+    AROUND_CLOSURES,
+    AROUND_FAILURES,
+    AROUND_REPORTS,
+    best,
+    programs,
+)
 
 ENGINES = ["native", "sql"]
 ALGORITHMS = [
@@ -46,6 +52,12 @@ def test_guards_and_failures(path, program):
 @examples(60)
 @given(program=programs(shapes=AROUND_REPORTS))
 def test_order_and_aggregates(path, program):
+    assert_agrees(program, sqlite_file(program, path), [{"engine": e} for e in ENGINES])
+
+
+@examples(30)
+@given(program=programs(shapes=(best,)))
+def test_best_paths(path, program):
     assert_agrees(program, sqlite_file(program, path), [{"engine": e} for e in ENGINES])
 
 

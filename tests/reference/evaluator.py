@@ -104,6 +104,34 @@ class Evaluator:
         self.steps = steps
 
     def add(self, stratum):
+        heads = {rule.head.predicate for rule in stratum}
+        functions = {total.function for rule in stratum for total in parts(rule.head, Total)}
+        recurses = any(a.predicate in heads for rule in stratum for a in parts(rule.body, Atom))
+        if recurses and functions & {"arg_min", "arg_max"}:
+            self._add_first_found(*heads, stratum)
+        else:
+            self._add_fixpoint(stratum)
+
+    def _add_first_found(self, name, rules):
+        """Rows end with a key and its value. A group takes the first round with its best key."""
+
+        def derive(rows):
+            self.relations[name] = list(rows.values())
+            return {row[:-1]: row for row in self._derive(rules, {name}, defaultdict(set))}
+
+        best, first = {}, {}
+        while (found := derive(best)).keys() != best.keys():
+            best = found
+        while len(first) < len(best):
+            new = {
+                key: row for key, row in derive(first).items() if key in best and key not in first
+            }
+            if not new or any(None in key for key in new):
+                raise TooLarge  # Ties may fall either way, so there is no one answer to expect.
+            first |= new
+        derive(first)
+
+    def _add_fixpoint(self, stratum):
         stored = {r.head.predicate: self.relations.get(r.head.predicate, []) for r in stratum}
         self.relations |= stored
         changed = True

@@ -281,9 +281,21 @@ def best(world, name):
             Rule(rules[1].head, doubled),
         ]
     world.sorts[name] = (*[sort for _ in source], sort, NUMBER)
+    if not source and chance(rng, 40):
+        world.sorts[name] += (sort,)
+        return [_with_origin(rule, x, rng.choice((x, Var("Origin")))) for rule in rules]
     if chance(rng, 25):
         rules.append(Rule(Atom(name, tuple(map(body.constant, world.sorts[name])))))
     return rules
+
+
+def _with_origin(rule, start, passed):
+    """Adds to a best path the node that it began at, or the one before its end."""
+    name, (*_, total) = rule.head.predicate, rule.head.arguments
+    own = [each for each in rule.body if isinstance(each, Atom) and each.predicate == name]
+    body = [Atom(name, (*e.arguments, Var("Origin"))) if e in own else e for e in rule.body]
+    value = Total(f"arg_{total.function}", (passed if own else start, *total.arguments))
+    return Rule(Atom(name, (*rule.head.arguments, value)), tuple(body))
 
 
 def roll_up(world, name):
