@@ -28,6 +28,10 @@ class Exportable(Protocol):
     @property
     def columns(self) -> tuple[str, ...]: ...
 
+    @property
+    def ordered(self) -> bool:
+        """Whether the query asked for the order that the rows are in."""
+
     def __len__(self) -> int: ...
 
     def batches(self) -> Iterator[Sequence[tuple[Any, ...]]]: ...
@@ -35,7 +39,7 @@ class Exportable(Protocol):
 
 def ordered_batches(answer: Exportable) -> Batches:
     """The rows, sorted if they are few, so that output is the same on every run."""
-    if len(answer) > MOST_SORTED:
+    if answer.ordered or len(answer) > MOST_SORTED:
         return answer.batches()
     rows = list(chain.from_iterable(answer.batches()))
     try:

@@ -26,6 +26,7 @@ TEXTS += ["+5", "% x", "2024-05-01T10:00+02:00x", "+4915112345678", "@scope/name
 class Answer:
     columns: tuple
     rows: list
+    ordered: bool = False
 
     def __len__(self):
         return len(self.rows)
@@ -174,3 +175,9 @@ def test_places_that_cannot_be_written(tmp_path):
     if os.path.exists("/dev/full"):
         with pytest.raises(DataError, match="No space left"):
             write_file("/dev/full", answer, "csv")
+
+
+@pytest.mark.parametrize(("ordered", "text"), [(False, "N\n1\n2\n"), (True, "N\n2\n1\n")])
+def test_rows_are_sorted_unless_the_query_ordered_them(tmp_path, ordered, text):
+    write_file(tmp_path / "f.csv", Answer(("N",), [(2,), (1,)], ordered))
+    assert (tmp_path / "f.csv").read_text() == text
