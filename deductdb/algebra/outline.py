@@ -14,6 +14,7 @@ from deductdb.algebra.plan import (
     Expand,
     Extend,
     Fixpoint,
+    Iteration,
     Join,
     Operator,
     Project,
@@ -52,6 +53,9 @@ def outline(step: Step) -> OutlineNode:
         seeds = OutlineNode("first", [_define(each) for each in step.seeds if walk.branches(each)])
         rounds = OutlineNode("each round, until nothing is new", list(map(_define, step.rounds)))
         return OutlineNode(f"{kind} fixpoint of {names}{limit}", (seeds, rounds))
+    if isinstance(step, Iteration):
+        title = f"iteration of {names}, until a round keeps no row"
+        return OutlineNode(title, list(map(_define, step.defines)))
     parts: list[OutlineNode] = []
     for member in step.members:
         sources = (member.groups, *(relation for relation, _ in member.needs))

@@ -273,7 +273,34 @@ class RollUp:
     position: Position | None = field(default=None, compare=False, repr=False)
 
 
-Step = Define | Fixpoint | RollUp
+PREVIOUS_LEVEL = "#previous"
+
+
+@dataclass(frozen=True, slots=True)
+class Iterated:
+    """One predicate of an iteration. Its rows are those of `kept` that are not in `dropped`."""
+
+    kept: str
+    """A relation of (round, row...), whose definition has one branch."""
+    dropped: str | None = None
+    keys: tuple[tuple[int, ...], ...] = ()
+    """Of the rows with equal values in one of these, only the least of the first round is kept."""
+    limit: int | None = None
+    """The iteration ends with the round in which the predicate reaches this many rows."""
+
+
+@dataclass(frozen=True, slots=True)
+class Iteration:
+    """Recursion that chooses or drops rows: runs `defines` in turn, until a round keeps no row.
+
+    The parameter `LEVEL` is the number of the round, from 0, and `PREVIOUS_LEVEL` is one less.
+    """
+
+    defines: tuple[Define, ...]
+    members: tuple[Iterated, ...]
+
+
+Step = Define | Fixpoint | RollUp | Iteration
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from deductdb.algebra.column_types import PlanTypes
 from deductdb.algebra.fixpoint import plan_fixpoint, plan_once
 from deductdb.algebra.helper_steps import guard_helpers
+from deductdb.algebra.iteration import plan_iteration
 from deductdb.algebra.plan import (
     ITC,
     TCCR,
@@ -28,8 +29,8 @@ from deductdb.options import Options
 from deductdb.rewrite.closures import is_closure
 from deductdb.rewrite.context import PassContext, uses_closures
 from deductdb.rewrite.factoring.totals import factor_totals
-from deductdb.rewrite.pipeline import rewrite
 from deductdb.rewrite.pointer_jumping import jump_rule
+from deductdb.rewrite.retention import rewrite_around_retention
 from deductdb.syntax.tree import Condition
 from deductdb.values.expressions import Constant, Expression
 from deductdb.values.names import generated
@@ -46,7 +47,7 @@ def plan_program(
     """
     statistics = stored_cardinalities(core, profiler)
     notes: list[str] = []
-    program = rewrite(core, PassContext(options, statistics, notes))
+    program = rewrite_around_retention(core, PassContext(options, statistics, notes))
     more_notes = list(notes)
     factored = factor_totals(program, more_notes) if options.magic else None
     tables = statistics.copy()
@@ -66,7 +67,9 @@ def _plan(
     planner = _Planner(program, statistics, options, cluster, notes)
     for stratum in strata(program):
         members = [program.definitions[name] for name in stratum.names]
-        if stratum.recursive:
+        if any(each.retention for each in members):
+            planner.add_iteration(members)
+        elif stratum.recursive:
             planner.add_recursion(members)
         else:
             planner.add(members[0])
@@ -99,6 +102,12 @@ class _Planner:
     def add(self, definition: Definition) -> None:
         self._statistics.add([definition])
         self.steps.append(plan_once(definition, self._statistics))
+
+    def add_iteration(self, members: Sequence[Definition]) -> None:
+        self._statistics.add(members, recursive=True)
+        self.steps += plan_iteration(members, self._statistics)
+        names = ", ".join(each.name for each in members if each.retention)
+        self._notes.append(f"{names}: an iteration, since rows are chosen or dropped in each round")
 
     def add_recursion(self, members: Sequence[Definition]) -> None:
         self._statistics.add(members, recursive=True)

@@ -11,6 +11,7 @@ from deductdb.algebra.plan import (
     Expand,
     Extend,
     Fixpoint,
+    Iteration,
     Join,
     Operator,
     Project,
@@ -74,6 +75,8 @@ def defines(step: Step) -> tuple[Define, ...]:
         return (step,)
     if isinstance(step, Fixpoint):
         return step.seeds + step.rounds
+    if isinstance(step, Iteration):
+        return step.defines
     return tuple(member.define for member in step.members)
 
 

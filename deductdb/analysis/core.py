@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from deductdb.analysis.catalog import ColumnType, Table
 from deductdb.analysis.window import Window
 from deductdb.errors import Position
+from deductdb.syntax.retention import Retention
 from deductdb.syntax.tree import Literal
 from deductdb.values.expressions import Expression
 from deductdb.values.kinds import Row
@@ -48,6 +49,8 @@ class Definition:
     window: Window | None = None
     """Picks and ranks the rows that the rules give. There are then no facts and no recursion, and
     `aggregates` holds only the mark `WINDOWED`."""
+    retention: Retention | None = None
+    """It holds only some of the rows that its rules give. The rewrite passes never see one."""
 
     @property
     def functions(self) -> tuple[str | None, ...]:

@@ -78,6 +78,8 @@ class Definer:
                 definition = Definition(name, arity, (_copy(totals, arity, predicate.position),))
             stored = _copy(table, arity, predicate.position)
             definition = replace(definition, rules=(stored, *definition.rules))
+        if predicate.declaration and predicate.declaration.retention:
+            definition = replace(definition, retention=predicate.declaration.retention)
         self._definitions.add(definition)
 
     def plain_rules(self, clause: ResolvedClause) -> list[Rule]:

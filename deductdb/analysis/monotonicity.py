@@ -38,7 +38,7 @@ _TRENDS: Mapping[str | None, int] = {
 }
 EXTREMUM_OF_TREND = {trend: function for function, trend in _TRENDS.items() if trend != _FOLLOWS}
 
-_INCREASING_IN_ALL = ("+", "least", "greatest")
+_INCREASING_IN_ALL = ("+", "least", "greatest", "wrapping_add", "float_add")
 _INCREASING_IN_FIRST = ("floor", "ceil", "round", "sqrt", "exp", "log")
 
 _HINT = (
@@ -163,7 +163,7 @@ class _RuleCheck:
         if _FOLLOWS in trends:
             return _FOLLOWS, value
         function, only_first = value.function, not any(trends[1:])
-        if function in ("-", "neg"):
+        if function in ("-", "neg", "wrapping_sub", "float_sub"):
             trends[-1] = -trends[-1]
         elif function == "*" or (function in ("/", "div") and only_first):
             trends, arguments = _scaled(trends, arguments, value.position)

@@ -7,11 +7,12 @@ from weakref import WeakKeyDictionary
 
 from deductdb.algebra import walk
 from deductdb.algebra.closure import expand_closure
-from deductdb.algebra.plan import Audit, Closure, Define, Fixpoint, Plan, RollUp, Step
+from deductdb.algebra.plan import Audit, Closure, Define, Fixpoint, Iteration, Plan, RollUp, Step
 from deductdb.errors import EvaluationError
 from deductdb.execution.answer import Answer
 from deductdb.execution.backend import Backend
 from deductdb.execution.context import Context, StepStats
+from deductdb.execution.iteration import iterate
 from deductdb.execution.limits import in_rule
 from deductdb.execution.rollup import roll_up
 from deductdb.values.evaluate import compile_expression
@@ -67,6 +68,8 @@ def _run(step: Step, plan: Plan, backend: Backend, context: Context) -> None:
             backend.fixpoint(step, stats)
         elif isinstance(step, RollUp):
             roll_up(step, backend, context, stats)
+        elif isinstance(step, Iteration):
+            iterate(step, backend, context, stats, lambda failed: _audit(failed, backend, context))
         elif not isinstance(step.source, Closure):
             added = backend.define(step, stats)
             if stats:

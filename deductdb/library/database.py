@@ -120,20 +120,25 @@ class Database:
         return defining.add_and_answer(self._session, program)
 
     @interruptible
-    def load(self, path: object, dialect: str | None = None) -> list[Result]:
+    def load(
+        self, path: object, dialect: str | None = None, *, macros: str | None = None
+    ) -> list[Result]:
         """Like `execute` for a file, but replaces the rules of the predicates that it defines.
 
-        Whatever an earlier read of the same file gave is dropped. The dialect may be `souffle`.
+        Whatever an earlier read of the same file gave is dropped. The dialect may be `souffle`,
+        and then `macros` are those of its `-M`.
         """
         file = as_path(path)
-        check_optional_texts(dialect=dialect)
+        check_optional_texts(dialect=dialect, macros=macros)
         if dialect == "souffle":
             from deductdb.souffle import load_program
 
-            load_program(self, file)
+            load_program(self, file, macros or "", lambda: self._session.functions)
             return []
         if dialect is not None:
             raise UsageError(f"there is no dialect {dialect!r}", hint='the only one is "souffle"')
+        if macros is not None:
+            raise UsageError("only a Soufflé program has macros", hint='give dialect="souffle"')
         source = read_source(file)
         program = parse_program(source.text, source.name)
         return defining.add_and_answer(self._session, program, origin=str(file.resolve()))

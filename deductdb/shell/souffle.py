@@ -1,29 +1,87 @@
 """`deductdb souffle`: runs a Soufflé program, with the flags that Soufflé takes."""
 
 import argparse
+import io
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from deductdb.errors import UsageError
 from deductdb.options import MAX_THREADS
 from deductdb.shell import terminal
+from deductdb.shell.arguments import PLAN_FORMATS
 from deductdb.shell.flags import add_evaluation_flags, connect_options, quantity
 from deductdb.shell.progress import Progress
+
+_IGNORED_SWITCHES = (
+    "-c --compile", "-C --compile-many", "-v --verbose", "--no-preprocessor",
+    "--emit-statistics", "--profile-frequency",
+)  # fmt: skip
+_IGNORED_OPTIONS = (
+    "-m --magic-transform", "--magic-transform-exclude", "--inline-exclude",
+    "-z --disable-transformers", "-a --auto-schedule", "-W --warn", "--wno", "--preprocessor",
+    "-N --generate-namespace",
+)  # fmt: skip
+_NOT_WRITTEN = ("-p --profile", "-r --debug-report")
+_REFUSED = (
+    "-o --dl-program", "-g --generate", "-G --generate-many", "-s --swig", "-t --provenance",
+    "--show",
+)  # fmt: skip
 
 
 def main(argv: Sequence[str]) -> int:
     arguments = _parser().parse_args(argv)
+    _check_flags(arguments)
 
     from deductdb.library.database import connect
-    from deductdb.souffle import find_warnings, read_program, run_program
+    from deductdb.souffle import Run, find_warnings, load_implementations, read_program
 
-    program = read_program(arguments.program, arguments.include_dir, arguments.legacy)
+    program = read_program(arguments.program, arguments.include_dir, arguments.macro)
+    program.pragmas.update(each.partition(":")[::2] for each in arguments.pragma)
+    if arguments.legacy:
+        program.pragmas["legacy"] = ""
     for warning in () if arguments.no_warn else find_warnings(program):
         terminal.warn(warning)
-    progress = Progress()
+    run = Run(program, arguments.fact_dir, arguments.output_dir)
+    functors = load_implementations(
+        run.schema, arguments.functors, arguments.libraries, arguments.library_dir
+    )
+    progress, stats = Progress(), None
     with connect(progress=progress, **connect_options(arguments)) as db, progress.working():
-        printed = run_program(db, program, arguments.fact_dir, arguments.output_dir)
+        if arguments.check:
+            run.load(db, functors, with_inputs=False)
+            db.validate()
+            return 0
+        if arguments.explain:
+            run.load(db, functors)
+            plan = run.queries and db.explain(
+                run.queries, format=arguments.format, stats=arguments.stats
+            )
+            printed = iter([f"{plan or 'the program has no output'}\n"])
+        else:
+            run.check_targets()
+            run.load(db, functors)
+            results = db.ask(run.queries, stats=arguments.stats) if run.queries else []
+            printed = run.write([result.answer for result in results])
+            stats = results[0].stats if results else None
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="surrogateescape")  # A symbol need not be UTF-8.
     terminal.write(printed)
+    if stats:
+        from deductdb.execution.report import show_stats
+
+        terminal.note(show_stats(stats))
     return 0
+
+
+def _check_flags(arguments: argparse.Namespace) -> None:
+    given = {f"--{key.replace('_', '-')}" for key, value in vars(arguments).items() if value}
+    for flag in sorted(given.intersection(" ".join(_REFUSED).split())):
+        hint = "deductdb runs the program itself; see --explain, and why in the library"
+        raise UsageError(f"Soufflé's flag {flag} is not supported", hint=hint)
+    for flag in sorted(given.intersection(" ".join(_NOT_WRITTEN).split())):
+        if not arguments.no_warn:
+            terminal.warn(f"{flag} writes no file here; see --stats and --explain")
 
 
 def _threads(text: str) -> int | None:
@@ -33,27 +91,35 @@ def _threads(text: str) -> int | None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "deductdb souffle",
-        usage="%(prog)s PROGRAM.dl [-F DIR] [-D DIR] [-j N] [options]",
+        usage="%(prog)s PROGRAM.dl [-F DIR] [-D DIR] [-M MACROS] [-j N] [options]",
         description="Runs a Soufflé program, and writes its outputs.",
+        epilog="Soufflé's flags that cannot change an answer, such as -c and -m, are accepted.",
         conflict_handler="resolve",
     )
     add_evaluation_flags(parser)
     add = parser.add_argument
+
+    def repeatable(flags: str, metavar: str, help: str, type: type = str) -> None:
+        add(*flags.split(), action="append", default=[], type=type, metavar=metavar, help=help)
+
     add("program", metavar="PROGRAM.dl")
     add("-F", "--fact-dir", type=Path, metavar="DIR", help="the folder of the input files")
     add("-D", "--output-dir", type=Path, metavar="DIR", help="that of the outputs, or - to print")
-    add(
-        "-I",
-        "--include-dir",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="DIR",
-        help="another folder to look in for included files",
-    )
+    repeatable("-I --include-dir", "DIR", "another folder to look in for included files", Path)
+    repeatable("-M --macro", "MACROS", 'macros to define, as in "DEBUG DEPTH=2"')
+    repeatable("-P --pragma", "KEY[:VALUE]", "a pragma")
+    repeatable("-l --libraries", "NAME", "a shared library of functors, libNAME.so")
+    repeatable("-L --library-dir", "DIR", "a folder of such libraries", Path)
+    repeatable("--functors", "FILE", "a Python file whose functions are functors", Path)
     add("-j", "--jobs", dest="threads", type=_threads, metavar="N", help="threads, or auto")
     add("-w", "--no-warn", action="store_true", help="print no warnings")
     add("--legacy", action="store_true", help="do not check subtypes")
-    add("-c", "--compile", action="store_true", help="accepted, and not needed")
-    add("-m", "--magic-transform", metavar="RELATIONS", help="accepted, and not needed")
+    add("--check", "--parse-errors", action="store_true", help="only check the program")
+    add("--stats", action="store_true", help="report the rows and the time of each step")
+    add("--explain", action="store_true", help="show the plan, and write no output")
+    add("--format", choices=PLAN_FORMATS, default="text", help="the format of the plan")
+    for flags in _IGNORED_SWITCHES:
+        add(*flags.split(), action="store_true", help=argparse.SUPPRESS)
+    for flags in (*_IGNORED_OPTIONS, *_NOT_WRITTEN, *_REFUSED):
+        add(*flags.split(), help=argparse.SUPPRESS)
     return parser

@@ -1,26 +1,36 @@
 """Loads a Soufflé program and its inputs into a database, and evaluates its outputs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from deductdb.analysis.catalog import ColumnType, Table
 from deductdb.analysis.strata import reachable
 from deductdb.analysis.variables import signed_atoms
 from deductdb.errors import ProgramError
 from deductdb.execution.answer import Answer
+from deductdb.souffle.functions import symbol_of
 from deductdb.souffle.io.channels import Channel, channel_of, ignored_parameters
 from deductdb.souffle.io.columns import ColumnBuilder
-from deductdb.souffle.io.facts import read_facts
+from deductdb.souffle.io.facts import read_facts, read_json
 from deductdb.souffle.io.outputs import check_targets, printed, write_files
 from deductdb.souffle.io.sqlite import read_view
+from deductdb.souffle.ordinals import Ordinals
 from deductdb.souffle.parser.reader import read_program
 from deductdb.souffle.parser.statements import SouffleProgram, SouffleRule
-from deductdb.souffle.translation.functors import malformed_patterns
+from deductdb.souffle.translation.functors import (
+    FROM_ORDINAL,
+    ORDINAL,
+    adapter_name,
+    malformed_patterns,
+)
 from deductdb.souffle.translation.program import translate
-from deductdb.souffle.translation.schema import FLOAT, NUMBER, SYMBOL, Schema
+from deductdb.souffle.translation.schema import FLOAT, NUMBER, SYMBOL, UNSIGNED, Schema
+from deductdb.souffle.user_functors import Implementations, adapter
 from deductdb.storage.memory import MemoryTable
 from deductdb.syntax.tree import Atom, Program, Query
 from deductdb.values.expressions import Variable
@@ -28,19 +38,16 @@ from deductdb.values.names import generated
 
 _COLUMN_TYPES: Mapping[str, Sequence[ColumnType]] = {
     NUMBER: ("integer", "number", "boolean", "decimal"),
+    UNSIGNED: ("integer", "number", "boolean", "decimal"),
     FLOAT: ("float", "number", "integer", "decimal"),
     SYMBOL: ("text", "date", "time", "timestamp", "timestamptz", "uuid"),
 }
 """The SQL column types that each primitive type accepts. The first is its exact equivalent."""
-
-
-class _Answered(Protocol):
-    @property
-    def answer(self) -> Answer: ...
+_READERS = {"sqlite": read_view, "json": read_json, "jsonfile": read_json}
 
 
 class Host(Protocol):
-    """The methods of a database that running a program needs."""
+    """The methods of a database that loading a program needs."""
 
     def table(self, name: str) -> Table | None: ...
 
@@ -48,22 +55,25 @@ class Host(Protocol):
 
     def register(self, name: str, source: MemoryTable, /) -> object: ...
 
-    def ask(self, queries: Sequence[Query]) -> Sequence[_Answered]: ...
+    def function(self, function: Any, /, *, name: str | None) -> object: ...
 
 
 def find_warnings(program: SouffleProgram) -> Iterator[str]:
-    for place in malformed_patterns(program):
+    yield from program.warnings
+    for place in malformed_patterns(program) if "match" in program.functions else ():
         yield f"{place}: this pattern is malformed, so its test never holds"
     for key, place in ignored_parameters(program.directives):
         yield f"{place}: there is no parameter {key}, so it has no effect"
 
 
-def load_program(db: Host, path: Path) -> None:
+def load_program(
+    db: Host, path: Path, macros: str, functors: Callable[[], Implementations]
+) -> None:
     """Adds the rules for later queries, and writes no outputs.
 
     An input reads the table of its name if there is one, and otherwise its file.
     """
-    program = read_program(path)
+    program = read_program(path, macros=[macros])
     schema = Schema(program)
     inputs = _inputs(program, schema, Path(program.pragmas.get("fact-dir", ".")))
     tables = {name: table for name in inputs if (table := db.table(name))}
@@ -71,30 +81,37 @@ def load_program(db: Host, path: Path) -> None:
         _check_table(table, inputs.pop(name)[0])
     inputs = {name: [_beside(path, each) for each in inputs[name]] for name in inputs}
     stored = {name: table.name for name, table in tables.items()}
-    _add(db, program, schema, inputs, stored, str(path.resolve()))
+    _add(db, program, schema, functors, inputs, stored, str(path.resolve()))
 
 
-def run_program(
-    db: Host, program: SouffleProgram, facts: Path | None, folder: Path | None
-) -> Iterator[str]:
-    """Writes the output files, and returns the text for standard output.
+class Run:
+    """One run of a program from files to files. `facts` and `folder` are `-F` and `-D`."""
 
-    `facts` and `folder` are the values of `-F` and `-D`. With `-D-`, every output is printed.
-    """
-    schema = Schema(program)
-    folder = folder or Path(program.pragmas.get("output-dir", "."))
-    directives = (each for each in program.directives if each.operation != "input")
-    outputs = list(dict.fromkeys(channel_of(each, schema, folder) for each in directives))
-    check_targets(outputs)
-    names = list(dict.fromkeys(channel.relation for channel in outputs))
-    needed = _needed(program, names)
-    inputs = _inputs(program, schema, facts or Path(program.pragmas.get("fact-dir", ".")))
-    _add(db, program, schema, {name: inputs[name] for name in inputs if name in needed}, {})
-    results = db.ask([_all_rows(name, len(schema.kinds(name))) for name in names]) if names else []
-    answers = {name: result.answer for name, result in zip(names, results, strict=True)}
-    answered = [(channel, answers[channel.relation]) for channel in outputs]
-    write_files(answered)
-    return printed(answered)
+    def __init__(self, program: SouffleProgram, facts: Path | None, folder: Path | None) -> None:
+        self._program = program
+        self.schema = schema = Schema(program)
+        folder = folder or Path(program.pragmas.get("output-dir", "."))
+        directives = (d for d in program.directives if d.operation in ("output", "printsize"))
+        self._outputs = list(dict.fromkeys(channel_of(each, schema, folder) for each in directives))
+        self._names = list(dict.fromkeys(channel.relation for channel in self._outputs))
+        self._inputs = _inputs(program, schema, facts or Path(program.pragmas.get("fact-dir", ".")))
+        self.queries = [_all_rows(name, len(schema.kinds(name))) for name in self._names]
+        """One for each relation that is an output."""
+
+    def check_targets(self) -> None:
+        check_targets(self._outputs)
+
+    def load(self, db: Host, functors: Implementations, with_inputs: bool = True) -> None:
+        needed = _needed(self._program, self._names) if with_inputs else set()
+        inputs = {name: channels for name, channels in self._inputs.items() if name in needed}
+        _add(db, self._program, self.schema, lambda: functors, inputs, {})
+
+    def write(self, answers: Sequence[Answer]) -> Iterator[str]:
+        """Writes the answers to `queries` in files, and returns the text for standard output."""
+        by_name = dict(zip(self._names, answers, strict=True))
+        answered = [(channel, by_name[channel.relation]) for channel in self._outputs]
+        write_files(answered)
+        return printed(answered)
 
 
 def _beside(program: Path, channel: Channel) -> Channel:
@@ -130,6 +147,7 @@ def _add(
     db: Host,
     program: SouffleProgram,
     schema: Schema,
+    functors: Callable[[], Implementations],
     inputs: Mapping[str, list[Channel]],
     tables: Mapping[str, str],
     origin: str | None = None,
@@ -149,19 +167,41 @@ def _add(
     db.add(translated, replace=True, origin=origin)
     for name, table in loaded.items():
         db.register(name, table)
+    for name, signature in schema.functors.items():
+        db.function(adapter(signature, functors), name=adapter_name(name))
+    if not program.functions.isdisjoint(("ord", "as")):
+        tables_read = [(schema.kinds(name), loaded[table]) for name, table in files.items()]
+        ordinals = cache(lambda: _ordinals(program, schema, tables_read))
+        db.function(lambda value, kind: ordinals().number(value, kind), name=ORDINAL)
+        db.function(lambda number, kind: ordinals().value(number, kind), name=FROM_ORDINAL)
+
+
+def _ordinals(
+    program: SouffleProgram, schema: Schema, tables: Iterable[tuple[Sequence[str], MemoryTable]]
+) -> Ordinals:
+    ordinals = Ordinals(schema)
+    ordinals.add(map(symbol_of, program.symbols))
+    for kinds, table in tables:
+        columns = [c for c, kind in zip(table.columns, kinds, strict=True) if kind == SYMBOL]
+        ordinals.add(chain.from_iterable(zip(*columns, strict=True)))
+    return ordinals
 
 
 def _read(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
-    return (read_view if channel.medium == "sqlite" else read_facts)(channel, columns)
+    return _READERS.get(channel.medium, read_facts)(channel, columns)
 
 
 def _load(channels: list[Channel]) -> MemoryTable:
     kinds = channels[0].kinds
-    columns = list(map(ColumnBuilder, kinds))
+    columns = [ColumnBuilder(kind, channels[0].schema) for kind in kinds]
     for channel in channels:
         _read(channel, columns)
     values = [column.values() for column in columns]
-    return MemoryTable(channels[0].attributes, values, [_COLUMN_TYPES[kind][0] for kind in kinds])
+    types: list[ColumnType] = [
+        "any" if isinstance(column, list) else _COLUMN_TYPES[kind][0]
+        for column, kind in zip(values, kinds, strict=True)
+    ]
+    return MemoryTable(channels[0].attributes, values, types)
 
 
 def _check_table(table: Table, channel: Channel) -> None:
@@ -171,7 +211,7 @@ def _check_table(table: Table, channel: Channel) -> None:
     for column, attribute, kind in zip(
         table.columns, channel.attributes, channel.kinds, strict=True
     ):
-        if column.type not in ("any", *_COLUMN_TYPES[kind]):
+        if column.type not in ("any", *_COLUMN_TYPES.get(kind, ())):
             raise ProgramError(
                 f"{attribute} is a {kind}, but {table.name}.{column.name} is {column.type}",
                 channel.position,

@@ -16,10 +16,10 @@ from deductdb.syntax.syntax_errors import ParserState, syntax_error
 from deductdb.syntax.tree import Clause, Program, Query
 
 
-def read_source(path: str | os.PathLike[str]) -> Source:
+def read_source(path: str | os.PathLike[str], errors: str = "strict") -> Source:
     name = os.fspath(path)
     try:
-        return Source(name, Path(path).read_text(encoding="utf-8-sig"))
+        return Source(name, Path(path).read_text(encoding="utf-8-sig", errors=errors))
     except UnicodeDecodeError as error:
         if error.object.startswith(b"SQLite format 3\0"):
             hint = f"to read its tables, use --db {name}, or connect in Python"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from deductdb.errors import Position
+from deductdb.syntax.retention import Retention
 from deductdb.values.expressions import Expression, Variable
 
 
@@ -151,6 +152,7 @@ class Declaration:
     unlimited: bool = False
     """Its recursion may invent values without a limit on work."""
     position: Position | None = field(default=None, compare=False, repr=False)
+    retention: Retention | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,6 +23,8 @@ def implementation(name: str, functions: UserFunctions) -> Callable[..., Value]:
     def apply(*values: Value) -> Value:
         try:
             result = function(*values)
+        except Failure:
+            raise
         except Exception as error:
             raise failure(f"{error!r} was raised", name, *values) from error
         try:

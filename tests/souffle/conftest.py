@@ -42,7 +42,7 @@ class Folder:
         if not shutil.which("souffle"):
             pytest.skip("souffle is not installed")
         self.write("p.dl", text)
-        command = ["souffle", "--no-preprocessor", "-w", "p.dl", *flags]
+        command = ["souffle", "-w", "p.dl", *flags]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 

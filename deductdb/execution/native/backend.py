@@ -10,6 +10,7 @@ from deductdb.algebra.plan import (
     CondensedClosure,
     Define,
     Fixpoint,
+    Iteration,
     Plan,
     Project,
     RollUp,
@@ -55,9 +56,9 @@ class NativeBackend:
         self._facts = count()
         self._temporary: list[str] = []
         self._repeated: dict[str, _CompiledStep | None] = {}
-        """The relations of a roll-up, whose steps run once per level and are compiled only once."""
+        """The relations of roll-ups and iterations, whose steps run often and are compiled once."""
         for step in plan.steps:
-            for define in walk.defines(step) if isinstance(step, RollUp) else ():
+            for define in walk.defines(step) if isinstance(step, RollUp | Iteration) else ():
                 self._repeated[define.relation] = None
                 store.derived[define.relation] = layout.new_rows(define, (True,) * define.arity)
 
@@ -85,11 +86,11 @@ class NativeBackend:
             else len(relation)
         )
         _record_times(stats, prepared.rules, prepared.schedule)
-        if step.relation in self._repeated:
-            self._repeated[step.relation] = prepared
-        else:
+        if step.relation not in self._repeated:
             relation.seal()
-            self._drop_facts()
+        elif not any(isinstance(branch, Values) for branch in walk.branches(step)):
+            self._repeated[step.relation] = prepared
+        self._drop_facts()
         return added
 
     def _prepare_level(self, step: Define, stats: StepStats | None) -> _CompiledStep:

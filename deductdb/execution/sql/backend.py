@@ -6,11 +6,21 @@ from functools import partial
 from time import perf_counter
 
 from deductdb.algebra import walk
-from deductdb.algebra.plan import Aggregate, Define, Fixpoint, Plan, Project, RollUp, Values
+from deductdb.algebra.plan import (
+    Aggregate,
+    Define,
+    Fixpoint,
+    Iteration,
+    Plan,
+    Project,
+    RollUp,
+    Values,
+)
 from deductdb.execution.answer import Answer
 from deductdb.execution.context import StepStats
 from deductdb.execution.limits import endless, predicates_of
 from deductdb.execution.sql import recursion, single_statement
+from deductdb.execution.sql.refusals import NO_LISTS, Unsupported
 from deductdb.execution.sql.runners import Runner
 from deductdb.execution.sql.statements import SqlStatement
 from deductdb.execution.sql.temp_tables import TempTables, column_names, table_name
@@ -18,6 +28,7 @@ from deductdb.execution.sql.terms import Kind
 from deductdb.execution.sql.writer import ROUND, PreparedStatement, StatementWriter, stage_of
 from deductdb.storage.store import Store
 from deductdb.values.kinds import Row, Value
+from deductdb.values.nested import is_flat
 
 # Work is weighed so that the default limit is reached in a few seconds.
 _WORK_OF_A_STATEMENT = 100
@@ -48,7 +59,7 @@ class SqlBackend:
         self._rolled_up = {
             define.relation: walk.defines(step)
             for step in plan.steps
-            if isinstance(step, RollUp)
+            if isinstance(step, RollUp | Iteration)
             for define in walk.defines(step)
         }
         runner.parameters[ROUND] = 0
@@ -219,6 +230,8 @@ class SqlBackend:
         stats: StepStats | None,
     ) -> int:
         if isinstance(branch, Values):
+            if not all(map(is_flat, branch.rows)):
+                raise Unsupported(NO_LISTS)
             self._runner.insert(
                 table, column_names(len(kinds)), (row or (1,) for row in branch.rows)
             )

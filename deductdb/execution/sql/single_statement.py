@@ -7,7 +7,17 @@ import sqlalchemy
 
 from deductdb.algebra import walk
 from deductdb.algebra.closure import expand_closure
-from deductdb.algebra.plan import Aggregate, Closure, Define, Fixpoint, Plan, Project, RollUp, Step
+from deductdb.algebra.plan import (
+    Aggregate,
+    Closure,
+    Define,
+    Fixpoint,
+    Iteration,
+    Plan,
+    Project,
+    RollUp,
+    Step,
+)
 from deductdb.analysis.core import Goal
 from deductdb.execution.limits import predicates_of
 from deductdb.execution.sql import recursion
@@ -58,6 +68,8 @@ def obstacle(steps: Iterable[Step]) -> Unsupported | None:
     copies: dict[str, int] = {}
     depths: dict[str, int] = {}
     for step in steps:
+        if isinstance(step, Iteration):
+            return Unsupported(f"{predicates_of(step)} chooses or drops rows round by round")
         if isinstance(step, RollUp):
             reason = f"{predicates_of(step)} is totalled level by level, unlike a WITH RECURSIVE"
             return Unsupported(reason, step.position)

@@ -5,19 +5,31 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from deductdb.analysis.strata import reachable
 from deductdb.errors import Position, ProgramError
 from deductdb.souffle.parser.refusals import refusal
 from deductdb.souffle.parser.statements import Directive
-from deductdb.souffle.translation.schema import Schema
+from deductdb.souffle.translation.schema import KINDS, Schema
 
 STDOUT = Path("-")
 
-_PARAMETERS = ("IO", "filename", "dbname", "delimiter", "headers", "rfc4180", "columns", "compress")
+_PARAMETERS = (
+    "IO",
+    "filename",
+    "dbname",
+    "delimiter",
+    "headers",
+    "rfc4180",
+    "columns",
+    "compress",
+    "format",
+    "n",
+)
 _INTERNAL_PARAMETERS = ("name", "attributeNames", "operation", "types", "params", "auxArity")
 """Soufflé sets these itself. A program may override them there, but not here."""
 _MEDIA = {
-    "input": ("file", "stdin", "sqlite"),
-    "output": ("file", "stdout", "sqlite", "stdoutprintsize"),
+    "input": ("file", "stdin", "sqlite", "json", "jsonfile"),
+    "output": ("file", "stdout", "sqlite", "json", "jsonfile", "stdoutprintsize"),
     "printsize": ("stdoutprintsize",),
 }
 
@@ -38,7 +50,14 @@ class Channel:
     compress: bool
     columns: tuple[int, ...]
     """The column of an input file that each attribute reads."""
+    objects: bool
+    """In JSON, rows and records are written as objects."""
+    schema: Schema = field(compare=False)
     position: Position = field(compare=False)
+
+    @property
+    def is_stream(self) -> bool:
+        return self.medium in ("stdin", "stdout", "json", "stdoutprintsize")
 
 
 def channel_of(directive: Directive, schema: Schema, folder: Path) -> Channel:
@@ -57,13 +76,23 @@ def channel_of(directive: Directive, schema: Schema, folder: Path) -> Channel:
     if not delimiter or "\n" in delimiter or rfc4180 and (delimiter[1:] or delimiter in '"\r'):
         raise ProgramError(f"{delimiter!r} cannot be the delimiter here", at)
     suffix = ".facts" if directive.operation == "input" else ".csv" + ".gz" * compress
-    filename = given.get("filename", name + (".sqlite" if medium == "sqlite" else suffix))
+    suffix = {"sqlite": ".sqlite", "jsonfile": ".json"}.get(medium, suffix)
+    filename = given.get("filename", name + suffix)
     path = folder / (given.get("dbname", filename) if medium == "sqlite" else filename)
     columns = _columns(given.get("columns"), len(attributes), at)
     kinds = schema.kinds(name)
-    return Channel(
-        name, attributes, kinds, medium, path, delimiter, headers, rfc4180, compress, columns, at
-    )
+    if medium.startswith("json") and _holds_branches(kinds, schema):
+        raise refusal("algebraic data types in JSON", at)
+    if given.get("format", "list") not in ("list", "object"):
+        raise ProgramError(f"format must be list or object, not {given['format']}", at)
+    objects = given.get("format") == "object"
+    layout = delimiter, headers, rfc4180, compress, columns, objects
+    return Channel(name, attributes, kinds, medium, path, *layout, schema, at)
+
+
+def _holds_branches(kinds: Iterable[str], schema: Schema) -> bool:
+    fields = {name: [each.kind for each in record.types] for name, record in schema.records.items()}
+    return not reachable(fields, kinds) <= {*KINDS, *fields}
 
 
 def ignored_parameters(directives: Iterable[Directive]) -> Iterator[tuple[str, Position]]:
@@ -76,8 +105,6 @@ def ignored_parameters(directives: Iterable[Directive]) -> Iterator[tuple[str, P
 def _medium(directive: Directive) -> str:
     media, at = _MEDIA[directive.operation], directive.relation.position
     medium = directive.parameters.get("IO", media[0])
-    if medium in ("json", "jsonfile"):
-        raise refusal("JSON input and output", at)
     if medium not in media:
         hint = f"use one of {', '.join(media)}"
         raise ProgramError(f".{directive.operation} cannot have IO={medium}", at, hint)

@@ -2,22 +2,18 @@
 
 import json
 import math
-import re
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
-from deductdb.souffle.functions import parse_float
-from deductdb.souffle.translation.schema import FLOAT, SYMBOL
+from deductdb.souffle.io.terms import READERS, TermReader
+from deductdb.souffle.translation.schema import FLOAT, KINDS, NUMBER, SYMBOL, Schema
 from deductdb.storage.reader import JsonColumn
-from deductdb.values.kinds import MAX_INT, MIN_INT, Value
+from deductdb.values.kinds import Value
 
-_Number = TypeVar("_Number", int, float)
-
-_INTEGER = re.compile(r"\s*[-+]?0*[0-9]{1,19}", re.ASCII)
 _DIGITS_AS_ONES = bytes.maketrans(b"0123456789", b"1" * 10)
 _NON_ZEROS_AS_ONES = bytes.maketrans(b"123456789", b"1" * 9)
 _SAFE_DIGITS = 18
@@ -51,24 +47,43 @@ class _LazyJsonColumn(JsonColumn, Sequence[Value]):
 class ColumnBuilder:
     """Collects the values of one attribute from their text."""
 
-    def __init__(self, kind: str) -> None:
+    def __init__(self, kind: str, schema: Schema) -> None:
         self._kind = kind
+        self._read = READERS.get(kind) or (lambda cell: TermReader(cell, schema).read(kind))
         self._floats = array("d")
         self._pieces: list[bytes] = []
         self._size = 0
+        self._others: list[Value] | None = None if kind in KINDS else []
+        """All the values, once there is one that neither JSON nor an array of floats can hold."""
 
     def extend(self, cells: Sequence[str]) -> None:
         """Appends one or more cells. Raises BadCell for one that is not of the type."""
-        self._size += len(cells)
-        if self._kind == SYMBOL:
-            self._pieces.append(_symbols(cells).encode())
-        elif self._kind == FLOAT:
-            self._floats.extend(_plain_floats(cells) or _parsed(parse_float, cells))
+        if self._others is None and self._kind == FLOAT and (floats := _plain_floats(cells)):
+            self._floats.extend(floats)
+        elif self._others is None and self._kind != FLOAT and (text := self._as_json(cells)):
+            self._pieces.append(text)
+            self._size += len(cells)
         else:
-            text = _plain_integers(cells)
-            self._pieces.append(text or ",".join(map(str, _parsed(_integer, cells))).encode())
+            self.add_values(_parsed(self._read, cells))
+
+    def _as_json(self, cells: Sequence[str]) -> bytes | None:
+        if self._kind == SYMBOL:
+            with suppress(UnicodeEncodeError):
+                return _symbols(cells).encode()
+            return None
+        text = _plain_integers(cells)
+        if text and (self._kind == NUMBER or b"-" not in text):
+            return text
+        return ",".join(map(str, _parsed(self._read, cells))).encode()
+
+    def add_values(self, values: Iterable[Value]) -> None:
+        if self._others is None:
+            self._others = list(self.values())
+        self._others += values
 
     def values(self) -> Sequence[Value]:
+        if self._others is not None:
+            return self._others
         if self._kind == FLOAT:
             return self._floats
         return _LazyJsonColumn(b"[%b]" % b",".join(self._pieces), self._size)
@@ -83,7 +98,7 @@ def _symbols(cells: Sequence[str]) -> str:
 
 def _plain_integers(cells: Sequence[str]) -> bytes | None:
     """The cells with commas between, if each is a short integer as JSON writes it."""
-    text = ",".join(cells).encode()
+    text = ",".join(cells).encode(errors="replace")
     unsigned = (b"," + text + b",").replace(b",-", b",")
     shape, zeros = unsigned.translate(_DIGITS_AS_ONES), unsigned.translate(_NON_ZEROS_AS_ONES)
     if shape.translate(None, b"1") != b"," * (len(cells) + 1):
@@ -94,24 +109,18 @@ def _plain_integers(cells: Sequence[str]) -> bytes | None:
 
 def _plain_floats(cells: Sequence[str]) -> "array[float] | None":
     """The fast path for cells of digits, signs and points, which Python parses as C does."""
-    if not "".join(cells).encode().translate(None, b"0123456789+-."):
+    if not "".join(cells).encode(errors="replace").translate(None, b"0123456789+-.eE"):
         with suppress(ValueError):
             values = array("d", map(float, cells))
             return values if all(map(math.isfinite, values)) else None
     return None
 
 
-def _parsed(parse: Callable[[str], _Number], cells: Sequence[str]) -> list[_Number]:
-    numbers: list[_Number] = []
+def _parsed(parse: Callable[[str], Value], cells: Sequence[str]) -> list[Value]:
+    values: list[Value] = []
     try:
         for cell in cells:
-            numbers.append(parse(cell))
+            values.append(parse(cell))
     except (ValueError, OverflowError):
-        raise BadCell(len(numbers)) from None
-    return numbers
-
-
-def _integer(cell: str) -> int:
-    if not _INTEGER.fullmatch(cell) or not MIN_INT <= int(cell) <= MAX_INT:
-        raise ValueError(cell)
-    return int(cell)
+        raise BadCell(len(values)) from None
+    return values

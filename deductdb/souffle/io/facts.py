@@ -1,6 +1,7 @@
 """Reads facts files, a column at a time."""
 
 import gzip
+import json
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,9 @@ from deductdb.errors import DataError
 from deductdb.files.csv.tokenizer import QuoteError, csv_rows, split_columns
 from deductdb.souffle.io.channels import Channel
 from deductdb.souffle.io.columns import BadCell, ColumnBuilder
+from deductdb.souffle.io.terms import json_fields
+from deductdb.souffle.translation.schema import KINDS
+from deductdb.values.kinds import Value
 from deductdb.values.show import show_briefly
 
 Block = tuple[Sequence[int], Sequence[Sequence[str]]]
@@ -29,21 +33,42 @@ def read_facts(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
     return total
 
 
+def read_json(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
+    """The same for an array of rows, each of which is an array or an object."""
+    name = "<stdin>" if channel.is_stream else channel.path
+    rows: list[list[Value]] = []
+    try:
+        items = json.loads(_read_text(channel), parse_int=str.encode, parse_float=str.encode)
+        if not isinstance(items, list):
+            raise DataError(f"{name}: this must be a JSON array of rows")
+        for item in items:
+            fields = item if columns else []
+            rows.append(json_fields(fields, channel.attributes, channel.kinds, channel.schema))
+    except json.JSONDecodeError as error:
+        raise _malformed(channel, error.lineno, f"this is not JSON: {error.msg}") from None
+    except RecursionError:
+        raise DataError(f"{name}: the JSON is nested too deeply") from None
+    except (ValueError, OverflowError) as error:
+        problem = f"this is not a row of {channel.relation}: {error}"
+        raise DataError(f"{name}, row {len(rows) + 1}: {problem}") from None
+    for place, column in enumerate(columns):
+        column.add_values(row[place] for row in rows)
+    return len(rows)
+
+
 def _read_text(channel: Channel) -> str:
     try:
-        data = sys.stdin.buffer.read() if channel.medium == "stdin" else channel.path.read_bytes()
+        data = sys.stdin.buffer.read() if channel.is_stream else channel.path.read_bytes()
         # The format is told by content, as Soufflé tells it.
-        return (gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise _malformed(channel, line, "this is not UTF-8 text") from None
+        unpacked = gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data
+        return unpacked.decode("utf-8-sig", "surrogateescape")
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise DataError(f"cannot read {channel.path}: {cause}", channel.position) from None
 
 
 def _malformed(channel: Channel, line: int, problem: str, hint: str | None = None) -> DataError:
-    name = "<stdin>" if channel.medium == "stdin" else channel.path
+    name = "<stdin>" if channel.is_stream else channel.path
     place = f"{name}, row {line}" if channel.medium == "sqlite" else f"{name}:{line}"
     return DataError(f"{place}: {problem}", hint=hint)
 
@@ -113,7 +138,8 @@ def add_block(channel: Channel, columns: Sequence[ColumnBuilder], block: Block) 
         except BadCell as bad:
             line, cell = lines[bad.index], show_briefly(cells[index][bad.index])
             place = f"{channel.attributes[index]} of {channel.relation}"
-            problem = f"{cell} is not a 64-bit {channel.kinds[index]}, as {place} must be"
+            kind = channel.kinds[index]
+            problem = f"{cell} is not a {'64-bit ' * (kind in KINDS)}{kind}, as {place} must be"
             at_top = line == 1 and channel.medium != "sqlite"
             hint = "if it is a heading, give headers=true" if at_top else None
             raise _malformed(channel, line, problem, hint) from None

@@ -4,18 +4,21 @@ import gzip
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import chain
+from itertools import chain, repeat
+from operator import add
 from pathlib import Path
 
 from deductdb.errors import DataError, ProgramError
 from deductdb.execution.answer import Answer
+from deductdb.souffle.functions import bytes_of
 from deductdb.souffle.io.channels import Channel
 from deductdb.souffle.io.sqlite import changing, write_view
-from deductdb.souffle.translation.schema import FLOAT, NUMBER, SYMBOL
-from deductdb.values.kinds import Value
+from deductdb.souffle.io.terms import WRITERS, JsonWriter, TermWriter
+from deductdb.souffle.translation.schema import KINDS, SYMBOL
+from deductdb.values.compare import sort_key
+from deductdb.values.kinds import Row, Value
 
 _LINES_AT_ONCE = 20_000
-_FORMATS = {NUMBER: "%d", FLOAT: "%.17g", SYMBOL: "%s"}
 _THIN, _THICK = "-" * 15, "=" * 15
 
 
@@ -24,7 +27,7 @@ def check_targets(channels: Iterable[Channel]) -> None:
     taken: dict[tuple[Path, str], Channel] = {}
     for channel in channels:
         path = channel.path
-        if channel.medium not in ("file", "sqlite") or path.is_char_device():
+        if channel.is_stream or path.is_char_device():
             continue
         if not path.parent.is_dir():
             raise DataError(f"the output folder {path.parent} does not exist", channel.position)
@@ -39,7 +42,7 @@ def write_files(outputs: Sequence[tuple[Channel, Answer]]) -> None:
     with ExitStack() as files, ExitStack() as transactions:
         databases: dict[Path, sqlite3.Connection] = {}
         for channel, answer in outputs:
-            if channel.medium == "file":
+            if channel.medium in ("file", "jsonfile"):
                 _write_file(channel, answer, files)
             elif channel.medium == "sqlite":
                 path = channel.path.resolve()
@@ -53,6 +56,8 @@ def printed(outputs: Sequence[tuple[Channel, Answer]]) -> Iterator[str]:
     for channel, answer in outputs:
         if channel.medium == "stdoutprintsize":
             yield f"{channel.relation}\t{len(answer)}\n"
+        elif channel.medium == "json":
+            yield from _json(channel, answer)
         elif channel.medium == "stdout":
             yield f"{_THIN}\n{channel.relation}\n{_header(channel)}{_THICK}\n"
             yield from _lines(channel, answer)
@@ -64,7 +69,13 @@ def _write_file(channel: Channel, answer: Answer, files: ExitStack) -> None:
     from deductdb.files.options import is_compressed
 
     with files.enter_context(output_file(channel.path)) as file:
-        chunks = map(str.encode, chain([_header(channel)], _lines(channel, answer)))
+        is_json = channel.medium == "jsonfile"
+        text = (
+            _json(channel, answer)
+            if is_json
+            else chain([_header(channel)], _lines(channel, answer))
+        )
+        chunks = map(bytes_of, text)
         needs_packing = channel.compress and not is_compressed(channel.path)
         file.writelines(map(gzip.compress, chunks) if needs_packing else chunks)
 
@@ -81,7 +92,7 @@ def _lines(channel: Channel, answer: Answer) -> Iterator[str]:
         return
     ends = [*[channel.delimiter] * (width - 1), "\n"]
     columns = [
-        (codes, _texts(values, kind, channel.rfc4180, end))
+        (codes, _texts(values, kind, channel, end))
         for (codes, values), kind, end in zip(
             _coded(answer, width), channel.kinds, ends, strict=True
         )
@@ -98,10 +109,34 @@ def _coded(answer: Answer, width: int) -> Iterable[tuple[Sequence[int], Sequence
 
     if len(answer) > MOST_SORTED:
         return map(answer.coded_column, range(width))
-    return ((range(len(answer)), values) for values in zip(*sorted(answer), strict=True))
+    return ((range(len(answer)), values) for values in zip(*_sorted(answer), strict=True))
 
 
-def _texts(values: Sequence[Value], kind: str, quoted: bool, end: str) -> list[str]:
-    if quoted and kind == SYMBOL:
-        return ['"' + str(value).replace('"', '""') + '"' + end for value in values]
-    return list(map((_FORMATS[kind] + end.replace("%", "%%")).__mod__, values))
+def _sorted(answer: Answer) -> list[Row]:
+    try:
+        return sorted(answer)
+    except TypeError:  # NaN and symbols that are not UTF-8 are of another Python type.
+        return sorted(answer, key=lambda row: tuple(map(sort_key, row)))
+
+
+def _texts(values: Sequence[Value], kind: str, channel: Channel, end: str) -> list[str]:
+    if kind in KINDS:
+        texts = map(WRITERS[kind], values)
+    else:
+        writer = TermWriter(channel.schema, quoted=channel.rfc4180)
+        texts = map(writer.write, values, repeat(kind))
+    if channel.rfc4180 and (kind == SYMBOL or kind not in KINDS):
+        return ['"' + text.replace('"', '""') + '"' + end for text in texts]
+    return [text + end for text in texts]
+
+
+def _json(channel: Channel, answer: Answer) -> Iterator[str]:
+    from deductdb.files.exporting import MOST_SORTED
+
+    writer = JsonWriter(channel.schema, channel.objects)
+    opening, closing, labels = writer.record_marks(channel.attributes)
+    yield "["
+    for number, row in enumerate(answer if len(answer) > MOST_SORTED else _sorted(answer)):
+        cells = map(add, labels, map(writer.write, row, channel.kinds))
+        yield ",\n" * bool(number) + (opening + ", ".join(cells) + closing if row else "null\n")
+    yield "]\n"

@@ -6,13 +6,15 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from deductdb.errors import DataError
+from deductdb.souffle.functions import symbol_of, text_of, unsigned
 from deductdb.souffle.io.channels import Channel
 from deductdb.souffle.io.columns import ColumnBuilder
 from deductdb.souffle.io.facts import add_block
-from deductdb.souffle.translation.schema import FLOAT, NUMBER, SYMBOL
-from deductdb.values.kinds import Row
+from deductdb.souffle.io.terms import TermWriter
+from deductdb.souffle.translation.schema import FLOAT, KINDS, NUMBER, SYMBOL, UNSIGNED
+from deductdb.values.kinds import Row, Value
 
-_SQL_TYPES = {NUMBER: "INTEGER", FLOAT: "REAL", SYMBOL: "INTEGER"}
+_SQL_TYPES = {NUMBER: "INTEGER", UNSIGNED: "INTEGER", FLOAT: "REAL", SYMBOL: "INTEGER"}
 
 
 def read_view(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
@@ -26,7 +28,7 @@ def read_view(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
             total = 0
             while rows := cursor.fetchmany(20_000):
                 numbers = range(total + 1, total + len(rows) + 1)
-                cells = [_texts(rows, index) for index in range(len(columns))]
+                cells = [_texts(rows, index, channel.kinds[index]) for index in range(len(columns))]
                 add_block(channel, columns, (numbers, cells))
                 total += len(rows)
             return total
@@ -35,12 +37,12 @@ def read_view(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
         raise DataError(message, channel.position) from None
 
 
-def _texts(rows: list[Row], index: int) -> list[str]:
+def _texts(rows: list[Row], index: int, kind: str) -> list[str]:
     """Soufflé reads each value as text, whatever kind the database holds, and null as empty."""
     values = [row[index] for row in rows]
-    if any(isinstance(value, bytes) for value in values):
-        raise sqlite3.DataError(f"column {index + 1} holds bytes")
-    return ["" if value is None else str(value) for value in values]
+    if kind == UNSIGNED:
+        values = [unsigned(value) if isinstance(value, int) else value for value in values]
+    return ["" if value is None else text_of(value) for value in values]
 
 
 @contextmanager
@@ -65,7 +67,9 @@ def write_view(
 ) -> None:
     """Names come from the grammar, which allows no quotes in them."""
     name, kinds = channel.relation, channel.kinds or (NUMBER,)
-    definitions = ", ".join(f'"{index}" {_SQL_TYPES[kind]}' for index, kind in enumerate(kinds))
+    definitions = ", ".join(
+        f'"{index}" {_SQL_TYPES.get(kind, "TEXT")}' for index, kind in enumerate(kinds)
+    )
     shown = ", ".join(
         f'(SELECT symbol FROM __SymbolTable WHERE id = "{index}") AS "{attribute}"'
         if kind == SYMBOL
@@ -82,7 +86,15 @@ def write_view(
         connection.execute(statement)
     lookup = "(SELECT id FROM __SymbolTable WHERE symbol = ?)"
     values = ", ".join(lookup if kind == SYMBOL else "?" for kind in channel.kinds) or "0"
+    symbolic = [index for index, kind in enumerate(kinds) if kind == SYMBOL]
+    writer = TermWriter(channel.schema, quoted=True)
+
+    def stored(value: Value, kind: str) -> Value:
+        return value if kind in KINDS else symbol_of(writer.write(value, kind))
+
     for batch in batches:
-        symbols = {(value,) for row in batch for value in row if isinstance(value, str)}
+        if not set(KINDS).issuperset(kinds):
+            batch = [tuple(map(stored, row, kinds)) for row in batch]
+        symbols = {(row[index],) for index in symbolic for row in batch}
         connection.executemany("INSERT OR IGNORE INTO __SymbolTable (symbol) VALUES (?)", symbols)
         connection.executemany(f'INSERT INTO "_{name}" VALUES ({values})', batch)

@@ -2,24 +2,31 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from deductdb.errors import Position, ProgramError, Source
-from deductdb.souffle.parser.refusals import check_word
+from deductdb.errors import Position, ProgramError
+from deductdb.souffle.parser.refusals import RESERVED_WORDS, refusal
 from deductdb.souffle.parser.statements import (
+    BRANCH_PREFIX,
+    FUNCTOR_PREFIX,
+    NIL,
     RECORD,
+    Component,
+    ComponentType,
     Directive,
-    Include,
+    Fields,
+    FunctorDeclaration,
+    Instantiation,
     Name,
-    Once,
+    Override,
     Pragma,
     Relation,
     SouffleRule,
     Statement,
     TypeDefinition,
 )
+from deductdb.souffle.preprocessor.expansion import ExpandedText
 from deductdb.syntax.building import MAX_NESTING, too_deep
 from deductdb.syntax.tree import Atom, Condition, Disjunction, Literal, Negation, Reduction
 from deductdb.values.expressions import Call, Constant, Expression, Variable
@@ -29,19 +36,28 @@ _ESCAPES = dict(zip("abfnrtv\"'\\", "\a\b\f\n\r\t\v\"'\\", strict=True)) | {"\n"
 _OPERATIONS = ("input", "output", "printsize")
 _LONGEST_NUMBER = 300
 
+_LEVELS = ("lor", "lxor", "land", "bor", "bxor", "band", "bshl bshr bshru", "+ -", "* / %", "^")
+_PRECEDENCE = {symbol: level for level, each in enumerate(_LEVELS) for symbol in each.split()}
+_PREFIXES = {"MINUS": "neg", "BNOT": "bnot", "LNOT": "lnot"}
+
 
 class SouffleBuilder:
-    """Builds the statements of one source."""
+    """Builds the statements of one program."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, text: ExpandedText) -> None:
+        self._text = text
         self._numbers = count(1)
         self._aggregates: dict[str, Reduction] = {}
+        self.symbols: list[str] = []
+        self.functions: set[str] = set()
 
-    def statements(self, node: Any) -> Iterator[Statement]:
+    def statements(self, nodes: Any, depth: int = 0) -> list[Statement]:
+        return [statement for node in nodes for statement in self._statements(node, depth)]
+
+    def _statements(self, node: Any, depth: int) -> Iterator[Statement]:
         parts = node.parts
         match node.type:
-            case "fact" | "rule":
+            case "fact" | "rule" | "subsumption":
                 yield self._rule(node)
             case "relations":
                 yield from self._relations(parts)
@@ -51,26 +67,50 @@ class SouffleBuilder:
             case "symbol_type" | "number_type":
                 base = Name(node.type.removesuffix("_type"), self._place(node))
                 yield TypeDefinition(self._name(parts[1]), (base,), subtype=True)
+            case "record_type":
+                yield TypeDefinition(self._name(parts[1]), record=self._fields(parts[1:]))
+            case "algebraic_type":
+                branches = tuple(self._fields(branch.parts) for branch in parts[3::2])
+                yield TypeDefinition(self._name(parts[1]), branches=branches)
+            case "functor":
+                typed = (each for each in parts if each.type in ("name", "attribute"))
+                *types, result = (self._name(e if e.type == "name" else e.parts[2]) for e in typed)
+                stateful = parts[-1].type == "STATEFUL"
+                yield FunctorDeclaration(self._name(parts[1]), tuple(types), result, stateful)
             case "directive":
-                parameters = dict(
-                    self._parameter(*part.parts) for part in _only("parameter", parts)
-                )
-                for name in self._names(parts[1]):
-                    yield Directive(parts[0][1:], name, parameters)
+                parameters = dict(self._parameter(*p.parts) for p in _only("parameter", parts))
+                for each in _only("name", parts):
+                    yield Directive(parts[0][1:], self._name(each), parameters)
             case "pragma":
                 yield Pragma(self._string(parts[1]), "".join(map(self._string, parts[2:])))
-            case "include":
-                yield Include(Name(parts[1][1:-1], self._place(parts[1])))
-            case "once":
-                yield Once()
+            case "component":
+                if depth > MAX_NESTING:
+                    raise too_deep(self._place(node))
+                own, *bases = map(self._component_type, _only("component_type", parts))
+                body = self.statements(parts[2 * len(bases) + 3 : -1], depth + 1)
+                yield Component(own, tuple(bases), tuple(body))
+            case "instance":
+                yield Instantiation(self._name(parts[1]), self._component_type(parts[3]))
+            case "override":
+                yield Override(self._name(parts[1]))
+
+    def _component_type(self, node: Any) -> ComponentType:
+        name, *parameters = map(self._name, _only("NAME", node.parts))
+        return ComponentType(name, tuple(parameters))
+
+    def _fields(self, parts: list[Any]) -> Fields:
+        attributes = [attribute.parts for attribute in _only("attribute", parts)]
+        names = tuple([self._name(name) for name, _, _ in attributes])
+        types = tuple([self._name(type_name) for _, _, type_name in attributes])
+        return Fields(self._name(parts[0]), names, types)
 
     def _relations(self, parts: list[Any]) -> Iterator[Statement]:
-        attributes = [attribute.parts for attribute in _only("attribute", parts)]
-        columns = tuple(Name(name.value, self._place(name)) for name, _, _ in attributes)
-        types = tuple(self._name(type_name) for _, _, type_name in attributes)
+        fields = self._fields(parts[1:])
         qualifiers = frozenset(each.parts[0].value for each in _only("qualifier", parts))
-        for name in self._names(parts[1]):
-            yield Relation(name, columns, types, qualifiers)
+        domains = parts[-1].parts[1::2] if parts[-1].type == "choice" else ()
+        keys = tuple(tuple(map(self._name, _only("NAME", each.parts))) for each in domains)
+        for name in map(self._name, _only("NAME", parts)):
+            yield Relation(name, fields.attributes, fields.types, qualifiers, keys)
             yield from (Directive(each, name, {}) for each in _OPERATIONS if each in qualifiers)
 
     def _parameter(self, key: Any, _: Any, value: Any) -> tuple[str, str]:
@@ -79,66 +119,105 @@ class SouffleBuilder:
     def _rule(self, node: Any) -> SouffleRule:
         self._aggregates = {}
         is_fact = node.type == "fact"
-        heads = node.parts[:1] if is_fact else node.parts[0].parts[::2]
-        body = () if is_fact else self._body(node.parts[2], 0)
-        atoms = tuple([self._atom(head, 0) for head in heads])
-        return SouffleRule(atoms, body, self._aggregates, self._place(node))
+        atoms = [self._atom(head, 0) for head in node.parts[: 1 if is_fact else -3 : 2]]
+        body = () if is_fact else self._body(node.parts[-2], 0)
+        dominating = atoms.pop() if node.type == "subsumption" else None
+        return SouffleRule(tuple(atoms), body, self._aggregates, self._place(node), dominating)
 
     def _body(self, node: Any, depth: int) -> tuple[Literal, ...]:
+        if node.type == "atom":
+            return (self._atom(node, depth),)
         position, parts = self._place(node), node.parts
         if depth > MAX_NESTING:
             raise too_deep(position)
         match node.type:
-            case "atom":
-                return (self._atom(node, depth),)
             case "group":
                 return self._body(parts[1], depth + 1)
             case "conjunction":
-                return tuple(each for part in parts[::2] for each in self._body(part, depth))
+                return tuple([each for part in parts[::2] for each in self._body(part, depth)])
             case "body":
                 return (Disjunction(tuple(self._body(p, depth) for p in parts[::2]), position),)
             case "negation":
                 return (Negation(self._body(parts[1], depth + 1), position),)
             case "comparison":
-                return (Condition(self._call(parts[1], parts[::2], position, depth), position),)
-        return (Condition(self._call(parts[0], parts[2:-1:2], position, depth), position),)
+                test = self._call(parts[1].value, parts[::2], position, depth)
+                return (Condition(test, position),)
+        return (Condition(self._call(parts[0].value, parts[2:-1:2], position, depth), position),)
 
     def _atom(self, node: Any, depth: int) -> Atom:
         arguments = tuple([self._expression(part, depth) for part in node.parts[2:-1:2]])
-        return Atom(self._name(node.parts[0]).text, arguments, None, self._place(node))
+        return Atom(_spelling(node.parts[0]), arguments, None, self._place(node))
 
     def _expression(self, node: Any, depth: int) -> Expression:
-        position, parts = self._place(node), node.parts
+        position = self._text.position(node.start_pos, node.end_pos)
+        if isinstance(node, str):
+            return self._token(node, position)
         if depth > MAX_NESTING:
             raise too_deep(position)
+        parts = node.parts
         match node.type:
-            case "variable":
-                name = self._name(parts[0]).text
-                return Variable(wildcard(next(self._numbers)) if name == "_" else name, position)
-            case "string":
-                return Constant(self._string(parts[0]), position)
-            case "integer" | "fraction" | "address":
-                return Constant(_number(node.type, position), position)
             case "parentheses":
                 return self._expression(parts[1], depth + 1)
-            case "binary":
-                return self._call(parts[1], parts[::2], position, depth)
-            case "unary":
-                return _signed(self._call(parts[0], parts[1:], position, depth))
+            case "operation":
+                return self._operation(parts[::-1], 0, depth)[0]
             case "record":
-                fields = [self._expression(part, depth + 1) for part in parts[1:-1:2]]
-                return Call(RECORD, tuple(fields), position)
+                return self._call(RECORD, parts[1:-1:2], position, depth)
+            case "construction":
+                name = BRANCH_PREFIX + _spelling(parts[1])
+                return self._call(name, parts[3:-1:2], position, depth)
+            case "user_call":
+                return self._call(FUNCTOR_PREFIX + parts[1].value, parts[3:-1:2], position, depth)
             case "cast":
-                target = Constant(self._name(parts[4]).text, self._place(parts[4]))
+                self.functions.add("as")
+                target = Constant(_spelling(parts[4]), self._place(parts[4]))
                 return Call("as", (self._expression(parts[2], depth + 1), target), position)
             case "call":
-                check_word(parts[0].value, position)
-                return self._call(parts[0], parts[2:-1:2], position, depth)
+                _check_word(parts[0].value, position)
+                return self._call(parts[0].value, parts[2:-1:2], position, depth)
         return self._aggregate(parts, position, depth + 1)
 
-    def _call(self, function: Any, operands: list[Any], position: Position, depth: int) -> Call:
+    def _token(self, token: Any, position: Position) -> Expression:
+        text = token.value
+        match token.type:
+            case "NAME":
+                _check_word(text, position)
+                return Variable(wildcard(next(self._numbers)) if text == "_" else text, position)
+            case "STRING":
+                self.symbols.append(self._string(token))
+                return Constant(self.symbols[-1], position)
+            case "NIL":
+                return Call(NIL, (), position)
+            case "INTEGER" | "FLOAT":
+                return Constant(_number(text, position), position)
+            case "UNSIGNED":
+                return Call(
+                    "unsigned", (Constant(_number(text[:-1], position), position),), position
+                )
+            case "ADDRESS":
+                return Call("address", (Constant(_number(text, position), position),), position)
+        return self._call("autoinc", [], position, 0)
+
+    def _operation(self, pending: list[Any], least: int, depth: int) -> tuple[Expression, int]:
+        """Precedence climbing over the reversed parts. Gives the offset of its end too."""
+        first = pending.pop()
+        if depth > MAX_NESTING:
+            raise too_deep(self._place(first))
+        if first.type in _PREFIXES:
+            operand, end = self._operation(pending, _PRECEDENCE["^"], depth + 1)
+            left = _prefixed(first.type, operand, self._text.position(first.start_pos, end))
+        else:
+            left, end = self._expression(first, depth + 1), first.end_pos
+        while pending and (level := _PRECEDENCE[pending[-1].value]) >= least:
+            symbol = pending.pop().value
+            depth += 1
+            right, end = self._operation(pending, level + (symbol != "^"), depth)
+            left = Call(symbol, (left, right), self._text.position(first.start_pos, end))
+        return left, end
+
+    def _call(self, function: str, operands: list[Any], position: Position, depth: int) -> Call:
+        self.functions.add(function)
         arguments = tuple([self._expression(operand, depth + 1) for operand in operands])
-        return Call(function.value, arguments, position)
+        return Call(function, arguments, position)
 
     def _aggregate(self, parts: list[Any], position: Position, depth: int) -> Variable:
         function = parts[0].value
@@ -155,43 +234,46 @@ class SouffleBuilder:
                 raise ProgramError(f"unknown escape {escape[0]}", self._place(token), hint)
             return _ESCAPES[escape[1]]
 
-        return re.sub(r"(?s)\\\r?(.)", unescaped, token[1:-1])
+        text: str = token[1:-1]
+        return re.sub(r"(?s)\\\r?(.)", unescaped, text) if "\\" in text else text
 
-    def _names(self, node: Any) -> list[Name]:
-        return list(map(self._name, node.parts[::2]))
-
-    def _name(self, token: Any) -> Name:
-        position = self._place(token)
-        check_word(token.value, position)
-        return Name(token.value, position)
+    def _name(self, node: Any) -> Name:
+        return Name(_spelling(node), self._place(node))
 
     def _place(self, node: Any) -> Position:
-        return Position(self._source, node.start_pos, node.end_pos)
+        return self._text.position(node.start_pos, node.end_pos)
+
+
+def _spelling(name: Any) -> str:
+    """Of a token, or of the tokens of a name with periods."""
+    return str(name) if isinstance(name, str) else "".join([part.value for part in name.parts])
 
 
 def _only(kind: str, nodes: list[Any]) -> list[Any]:
     return [node for node in nodes if node.type == kind]
 
 
-def _number(kind: str, position: Position) -> int | float:
-    text = position.text
+def _check_word(word: str, position: Position) -> None:
+    if word in RESERVED_WORDS:
+        raise refusal(RESERVED_WORDS[word], position)
+
+
+def _number(text: str, position: Position) -> int | float:
     if len(text) > _LONGEST_NUMBER:
         raise ProgramError(f"this number has over {_LONGEST_NUMBER} digits", position)
-    if kind == "fraction":
-        return float(text)
-    if kind == "integer":
+    if "." not in text:
         return int(text, 0 if text[:2] in ("0x", "0b") else 10)
+    if text.count(".") == 1:
+        return float(text)
     octets = list(map(int, text.split(".")))
     if max(octets) > 255:
         raise ProgramError("each part of an IP address must be below 256", position)
     return int.from_bytes(bytes(octets))
 
 
-def _signed(call: Call) -> Expression:
+def _prefixed(token_type: str, operand: Expression, position: Position) -> Expression:
     """Folds a minus sign into a numeric constant, so that the least integer can be written."""
-    match call:
-        case Call("-", (Constant(int() | float() as number),)):
-            return Constant(-number, call.position)
-        case Call("-"):
-            return replace(call, function="neg")
-    return call
+    match token_type, operand:
+        case "MINUS", Constant(int() | float() as number):
+            return Constant(-number, position)
+    return Call(_PREFIXES[token_type], (operand,), position)

@@ -1,40 +1,49 @@
-"""Reads a Soufflé program and the files that it includes."""
+"""Reads a Soufflé program: preprocesses it, parses it and instantiates its components."""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 from lark import Lark, UnexpectedInput
 
-from deductdb.errors import Position, ProgramError, Source
+from deductdb.collector import collector_paused
+from deductdb.errors import ProgramError
 from deductdb.souffle.parser.building import SouffleBuilder
-from deductdb.souffle.parser.refusals import refusal_at
+from deductdb.souffle.parser.components import instantiated
+from deductdb.souffle.parser.refusals import refusal, refused_at
 from deductdb.souffle.parser.statements import (
     Directive,
-    Include,
-    Name,
-    Once,
+    FunctorDeclaration,
     Pragma,
     Relation,
     SouffleProgram,
     SouffleRule,
-    Statement,
     TypeDefinition,
 )
+from deductdb.souffle.preprocessor.expansion import ExpandedText, preprocess
 from deductdb.syntax.parsers import NodeMaker, load_parser
-from deductdb.syntax.reader import read_source
-
-MAX_INCLUDES = 10_000
 
 
+@collector_paused()
 def read_program(
-    path: str | os.PathLike[str], include_folders: Sequence[Path] = (), legacy: bool = False
+    path: str | os.PathLike[str],
+    include_folders: Sequence[Path] = (),
+    macros: Sequence[str] = (),
 ) -> SouffleProgram:
-    """`legacy` has the effect of the pragma of that name: subtypes are not checked."""
-    program = SouffleProgram(pragmas={"legacy": ""} if legacy else {})
-    for statement in _statements(Path(path), include_folders):
+    """Each of the `macros` is the text of one `-M`."""
+    expanded = preprocess(Path(path), include_folders, macros)
+    try:
+        nodes = _parser().parse(expanded.text())
+    except UnexpectedInput as error:
+        raise _syntax_error(expanded, error) from None
+    builder = SouffleBuilder(expanded)
+    statements = builder.statements(nodes)
+    program = SouffleProgram(
+        symbols=builder.symbols, functions=builder.functions, warnings=expanded.warnings
+    )
+    for statement in instantiated(statements):
         match statement:
             case SouffleRule():
                 program.rules.append(statement)
@@ -42,44 +51,13 @@ def read_program(
                 program.types.append(statement)
             case Relation():
                 program.relations.append(statement)
+            case FunctorDeclaration():
+                program.functors.append(statement)
             case Directive():
                 program.directives.append(statement)
             case Pragma(key, value):
                 program.pragmas[key] = value
     return program
-
-
-def _statements(path: Path, folders: Sequence[Path]) -> Iterator[Statement]:
-    """The statements of a file, with each include replaced by those of the included file."""
-    reading = [(path, _parse(read_source(path)))]
-    only_once: set[Path] = set()
-    includes = 0
-    while reading:
-        path, statements = reading[-1]
-        match next(statements, None):
-            case None:
-                reading.pop()
-            case Once():
-                only_once.add(path.resolve())
-            case Include(file):
-                included = _find(file, [path.parent, Path(), *folders])
-                if included.resolve() in only_once:
-                    continue
-                if any(included.samefile(other) for other, _ in reading):
-                    raise ProgramError(f"{file.text} includes itself", file.position)
-                if (includes := includes + 1) > MAX_INCLUDES:
-                    raise ProgramError(f"over {MAX_INCLUDES:,} files are included", file.position)
-                reading.append((included, _parse(read_source(included))))
-            case statement:
-                yield statement
-
-
-def _find(file: Name, folders: Sequence[Path]) -> Path:
-    for folder in folders:
-        if os.path.isfile(folder / file.text):
-            return folder / file.text
-    hint = "it is looked for beside this file, in the current folder, and in each folder of -I"
-    raise ProgramError(f"cannot find {file.text} to include", file.position, hint)
 
 
 @cache
@@ -89,26 +67,20 @@ def _parser() -> Lark:
     )
 
 
-def _parse(source: Source) -> Iterator[Statement]:
-    try:
-        nodes = _parser().parse(source.text)
-    except UnexpectedInput as error:
-        raise _syntax_error(source, error) from None
-    builder = SouffleBuilder(source)
-    return (statement for node in nodes for statement in builder.statements(node))  # type: ignore[attr-defined]
-
-
-def _syntax_error(source: Source, error: UnexpectedInput) -> ProgramError:
+def _syntax_error(expanded: ExpandedText, error: UnexpectedInput) -> ProgramError:
+    text = expanded.text()
     if getattr(getattr(error, "token", None), "type", None) == "$END":
-        end = len(source.text.rstrip())
+        end = len(text.rstrip())
         hint = "each clause ends with a period"
         return ProgramError(
-            "syntax error: unexpected end of text", Position(source, end, end), hint
+            "syntax error: unexpected end of text", expanded.position(end - 1, end), hint
         )
     start = error.pos_in_stream or 0
-    if refused := refusal_at(source, start):
-        return refused
-    word = next(re.compile(r"(?s)\.?\w{1,40}|:-|/\*|.").finditer(source.text, start))
+    if text.startswith("/*", start - 1):
+        start -= 1
+    if refused := refused_at(text, start):
+        return refusal(refused[0], expanded.position(start, refused[1]))
+    word = next(re.compile(r"(?s)\.?\w{1,40}|:-|/\*|.").finditer(text, start))
     unclosed = {'"': "this string is not closed on its line", "/*": "this comment is never closed"}
     message = unclosed.get(word[0], f"unexpected {word[0]!r}")
-    return ProgramError(f"syntax error: {message}", Position(source, *word.span()))
+    return ProgramError(f"syntax error: {message}", expanded.position(*word.span()))

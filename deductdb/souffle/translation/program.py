@@ -1,41 +1,59 @@
 """Translates a Soufflé program to deductdb's syntax tree.
 
-Each rule goes through disjunctive normal form, record elimination, scope resolution, type
-inference, the subtype check and the rewriting of aggregates. Inlining comes last.
+Each rule goes through disjunctive normal form, the folding of compared records, scope resolution,
+type inference, the subtype check and the rewriting of aggregates. Inlining and counters come last.
 """
 
 from collections.abc import Iterator, Mapping, Set
 
 from deductdb.analysis.variables import Body, FreshNames, all_expressions
+from deductdb.collector import collector_paused
 from deductdb.errors import ProgramError
 from deductdb.souffle.parser.statements import Relation, SouffleProgram, SouffleRule
 from deductdb.souffle.translation.aggregates import AggregateRewriter
+from deductdb.souffle.translation.counters import with_counters
+from deductdb.souffle.translation.functors import COUNTER
 from deductdb.souffle.translation.inlining import inlined, with_callers
 from deductdb.souffle.translation.normal_form import alternatives, with_aggregates
-from deductdb.souffle.translation.records import without_records
+from deductdb.souffle.translation.records import without_comparisons_of_records
+from deductdb.souffle.translation.retention import (
+    as_plain_rule,
+    linking_clauses,
+    retentions,
+    subsuming,
+)
 from deductdb.souffle.translation.schema import Schema
-from deductdb.souffle.translation.scopes import resolve_scopes
+from deductdb.souffle.translation.scopes import bindable, resolve_scopes
 from deductdb.souffle.translation.subtypes import check_subtypes
-from deductdb.souffle.translation.type_inference import typed_constant, typed_rule
+from deductdb.souffle.translation.type_inference import TypedRule, typed_constant
+from deductdb.syntax.retention import Retention
 from deductdb.syntax.tree import Atom, Clause, Declaration, Head, Program
 from deductdb.values.expressions import Constant, Expression, Variable, variable_names
 from deductdb.values.names import generated
 
 
+@collector_paused()
 def translate(program: SouffleProgram, schema: Schema, tables: Mapping[str, str]) -> Program:
     """`tables` names the stored relation that each input reads."""
     stored = {directive.relation.text for directive in program.directives}
+    retained = retentions(program, schema)
     inline = {name for name, each in schema.relations.items() if "inline" in each.qualifiers}
+    inline -= retained.keys()
     translator = _RuleTranslator(schema, inline - stored, strict="legacy" not in program.pragmas)
     clauses = [clause for rule in program.rules for clause in translator.clauses(rule)]
+    if COUNTER in program.functions:
+        clauses = with_counters(clauses)
     open_relations = with_callers(translator.open_relations, clauses, inline - stored)
     declarations = []
     for name, relation in schema.relations.items():
         if "eqrel" in relation.qualifiers:
             clauses += _equivalence(relation)
-            declarations.append(_declaration(name, relation, None))
+            declarations.append(_declaration(name, relation, None, None))
+        if (retention := retained.get(name)) and retention.subsumption:
+            clauses += linking_clauses(relation)
         if name not in open_relations:
-            declarations.append(_declaration(_target(relation), relation, tables.get(name)))
+            target = _target(relation)
+            declarations.append(_declaration(target, relation, tables.get(name), retention))
     if inlinable := {
         name for name in inline - set(tables) if _target(schema.relations[name]) == name
     }:
@@ -43,8 +61,11 @@ def translate(program: SouffleProgram, schema: Schema, tables: Mapping[str, str]
     return Program(tuple(clauses), (), tuple(declarations))
 
 
-def _declaration(predicate: str, relation: Relation, table: str | None) -> Declaration:
-    return Declaration(predicate, relation.columns, table, True, relation.name.position)
+def _declaration(
+    predicate: str, relation: Relation, table: str | None, retention: Retention | None
+) -> Declaration:
+    at = relation.name.position
+    return Declaration(predicate, relation.columns, table, True, at, retention)
 
 
 def _target(relation: Relation) -> str:
@@ -80,13 +101,17 @@ class _RuleTranslator:
         """The inline relations with a rule whose head variables only a caller can bind."""
 
     def clauses(self, rule: SouffleRule) -> Iterator[Clause]:
+        if rule.dominating:
+            rule = as_plain_rule(rule)
+        bodies = alternatives(rule.body, rule.position) if rule.body else [()]
         for head in rule.heads:
             if not rule.body and all(isinstance(each, Constant) for each in head.arguments):
                 yield self._fact(head, rule)
                 continue
-            for body in alternatives(rule.body, rule.position):
-                complete = with_aggregates(body, head.arguments, rule.aggregates)
-                for each in without_records(head, complete, rule.position):
+            for body in bodies:
+                if rule.aggregates:
+                    body = with_aggregates(body, head.arguments, rule.aggregates)
+                for each in without_comparisons_of_records(head, body, rule.position):
                     yield from self._rule(head, each, rule)
 
     def _fact(self, head: Atom, rule: SouffleRule) -> Clause:
@@ -97,17 +122,20 @@ class _RuleTranslator:
         )
 
     def _rule(self, head: Atom, body: Body, rule: SouffleRule) -> list[Clause]:
-        fresh = FreshNames(variable_names(*head.arguments, *all_expressions(body)))
+        is_plain = not rule.aggregates and not rule.dominating
+        fresh = FreshNames(
+            () if is_plain else variable_names(*head.arguments, *all_expressions(body))
+        )
         scoped = self._scoped(head, body, fresh)
-        typed_head, body = typed_rule(head, scoped, self._schema, fresh)
+        typed = TypedRule(head, scoped, self._schema, fresh)
+        arguments, body = typed.translated()
         if self._strict:
-            check_subtypes(head, scoped, self._schema)
+            check_subtypes(head, scoped, self._schema, typed.field_types)
         aggregates = AggregateRewriter(head.predicate, self._helper_names)
-        body = aggregates.rewrite(body, typed_head.arguments, frozenset())
-        return [
-            Clause(self._head(head, typed_head.arguments), body, rule.position),
-            *aggregates.helpers,
-        ]
+        if rule.aggregates:
+            body = aggregates.rewrite(body, arguments, frozenset())
+        clause = Clause(self._head(head, arguments), body, rule.position)
+        return [subsuming(clause) if rule.dominating else clause, *aggregates.helpers]
 
     def _scoped(self, head: Atom, body: Body, fresh: FreshNames) -> Body:
         try:
@@ -116,7 +144,7 @@ class _RuleTranslator:
             if head.predicate not in self._may_be_open:
                 raise
         self.open_relations.add(head.predicate)
-        parameters = {each.name for each in head.arguments if isinstance(each, Variable)}
+        parameters = set(bindable(head.arguments))
         return resolve_scopes(body, head.arguments, parameters, fresh)
 
     def _head(self, head: Atom, arguments: tuple[Expression, ...]) -> Head:

@@ -7,22 +7,47 @@ from typing import TypeVar
 
 from deductdb.analysis.hints import did_you_mean
 from deductdb.errors import Position, ProgramError
-from deductdb.souffle.parser.statements import Name, Relation, SouffleProgram, TypeDefinition
+from deductdb.souffle.parser.statements import (
+    RECORD,
+    Fields,
+    FunctorDeclaration,
+    Name,
+    Relation,
+    SouffleProgram,
+    TypeDefinition,
+    check_distinct,
+)
 from deductdb.syntax.tree import Atom
 
-NUMBER, FLOAT, SYMBOL = KINDS = ("number", "float", "symbol")
+NUMBER, UNSIGNED, FLOAT, SYMBOL = KINDS = ("number", "unsigned", "float", "symbol")
 
-_Declared = TypeVar("_Declared", Relation, TypeDefinition)
+_Declared = TypeVar("_Declared", Relation, TypeDefinition, FunctorDeclaration, Fields)
 _Found = TypeVar("_Found")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Type:
     name: str
     kind: str
-    """Its primitive type."""
+    """Its primitive type, or the record or algebraic data type that it is."""
     covers: frozenset[str]
     """The primitive types and subtypes that it includes. Subtyping is inclusion of these sets."""
+
+
+@dataclass(frozen=True, slots=True)
+class Constructor:
+    """A record type, or a branch of an algebraic data type."""
+
+    kind: str
+    attributes: tuple[str, ...]
+    types: tuple[Type, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class FunctorSignature:
+    parameters: tuple[Type, ...]
+    result: Type
+    declaration: FunctorDeclaration
 
 
 class Schema:
@@ -30,6 +55,39 @@ class Schema:
         self.relations = _by_name("relation", program.relations)
         self._types = _resolve(_by_name("type", program.types))
         self.columns = {name: self._column_types(each) for name, each in self.relations.items()}
+        self.records = {
+            each.name.text: self._constructor(each, each.record)
+            for each in program.types
+            if each.record
+        }
+        self.record_kinds = dict.fromkeys((RECORD, *self.records))
+        """What a record in a rule may be. `RECORD` stands for one whose type is never known."""
+        check_distinct("branch", (b.name for each in program.types for b in each.branches))
+        self.branches = {
+            branch.name.text: self._constructor(each, branch)
+            for each in program.types
+            for branch in each.branches
+        }
+        self.functors = {
+            name: FunctorSignature(
+                self._named(each.parameters), self._named([each.result])[0], each
+            )
+            for name, each in _by_name("functor", program.functors).items()
+        }
+
+    def branch(self, name: str, position: Position | None) -> Constructor:
+        return _look_up("branch", name, self.branches, position)
+
+    def functor(self, name: str, position: Position | None) -> FunctorSignature:
+        return _look_up("functor", name, self.functors, position)
+
+    def _named(self, names: Iterable[Name]) -> tuple[Type, ...]:
+        return tuple([self.type(name.text, name.position) for name in names])
+
+    def _constructor(self, owner: TypeDefinition, fields: Fields) -> Constructor:
+        check_distinct("field", fields.attributes)
+        attributes = tuple(each.text for each in fields.attributes)
+        return Constructor(owner.name.text, attributes, self._named(fields.types))
 
     def type(self, name: str, position: Position | None) -> Type:
         return _look_up("type", name, self._types, position)
@@ -51,8 +109,8 @@ class Schema:
         return tuple(each.kind for each in self.columns[relation])
 
     def _column_types(self, relation: Relation) -> tuple[Type, ...]:
-        _check_distinct("attribute", relation.attributes)
-        types = tuple(self.type(name.text, name.position) for name in relation.types)
+        check_distinct("attribute", relation.attributes)
+        types = self._named(relation.types)
         if "eqrel" in relation.qualifiers and (len(types) != 2 or types[0].kind != types[1].kind):
             raise ProgramError("an eqrel needs two attributes of one type", relation.name.position)
         return types
@@ -64,17 +122,8 @@ def _look_up(what: str, name: str, known: Mapping[str, _Found], at: Position | N
     return known[name]
 
 
-def _check_distinct(what: str, names: Iterable[Name]) -> None:
-    first: dict[str, Position] = {}
-    for name in names:
-        if name.text in first:
-            hint = f"it is first declared at {first[name.text]}"
-            raise ProgramError(f"the {what} {name.text} is declared twice", name.position, hint)
-        first[name.text] = name.position
-
-
 def _by_name(what: str, declared: list[_Declared]) -> dict[str, _Declared]:
-    _check_distinct(what, (each.name for each in declared))
+    check_distinct(what, (each.name for each in declared))
     return {each.name.text: each for each in declared}
 
 
@@ -85,6 +134,9 @@ def _resolve(definitions: Mapping[str, TypeDefinition]) -> dict[str, Type]:
     parts = {kind: {kind} for kind in KINDS}
     for definition in order:
         name, members = definition.name.text, [each.text for each in definition.members]
+        if not members:
+            kinds[name], parts[name] = name, {name}
+            continue
         kinds[name], *others = {kinds[member] for member in members}
         if others:
             message = f"the members of {name} do not have one primitive type"

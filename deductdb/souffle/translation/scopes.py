@@ -20,6 +20,7 @@ from deductdb.analysis.variables import (
 )
 from deductdb.errors import ProgramError
 from deductdb.souffle.parser.refusals import refusal
+from deductdb.souffle.translation.records import is_constructor
 from deductdb.syntax.tree import Atom, Condition, Literal, Negation, Reduction
 from deductdb.values.aggregates import MAX, MIN
 from deductdb.values.expressions import Call, Expression, Variable, substitute, variable_names, walk
@@ -30,6 +31,9 @@ def resolve_scopes(
     body: Body, results: Sequence[Expression], given: Set[str], fresh: FreshNames
 ) -> Body:
     """`results` are the head's arguments or the aggregated value; `given` are bound outside."""
+    if not any(isinstance(each, Reduction) for each in body):
+        _check_bound(body, results, _bound(body, given))
+        return body
     while (grounded := _with_witnesses(body, results, given, fresh)) != body:
         body = grounded
     _check_bound(body, results, _bound(body, given))
@@ -51,21 +55,38 @@ def outer_variables(body: Body, results: Iterable[Expression]) -> set[str]:
     return set(variable_names(*all_expressions(plain), *results))
 
 
+def bindable(expressions: Iterable[Expression]) -> list[str]:
+    """The variables that get their values when these do: themselves, and the fields of records."""
+    names = []
+    for expression in expressions:
+        part = expression if isinstance(expression, Variable) else uncast(expression)
+        if isinstance(part, Variable):
+            names.append(part.name)
+        elif is_constructor(part):
+            names += bindable(part.arguments)
+    return names
+
+
 def _bound(body: Iterable[Literal], given: Set[str]) -> set[str]:
     bound = set(given)
-    equations: list[tuple[str, list[str]]] = []
+    equations: list[tuple[list[str], list[str]]] = []
     for literal in body:
         match literal:
             case Atom(_, arguments):
-                bound.update(a.name for a in map(uncast, arguments) if isinstance(a, Variable))
+                bound.update(bindable(arguments))
             case Reduction(variable):
                 bound.add(variable.name)
             case Condition(Call("=", sides)):
                 for target, value in (sides, sides[::-1]):
-                    if isinstance(target := uncast(target), Variable):
-                        equations.append((target.name, variable_names(value)))
-    while solved := {n for n, needs in equations if n not in bound and bound.issuperset(needs)}:
-        bound |= solved
+                    if names := bindable([target]):
+                        equations.append((names, variable_names(value)))
+    while solved := [
+        name
+        for names, needs in equations
+        if not bound.issuperset(names) and bound.issuperset(needs)
+        for name in names
+    ]:
+        bound.update(solved)
     return bound
 
 
@@ -137,13 +158,16 @@ def _attaining(aggregate: Reduction, kept: Set[str], fresh: FreshNames) -> Body:
 
 def _check_bound(body: Body, results: Sequence[Expression], bound: Set[str]) -> None:
     expressions = list(results)
+    free: set[str] = set()
     for literal in body:
-        if isinstance(literal, Negation):
-            expressions += (each for each in all_expressions([literal]) if not is_anonymous(each))
+        if isinstance(literal, Atom):
+            expressions += [each for each in literal.arguments if isinstance(each, Call)]
         elif not isinstance(literal, Reduction):
             expressions += all_expressions([literal])
+        if isinstance(literal, Negation):
+            free.update(filter(is_wildcard, bindable(all_expressions([literal]))))
     for part in (part for expression in expressions for part in walk(expression)):
-        if isinstance(part, Variable) and part.name not in bound:
+        if isinstance(part, Variable) and part.name not in bound and part.name not in free:
             inside = variables_of(*(each for each in body if isinstance(each, Reduction)))
             hint = (
                 "only min and max have witnesses; bind it outside the aggregate"

@@ -1,7 +1,7 @@
 """Checks a rule against the declared subtypes and unions, which have no effect at run time."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from deductdb.analysis.variables import Body, walk_literals
 from deductdb.errors import ProgramError
@@ -11,24 +11,27 @@ from deductdb.union_find import UnionFind
 from deductdb.values.expressions import Call, Constant, Expression, Variable
 from deductdb.values.names import user_name
 
+FieldTypes = Callable[[Call], Sequence[Type]]
 
-def check_subtypes(head: Atom, body: Body, schema: Schema) -> None:
+
+def check_subtypes(head: Atom, body: Body, schema: Schema, field_types: FieldTypes) -> None:
     """Constants and the results of functors fit every subtype of their primitive type."""
     representatives = _representatives(body)
     types: defaultdict[Hashable, list[Type]] = defaultdict(list)
-    for variable, given in _constraints(body, schema):
+    for variable, given in _constraints(body, schema, field_types):
         earlier = types[representatives[variable.name]]
+        if given in earlier:
+            continue
         if earlier and not _common([*earlier, given]):
             name = user_name(variable.name)
             message = f"type error: {name} cannot be both {_named(earlier)} and {given.name}"
             raise ProgramError(message, variable.position)
-        if given not in earlier:
-            earlier.append(given)
+        earlier.append(given)
     for argument, needed in zip(head.arguments, schema.types_of(head), strict=True):
         found = _cast(argument, schema)
         if isinstance(argument, Variable):
             found = types[representatives[argument.name]]
-        if found and not _fits(found, needed):
+        if found and needed not in found and not _fits(found, needed):
             raise ProgramError(
                 f"type error: {_named(found)} is not a subtype of {needed.name}",
                 getattr(argument, "position", None),
@@ -50,15 +53,30 @@ def _representatives(body: Body) -> UnionFind:
     return classes
 
 
-def _constraints(body: Body, schema: Schema) -> Iterator[tuple[Variable, Type]]:
+def _constraints(
+    body: Body, schema: Schema, field_types: FieldTypes
+) -> Iterator[tuple[Variable, Type]]:
     for literal in body:
-        if isinstance(literal, Atom):
-            columns = zip(literal.arguments, schema.types_of(literal), strict=True)
-            yield from ((part, given) for part, given in columns if isinstance(part, Variable))
-        elif isinstance(literal, Reduction):
-            yield from _constraints(literal.body, schema)
-        elif isinstance(literal, Condition):
-            yield from _equal_to_cast(literal.test, schema)
+        match literal:
+            case Atom(_, arguments):
+                yield from _declared(arguments, schema.types_of(literal), field_types)
+            case Reduction():
+                yield from _constraints(literal.body, schema, field_types)
+            case Condition(Call("=", sides) as test):
+                yield from _equal_to_cast(test, schema)
+                for side in sides:
+                    if isinstance(side, Call):
+                        yield from _declared(side.arguments, field_types(side), field_types)
+
+
+def _declared(
+    parts: Sequence[Expression], types: Sequence[Type], field_types: FieldTypes
+) -> Iterator[tuple[Variable, Type]]:
+    for part, given in zip(parts, types, strict=False):
+        if isinstance(part, Variable):
+            yield part, given
+        elif isinstance(part, Call):
+            yield from _declared(part.arguments, field_types(part), field_types)
 
 
 def _equal_to_cast(test: Expression, schema: Schema) -> list[tuple[Variable, Type]]:

@@ -48,7 +48,6 @@ def test_forms_of_input(folder, parameters, content):
         ("", "a\t1\t2\nb\n", "needs 2 values"),
         ("", "a\t1\nb\t\n", '"" is not'),
         ("", "a\t1\nb\t9223372036854775808\n", "64-bit"),
-        ("", b"a\t1\n\xff\t2\n", "UTF-8"),
         ("headers=true", "s\tn\nb\tx\n", '"x" is not'),
         ("rfc4180=true", 'a,1\n"b,2\n', "quotes"),
     ],

@@ -5,39 +5,49 @@ import pytest
 START = ".decl a(x:number)\n.output a\n"
 
 UNSUPPORTED = [
-    (".type P = [x:number, y:number]", "records"),
-    ("a([1, 2]).", "records"),
-    ("a(x) :- x = [1].", "records"),
-    ("a(1) :- r = [1, r].", "records"),
-    ("a(nil).", "records"),
-    (".type T = Leaf {} | Node {x:number}", "algebraic data types"),
-    ("a($Leaf()).", "algebraic data types"),
-    (".comp C { }", "components"),
-    (".init c = C", "components"),
-    ("a(x) :- c.b(x).", "components"),
-    ("a(x) <= a(y) :- x < y.", "subsumption"),
-    (".decl b(x:number) choice-domain x", "choice"),
-    (".decl b(x:unsigned)", "unsigned"),
-    ("a(1u).", "unsigned"),
-    (".functor f(x:number):number", "foreign functors"),
-    ("a(@f(1)).", "foreign functors"),
-    ("#define N 3", "macros"),
-    ("#ifdef N", "macros"),
-    ('a(ord("x")).', "ord"),
-    ('a(1) :- ord("x") < 2.', "ord"),
-    ("a(autoinc()).", "autoinc"),
-    ("a($).", "counters"),
     ("a(recursive_iteration_cnt()).", "counters"),
-    (".limitsize a(n=1)", "limitsize"),
+    ("a(c) :- c = count : { a(x), x < autoinc() }.", "autoinc"),
     (".decl b(x:number<>)", "lattices"),
+    (".lattice T<> { Bottom -> 0 }", "lattices"),
+    ("a(x) :- x = @@total y : 0, a(y).", "user-defined aggregates"),
     (".decl b = debug_delta(a)", "debug_delta"),
-    (".output a(IO=jsonfile)", "JSON"),
+    (".type T = A {} .decl b(x:T) .output b(IO=json)", "algebraic data types in JSON"),
     ('.output a(name="x")', "parameter name"),
 ]
 
 WRONG = [
     ("a(x) :- b(x).", "the relation b is not declared"),
     ("a(1, 2).", "arity"),
+    ("a([1, 2]).", "this is a record"),
+    ("a(nil).", "this is a record"),
+    ("a(1u).", "this is an unsigned"),
+    (".type P = [x:number] .decl p(x:P) p([1, 2]).", "P has arity 1"),
+    ('.type P = [x:number] .decl p(x:P) p(["x"]).', "type error"),
+    ("a($Leaf()).", "the branch Leaf is not declared"),
+    (".type T = A {} | A {}", "declared twice"),
+    ("a(@f(1)).", "the functor f is not declared"),
+    (".functor f(x:number):number a(@f(1)).", "no library"),
+    ("a(0). a(autoinc()) :- a(x).", "recursive rule"),
+    (".decl b(x:number) choice-domain y", "no attribute y"),
+    (".limitsize a(n=many)", "whole number"),
+    (".decl b(x:number) a(x) <= b(y) :- x < y.", "one relation"),
+    (".init c = C", "the component C is not declared"),
+    (".comp C<T> { } .init c = C", "parameters"),
+    (".comp C { .init c = C } .init c = C", "without end"),
+    (".comp C : C { } .init c = C", "without end"),
+    (".comp A { .decl p() } .comp B : A { .override p } .init b = B", "not overridable"),
+    (
+        " ".join(f".comp C{n} {{ .init a = C{n + 1} .init b = C{n + 1} }}" for n in range(40))
+        + " .comp C40 { } .init c = C0",
+        "expand to over",
+    ),
+    ("#ifdef N", "no #endif"),
+    ("#else", "belongs to no #if"),
+    ("#if 1 +", "syntax error"),
+    ("#if 1 / 0", "division by zero"),
+    ("#error stop here", "stop here"),
+    ("#defin N", "no directive"),
+    ("#define F(a) #b", "parameter"),
     ('a("x").', "type error"),
     ("a(m) :- m = mean x : a(x).", "type error"),
     ("a(1.5).", "type error"),
@@ -77,7 +87,7 @@ def test_wrong(folder, line, cause):
     message = folder.error(START + line)
     assert "p.dl:3:" in message
     assert cause in message
-    assert "#" not in message
+    assert "#" in line or "#" not in message
 
 
 def test_what_souffle_ignores_gets_a_warning(folder):

@@ -1,6 +1,6 @@
 """The fast paths of 64-bit wrapping arithmetic, called as those of `arithmetic` are."""
 
-from deductdb.execution.native.jit.function import kernel
+from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import (
     truncated_quotient,
     truncated_remainder,
@@ -15,6 +15,7 @@ from deductdb.execution.native.runtime.values.arithmetic import (
 )
 from deductdb.execution.native.runtime.values.dictionary import INTEGER, Cell, fill
 from deductdb.execution.native.runtime.worker import Worker
+from deductdb.values.kinds import MIN_INT
 
 
 @kernel
@@ -55,6 +56,46 @@ def truncating_mod(worker: Worker, out: Cell, operands: Words, count: int) -> bo
     return can_divide(operands) and fill(
         out, INTEGER, truncated_remainder(bits_at(operands, 0), bits_at(operands, 1))
     )
+
+
+@kernel
+def unsigned_div(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
+    return bits_at(operands, 0) | bits_at(operands, 1) >= 0 and truncating_div(
+        worker, out, operands, count
+    )
+
+
+@kernel
+def unsigned_mod(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
+    return bits_at(operands, 0) | bits_at(operands, 1) >= 0 and truncating_mod(
+        worker, out, operands, count
+    )
+
+
+@inlined
+def is_below(operands: Words, left: int, right: int) -> int:
+    """Compares as unsigned, since flipping the top bit turns that order into the signed one."""
+    return 1 if bits_at(operands, left) ^ MIN_INT < bits_at(operands, right) ^ MIN_INT else 0
+
+
+@kernel
+def unsigned_less(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
+    return both_are(operands, INTEGER) and fill(out, INTEGER, is_below(operands, 0, 1))
+
+
+@kernel
+def unsigned_greater(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
+    return both_are(operands, INTEGER) and fill(out, INTEGER, is_below(operands, 1, 0))
+
+
+@kernel
+def unsigned_at_most(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
+    return both_are(operands, INTEGER) and fill(out, INTEGER, 1 - is_below(operands, 1, 0))
+
+
+@kernel
+def unsigned_at_least(worker: Worker, out: Cell, operands: Words, count: int) -> bool:
+    return both_are(operands, INTEGER) and fill(out, INTEGER, 1 - is_below(operands, 0, 1))
 
 
 @kernel
