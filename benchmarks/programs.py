@@ -1,0 +1,181 @@
+"""Other people's Soufflé programs, as whole processes, beside Soufflé's interpreter.
+
+`--programs` names a folder with these checkouts and facts. What it lacks is skipped.
+
+    doop/               plast-lab/doop                     doop-facts/facts/
+    dynamic-datalog/    frankmcsherry/dynamic-datalog      galen-facts/facts/
+    flowlog-bench/      flowlog-rs/flowlog-bench           polonius-facts/facts/
+    cclyzerpp/          GaloisInc/cclyzerpp
+    ddisasm/            GrammaTech/ddisasm                 ddisasm-facts/facts/
+    tic-tac-toe/        tests/example/tic-tac-toe of souffle-lang/souffle
+
+ddisasm also needs its functors, as `ddisasm-facts/libfunctors.so` for Soufflé and
+`ddisasm-facts/functors.py` for deductdb.
+"""
+
+import argparse
+import gzip
+import hashlib
+import re
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from statistics import geometric_mean
+
+from benchmarks.measure import (
+    Measurement,
+    agreed,
+    deductdb_command,
+    hardware,
+    median,
+    megabytes,
+    print_table,
+    run_command,
+)
+
+CRDT_LINES = 6_000
+
+
+@dataclass(frozen=True)
+class Case:
+    program: Path
+    facts: Path
+    flags: Sequence[str | Path] = ()
+    own_flags: Sequence[str | Path] = ()
+    """For deductdb alone."""
+    sizes_only: bool = False
+    """It picks representatives by `ord`, so its rows may differ where their numbers do not."""
+
+
+def _present(path: Path) -> Path:
+    if not path.exists():
+        raise FileNotFoundError(path)
+    return path
+
+
+def _plain(program: str, facts: str, folder: Path, scratch: Path) -> Case:
+    return Case(_present(folder / program), _present(folder / facts))
+
+
+def _doop(analysis: str, configuration: str, folder: Path, scratch: Path) -> Case:
+    logic = _present(folder / "doop/souffle-logic")
+    parts = ("facts/facts.dl", "basic/basic.dl", f"analyses/{analysis}/analysis.dl")
+    program = scratch / "analysis.dl"
+    program.write_text("".join(f'#include "{part}"\n' for part in parts))
+    flags = ("-I", logic, "-M", f"CONFIGURATION={configuration}Configuration")
+    return Case(program, _present(folder / "doop-facts/facts"), flags, sizes_only=True)
+
+
+def _crdt(folder: Path, scratch: Path) -> Case:
+    problem = _present(folder / "dynamic-datalog/problems/crdt")
+    with zipfile.ZipFile(problem / "input.zip") as archive:
+        for name in archive.namelist():
+            if Path(name).name in ("insert.txt", "remove.txt"):
+                with archive.open(name) as lines:
+                    (scratch / Path(name).name).write_bytes(b"".join(islice(lines, CRDT_LINES)))
+    return Case(problem / "query.dl", scratch)
+
+
+def _cclyzer(folder: Path, scratch: Path) -> Case:
+    """On empty facts, so it measures what a large program costs before any row."""
+    listing = _present(folder / "cclyzerpp/FactGenerator/include/predicates.inc").read_text()
+    sources = (path.read_text() for path in (folder / "cclyzerpp/datalog").rglob("*.dl"))
+    named = re.findall(r'filename="([^"]+)"', "".join(sources))
+    listed = re.findall(r"PREDICATE\(\s*\w+,\s*\w+,\s*(\w+)\s*\)", listing)
+    for name in (*named, *(f"{each}.csv.gz" for each in listed)):
+        (scratch / name).write_bytes(gzip.compress(b""))
+    return Case(folder / "cclyzerpp/datalog/subset.project", scratch)
+
+
+def _ddisasm(folder: Path, scratch: Path) -> Case:
+    case = _plain("ddisasm/src/datalog/main.dl", "ddisasm-facts/facts", folder, scratch)
+    library = _present(folder / "ddisasm-facts/libfunctors.so")
+    own_flags = ("--functors", _present(library.with_name("functors.py")))
+    return replace(case, flags=("-M", "ARCH_AMD64", "-L", library.parent), own_flags=own_flags)
+
+
+CASES: Mapping[str, Callable[[Path, Path], Case]] = {
+    "doop-micro": partial(
+        _plain, "doop/souffle-logic/analyses/micro/self-contained.dl", "doop-facts/facts"
+    ),
+    "doop-insensitive": partial(_doop, "context-insensitive", "ContextInsensitive"),
+    "doop-2-object": partial(_doop, "2-object-sensitive+heap", "TwoObjectSensitivePlusHeap"),
+    "crdt": _crdt,
+    "galen": partial(_plain, "dynamic-datalog/problems/galen/query.dl", "galen-facts/facts"),
+    "polonius": partial(
+        _plain, "flowlog-bench/programs/oracle/souffle/polonius_str.dl", "polonius-facts/facts"
+    ),
+    "tic-tac-toe": partial(_plain, "tic-tac-toe/tic-tac-toe.dl", "tic-tac-toe"),
+    "cclyzer": _cclyzer,
+    "ddisasm": _ddisasm,
+}
+
+
+def _summary(data: bytes, sizes_only: bool) -> tuple[int, str]:
+    """The number of lines, and a checksum that does not depend on their order."""
+    lines = (gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data).splitlines()
+    return len(lines), "" if sizes_only else hashlib.sha256(b"\n".join(sorted(lines))).hexdigest()
+
+
+def _run(command: Sequence[str | Path], case: Case, threads: int) -> Measurement:
+    with tempfile.TemporaryDirectory() as name:
+        outputs = Path(name)
+        arguments = [case.program, "-F", case.facts, "-D", outputs, "-w", f"-j{threads}"]
+        run = run_command([*command, *arguments, *case.flags], cwd=outputs)
+        written = {p.name: _summary(p.read_bytes(), case.sizes_only) for p in outputs.iterdir()}
+        return replace(run, answer={**written, "": _summary(run.answer.encode(), False)})
+
+
+def _compare(name: str, case: Case, threads: int, repeats: int) -> list[object]:
+    commands = {"souffle": ["souffle"], "deductdb": deductdb_command("souffle", *case.own_flags)}
+    runs = {
+        contender: median(_run(command, case, threads) for _ in range(repeats))
+        for contender, command in commands.items()
+    }
+    rows = 0
+    for file in sorted({file for run in runs.values() for file in run.answer}):
+        place = f"{name}, {file or 'standard output'}"
+        rows += agreed({f"{who} on {place}": run.answer.get(file) for who, run in runs.items()})[0]
+    theirs, ours = runs.values()
+    peaks = megabytes(theirs.peak_bytes), megabytes(ours.peak_bytes)
+    compared = "sizes" if case.sizes_only else "rows"
+    times = theirs.seconds, ours.seconds, theirs.seconds / ours.seconds
+    return [name, rows, compared, *times, *peaks]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(CASES)}")
+    parser.add_argument("--programs", type=Path, required=True, metavar="FOLDER")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(CASES):
+        parser.error(f"there is no program {min(unknown)}")
+    if not shutil.which("souffle"):
+        parser.error("souffle is not on the PATH")
+    rows = []
+    for name in arguments.names or CASES:
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                case = CASES[name](arguments.programs.resolve(), Path(scratch))
+            except FileNotFoundError as missing:
+                print(f"Skipped {name}: {missing} is absent.\n")
+                continue
+            rows.append(_compare(name, case, arguments.threads, arguments.repeats))
+    header = ["Program", "Rows", "Compared", "Soufflé, s", "deductdb, s", "Ratio"]
+    print_table("Whole processes", [*header, "Soufflé, MB", "deductdb, MB"], rows)
+    if rows:
+        print(f"Geometric mean of the ratios: {geometric_mean(row[5] for row in rows):.2f}")
+    print(f"{hardware()}; threads: {arguments.threads}")
+
+
+if __name__ == "__main__":
+    main()
