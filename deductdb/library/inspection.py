@@ -60,6 +60,8 @@ def _export(session: Session, request: Request, write: Callable[[Plan], _Stateme
     """Magic sets can turn a recursion that SQL expresses into one that it does not."""
     with session.reading():
         plan = session.plan(request)
+        for window in plan.windows.values():
+            window.span(request.parameters)
         try:
             return write(plan)
         except ProgramError:

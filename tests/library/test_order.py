@@ -165,7 +165,7 @@ def rows_read(node):
     return own + sum(map(rows_read, node.get("Plans", ())))
 
 
-@pytest.mark.parametrize("query", PAGES[:-1])
+@pytest.mark.parametrize("query", PAGES)
 def test_a_page_of_postgres_reads_only_that_page(postgres_url, query):
     with postgres.connect(postgres_url) as plain:
         plain.execute(f"CREATE TABLE n AS SELECT generate_series(1, 50000) AS i; {SALES}")
@@ -175,4 +175,6 @@ def test_a_page_of_postgres_reads_only_that_page(postgres_url, query):
             sql = db.to_sql(query)
             [[[plan]]] = plain.execute(f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}").fetchall()
             assert rows_read(plan["Plan"]) < 2000
-            assert sorted(plain.execute(sql)) == sorted(db.query(query, engine="native"))
+            rows = plain.execute(sql).fetchall()
+            assert len(rows) == 10
+            assert "order" not in query or rows == list(db.query(query, engine="native"))

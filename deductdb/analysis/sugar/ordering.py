@@ -17,7 +17,7 @@ from deductdb.analysis.predicates import Predicate
 from deductdb.analysis.sugar.head_aggregates import Argument, Grouper, has_rank, rank_called
 from deductdb.analysis.sugar.helpers import HeadedClause, HelperPredicates
 from deductdb.analysis.window import SortColumn, Window
-from deductdb.errors import Position, ProgramError
+from deductdb.errors import EvaluationError, Position, ProgramError
 from deductdb.syntax.tree import Atom, Clause, Head, HeadAggregate, Ordering, SortKey
 from deductdb.values.aggregates import MAX, MIN
 from deductdb.values.expressions import (
@@ -129,7 +129,10 @@ def _check_counts(window: Window) -> None:
                 "give a number or a parameter, as in limit $N, or test a row_number()",
             )
     if not any(isinstance(part, Parameter | Call) for part in parts):
-        window.span({})
+        try:
+            window.span({})
+        except EvaluationError as error:
+            raise ProgramError(error.message, error.position) from None
 
 
 def _grouped(

@@ -8,11 +8,14 @@ from deductdb.algebra.plan import Define
 from deductdb.analysis.window import SortColumn, Window
 from deductdb.execution.sql.fragments import Fragment, Sql, joined
 from deductdb.execution.sql.ordering import SortTerm, order_by, over
+from deductdb.execution.sql.sources import derived_source
+from deductdb.execution.sql.temp_tables import column_names
 from deductdb.execution.sql.terms import Term
 from deductdb.execution.sql.translator import QueryBlock, SelectTranslator
 from deductdb.values.expressions import Expression
 
 _CANDIDATES_PER_ROW = 2
+_FIRST = "deductdb_first"
 _LARGEST_COUNT = 2**60
 
 
@@ -29,8 +32,8 @@ class WindowTranslator:
         plain = not window.partition and not window.ranks and not window.has_hidden_keys
         if plain and len(blocks) == 1 and self._dialect.sorts_distinct_rows_by_index:
             return self._page(replace(blocks[0], distinct=True))
-        if len(blocks) == 1 and _reads_by_index(window, blocks[0]):
-            blocks = self._candidates(blocks[0])
+        if len(blocks) == 1 and _stops_early(window, blocks[0]):
+            blocks = [self._candidates(blocks[0])]
         rows = self._distinct(blocks)
         if window.ranks or (window.partition and (window.limit or window.offset)):
             rows = self._numbered(rows)
@@ -87,32 +90,34 @@ class WindowTranslator:
             rows.tests.append(Fragment("{0} <= {1}", place, self._limit))
         return rows
 
-    def _candidates(self, inputs: QueryBlock) -> list[QueryBlock]:
+    def _candidates(self, inputs: QueryBlock) -> QueryBlock:
         """Inputs that hold all the rows of the page.
 
-        They are the first few in the order of an index. Only if those hold too few different rows,
-        since others repeat or have a null key, are all the inputs read.
+        They are the first few, in the order of an index if the window sorts. Only if those hold too
+        few different rows, since others repeat or have a null key, are all the inputs read.
         """
-        window, dialect = self._window, self._dialect
+        window, dialect, translator = self._window, self._dialect, self._translator
         counts = [self._at_most(each) for each in (window.limit, window.offset) if each]
         wanted = joined(" + ", counts, "({})" if counts[1:] else "{}")
-        keys = _keys(inputs, window.order)
-        key = keys[0][0]
-        known = Fragment(
-            "{0} IS NOT NULL AND {1} IS NOT NULL", key.sql, dialect.sortable(key, not_null=True)
-        )
-        first = replace(
-            inputs,
-            tests=[*inputs.tests, known],
-            order=order_by(dialect, keys, first_is_known=True),
-            limit=Fragment(f"{_CANDIDATES_PER_ROW} * {{0}}", wanted),
-        )
-        rows = self._subquery([first])
-        rows = self._subquery([replace(rows, outputs=rows.outputs[: window.width], distinct=True)])
-        found = rows.query([Fragment("count(*)")])
+        first = replace(inputs, limit=Fragment(f"{_CANDIDATES_PER_ROW} * {{0}}", wanted))
+        if window.sorts:
+            keys = _keys(inputs, window.order)
+            forms = keys[0][0].sql, dialect.sortable(keys[0][0], not_null=True)
+            first.tests = [*inputs.tests, *(Fragment("{0} IS NOT NULL", each) for each in forms)]
+            first.order = order_by(dialect, keys, first_is_known=True)
+        kinds, names = translator.kinds([inputs]), column_names(self._define.arity)
+        source = derived_source(_FIRST, names, kinds)
+        rows = replace(translator.read(source, range(window.width)), distinct=True)
+        found = self._subquery([rows]).query([Fragment("count(*)")])
         needed = f"CASE WHEN ({{0}}) < {{1}} THEN {dialect.no_limit} ELSE 0 END"
-        rest = replace(inputs, limit=Fragment(needed, found, wanted))
-        return [self._subquery([first]), self._subquery([rest])]
+        rest = self._subquery([replace(inputs, limit=Fragment(needed, found, wanted))])
+        parts = translator.read(source, range(len(names))), rest
+        both = Fragment(
+            f"WITH {_FIRST} AS MATERIALIZED ({{0}})\n{{1}}",
+            translator.select(first, names, kinds),
+            translator.union(parts, names, kinds, bag=True),
+        )
+        return translator.subquery(both, names, kinds)
 
     def _at_most(self, count: Expression) -> Sql:
         """Keeps a count from overflowing when it is added to or doubled."""
@@ -123,9 +128,9 @@ class WindowTranslator:
         return Fragment(capped, term.sql)
 
 
-def _reads_by_index(window: Window, inputs: QueryBlock) -> bool:
-    if window.partition or not window.keys or not window.limit:
-        return False
+def _stops_early(window: Window, inputs: QueryBlock) -> bool:
+    if window.partition or not window.limit or not window.keys:
+        return bool(window.limit) and not window.sorts
     key = inputs.outputs[window.keys[0].column].stored
     return key is not None and key.indexed
 
