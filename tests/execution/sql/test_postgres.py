@@ -48,6 +48,7 @@ RULES = f"""{ANCESTOR}
     total(sum(P), avg(P), max(D), min(N)) :- sale(price: P, day: D, note: N).
     far(X, Y) :- parent(X, Y). far(X, W) :- far(X, Y), far(Y, Z), far(Z, W).
     depth(1, 0). depth(Y, min(E)) :- depth(X, D), parent(X, Y), E = D + 1.
+    via(1, 0, 1). via(Y, min(D + 1), arg_min(X, D + 1)) :- via(X, D, _), parent(X, Y).
     size(X, sum(S)) :- parent(Y, X), size(Y, S). size(X, 1) :- parent(X, _).
 """
 LARGE = Decimal("1234567890123456789012.20")
@@ -87,6 +88,7 @@ NOT_EXPORTED = {
     "tag(T), U = lower(T), U != T": {("A", "a")},
     "far(X, Y)": {(1, 2), (2, 3)},
     "depth(X, D)": {(1, 0), (2, 1), (3, 2)},
+    "via(X, D, P)": {(1, 0, 1), (2, 1, 1), (3, 2, 2)},
     "size(X, S)": {(1, 1), (2, 2), (3, 2)},
 }
 BEYOND_SQL = {
