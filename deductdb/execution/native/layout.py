@@ -30,7 +30,7 @@ def new_relations(
     `key` is the column by which to key the bitmaps, or None to choose the better one.
     """
     types = infer_types(defines, branches, store.scan_types, store.parameter_types())
-    votes = _passing_columns(branches)
+    votes = _passing_columns([each for each in branches if key is None and each[0].arity == 2])
     # Only rows can be kept sorted as they grow.
     banded = {name for _, branch in branches for name in banded_relations(branch)}
     relations: dict[str, Relation] = {}
