@@ -136,8 +136,10 @@ class _BeamSearch:
             relation = self._statistics(literal.predicate)
             after, keys = selectivity.join(before, literal, relation)
             if prefix.waiting and relation.indexed and not keys:
-                tests = [each.test for each, _ in prefix.waiting if isinstance(each, Condition)]
-                if keys := selectivity.ranges(literal, relation, tests):
+                conditions = [
+                    each.test for each, _ in prefix.waiting if isinstance(each, Condition)
+                ]
+                if keys := selectivity.ranges(literal, relation, conditions):
                     after = after.resized(after.rows * min(keys.values()))
             cost = _access_cost(before.rows, relation, keys)
             cost += self._extra(literal, before) if self._extra else 0
