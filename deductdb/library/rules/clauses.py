@@ -214,7 +214,7 @@ class Clauses:
             facts = []
         texts = self._texts(pattern)
         saved, own = self._visible_saved(group).texts, self.own.get(group, _NO_RULES).texts
-        return facts + [rule for text in texts for rule in saved.get(text) or own.get(text, ())]
+        return facts + [rule for text in texts for rule in saved.get(text, own.get(text, []))]
 
     def _texts(self, pattern: Clause) -> Iterable[str]:
         if not is_fact(pattern):
