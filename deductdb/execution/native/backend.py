@@ -53,6 +53,7 @@ class NativeBackend:
         self._execution = store.execution
         self._context = context
         self._joins = AdaptiveJoins(store, plan.statistics, context.stats)
+        self._windows = plan.windows
         self._facts = count()
         self._temporary: list[str] = []
         self._repeated: dict[str, _CompiledStep | None] = {}
@@ -122,6 +123,11 @@ class NativeBackend:
     def _new_sink(self, step: Define, branches: layout.Branches) -> Sink:
         self._store.derived.update(layout.new_relations([step], branches, self._store, None))
         relation = self._store.derived[step.relation]
+        if layout.keeps_rows_of_window(step, self._windows):
+            relation = layout.new_rows(step, relation.may_hold_floats)
+            self._store.derived[step.relation] = relation
+            self._set_activity(step, [relation])
+            return RowSink(relation, only_branch=True, appends=True)
         self._set_activity(step, [relation])
         if step.window and isinstance(relation, RowRelation):
             if not step.window.sorts:

@@ -1,11 +1,12 @@
 """Chooses how the relations of a step are stored, and recognises steps that have a quicker way."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from deductdb.algebra import walk
 from deductdb.algebra.column_types import infer_types
 from deductdb.algebra.plan import Aggregate, Define, Fixpoint, Join, Project, Scan, Union
+from deductdb.analysis.window import Window
 from deductdb.execution.native.codegen.bounds import banded_relations
 from deductdb.execution.native.relations import PairRelation, Relation, RowRelation
 from deductdb.execution.native.store import RelationStore
@@ -93,3 +94,12 @@ def counted_scan(define: Define) -> Scan | None:
         case Aggregate(Union((Project(Scan() as scan, (Constant(value),)),)), (COUNT.name,)):
             return None if value is None else scan
     return None
+
+
+def keeps_rows_of_window(define: Define, windows: Mapping[str, Window]) -> bool:
+    """Whether a step only drops hidden keys from a window's rows, which then still all differ."""
+    match define.source:
+        case Union((Project(Scan(name, columns), outputs),)) if name in windows:
+            kept = (Variable(column or "") in outputs for column in columns[: windows[name].width])
+            return not define.window and all(kept)
+    return False

@@ -84,8 +84,15 @@ class RowSink:
     targets: Sequence[BitmapMap] = ()
 
     def __init__(
-        self, relation: RowRelation, *, only_branch: bool, limit: int | None = None
+        self,
+        relation: RowRelation,
+        *,
+        only_branch: bool,
+        limit: int | None = None,
+        appends: bool = False,
     ) -> None:
+        """With `appends`, it does not look for repeats."""
+        self._appends = appends or not relation.is_set
         self._relation = relation
         self._only_branch = only_branch
         self._limit = limit
@@ -101,7 +108,7 @@ class RowSink:
             outputs = pipeline.emit(counted=False, prefer_sets=self._only_branch and joins)
             ids = [pipeline.scope.id(output) for output in outputs]
             distinct = not scans.repeats and set(outputs).issuperset(scans.enumerated)
-            unchecked = (self._only_branch and distinct) or not self._relation.is_set
+            unchecked = (self._only_branch and distinct) or self._appends
             add = "append_rows" if unchecked else "add_rows"
             flush = f"{add}(worker, {rows}, {batch.rows}, {batch.filled})"
             batch.add(ids, flush)

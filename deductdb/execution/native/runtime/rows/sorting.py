@@ -10,8 +10,10 @@ from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import (
     as_bits,
     copy_bytes,
+    greater,
     lesser,
     on_stack,
+    prefetch,
     size_of,
     to_float,
     unsigned_shift,
@@ -36,6 +38,7 @@ from deductdb.execution.native.runtime.values.dictionary import (
 from deductdb.execution.native.runtime.worker import Worker, spend
 
 SHORT_RUN = 6
+PREFETCHED_ROWS = 12
 FEW_FOR_RADIX = 64
 ABBREVIATED_BYTES = 7
 DEEPEST_ABBREVIATION = 16
@@ -80,6 +83,13 @@ def sorted_value(sorter: Sorter, entry: SortEntry, level: int) -> int:
 
 
 @inlined
+def prefetch_ahead(sorter: Sorter, entries: SortEntry, at: int, count: int) -> None:
+    """Sorted entries lead to rows all over memory."""
+    if at + PREFETCHED_ROWS < count:
+        prefetch(row_at(sorter.rows, (entries + (at + PREFETCHED_ROWS)).row).address)
+
+
+@inlined
 def copy_sort_entry(target: SortEntry, source: SortEntry) -> None:
     target.key = source.key
     target.row = source.row
@@ -98,9 +108,11 @@ def order_entries(
             continue
         if not left or not right:
             return LESS if left else GREATER
-        unpack(dictionary_of(worker), cells, canonical_id(worker, left))
-        unpack(dictionary_of(worker), cells + 1, canonical_id(worker, right))
-        order = order_cells(worker, cells, cells + 1)
+        order = LESS if left < right else GREATER
+        if greater(left, right) > dictionary_of(worker).small:
+            unpack(dictionary_of(worker), cells, canonical_id(worker, left))
+            unpack(dictionary_of(worker), cells + 1, canonical_id(worker, right))
+            order = order_cells(worker, cells, cells + 1)
         if order != EQUAL:
             return LESS + GREATER - order if sorter.descending[at] else order
     return EQUAL
@@ -201,6 +213,7 @@ def sort_entries(
         return
     abbreviated = count > SHORT_RUN and depth < DEEPEST_ABBREVIATION
     for at in range(count if abbreviated else 0):
+        prefetch_ahead(sorter, entries, at, count)
         value = canonical_id(worker, sorted_value(sorter, entries + at, level))
         key = abbreviate(worker, value, depth) if value else NULL_KEY
         abbreviated = abbreviated and key != NO_ABBREVIATION
@@ -216,8 +229,13 @@ def sort_entries(
     while start < count:
         first = entries + start
         size = 1
+        prefetch_ahead(sorter, entries, start, count)
         while start + size < count and (first + size).key == first.key:
+            prefetch_ahead(sorter, entries, start + size, count)
             size += 1
+        start += size
+        if size == 1:
+            continue
         alike = 1
         while alike < size and sorted_value(sorter, first + alike, level) == sorted_value(
             sorter, first, level
@@ -230,7 +248,6 @@ def sort_entries(
             sort_entries(worker, sorter, first, size, level, stop, depth + 1)
         else:
             merge_sort(worker, sorter, first, size, level, stop)
-        start += size
 
 
 @kernel

@@ -19,6 +19,7 @@ from deductdb.execution.native.runtime.rows.sorting import (
     copy_sort_entry,
     list_entries,
     order_entries,
+    prefetch_ahead,
     run_length,
     sort_entries,
 )
@@ -58,6 +59,7 @@ def keep_first_of_each_row(worker: Worker, job: WindowJob, entries: SortEntry, c
     zero_bytes(slots.address, 4 << bits)
     mask = (1 << bits) - 1
     for number in range(count):
+        prefetch_ahead(job.sorter, entries, number, count)
         digest = digest_of_key(worker, job.identity, row_at(rows, (entries + number).row))
         (entries + number).key = digest
     kept = 0
@@ -92,6 +94,7 @@ def sort_partition(worker: Worker, job: WindowJob, entries: SortEntry, count: in
     bar = SortEntry(0)
     for number in range(count):
         entry = entries + number
+        prefetch_ahead(sorter, entries, number, count)
         if not bar or order_entries(worker, sorter, entry, bar, level, job.level_stop) == LESS:
             copy_sort_entry(entries + kept, entry)
             kept += 1
@@ -118,6 +121,7 @@ def write_partition(worker: Worker, job: WindowJob, entries: SortEntry, count: i
     dense_rank = 1
     for number in range(count):
         entry = entries + number
+        prefetch_ahead(job.sorter, entries, number, count)
         if finds_ties and number:
             before = entries + (number - 1)
             order = order_entries(
