@@ -58,13 +58,20 @@ def _closure(step: Step) -> Closure | None:
     return step.source if isinstance(step, Define) and isinstance(step.source, Closure) else None
 
 
+def _rows(relation: str, plan: Plan) -> float:
+    """A plan that was built by hand has no estimates."""
+    if relation in plan.statistics:
+        return plan.statistics[relation].rows
+    return sum(table.size for table in plan.tables.values())
+
+
 def _touched(step: Step, plan: Plan) -> float:
     if closure := _closure(step):
-        edges = (plan.statistics[scan.relation].rows for scan in walk.closure_inputs(closure))
+        edges = (_rows(scan.relation, plan) for scan in walk.closure_inputs(closure))
         return ROUNDS * _COPYING_A_ROW * sum(edges)
     if isinstance(step, RollUp):
         # Most of its branches are for groups named by null, which seldom exist.
-        groups = (plan.statistics[member.groups].rows for member in step.members)
+        groups = (_rows(member.groups, plan) for member in step.members)
         return ROUNDS * sum(groups)
     branches = (branch for define in walk.defines(step) for branch in walk.branches(define))
     return sum(each.cost if isinstance(each, Project) else len(each.rows) for each in branches)

@@ -21,8 +21,9 @@ from deductdb.algebra.plan import (
 from deductdb.analysis.core import Goal
 from deductdb.execution.limits import predicates_of
 from deductdb.execution.sql import recursion
-from deductdb.execution.sql.access import AccessPath
+from deductdb.execution.sql.access import AccessPath, accesses_of_step
 from deductdb.execution.sql.dialects.base import SqlDialect
+from deductdb.execution.sql.fragments import Fragment, Sql
 from deductdb.execution.sql.inlining import Inlining
 from deductdb.execution.sql.recursion import Recursion, common_table
 from deductdb.execution.sql.refusals import Unsupported
@@ -40,6 +41,10 @@ _LONGEST_NAME_BYTES = 48
 _MOST_COPIES = 5000
 _DEEPEST = 150
 _WORK_OF_A_ROW = 100
+_FEW_ROWS = 10
+_PADDING = "generate_series(1, 100)"
+"""PostgreSQL counts these rows, which are never read. If it expected a relation to have one row, it
+would join it in a nested loop, whose time is the product of the real sizes."""
 
 
 def most_rows(max_work: int) -> int:
@@ -105,6 +110,7 @@ class SingleStatement:
         )
         self._sources: dict[str, ScanSource] = {}
         self._from_recursion: set[str] = set()
+        self._padded: set[str] = set()
         self._tables: list[sqlalchemy.CTE] = []
         self._names = Names(["json_each", "steps"])
         for table in plan.tables.values():
@@ -119,6 +125,8 @@ class SingleStatement:
         last, arity = steps[-1] if steps else None, len(goal.columns)
         only_rule = isinstance(last, Define) and (len(walk.branches(last)) == 1 or goal.ordered)
         inlining = Inlining(steps, goal.predicate, builds_sets=self._builds_sets)
+        if self._translator.dialect.reorders_joins:
+            self._padded = _joined_with_derived(self._plan, steps)
         for step in steps[:-1] if only_rule else steps:
             self._add(step, inlining)
             read = (scan.relation for scan in walk.scans(step))
@@ -204,13 +212,23 @@ class SingleStatement:
         *,
         bag: bool,
         inline: bool = False,
+        limit: int | None = None,
     ) -> str:
         name = self._names.fresh(relation)
         query = self._translator.union(blocks, names, kinds, bag=bag)
+        if relation in self._padded and names:
+            nulls = self._translator.empty(len(names)).outputs
+            padding = QueryBlock(
+                sources=[Fragment(_PADDING)], tests=[Fragment("(SELECT false)")], outputs=nulls
+            )
+            query = sqlalchemy.union_all(query, self._translator.select(padding, names, kinds))
         if inline and bag and any(len(b.sources) > 1 and b.limit is None for b in blocks):
             # The rows are streamed, but an OFFSET keeps these joins apart from the reader's.
-            no_limit = sqlalchemy.literal_column(self._translator.dialect.no_limit)
+            no_limit: Sql = sqlalchemy.literal_column(self._translator.dialect.no_limit)
             query = query.limit(no_limit).offset(sqlalchemy.literal_column("0"))
+        if limit:
+            query = query.limit(sqlalchemy.literal_column(str(limit)))
+            query = query.offset(sqlalchemy.literal_column("0"))
         table = common_table(name, query)
         self._tables.append(table if inline else table.prefix_with("MATERIALIZED"))
         return quote(name)
@@ -225,8 +243,19 @@ class SingleStatement:
         name = self._names.fresh(first.relation + "_unchecked" * endless)
         follows = not self._from_recursion.isdisjoint(scan.relation for scan in walk.scans(step))
         table = built.table(name, self._names.fresh("latest"), follows_another=follows)
-        self._tables.append(table if endless or inline else table.prefix_with("MATERIALIZED"))
+        # SQLite would compute all of an endless recursion first, if its bounded copy is read twice.
+        hint = "NOT MATERIALIZED" if endless else "MATERIALIZED"
+        self._tables.append(table if inline and not endless else table.prefix_with(hint))
         source, layout = quote(name), built.layout
+        if step.most_paths and Kind.DECIMAL not in layout.kinds:
+            # Its values do not grow longer, so a plain LIMIT bounds it.
+            every = layout.sources(source)[first.relation]
+            rows = [self._translator.read(every, range(first.arity))]
+            source = self._common(
+                first.relation, rows, layout.names, layout.kinds, bag=True, limit=step.most_paths
+            )
+            self._sources[first.relation] = built.complete(source, step.most_paths)
+            return
         if endless:
             rows = [built.bounded(name, step.most_paths or self._most_rows)]
             source = self._common(first.relation, rows, layout.names, layout.kinds, bag=True)
@@ -255,6 +284,22 @@ class Names:
 
     def each(self, hints: Iterable[str]) -> list[str]:
         return [self.fresh(hint) for hint in hints]
+
+
+def _joined_with_derived(plan: Plan, steps: Sequence[Step]) -> set[str]:
+    """The relations that may be large, in steps that search such a relation."""
+    large = {
+        name
+        for name, known in plan.statistics.items()
+        if name not in plan.tables and known.rows > _FEW_ROWS
+    }
+    found: set[str] = set()
+    for step in steps:
+        accesses = list(accesses_of_step(step))
+        searched = {each.scan.relation for each in accesses if each.keys and each.repeated}
+        if not large.isdisjoint(searched):
+            found.update(each.scan.relation for each in accesses)
+    return found & large
 
 
 def _column_names(*defines: Define) -> list[str]:

@@ -82,6 +82,13 @@ def test_a_small_roll_up_is_one_statement(monkeypatch, rules, query):
     assert (len(sent), [name for name, _ in choices]) == (1, ["sql"])
 
 
+def test_an_endless_recursion_that_is_read_twice_still_stops():
+    with table([]) as connection, deductdb.connect(connection, engine="sql", max_work=9999) as db:
+        db.execute("n(0). n(X + 1) :- n(X).")
+        with pytest.raises(deductdb.LimitError), pytest.warns(UserWarning, match="keeps inventing"):
+            db.query("n(X), n(Y), X < Y")
+
+
 def test_too_many_paths_go_by_levels(sqlite_file):
     with deductdb.connect(sqlite_file("CREATE TABLE uses (a, c, q)"), engine="sql") as db:
         db.insert("uses", LADDER)
@@ -108,3 +115,24 @@ def test_decimals_stay_exact_in_postgres(postgres_url):
     with deductdb.connect(postgres_url, engine="sql") as db:
         db.execute(RIGHT)
         assert dict(db.query("needs(0, C, N)")) == {1: Decimal("0.1"), 2: Decimal("1.02")}
+
+
+def test_postgres_does_not_compare_all_pairs(postgres_url, monkeypatch):
+    plans, execute = [], Runner.execute
+
+    def explained(runner, statement):
+        sql, arguments = f"EXPLAIN ANALYZE {statement.sql}", statement.arguments(runner.parameters)
+        plans.extend(line for (line,) in runner.connection.rows(sql, arguments))
+        return execute(runner, statement)
+
+    with postgres.connect(postgres_url, autocommit=True) as plain:
+        plain.execute("""
+            CREATE TABLE line AS SELECT i / 3 AS a, i AS c, 2 AS q FROM generate_series(3, 30000) i;
+            CREATE INDEX ON line (a); ANALYZE
+        """)
+    monkeypatch.setattr(Runner, "execute", explained)
+    with deductdb.connect(postgres_url, engine="sql") as db:
+        db.execute(RIGHT + "uses(A, C, Q) :- line(A, C, Q), Q > 0.")
+        assert len(db.query("needs(100, C, N)")) == 3 + 9 + 27 + 81 + 243
+    assert plans
+    assert not [line for line in plans if "Removed by Join Filter" in line]
