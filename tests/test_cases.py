@@ -17,6 +17,7 @@ import pytest
 
 import deductdb
 from deductdb.syntax.reader import parse_program
+from deductdb.values.convert import to_value
 from tests.conftest import SHARED
 
 FOLDER = Path(__file__).parent / "cases"
@@ -39,8 +40,14 @@ CASES |= {
 }
 
 
+def _comparable_value(value):
+    if isinstance(value, list | dict):
+        return to_value(value)
+    return round(value, 6) if isinstance(value, float) else value
+
+
 def comparable(rows):
-    return Counter(tuple(round(v, 6) if isinstance(v, float) else v for v in row) for row in rows)
+    return Counter(tuple(map(_comparable_value, row)) for row in rows)
 
 
 def expected_rows(case):

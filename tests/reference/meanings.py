@@ -1,5 +1,6 @@
 """What the built-ins mean, written from the language's description alone."""
 
+import json
 import math
 import operator
 from fractions import Fraction
@@ -9,7 +10,13 @@ class Undefined(Exception):
     """A function has no value for its arguments."""
 
 
+class Fields(frozenset):
+    """A record, as pairs of a name and a value. A list is a tuple."""
+
+
 def rank(value):
+    if isinstance(value, tuple):
+        return (2, [(-1,) if each is None else rank(each) for each in value])
     return (isinstance(value, str), value)
 
 
@@ -57,7 +64,56 @@ def _at_best_key(best):
     return pick
 
 
+def _plain(value):
+    """In the form that the json module takes. Inside a list, 1.0 is 1."""
+    if isinstance(value, Fields):
+        return {name: _plain(each) for name, each in value}
+    if isinstance(value, tuple):
+        return list(map(_plain, value))
+    whole = isinstance(value, float) and value.is_integer() and -(2**63) <= value < 2**63
+    return int(value) if whole else value
+
+
+def _nested(plain):
+    if isinstance(plain, dict):
+        return Fields((name, _nested(each)) for name, each in plain.items())
+    return tuple(map(_nested, plain)) if isinstance(plain, list) else plain
+
+
+def _list(*items):
+    return _nested(_plain(items))
+
+
+def _index(container, key):
+    if isinstance(container, Fields):
+        return dict(container).get(key)
+    return container[key - (key > 0)] if 0 < abs(key) <= len(container) else None
+
+
+def _collected(inputs):
+    pairs = [each if isinstance(each, tuple) else (each, each) for each in inputs]
+    ordered = sorted((pair[::-1] for pair in pairs if None not in pair), key=rank)
+    return _list(*(value for _, value in ordered))
+
+
+HOLDING_NULL = {
+    "[]": _list,
+    "[|]": lambda *parts: None if parts[-1] is None else _list(*parts[:-1], *parts[-1]),
+    "{}": lambda *parts: Fields(zip(parts[::2], _list(*parts[1::2]), strict=True)),
+    "append": lambda items, last: None if items is None else _list(*items, last),
+}
+"""The functions whose result need not be null where an argument is."""
+
 FUNCTIONS = {
+    "index": _index,
+    "in": lambda item, items: item in items,
+    "reverse": lambda items: items[::-1],
+    "split": lambda text, separator: tuple(text.split(separator) if separator else text),
+    "join": lambda items, between: between.join(str(each) for each in items if each is not None),
+    "parse_json": lambda text: _nested(json.loads(text)),
+    "to_json": lambda value: json.dumps(
+        _plain(value), ensure_ascii=False, separators=(",", ":"), sort_keys=True
+    ),
     "+": _arithmetic(operator.add),
     "-": _arithmetic(operator.sub),
     "*": _arithmetic(operator.mul),
@@ -86,6 +142,7 @@ FUNCTIONS = {
 }
 
 AGGREGATES = {
+    "list": _collected,
     "median": _median,
     "arg_min": _at_best_key(min),
     "arg_max": _at_best_key(max),
@@ -101,6 +158,8 @@ AGGREGATES = {
 def apply(function, values):
     if function == "coalesce":
         return next((value for value in values if value is not None), None)
+    if function in HOLDING_NULL:
+        return HOLDING_NULL[function](*values)
     return None if None in values else FUNCTIONS[function](*values)
 
 

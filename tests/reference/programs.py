@@ -8,7 +8,7 @@ import json
 from dataclasses import dataclass
 from random import Random
 
-INFIX = {"+", "-", "*", "/", "div", "mod", "=", "!=", "<", "<=", ">", ">="}
+INFIX = {"+", "-", "*", "/", "div", "mod", "=", "!=", "<", "<=", ">", ">=", "in"}
 RANKS = ("rank", "dense_rank", "row_number")
 
 
@@ -139,6 +139,15 @@ def show(node, rng):
             return "_" if name.startswith("#") else name
         case Call(function, (left, right)) if function in INFIX:
             return f" {function} ".join(_operand(side, rng) for side in (left, right))
+        case Call("[]", items):
+            return f"[{listed(items)}]"
+        case Call("[|]", (*items, tail)):
+            return f"[{listed(items)} | {show(tail, rng)}]"
+        case Call("{}", fields):
+            pairs = zip(fields[::2], fields[1::2], strict=True)
+            return f"{{{', '.join(f'{name}: {show(term, rng)}' for name, term in pairs)}}}"
+        case Call("index", (container, key)):
+            return f"{show(container, rng)}[{show(key, rng)}]"
         case Atom(predicate, arguments, True):
             shown = [f"c{place}: {show(term, rng)}" for place, term in enumerate(arguments)]
             needed = [text for text in shown if not text.endswith(": _")] or shown

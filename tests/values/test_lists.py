@@ -219,3 +219,11 @@ def test_python_values_go_in_and_come_out():
             db.query("X = P", P=cycle)
         with pytest.raises(deductdb.Error, match="named by text"):
             db.query("X = P", P={1: 2})
+
+
+@pytest.mark.parametrize("grown", ["[0 | T]", "[T, T]", "{next: T}"])
+def test_a_value_that_grows_for_ever_meets_the_limit_on_work(grown):
+    with deductdb.connect(max_work=10**6) as db:
+        db.execute(f"l([]). l({grown}) :- l(T).")
+        with pytest.raises(deductdb.LimitError, match="limit"):
+            db.query("l(X)")
