@@ -11,6 +11,7 @@ from deductdb.analysis.variables import (
     map_expressions,
     substitute_body,
 )
+from deductdb.provenance.lists import as_written
 from deductdb.syntax.show import show_literal
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Range, Reduction
 from deductdb.values.expressions import Call, Constant, Expression, Variable
@@ -77,6 +78,7 @@ def show_written(literals: Body, binding: Binding, core: CoreProgram) -> str:
     """One literal as the user wrote it, from the core literals that it was flattened into."""
     arguments: dict[str, Expression] = {}
     rest = []
+    literals = as_written(literals)
     for literal in literals:
         match literal, literals[0]:
             case Condition(Call("=", (Variable(name), value))), Atom() if is_temporary(name):
@@ -107,6 +109,8 @@ def _written(expression: Expression, binding: Binding) -> Expression:
             return Variable("_" if is_temporary(name) else user_name(name))
         case Call(function, (checked,)) if function in _CHECKS:
             return _written(checked, binding)
+        case Call("entry", arguments):
+            return Call("entry", tuple(_written(part, binding) for part in arguments))
         case Call(function, arguments):
             parts = tuple(_written(part, binding) for part in arguments)
             return Call(function_named(function).written or function, parts)

@@ -27,6 +27,7 @@ from deductdb.provenance.instances import (
     suits_low_heights,
 )
 from deductdb.provenance.keys import naming_columns
+from deductdb.provenance.lists import as_written
 from deductdb.provenance.queries import (
     AuxiliaryProgram,
     Evaluate,
@@ -52,7 +53,16 @@ from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation,
 from deductdb.values.aggregates import aggregates_in, key_column
 from deductdb.values.compare import equal
 from deductdb.values.evaluate import compile_expression
-from deductdb.values.expressions import Call, Constant, Variable
+from deductdb.values.expressions import (
+    LIST,
+    PACKED,
+    RECORD,
+    Call,
+    Constant,
+    Expression,
+    Variable,
+    walk,
+)
 from deductdb.values.kinds import Row, Value
 from deductdb.values.names import generated
 from deductdb.values.show import show_value
@@ -267,7 +277,7 @@ class _DerivationGraph:
     def _premises(self, rule: Rule, binding: Binding, proofs: list[Proofs]) -> Proofs:
         premises: list[Proof] = []
         remaining = iter(proofs)
-        for literal in rule.body:
+        for literal in as_written(rule.body):
             if isinstance(literal, Atom | Reduction):
                 premises += next(remaining)
             elif _is_worth_showing(literal, rule):
@@ -287,6 +297,8 @@ def _is_worth_showing(literal: Literal, rule: Rule) -> bool:
     match literal:
         case Assignment(_, Variable() | Constant()):
             return False
+        case Assignment(_, value) | Condition(Call("=", (Variable(), value))) if _is_listing(value):
+            return False
         case Condition(Call("is_null") | Call("not", (Call("is_null"),))):
             return False
         case Condition(Call("=", (Variable(), Variable() | Constant()) | (Constant(), Variable()))):
@@ -294,6 +306,12 @@ def _is_worth_showing(literal: Literal, rule: Rule) -> bool:
     return literal.position is not None and (
         literal.position != rule.position or not rule.head and len(rule.body) == 1
     )
+
+
+def _is_listing(value: Expression) -> bool:
+    """Whether it only lists its parts, so that with their values it would read `[1] = [1]`."""
+    calls = [part.function for part in walk(value) if isinstance(part, Call)]
+    return bool(calls) and {LIST, PACKED, RECORD}.issuperset(calls)
 
 
 def _in_order(matches: list[Match]) -> list[Match]:

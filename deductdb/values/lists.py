@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from deductdb.values import text
 from deductdb.values.casts import to_text
@@ -64,7 +65,7 @@ def concat(*values: Value) -> Value:
         return text.concat(*values)
     if not any(isinstance(value, tuple) for value in values):
         raise failure("a record where text or a list is needed", "concat", *values)
-    items = [item for value in values for item in _as_list(value, "concat", *values)]
+    items = tuple(chain.from_iterable(_as_list(value, "concat", *values) for value in values))
     return _within_limit(items, "concat", *values)
 
 

@@ -68,7 +68,8 @@ def _read(body, source, key, sort):
     if chance(rng, 30):
         return add(Atom(source, (group, _pattern(body, sort))))
     add(Atom(source, (group, LIST)))
-    match rng.randrange(9):
+    has_text = any(domain.sort == TEXT for domain in body.palette.domains)
+    match rng.randrange(9 if has_text else 7):
         case 0:
             add(_call("=", LIST, _pattern(body, sort)))
         case 1:

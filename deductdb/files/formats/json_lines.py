@@ -1,4 +1,4 @@
-"""JSON lines, or one JSON array of objects. The columns are the keys, as they first appear."""
+"""JSON lines, an array of objects or one object. The columns are the keys, as they first appear."""
 
 import json
 import re
@@ -23,7 +23,7 @@ from deductdb.storage.memory import type_of_kinds
 from deductdb.values.kinds import Value
 
 _MOST_KEYS = 2000
-_FORMS = "each line must be one whole JSON object, or the file one array of objects"
+_FORMS = "each line must be one whole JSON object, or the file one object or an array of them"
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?")
 
 
@@ -99,6 +99,9 @@ def _record_batches(path: Path, options: FileOptions) -> Iterator[list[dict[str,
             for number, record in enumerate(records, 1):
                 if not isinstance(record, dict):
                     raise DataError(f"{path}: item {number:,} is not a JSON object", hint=_FORMS)
+        elif line == 1 and _opens_long_object(text):
+            whole = text + "".join(rest for rest, _ in pieces)
+            listed, records = f"[{whole}]", [_parsed(path, 1, whole)]
         else:
             listed, records = _records(path, with_line_feeds(text).split("\n"), line)
         if as_text := set(map(str.casefold, options.text)):
@@ -108,6 +111,22 @@ def _record_batches(path: Path, options: FileOptions) -> Iterator[list[dict[str,
                     if key.casefold() in as_text and type(record[key]) in (int, float):
                         record[key] = written[key]
         yield records
+
+
+def _opens_long_object(text: str) -> bool:
+    """Whether the first line begins an object that goes on in the next."""
+    first, _, rest = with_line_feeds(text.lstrip()).partition("\n")
+    if not first.startswith("{"):
+        return False
+    if rest.lstrip().startswith("{") and not first.rstrip().endswith(("[", ":", ",")):
+        return False  # The first of several JSON lines has been cut short.
+    try:
+        json.loads(first)
+    except json.JSONDecodeError as error:
+        return error.pos >= len(first.rstrip())
+    except (ValueError, RecursionError):
+        pass
+    return False
 
 
 def _columns(

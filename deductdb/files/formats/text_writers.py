@@ -17,6 +17,8 @@ from deductdb.files.inference.dates import is_respelled
 from deductdb.files.inference.numbers import INFINITY, looks_numeric
 from deductdb.files.options import SEPARATORS
 from deductdb.values.convert import to_value
+from deductdb.values.json_text import as_json_text
+from deductdb.values.nested import COMPOUND_TYPES
 
 Batches = Iterable[Sequence[tuple[Any, ...]]]
 Column = list[Any]
@@ -38,7 +40,7 @@ def plain_text(obj: object) -> str:
         return format(obj, "f")
     if isinstance(obj, float) and math.isinf(obj):
         return INFINITY if obj > 0 else f"-{INFINITY}"
-    return str(to_value(obj))
+    return str(as_json_text(to_value(obj)))
 
 
 def needs_protection(text: str) -> bool:
@@ -131,6 +133,9 @@ def _csv_cell(specials: str, formula_guard: bool, obj: object) -> str:
         return ""
     if isinstance(obj, str):
         return _csv_text(obj, specials, formula_guard)
+    if type(obj) in COMPOUND_TYPES:
+        text = plain_text(obj)
+        return '"' + text.replace('"', '""') + '"' if needs_quotes(text, specials) else text
     return plain_text(int(obj) if isinstance(obj, bool) else obj)
 
 
@@ -162,7 +167,8 @@ def _json_value(obj: Any) -> str:
     if obj is None:
         return "null"
     text = plain_text(obj)
-    return text if isinstance(obj, int | float | Decimal) else _json_string(text)
+    is_json = isinstance(obj, int | float | Decimal) or type(obj) in COMPOUND_TYPES
+    return text if is_json else _json_string(text)
 
 
 def _json_array(names: Sequence[str], batches: Batches) -> Iterator[str]:

@@ -66,7 +66,8 @@ def gives_null(out: Cell, operands: Words, at: int) -> bool:
 @kernel
 def store_parts(worker: Worker, out: Cell, kind: int, parts: Ids, count: int) -> bool:
     """Frees the parts."""
-    worker.fuel -= count
+    # The square makes a list that keeps doubling meet the limit on work before that on length.
+    worker.fuel -= count + (count >> 10) * (count >> 9)
     store_id(worker, out, pack_parts(worker, kind, parts, count, 1))
     c_free(parts.address)
     return True
