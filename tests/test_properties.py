@@ -11,6 +11,7 @@ from tests.reference.checking import assert_agrees, examples, sqlite_file
 from tests.reference.generator import (
     AROUND_CLOSURES,
     AROUND_FAILURES,
+    AROUND_LISTS,
     AROUND_REPORTS,
     best,
     programs,
@@ -59,6 +60,14 @@ def test_order_and_aggregates(path, program):
 @given(program=programs(shapes=(best,)))
 def test_best_paths(path, program):
     assert_agrees(program, sqlite_file(program, path), [{"engine": e} for e in ENGINES])
+
+
+@pytest.mark.usefixtures("eager_threads")
+@examples(60)
+@given(program=programs(shapes=AROUND_LISTS))
+def test_lists_and_records(path, program):
+    options = [{"engine": "native", "threads": 2}, {"engine": "sql"}]
+    assert_agrees(program, sqlite_file(program, path), options)
 
 
 @pytest.mark.parametrize("options", ALGORITHMS, ids=str)

@@ -271,7 +271,7 @@ def test_functions(opened, engine):
         lambda db: db.load("missing.dl", dialect="prolog"),
         lambda db: db.add("p(1)."),
         lambda db: db.query(["p(X)"]),
-        lambda db: db.query("p(X)", X=[1]),
+        lambda db: db.query("p(X)", X=[object()]),
         lambda db: db.query("p(X)", X=2**64),
         lambda db: db.query("p(X)", Y=1),
         lambda db: db.query("p(X)", magic=[]),

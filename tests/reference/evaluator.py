@@ -48,7 +48,7 @@ def value(term, binding):
 
 
 def conjunctions(body):
-    """The body multiplied out, with the atoms of each conjunction first."""
+    """The body multiplied out, with the atoms of each conjunction first, plain ones leading."""
     choices = [
         [part for body in literal.alternatives for part in conjunctions(body)]
         if isinstance(literal, Or)
@@ -56,14 +56,36 @@ def conjunctions(body):
         for literal in body
     ]
     for choice in product(*choices):
-        yield sorted(sum(choice, []), key=lambda literal: not isinstance(literal, Atom))
+        yield sorted(sum(choice, []), key=_turn)
+
+
+def _turn(literal):
+    return any(map(is_pattern, literal.arguments)) if isinstance(literal, Atom) else 2
+
+
+def is_pattern(term):
+    return isinstance(term, Call) and term.function in ("[]", "[|]")
+
+
+def match(term, found, binding):
+    """Extends the binding so that a part of a pattern equals a value. Null equals null here."""
+    if isinstance(term, Var):
+        return binding.setdefault(term.name, found) == found
+    if not is_pattern(term):
+        return value(term, binding) == found
+    count = len(term.arguments) - (term.function == "[|]")
+    if not isinstance(found, tuple) or len(found) < count:
+        return False
+    items = found if term.function == "[]" else (*found[:count], found[count:])
+    pairs = zip(term.arguments, items, strict=False)
+    return len(items) == len(term.arguments) and all(match(*pair, binding) for pair in pairs)
 
 
 def unify(terms, row, binding):
     binding = dict(binding)
     for term, found in zip(terms, row, strict=True):
         if not isinstance(term, Var):
-            if term != found:
+            if not match(term, found, binding):
                 return None
         elif term.name not in binding:
             binding[term.name] = found
@@ -89,6 +111,15 @@ def solve(call, binding):
             return [binding] * (binding[variable.name] in range(start, stop))
         case "range", (variable, start, stop):
             return [binding | {variable.name: number} for number in range(start, stop)]
+        case "=", (Var(name), pattern) if is_pattern(pattern) and name in binding:
+            extended = dict(binding)
+            return [extended] * match(pattern, binding[name], extended)
+        case "in", (variable, items) if unbound:
+            return [binding | {variable.name: each} for each in value(items, binding) or ()]
+        case "entry", (items, *terms):
+            entries = enumerate(value(items, binding) or (), 1)
+            unified = (unify(terms, entry, binding) for entry in entries)
+            return [extended for extended in unified if extended is not None]
         case "=", (variable, term) if unbound:
             return [binding | {variable.name: value(term, binding)}]
         case "=" | "!=", (term, None):

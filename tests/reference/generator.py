@@ -6,6 +6,7 @@ from hypothesis import strategies
 
 from tests.reference.bodies import Body, chance
 from tests.reference.evaluator import Evaluator, TooLarge
+from tests.reference.lists import in_written_list, through_lists
 from tests.reference.palettes import EVERY, NUMBER
 from tests.reference.programs import Atom, Call, Program, Rule, Table, Total, Var, parts
 from tests.reference.reports import computed_totals, ordered, totals_in_body, with_ordered_query
@@ -319,6 +320,8 @@ def roll_up(world, name):
 SHAPES = (*(plain, closure, recursive, totals) * 2, fallible, best, roll_up)
 AROUND_REPORTS = (ordered, ordered, computed_totals, totals_in_body, plain)
 SHAPES += (ordered, computed_totals, totals_in_body)
+AROUND_LISTS = (through_lists, through_lists, through_lists, in_written_list, plain)
+SHAPES += (through_lists, in_written_list)
 AROUND_CLOSURES = (closure, closure, closure, closure, plain, totals)
 AROUND_FAILURES = (fallible, fallible, fallible, plain)
 
