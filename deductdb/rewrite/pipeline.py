@@ -21,6 +21,7 @@ from deductdb.rewrite.normalize_closures import normalize_closures
 from deductdb.rewrite.push_extrema import push_extrema
 from deductdb.rewrite.push_projections import push_projections
 from deductdb.rewrite.seed_ranges import seed_ranges
+from deductdb.rewrite.share_aggregates import share_aggregates
 from deductdb.rewrite.split_disjunctions import split_disjunctions
 from deductdb.rewrite.split_long_bodies import split_long_bodies
 
@@ -37,6 +38,7 @@ PASSES: tuple[Pass, ...] = (
     split_long_bodies,
     magic_sets,
     inline,  # Magic sets leave predicates that only copy another.
+    share_aggregates,
     keys_first,
     split_disjunctions,
     computed_keys,

@@ -178,3 +178,10 @@ def test_a_page_of_postgres_reads_only_that_page(postgres_url, query):
             rows = plain.execute(sql).fetchall()
             assert len(rows) == 10
             assert "order" not in query or rows == list(db.query(query, engine="native"))
+
+
+def test_an_aggregate_that_rows_share_keeps_those_with_a_null_key(database, engine):
+    rows = [(number, number % 3 or None) for number in range(900)]
+    db = database("n(I, N) :- t(I, G), N = count { t(_, G) }.", engine, t=rows)
+    assert "G = null" in db.explain("n(I, N)")
+    assert set(db.query("n(I, N)")) == {(number, 300 if group else 0) for number, group in rows}

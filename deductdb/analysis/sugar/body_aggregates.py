@@ -59,7 +59,9 @@ class BodyAggregates:
         literals: list[Literal] = []
         for literal in body:
             if isinstance(literal, Reduction):
-                literals += self._reduction(literal, outside, context)
+                # Without its position, the variable prints as itself and not as the braces.
+                own = replace(literal, variable=Variable(literal.variable.name))
+                literals += self._reduction(own, outside, context)
             else:
                 literals.append(map_bodies(literal, lambda b: self.body(b, outside, context)))
         return tuple(literals)
