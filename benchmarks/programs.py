@@ -16,7 +16,6 @@ ddisasm also needs its functors, as `ddisasm-facts/libfunctors.so` for Soufflé 
 import argparse
 import gzip
 import hashlib
-import re
 import shutil
 import tempfile
 import zipfile
@@ -37,6 +36,7 @@ from benchmarks.measure import (
     print_table,
     run_command,
 )
+from deductdb.souffle import read_program
 
 CRDT_LINES = 6_000
 
@@ -83,13 +83,13 @@ def _crdt(folder: Path, scratch: Path) -> Case:
 
 def _cclyzer(folder: Path, scratch: Path) -> Case:
     """On empty facts, so it measures what a large program costs before any row."""
-    listing = _present(folder / "cclyzerpp/FactGenerator/include/predicates.inc").read_text()
-    sources = (path.read_text() for path in (folder / "cclyzerpp/datalog").rglob("*.dl"))
-    named = re.findall(r'filename="([^"]+)"', "".join(sources))
-    listed = re.findall(r"PREDICATE\(\s*\w+,\s*\w+,\s*(\w+)\s*\)", listing)
-    for name in (*named, *(f"{each}.csv.gz" for each in listed)):
-        (scratch / name).write_bytes(gzip.compress(b""))
-    return Case(folder / "cclyzerpp/datalog/subset.project", scratch)
+    _present(folder / "cclyzerpp/FactGenerator/include/predicates.inc")
+    program = folder / "cclyzerpp/datalog/subset.project"
+    for each in read_program(program).directives:
+        if each.operation == "input":
+            name = each.parameters.get("filename", f"{each.relation.text}.facts")
+            (scratch / name).write_bytes(gzip.compress(b""))
+    return Case(program, scratch)
 
 
 def _ddisasm(folder: Path, scratch: Path) -> Case:
@@ -125,14 +125,14 @@ def _summary(data: bytes, sizes_only: bool) -> tuple[int, str]:
 def _run(command: Sequence[str | Path], case: Case, threads: int) -> Measurement:
     with tempfile.TemporaryDirectory() as name:
         outputs = Path(name)
-        arguments = [case.program, "-F", case.facts, "-D", outputs, "-w", f"-j{threads}"]
+        arguments = [case.program, "-F", case.facts, "-D", outputs, f"-j{threads}"]
         run = run_command([*command, *arguments, *case.flags], cwd=outputs)
         written = {p.name: _summary(p.read_bytes(), case.sizes_only) for p in outputs.iterdir()}
         return replace(run, answer={**written, "": _summary(run.answer.encode(), False)})
 
 
 def _compare(name: str, case: Case, threads: int, repeats: int) -> list[object]:
-    commands = {"souffle": ["souffle"], "deductdb": deductdb_command("souffle", *case.own_flags)}
+    commands = {"souffle": ["souffle", "--wno=all"], "deductdb": deductdb_command("souffle", *case.own_flags)}
     runs = {
         contender: median(_run(command, case, threads) for _ in range(repeats))
         for contender, command in commands.items()

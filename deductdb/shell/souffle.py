@@ -14,7 +14,7 @@ from deductdb.shell.flags import add_evaluation_flags, connect_options, quantity
 from deductdb.shell.progress import Progress
 
 _IGNORED_SWITCHES = (
-    "-c --compile", "-C --compile-many", "-v --verbose", "--no-preprocessor",
+    "-c --compile", "-C --compile-many", "-v --verbose",
     "--emit-statistics", "--profile-frequency",
 )  # fmt: skip
 _IGNORED_OPTIONS = (
@@ -31,21 +31,26 @@ _REFUSED = (
 
 def main(argv: Sequence[str]) -> int:
     arguments = _parser().parse_args(argv)
+    if arguments.show == "parse-errors":
+        arguments.check, arguments.show = True, None
     _check_flags(arguments)
 
     from deductdb.library.database import connect
     from deductdb.souffle import Run, find_warnings, load_implementations, read_program
 
-    program = read_program(arguments.program, arguments.include_dir, arguments.macro)
+    macros = None if arguments.no_preprocessor else arguments.macro
+    program = read_program(arguments.program, arguments.include_dir, macros)
     program.pragmas.update(each.partition(":")[::2] for each in arguments.pragma)
     if arguments.legacy:
         program.pragmas["legacy"] = ""
     for warning in () if arguments.no_warn else find_warnings(program):
         terminal.warn(warning)
     run = Run(program, arguments.fact_dir, arguments.output_dir)
-    functors = load_implementations(
-        run.schema, arguments.functors, arguments.libraries, arguments.library_dir
-    )
+    if arguments.no_warn:
+        run.skip_absent_inputs()
+    libraries = [*arguments.libraries, *program.pragmas.get("libraries", "").split()]
+    folders = [*arguments.library_dir, *map(Path, program.pragmas.get("library-dir", "").split())]
+    functors = load_implementations(run.schema, arguments.functors, libraries, folders)
     progress, stats = Progress(), None
     with connect(progress=progress, **connect_options(arguments)) as db, progress.working():
         if arguments.check:
@@ -112,7 +117,8 @@ def _parser() -> argparse.ArgumentParser:
     repeatable("-L --library-dir", "DIR", "a folder of such libraries", Path)
     repeatable("--functors", "FILE", "a Python file whose functions are functors", Path)
     add("-j", "--jobs", dest="threads", type=_threads, metavar="N", help="threads, or auto")
-    add("-w", "--no-warn", action="store_true", help="print no warnings")
+    add("-w", "--no-warn", action="store_true", help="print no warnings, and skip absent inputs")
+    add("--no-preprocessor", action="store_true", help="ignore the lines that begin with #")
     add("--legacy", action="store_true", help="do not check subtypes")
     add("--check", "--parse-errors", action="store_true", help="only check the program")
     add("--stats", action="store_true", help="report the rows and the time of each step")

@@ -92,7 +92,10 @@ class Run:
         self.schema = schema = Schema(program)
         folder = folder or Path(program.pragmas.get("output-dir", "."))
         directives = (d for d in program.directives if d.operation in ("output", "printsize"))
-        self._outputs = list(dict.fromkeys(channel_of(each, schema, folder) for each in directives))
+        channels = [channel_of(each, schema, folder) for each in directives]
+        # Of two outputs of a relation to one file, the last stays.
+        by_target = {(c.relation, c.medium, c if c.is_stream else c.path): c for c in channels}
+        self._outputs = list(by_target.values())
         self._names = list(dict.fromkeys(channel.relation for channel in self._outputs))
         self._inputs = _inputs(program, schema, facts or Path(program.pragmas.get("fact-dir", ".")))
         self.queries = [_all_rows(name, len(schema.kinds(name))) for name in self._names]
@@ -100,6 +103,14 @@ class Run:
 
     def check_targets(self) -> None:
         check_targets(self._outputs)
+
+    def skip_absent_inputs(self) -> None:
+        """Under `-w`, Soufflé takes a facts file that does not exist for an empty one."""
+        kept = {
+            name: [each for each in channels if each.medium != "file" or each.path.exists()]
+            for name, channels in self._inputs.items()
+        }
+        self._inputs = {name: channels for name, channels in kept.items() if channels}
 
     def load(self, db: Host, functors: Implementations, with_inputs: bool = True) -> None:
         needed = _needed(self._program, self._names) if with_inputs else set()

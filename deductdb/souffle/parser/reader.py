@@ -30,9 +30,9 @@ from deductdb.syntax.parsers import NodeMaker, load_parser
 def read_program(
     path: str | os.PathLike[str],
     include_folders: Sequence[Path] = (),
-    macros: Sequence[str] = (),
+    macros: Sequence[str] | None = (),
 ) -> SouffleProgram:
-    """Each of the `macros` is the text of one `-M`."""
+    """Each of the `macros` is the text of one `-M`. None turns the `#` directives off."""
     expanded = preprocess(Path(path), include_folders, macros)
     try:
         nodes = _parser().parse(expanded.text())

@@ -74,19 +74,22 @@ class ExpandedText:
 
 
 def preprocess(
-    path: Path, folders: Sequence[Path] = (), definitions: Sequence[str] = ()
+    path: Path, folders: Sequence[Path] = (), definitions: Sequence[str] | None = ()
 ) -> ExpandedText:
-    """`folders` are those of `-I`. `definitions` are those of `-M`, such as `DEBUG DEPTH=2`."""
+    """`folders` are those of `-I`. `definitions` are those of `-M`, such as `DEBUG DEPTH=2`.
+
+    With None for them, only Soufflé's own `.include` and `.once` have an effect.
+    """
     macros = Macros()
     try:
-        listed = [each for text in definitions for each in shlex.split(text)]
+        listed = [each for text in definitions or () for each in shlex.split(text)]
     except ValueError as error:
         raise UsageError(f"cannot read the macros of -M: {error}") from None
     for definition in ("RAM_DOMAIN_SIZE=64", *listed):
         name, has_value, value = definition.partition("=")
         at = Position(Source("-M", definition), 0, len(definition))
         macros.define(f"{name} {value if has_value else 1}", at)
-    preprocessor = _Preprocessor(folders)
+    preprocessor = _Preprocessor(folders, definitions is not None)
     preprocessor.read(path, macros)
     return preprocessor.output
 
@@ -101,7 +104,8 @@ class _Conditional:
 
 
 class _Preprocessor:
-    def __init__(self, folders: Sequence[Path]) -> None:
+    def __init__(self, folders: Sequence[Path], has_directives: bool) -> None:
+        self._has_directives = has_directives
         self.output = ExpandedText()
         self._folders = folders
         self._reading: list[Path] = []
@@ -149,7 +153,7 @@ class _Preprocessor:
             elif kind == "include":
                 # Soufflé reads such a file after its preprocessor has run, so no macro reaches it.
                 self._include(found["include"][1:-1], Macros(), at)
-            else:
+            elif self._has_directives:
                 self._directive(macros, conditionals, at)
                 active = not conditionals or conditionals[-1].active
             copied = offset

@@ -86,6 +86,14 @@ def _float_order(symbol: str, left: Expression, right: Expression) -> Expression
     return _call("and", test, _call("<=", greater, math.inf))
 
 
+def floats_differ(*sides: Expression, at: Position | None) -> Expression:
+    """NaN differs even from itself."""
+    test = Call("!=", sides, at)
+    if any(isinstance(side, Constant) for side in sides):
+        return test
+    return Call("or", (test, _call(">", sides[0], math.inf)), at)
+
+
 def _ordering(symbol: str, unsigned: str) -> Functor:
     special: dict[str, Overload] = {UNSIGNED: unsigned, FLOAT: partial(_float_order, symbol)}
     return Functor({**dict.fromkeys(KINDS, symbol), **special}, result=NUMBER)

@@ -15,6 +15,7 @@ from deductdb.souffle.translation.functors import (
     FUNCTORS,
     GENERIC,
     adapter_name,
+    floats_differ,
     in_signed_order,
     range_literals,
     reinterpreted,
@@ -205,6 +206,7 @@ class TypedRule:
         if function in ("=", "!="):
             left, right = map(self._infer, arguments)
             right.unify(left, getattr(arguments[1], "position", at))
+            self._instances[id(call)] = left
             return _TypeVariable((NUMBER,))
         if function in (RECORD, NIL):
             if function == RECORD and id(call) not in self._instances:
@@ -306,6 +308,8 @@ class TypedRule:
             kind = self._instances[id(expression)].kind()
             return reinterpreted(value, kind, self._result_of_cast(expression), at)
         arguments = tuple([self._expression(part, generators) for part in expression.arguments])
+        if function == "!=" and self._instances[id(expression)].kind() == FLOAT:
+            return floats_differ(*arguments, at=at)
         if function in ("=", "!="):
             return Call(function, arguments, at)
         if function in (RECORD, NIL) or function.startswith(BRANCH_PREFIX):
