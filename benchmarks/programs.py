@@ -132,7 +132,10 @@ def _run(command: Sequence[str | Path], case: Case, threads: int) -> Measurement
 
 
 def _compare(name: str, case: Case, threads: int, repeats: int) -> list[object]:
-    commands = {"souffle": ["souffle", "--wno=all"], "deductdb": deductdb_command("souffle", *case.own_flags)}
+    commands = {
+        "souffle": ["souffle", "--wno=all"],
+        "deductdb": deductdb_command("souffle", *case.own_flags),
+    }
     runs = {
         contender: median(_run(command, case, threads) for _ in range(repeats))
         for contender, command in commands.items()

@@ -18,6 +18,7 @@ from deductdb.analysis.rules import (
     atoms_of,
     base_rules,
     call,
+    copied_by,
     counts_duplicates,
     equality,
     fresh_variables,
@@ -111,6 +112,8 @@ def gather(core: CoreProgram, goal: str, evaluate: Evaluate) -> dict[str, list[I
     try:
         return _gather(_InstanceSearch(core, goal, core), evaluate)
     except EvaluationError:
+        if any(each.retention for each in core.definitions.values()):
+            raise
         # Whole predicates are quicker to search, but may fail in rows that the goal does not need.
         return _gather(_InstanceSearch(core, goal, restrict_to_demanded(core)), evaluate)
 
@@ -129,7 +132,16 @@ def _gather(search: "_InstanceSearch", evaluate: Evaluate) -> dict[str, list[Ins
 
 def _aggregates(definition: Definition) -> bool:
     literals = (literal for rule in definition.rules for literal in rule.body)
-    return bool(definition.aggregates) or any(isinstance(each, Reduction) for each in literals)
+    picks_rows = bool(definition.aggregates or definition.retention)
+    return picks_rows or any(isinstance(each, Reduction) for each in literals)
+
+
+def stated_rules(definition: Definition) -> tuple[Rule, ...]:
+    """Its rules, without the one that only links it to its subsumptive rules."""
+    subsumption = definition.retention and definition.retention.subsumption
+    if not subsumption:
+        return definition.rules
+    return tuple(rule for rule in definition.rules if copied_by(rule) != subsumption.subsumed)
 
 
 def _with_heights(core: CoreProgram, reads: dict[str, set[str]]) -> set[str]:
@@ -152,7 +164,7 @@ class _InstanceSearch:
         """`facts` is the program that gives the rows of the predicates of `core`."""
         self._core, self._highest = core, highest
         reads = {
-            name: {atom.predicate for rule in each.rules for atom in premises(rule.body)}
+            name: {atom.predicate for rule in stated_rules(each) for atom in premises(rule.body)}
             for name, each in core.definitions.items()
             if each.rules
         }
@@ -171,7 +183,7 @@ class _InstanceSearch:
         self.instances = {
             name: self._halve(core.definitions[name])
             if name in halved
-            else [self._follow(name, rule) for rule in core.definitions[name].rules]
+            else [self._follow(name, rule) for rule in stated_rules(core.definitions[name])]
             for name in reads
         }
 

@@ -15,7 +15,7 @@ from deductdb.analysis.rules import (
 from deductdb.analysis.variables import Body, binds, variables_of
 from deductdb.errors import UsageError
 from deductdb.provenance.attempts import Attempt, WhyNot
-from deductdb.provenance.instances import identity
+from deductdb.provenance.instances import identity, stated_rules
 from deductdb.provenance.keys import naming_columns
 from deductdb.provenance.queries import (
     AuxiliaryProgram,
@@ -35,9 +35,11 @@ from deductdb.provenance.show import (
     written_name,
 )
 from deductdb.provenance.stages import Stage, WantedColumns, stages_of, wanted_values
+from deductdb.syntax.retention import Retention
 from deductdb.syntax.tree import Assignment, Atom, Condition, Negation
 from deductdb.values.expressions import Call, Constant, Variable
 from deductdb.values.kinds import Value
+from deductdb.values.names import given_pairs
 
 
 def why_not(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evaluate) -> WhyNot:
@@ -60,6 +62,16 @@ def why_not(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evalua
 def _distinct(attempts: list[Attempt]) -> tuple[Attempt, ...]:
     """Alternatives of a rule that fail at a literal that they share are one attempt."""
     return tuple({(each.position, each.matched, each.failed): each for each in attempts}.values())
+
+
+def _what_retains(retention: Retention) -> str:
+    """What a row that a rule gives must still pass."""
+    conditions = {
+        "chosen": retention.keys,
+        "not subsumed": retention.subsumption,
+        "within the size limit": retention.limit is not None,
+    }
+    return "the row is " + " and ".join(text for text, applies in conditions.items() if applies)
 
 
 def _as_fact(body: Body) -> tuple[str, WantedColumns] | None:
@@ -111,18 +123,21 @@ class _FailureSearch:
             self.stored = True
         if definition is None:
             return
+        if (pairs := given_pairs(name)) in self._core.definitions:
+            self.explain(pairs, pattern)
+            return
         if (group := self._group_of(definition)) is not None:
             pattern = {i: pattern[i] for i in group if i in pattern}
             if self._has_other_total(definition, pattern):
                 self.stored = False
                 return
         own = []
-        for rule in definition.rules:
+        for rule in stated_rules(definition):
             if is_copy(rule) and not definition.window:
                 self.explain(copied_by(rule) or "", pattern)
             else:
                 own.append(rule)
-        attempts = list(self._attempts(own, pattern))
+        attempts = list(self._attempts(own, pattern, definition.retention))
         if not attempts and definition.window and (at := definition.window.position):
             attempts.append(Attempt(own[0].position, (), " ".join(at.text.split()), at, {}))
         self.attempts += attempts
@@ -165,7 +180,9 @@ class _FailureSearch:
         answer = auxiliary.ask([name], self._evaluate)[name]
         return {**values, **dict(zip(names, example(answer), strict=True))} if len(answer) else None
 
-    def _attempts(self, rules: Sequence[Rule], pattern: WantedColumns) -> Iterator[Attempt]:
+    def _attempts(
+        self, rules: Sequence[Rule], pattern: WantedColumns, retention: Retention | None = None
+    ) -> Iterator[Attempt]:
         auxiliary = AuxiliaryProgram(self._core)
         queries = _StageQueries(auxiliary)
         staged = [
@@ -178,6 +195,8 @@ class _FailureSearch:
         for rule, stages, matches in staged:
             reached = next((i for i, m in enumerate(matches) if not len(answers[m.name])), None)
             if reached is None:
+                if retention:
+                    yield Attempt(rule.position, (), _what_retains(retention), rule.position, {})
                 continue
             binding: dict[str, Value] = {}
             for each in reversed(matches[:reached]):

@@ -173,7 +173,7 @@ def _add(
     ]
     files = {name: generated(name, "facts") for name in inputs if schema.kinds(name)}
     program = replace(program, rules=program.rules + facts)
-    translated = translate(program, schema, {**tables, **files})
+    translated = translate(program, schema, {**tables, **files}, for_proofs=origin is not None)
     loaded = {table: _load(inputs[name]) for name, table in files.items()}
     db.add(translated, replace=True, origin=origin)
     for name, table in loaded.items():
@@ -183,7 +183,7 @@ def _add(
     if not program.functions.isdisjoint(("ord", "as")):
         tables_read = [(schema.kinds(name), loaded[table]) for name, table in files.items()]
         ordinals = cache(lambda: _ordinals(program, schema, tables_read))
-        db.function(lambda value, kind: ordinals().number(value, kind), name=ORDINAL)
+        db.function(lambda value, kind=SYMBOL: ordinals().number(value, kind), name=ORDINAL)
         db.function(lambda number, kind: ordinals().value(number, kind), name=FROM_ORDINAL)
 
 

@@ -24,8 +24,8 @@ class Folder:
         assert not status, printed.err
         return printed.out
 
-    def warnings(self, text):
-        status, printed = self._run(text, ())
+    def warnings(self, text, *flags):
+        status, printed = self._run(text, flags)
         assert not status, printed.err
         return printed.err
 

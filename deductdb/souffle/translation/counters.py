@@ -106,7 +106,8 @@ def _numbering(
     row = tuple(renaming.get(name, Variable(name)) for name in names) or (Constant(0),)
     place, start, size = numbered("counter", 3)
     matches, following = (generated(head.predicate, f"{s}{number}") for s in ("numbered", "next"))
-    uses = len(_counters([*_results(head), *all_expressions(late)]))
+    counters = _counters([*_results(head), *all_expressions(late)])
+    uses = len(counters)
     offsets = count(-uses)
     starting: Body = (replace(first, arguments=(start,)),) if first else ()
 
@@ -123,7 +124,8 @@ def _numbering(
             return after(place, next(offsets))
         return replace(expression, arguments=tuple(map(drawn, expression.arguments)))
 
-    ordering = Ordering(keys=tuple(SortKey(each) for each in row if isinstance(each, Variable)))
+    keys = tuple(SortKey(each) for each in row if isinstance(each, Variable))
+    ordering = Ordering(keys=keys, position=counters[0].position)
     ranked = Head(matches, (*row, call("row_number")), at)
     rest: list[Literal] = [map_expressions(each, drawn) for each in late]
     body = (Atom(matches, (*row, place), None, at), *starting, *substitute_body(rest, renaming))

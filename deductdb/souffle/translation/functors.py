@@ -24,7 +24,7 @@ GENERIC = "T"
 """The type parameter in the signature of an overloaded functor."""
 
 COUNTER = "autoinc"
-ORDINAL, FROM_ORDINAL = "souffle_ord", "souffle_from_ord"
+ORDINAL, FROM_ORDINAL = "ord", "from_ord"
 """The Python functions that number a program's symbols and records, and find them by number."""
 
 Overload = str | Callable[..., Expression]
@@ -199,7 +199,9 @@ def reinterpreted(value: Expression, kind: str, wanted: str, at: Position | None
     if kind == FLOAT:
         value = Call("float_to_bits", (value,), at)
     elif kind not in (NUMBER, UNSIGNED):
-        value = Call(USER_PREFIX + ORDINAL, (value, Constant(kind)), at)
+        value = Call(
+            USER_PREFIX + ORDINAL, (value,) if kind == SYMBOL else (value, Constant(kind)), at
+        )
     if wanted == FLOAT:
         return Call("bits_to_float", (value,), at)
     if wanted not in (NUMBER, UNSIGNED):

@@ -29,12 +29,17 @@ from deductdb.souffle.translation.type_inference import TypedRule, typed_constan
 from deductdb.syntax.retention import Retention
 from deductdb.syntax.tree import Atom, Clause, Declaration, Head, Program
 from deductdb.values.expressions import Constant, Expression, Variable, variable_names
-from deductdb.values.names import generated
+from deductdb.values.names import generated, given_pairs
 
 
 @collector_paused()
-def translate(program: SouffleProgram, schema: Schema, tables: Mapping[str, str]) -> Program:
-    """`tables` names the stored relation that each input reads."""
+def translate(
+    program: SouffleProgram, schema: Schema, tables: Mapping[str, str], for_proofs: bool
+) -> Program:
+    """`tables` names the stored relation that each input reads.
+
+    With `for_proofs` a relation is inlined only if it must be, so that proofs show its rules.
+    """
     stored = {directive.relation.text for directive in program.directives}
     retained = retentions(program, schema)
     inline = {name for name, each in schema.relations.items() if "inline" in each.qualifiers}
@@ -54,6 +59,8 @@ def translate(program: SouffleProgram, schema: Schema, tables: Mapping[str, str]
         if name not in open_relations:
             target = _target(relation)
             declarations.append(_declaration(target, relation, tables.get(name), retention))
+    if for_proofs:
+        inline = open_relations
     if inlinable := {
         name for name in inline - set(tables) if _target(schema.relations[name]) == name
     }:
@@ -71,7 +78,7 @@ def _declaration(
 def _target(relation: Relation) -> str:
     """The predicate for a relation's facts, rules and input. An eqrel is the closure of it."""
     name = relation.name.text
-    return generated(name, "given", "part") if "eqrel" in relation.qualifiers else name
+    return given_pairs(name) if "eqrel" in relation.qualifiers else name
 
 
 def _equivalence(relation: Relation) -> list[Clause]:
