@@ -9,7 +9,7 @@ from deductdb.algebra.drawing import dot_string
 from deductdb.errors import Position
 from deductdb.values.kinds import Row, Value
 
-Kind = Literal["row", "fact", "rule", "aggregate", "input", "absence", "test", "query"]
+Kind = Literal["row", "fact", "rule", "eqrel", "aggregate", "input", "absence", "test", "query"]
 
 BRANCHES = {False: ("├─ ", "│  "), True: ("└─ ", "   ")}
 """By whether it is the last: what stands before a branch, and before the lines beneath it."""

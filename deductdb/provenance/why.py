@@ -49,6 +49,7 @@ from deductdb.provenance.show import (
     written_name,
 )
 from deductdb.provenance.tree import Kind, Proof
+from deductdb.syntax.retention import given_pairs
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Reduction
 from deductdb.values.aggregates import aggregates_in, key_column
 from deductdb.values.compare import equal
@@ -235,6 +236,8 @@ class _DerivationGraph:
                 return premises
             written = written_name(name, self._core)
             details = {"predicate": written, "values": head, **_origin(rule, match)}
+            if given_pairs(name) in self._core.definitions:
+                return _equated(show_fact(written, head), premises, details)
             return (_step(kind, show_fact(written, head), premises, **details),)
 
         return Derivation(self._needs(instances, match.binding), int(shown), build)
@@ -285,6 +288,15 @@ class _DerivationGraph:
                 text = show_instance(literal, binding, self._core)
                 premises.append(Proof(kind, text, position=literal.position))
         return tuple(premises)
+
+
+def _equated(text: str, premises: Proofs, details: dict[str, Any]) -> Proofs:
+    """A pair of an `eqrel` follows in one step from a chain of the pairs that rules gave."""
+    links = (each.premises if each.kind == "eqrel" else (each,) for each in premises)
+    given = tuple(dict.fromkeys(chain.from_iterable(links)))
+    if [each.text for each in given] == [text]:
+        return given
+    return (_step("eqrel", text, given, **{**details, "bindings": {}}),)
 
 
 def _origin(rule: Rule, match: Match) -> dict[str, Any]:

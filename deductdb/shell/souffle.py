@@ -31,6 +31,7 @@ _REFUSED = (
 
 def main(argv: Sequence[str]) -> int:
     arguments = _parser().parse_args(argv)
+    is_quiet = arguments.no_warn or arguments.wno == "all"
     if arguments.show == "parse-errors":
         arguments.check, arguments.show = True, None
     _check_flags(arguments)
@@ -43,7 +44,7 @@ def main(argv: Sequence[str]) -> int:
     program.pragmas.update(each.partition(":")[::2] for each in arguments.pragma)
     if arguments.legacy:
         program.pragmas["legacy"] = ""
-    for warning in () if arguments.no_warn else find_warnings(program):
+    for warning in () if is_quiet else find_warnings(program):
         terminal.warn(warning)
     run = Run(program, arguments.fact_dir, arguments.output_dir)
     if arguments.no_warn:

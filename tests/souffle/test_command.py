@@ -130,6 +130,16 @@ def test_why_shows_inline_rules(loaded):
     assert [step.text for step in db.why("h(3)").steps()] == ["h(3)", "f(3)", "e(3, 4)"]
 
 
+def test_why_of_an_eqrel_is_a_chain_of_given_pairs(loaded):
+    db = loaded(".decl same(x:number, y:number) eqrel\nsame(x, y) :- e(x, y).")
+    proof = db.why("same(4, 1)")
+    assert (proof.kind, proof.position.line) == ("eqrel", 2)
+    steps = [(each.text, each.position.line) for each in proof.premises]
+    assert steps == [("same(3, 4)", 3), ("same(3, 2)", 3), ("same(1, 2)", 3)]
+    assert db.why("same(1, 2)").kind == "rule"
+    assert "e(1, 7)  [fails]" in str(db.why_not("same(1, 7)"))
+
+
 def test_why_of_retained_rows(loaded):
     db = loaded(
         ".decl z(x:number) z(x) :- e(x, _). z(a) <= z(b) :- a < b.\n"
