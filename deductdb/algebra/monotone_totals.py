@@ -46,11 +46,14 @@ _ZERO, _ONE = Constant(0), Constant(1)
 
 def has_monotone_totals(stratum: Sequence[Definition]) -> bool:
     functions = [AGGREGATES[name] for each in stratum for name in each.aggregates or () if name]
-    return all(each.grows for each in functions) and only_tests_totals(stratum)
+    return bool(functions) and all(each.grows for each in functions) and only_tests_totals(stratum)
 
 
 def plan_monotone_totals(
-    stratum: Sequence[Definition], tables: Container[str], statistics: Cardinalities, strategy: Strategy
+    stratum: Sequence[Definition],
+    tables: Container[str],
+    statistics: Cardinalities,
+    strategy: Strategy,
 ) -> list[Step]:
     by_name = {each.name: each for each in stratum}
     totals = [_GrowingTotal(each, by_name, tables) for each in stratum if each.aggregates]
@@ -109,8 +112,14 @@ class _GrowingTotal:
             for place in weight_columns(self._stratum[atom.predicate])
         }
         loops = binds(*(each for each in body if isinstance(each, Atom | Range)))
-        match = [Variable(name) for name in loops if Variable(name) not in growing]
-        head = (*(each.variable for each in named), Constant(number), *match)
+        match: list[Expression] = [
+            Variable(name) for name in loops if Variable(name) not in growing
+        ]
+        head: tuple[Expression, ...] = (
+            *(each.variable for each in named),
+            Constant(number),
+            *match,
+        )
         return Rule(head, (*body, *named), rule.position)
 
     def _counted(self, literal: Literal, rule: Rule, fresh: FreshNames) -> list[Literal]:
@@ -138,7 +147,9 @@ class _GrowingTotal:
     def raise_stamp(self) -> Rule:
         old, new = numbered("Stamp", 2)
         stamped = Atom(self._changed, (*self._key, old))
-        return Rule((*self._key, new), (self._an_input, stamped, Assignment(new, call("+", old, _ONE))))
+        return Rule(
+            (*self._key, new), (self._an_input, stamped, Assignment(new, call("+", old, _ONE)))
+        )
 
     def total(self) -> Definition:
         own = self._definition
@@ -150,7 +161,11 @@ class _GrowingTotal:
         for number, place in enumerate(self._totals):
             rest = numbered(f"V{number}", len(self._rest))
             inputs = (Atom(self.inputs.name, (*self._key, *rest)),)
-            body.append(Reduction(head[place], own.functions[place] or "", rest[number], inputs, position))
+            body.append(
+                Reduction(head[place], own.functions[place] or "", rest[number], inputs, position)
+            )
         functions = tuple(function and MAX.name for function in own.functions)
         always = () if self._group else ((0,) * own.arity,)
-        return Definition(own.name, own.arity, (Rule(head, tuple(body), position),), always, functions)
+        return Definition(
+            own.name, own.arity, (Rule(head, tuple(body), position),), always, functions
+        )

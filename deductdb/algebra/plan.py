@@ -326,3 +326,6 @@ class Plan:
 
     factored: "Plan | None" = field(default=None, repr=False)
     """A cheaper plan to try first. It gives the same answers, or an error that may be its own."""
+    fallback: "Callable[[], Plan] | None" = field(default=None, repr=False)
+    """Gives a plan that may have an answer where this one fails. If that fails too, the first
+    error stands."""

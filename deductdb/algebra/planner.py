@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 from deductdb.algebra.column_types import PlanTypes
 from deductdb.algebra.fixpoint import plan_fixpoint, plan_once
 from deductdb.algebra.helper_steps import guard_helpers
 from deductdb.algebra.iteration import plan_iteration
+from deductdb.algebra.monotone_totals import has_monotone_totals, plan_monotone_totals
 from deductdb.algebra.plan import (
     ITC,
     TCCR,
@@ -63,12 +65,19 @@ def _plan(
     options: Options,
     cluster: bool,
     notes: list[str],
+    cyclic_totals: bool = True,
 ) -> Plan:
+    rewrites, fallback = list(notes), None
     planner = _Planner(program, statistics, options, cluster, notes)
     for stratum in strata(program):
         members = [program.definitions[name] for name in stratum.names]
         if any(each.retention for each in members):
             planner.add_iteration(members)
+        elif stratum.recursive and cyclic_totals and has_monotone_totals(members):
+            planner.add_monotone_totals(members)
+            # A negative input is no error where the data has no cycle.
+            arguments = program, statistics.copy(), options, cluster, rewrites
+            fallback = cache(partial(_plan, *arguments, cyclic_totals=False))
         elif stratum.recursive:
             planner.add_recursion(members)
         else:
@@ -77,7 +86,14 @@ def _plan(
     steps = tuple(planner.steps) if cluster else guard_helpers(planner.steps, program)
     types = PlanTypes(steps, program.tables)
     return Plan(
-        steps, program.tables, program.goals, tuple(notes), program, types, statistics.known
+        steps,
+        program.tables,
+        program.goals,
+        tuple(notes),
+        program,
+        types,
+        statistics.known,
+        fallback=fallback,
     )
 
 
@@ -108,6 +124,14 @@ class _Planner:
         self.steps += plan_iteration(members, self._statistics)
         names = ", ".join(each.name for each in members if each.retention)
         self._notes.append(f"{names}: an iteration, since rows are chosen or dropped in each round")
+
+    def add_monotone_totals(self, members: Sequence[Definition]) -> None:
+        strategy = self._options.strategy or "seminaive"
+        self.steps += plan_monotone_totals(
+            members, self._program.tables, self._statistics, strategy
+        )
+        names = ", ".join(each.name for each in members)
+        self._notes.append(f"{names}: a least fixpoint, since its totals only meet lower bounds")
 
     def add_recursion(self, members: Sequence[Definition]) -> None:
         self._statistics.add(members, recursive=True)

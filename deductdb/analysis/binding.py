@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from deductdb.analysis import patterns
-from deductdb.analysis.builtins import SOLVABLE_SUM
+from deductdb.analysis.builtins import SOLVABLE_SUM, null_test
 from deductdb.analysis.resolved import ResolvedClause
 from deductdb.analysis.unbound import unbound_error
 from deductdb.analysis.variables import Body, all_expressions, binds, expressions_of, variables_of
@@ -224,8 +224,4 @@ def core_test(test: Expression) -> Expression:
         return test
     if test.function == SOLVABLE_SUM:
         test = Call("=", _solutions(test)[0], test.position)
-    if test.function not in ("=", "!=") or _NULL not in test.arguments:
-        return test
-    left, right = test.arguments
-    is_null = Call("is_null", (right if left == _NULL else left,), test.position)
-    return is_null if test.function == "=" else Call("not", (is_null,), test.position)
+    return null_test(test)

@@ -10,9 +10,12 @@ from deductdb.syntax.aggregates import misplaced
 from deductdb.syntax.hints import AGGREGATE_HINT, hint_for_name
 from deductdb.syntax.tree import Atom, Condition, Literal, Range
 from deductdb.values.aggregates import NAMED_AGGREGATES, RANKS
-from deductdb.values.expressions import Call, Constant, Expression, Variable
+from deductdb.values.dates import UNITS
+from deductdb.values.expressions import Call, Constant, Expression, Parameter, Variable
 from deductdb.values.functions import FUNCTIONS, NAMED_FUNCTIONS, NAMED_TESTS, USER_PREFIX
 from deductdb.values.kinds import Failure
+from deductdb.values.names import CLOCK
+from deductdb.values.show import show_value
 from deductdb.values.text import regular_expression
 
 BUILT_IN_PREDICATES = {"sum": 3, "range": 3, "entry": 3, **dict.fromkeys(NAMED_TESTS, 2)}
@@ -33,6 +36,9 @@ def resolve_calls(expression: Expression, functions: Collection[str] | None) -> 
         return expression
     name = expression.function
     if name.startswith(USER_PREFIX):
+        bare = name.removeprefix(USER_PREFIX)
+        if f"{bare}()" in CLOCK and not expression.arguments and bare not in (functions or ()):
+            return Parameter(f"{bare}()", expression.position)
         if functions is not None and name.removeprefix(USER_PREFIX) not in functions:
             raise _unknown_function(expression, functions)
     elif name in NAMED_FUNCTIONS or name in NAMED_TESTS:
@@ -41,7 +47,25 @@ def resolve_calls(expression: Expression, functions: Collection[str] | None) -> 
         else:
             _check_call(expression)
     arguments = [resolve_calls(argument, functions) for argument in expression.arguments]
+    if name == "if":
+        arguments[0] = _with_null_tests(arguments[0])
     return Call(name, tuple(arguments), expression.position)
+
+
+def _with_null_tests(test: Expression) -> Expression:
+    if isinstance(test, Call) and test.function in ("and", "or", "not"):
+        return Call(test.function, tuple(map(_with_null_tests, test.arguments)), test.position)
+    return null_test(test)
+
+
+def null_test(test: Expression) -> Expression:
+    """With the literal null on one side, `=` and `!=` test for null."""
+    null = Constant(None)
+    if not isinstance(test, Call) or test.function not in ("=", "!=") or null not in test.arguments:
+        return test
+    left, right = test.arguments
+    is_null = Call("is_null", (right if left == null else left,), test.position)
+    return is_null if test.function == "=" else Call("not", (is_null,), test.position)
 
 
 def _unknown_function(call: Call, functions: Collection[str]) -> ProgramError:
@@ -66,6 +90,13 @@ def _check_call(call: Call) -> None:
         message = f"wrong arity: {call.function} takes {wanted}, not {given}"
         raise ProgramError(message, call.position, f"give it {wanted}")
     match call:
+        case Call("date_add" | "date_diff" | "date_trunc", (*_, Constant(unit))) if (
+            unit is not None and unit not in UNITS
+        ):
+            hint = f"the last argument is one of {', '.join(UNITS)}"
+            raise ProgramError(
+                f"{call.function} has no unit {show_value(unit)}", call.position, hint
+            )
         case Call("matches", (_, Constant(str(pattern), position))):
             try:
                 regular_expression(pattern)

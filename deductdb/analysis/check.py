@@ -9,9 +9,9 @@ from deductdb.analysis.catalog import Catalog
 from deductdb.analysis.column_types import ColumnTypes
 from deductdb.analysis.core import CoreProgram, Goal
 from deductdb.analysis.definitions import Definer
-from deductdb.analysis.hints import did_you_mean
 from deductdb.analysis.mismatches import Alternatives, check_mismatches
 from deductdb.analysis.names import Environment, Resolver
+from deductdb.analysis.parameters import bound_variables
 from deductdb.analysis.predicates import Predicate, gather_predicates
 from deductdb.analysis.resolved import ResolvedClause
 from deductdb.analysis.strata import prune
@@ -21,15 +21,13 @@ from deductdb.analysis.variables import (
     QUERY,
     Body,
     FreshNames,
-    all_expressions,
     expressions_of,
     map_ordering,
-    outer_expressions,
     signed_atoms,
     substitute_body,
     variables_of,
 )
-from deductdb.errors import Position, UsageError
+from deductdb.errors import Position
 from deductdb.syntax.tree import Clause, Disjunction, Head, HeadAggregate, Program, Query, Reduction
 from deductdb.values.expressions import (
     Constant,
@@ -46,21 +44,26 @@ def analyse(
     program: Program,
     queries: Sequence[Query],
     catalog: Catalog,
-    parameters: Mapping[str, bool],
+    parameters: Mapping[str, Constant | None],
     functions: Collection[str],
     *,
     whole: bool = True,
+    defaults: Collection[str] = (),
     comparisons: list[Alternatives] | None = None,
 ) -> CoreProgram:
     """Checks the clauses, and keeps what the queries need or, with none, all of them.
 
-    `parameters` says of each whether it is null; `functions` names the user's Python functions.
+    `parameters` gives a constant for each that is compiled as one. The `defaults` among them may go
+    unused, and never stand for a variable. `functions` names the user's Python functions.
     Without `whole`, the rules that no query needs are not looked at. The comparisons with constants
     and parameters, which are the caller's to check, are added to `comparisons`.
     """
-    _check_parameters(parameters, queries)
-    heads = [_answer_head(number, query, parameters) for number, query in enumerate(queries)]
-    values = _parameter_values(parameters)
+    constants = {name: value for name, value in parameters.items() if value is not None}
+    values: dict[str, Expression] = {
+        name: constants.get(name, Parameter(name))
+        for name in bound_variables(program, queries, parameters, defaults)
+    }
+    heads = [_answer_head(number, query, values) for number, query in enumerate(queries)]
     goals = [
         Clause(
             head,
@@ -70,7 +73,7 @@ def analyse(
         )
         for head, query in zip(heads, queries, strict=True)
     ]
-    core = _core_form(program, goals, Environment(catalog, functions), whole)
+    core = _core_form(program, goals, Environment(catalog, functions, constants), whole)
     types = ColumnTypes(core)
     found = check_mismatches(core, types)
     if comparisons is not None:
@@ -113,21 +116,7 @@ def _unnested_variables(body: Body) -> set[str]:
     return names
 
 
-def _check_parameters(parameters: Collection[str], queries: Sequence[Query]) -> None:
-    used = (part for q in queries for part in (*all_expressions(q.body), *outer_expressions(q)))
-    known = [name for name in variable_names(*used) if not is_generated(name)]
-    for name in parameters:
-        if name not in known:
-            hint = did_you_mean(name, known) or "a parameter is named like a variable of the query"
-            raise UsageError(f"unknown parameter {name}", hint=hint)
-
-
-def _parameter_values(parameters: Mapping[str, bool]) -> dict[str, Expression]:
-    return {name: Constant(None) if null else Parameter(name) for name, null in parameters.items()}
-
-
-def _answer_head(number: int, query: Query, parameters: Mapping[str, bool]) -> Head:
-    values = _parameter_values(parameters)
+def _answer_head(number: int, query: Query, values: Mapping[str, Expression]) -> Head:
     arguments = (substitute(Variable(name), values) for name in answer_columns(query))
     return Head(generated(QUERY, number), tuple(arguments), query.position)
 
@@ -138,7 +127,7 @@ def _core_form(
     outside: Environment | None,
     whole: bool,
 ) -> CoreProgram:
-    predicates = gather_predicates(program, outside and outside.catalog)
+    predicates = gather_predicates(program, outside.catalog if outside else None)
     constraints = [
         replace(clause, head=Head(generated("constraint", number), ()))
         for number, clause in enumerate(program.clauses if whole else ())

@@ -16,9 +16,11 @@ from deductdb.syntax.show import show_name
 from deductdb.syntax.tree import Assignment, Atom, Range, Reduction
 from deductdb.values.aggregates import AGGREGATES
 from deductdb.values.convert import CONVERTED_TYPES
+from deductdb.values.dates import TIME_UNITS
 from deductdb.values.expressions import Call, Constant, Expression, Parameter, Variable
 from deductdb.values.functions import function_named
 from deductdb.values.kinds import Value
+from deductdb.values.names import NOW, TODAY
 from deductdb.values.nested import NestedList, Record
 
 _WHOLE: frozenset[ColumnType] = frozenset({"integer", "boolean"})
@@ -91,6 +93,11 @@ def only(member: ColumnType) -> Types:
 
 
 _ANY, _INTEGER = only("any"), only("integer")
+_DATES: frozenset[ColumnType] = frozenset({"date", "timestamp", "timestamptz"})
+_CLOCK: Mapping[Expression, Types] = {
+    Parameter(TODAY): only("date"),
+    Parameter(NOW): only("timestamptz"),
+}
 _COMPUTED = {"any": _ANY | only("list"), "plain": Types(frozenset({"any", "list"}))}
 """A table's column of the type `any` holds no list, but what a function gives may be one."""
 
@@ -153,6 +160,16 @@ def _of_concat(operands: list[Types]) -> Types:
     return only("list") if of_lists else only("list") | only("text")
 
 
+def _of_date(call: Call, given: Types) -> Types:
+    """Like the date that was given, but hours that are added to a date make a timestamp."""
+    kinds = {each if each in _DATES else "text" for each in given.members}
+    unit = call.arguments[-1]
+    may_add_time = not isinstance(unit, Constant) or unit.value in TIME_UNITS
+    if call.function == "date_add" and may_add_time and "date" in kinds:
+        kinds = kinds - {"date"} | {"timestamp" if isinstance(unit, Constant) else "text"}
+    return _union(map(only, kinds))
+
+
 def types_of_aggregate(function: str | None, inputs: Types) -> Types:
     """With no function, the column is part of the group and keeps its types."""
     if function is None or AGGREGATES[function].result == "argument":
@@ -178,10 +195,14 @@ def types_of(expression: Expression, scope: Scope) -> Types:
     if isinstance(expression, Constant):
         return types_of_values([expression.value])
     if not isinstance(expression, Call):
-        return scope.get(expression, _ANY)
+        return _CLOCK.get(expression) or scope.get(expression, _ANY)
     function = function_named(expression.function)
     if function.result == "test":
         return _INTEGER
+    if function.result == "branch":
+        return _union(types_of(branch, scope) for branch in expression.arguments[1:])
+    if function.result == "date":
+        return _of_date(expression, types_of(expression.arguments[0], scope))
     if function.result == "any" or function.result == "plain":
         return _COMPUTED[function.result]
     if function.result == "joined":

@@ -15,7 +15,7 @@ from deductdb.errors import Position, ProgramError
 from deductdb.syntax.tree import Atom
 from deductdb.values.aggregates import WINDOWED, aggregates_in
 from deductdb.values.evaluate import compile_expression
-from deductdb.values.expressions import Call, Variable, walk
+from deductdb.values.expressions import Call, Parameter, Variable, walk
 from deductdb.values.functions import USER_PREFIX
 from deductdb.values.kinds import Failure, Row
 from deductdb.values.names import generated, user_name
@@ -105,7 +105,7 @@ def _computed_fact(clause: ResolvedClause) -> Row | None:
     if clause.body or clause.aggregates:
         return None
     for part in (part for argument in clause.head for part in walk(argument)):
-        if isinstance(part, Variable):
+        if isinstance(part, Variable | Parameter):
             return None
         if isinstance(part, Call) and part.function.startswith(USER_PREFIX):
             return None

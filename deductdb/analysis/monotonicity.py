@@ -10,7 +10,7 @@ The value of an `arg_min` or `arg_max` has no direction: it *follows* its key. S
 on it but another such value, which may in turn be computed from anything.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import NoReturn
@@ -76,6 +76,16 @@ def monotone_rule(name: str, rule: Rule, trends: Trends) -> Rule:
     return _RuleCheck(name, rule, trends).checked()
 
 
+def only_tests_totals(stratum: Sequence[Definition]) -> bool:
+    """Whether a recursion does no more with its rising totals than test them against bounds."""
+    trends = {e.name: tuple(_RISES if f else _STAYS for f in e.functions) for e in stratum}
+    try:
+        checks = (_RuleCheck(each.name, rule, trends) for each in stratum for rule in each.rules)
+        return not any(any(check.head_trends()) or check.scales for check in checks)
+    except ProgramError:
+        return False
+
+
 class _RuleCheck:
     """Follows the trends of one rule's variables from its atoms to its head."""
 
@@ -88,7 +98,10 @@ class _RuleCheck:
         body = ranges_as_tests(rule.body, ())
         self._visible = set(binds(*body))
         self._read_atoms(atoms_of(body))
-        self._body = tuple(map(self._literal, in_dependency_order(body)))
+        ordered = tuple(in_dependency_order(body))
+        self._body = tuple(map(self._literal, ordered))
+        self.scales = self._body != ordered
+        """It multiplies by a factor whose sign has to be checked."""
 
     def head_trends(self) -> tuple[int, ...]:
         return tuple(self._value(argument)[0] for argument in self._rule.head)

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from deductdb.analysis import builtins
 from deductdb.analysis.catalog import Catalog, Table
 from deductdb.analysis.hints import counted, did_you_mean
+from deductdb.analysis.parameters import with_constants
 from deductdb.analysis.predicates import Predicate, wrong_arity
 from deductdb.analysis.variables import Body, FreshNames, map_bodies, map_expressions
 from deductdb.errors import Position, ProgramError
 from deductdb.syntax.hints import hint_for_name
 from deductdb.syntax.show import show_name
 from deductdb.syntax.tree import Atom, Literal
-from deductdb.values.expressions import Expression
+from deductdb.values.expressions import Constant, Expression
 from deductdb.values.functions import NAMED_FUNCTIONS
 from deductdb.values.names import generated, is_generated
 
@@ -25,6 +26,8 @@ class Environment:
 
     catalog: Catalog
     functions: Collection[str]
+    constants: Mapping[str, Constant]
+    """The parameters that are compiled as constants."""
 
 
 class Resolver:
@@ -71,6 +74,8 @@ class Resolver:
 
     def expression(self, expression: Expression) -> Expression:
         functions = self._outside.functions if self._outside else None
+        if self._outside and self._outside.constants:
+            expression = with_constants(expression, self._outside.constants)
         return builtins.resolve_calls(expression, functions)
 
     def body(self, body: Body, names: FreshNames) -> Body:

@@ -1,28 +1,31 @@
-"""Parameters: which of the caller's values stand for a `$Name`, and which for a query's variable."""
+"""Parameters: which of the caller's values stand for a `$Name`, and which for a variable."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
+from deductdb.analysis.core import CoreProgram
 from deductdb.analysis.hints import did_you_mean
-from deductdb.analysis.predicates import Predicate
-from deductdb.analysis.variables import all_expressions, signed_atoms, variables_of
+from deductdb.analysis.variables import (
+    all_expressions,
+    outer_expressions,
+    signed_atoms,
+    variables_of,
+)
 from deductdb.errors import ProgramError, UsageError
-from deductdb.syntax.tree import Clause, HeadAggregate, Program, Query
-from deductdb.values.expressions import Parameter, walk
-from deductdb.values.names import is_generated
+from deductdb.syntax.tree import Clause, Program, Query
+from deductdb.values.expressions import Call, Constant, Expression, Parameter, walk
+from deductdb.values.names import CLOCK, is_generated
 
 
 def written_parameters(statements: Iterable[Clause | Query]) -> Iterator[Parameter]:
     """Each `$Name` of some clauses and queries."""
     for each in statements:
-        head = each.head.arguments if isinstance(each, Clause) and each.head else ()
-        values = [part.value if isinstance(part, HeadAggregate) else part for part in head]
-        for value in (*values, *all_expressions(each.body)):
+        for value in (*outer_expressions(each), *all_expressions(each.body)):
             yield from (part for part in walk(value) if isinstance(part, Parameter))
 
 
 def bound_variables(
     program: Program,
-    predicates: Mapping[str, Predicate],
     queries: Sequence[Query],
     given: Collection[str],
     defaults: Collection[str],
@@ -33,7 +36,7 @@ def bound_variables(
     is not one of the `defaults`.
     """
     written = set()
-    for owner, statement in _needed(predicates, queries):
+    for owner, statement in _needed(program, queries):
         for parameter in written_parameters([statement]):
             if parameter.name not in given:
                 raise _missing(parameter, owner, given)
@@ -48,17 +51,19 @@ def bound_variables(
     return others
 
 
-def _needed(
-    predicates: Mapping[str, Predicate], queries: Sequence[Query]
-) -> Iterator[tuple[str, Clause | Query]]:
+def _needed(program: Program, queries: Sequence[Query]) -> Iterator[tuple[str, Clause | Query]]:
     pending: list[tuple[str, Clause | Query]] = [("the query", query) for query in queries]
-    seen = set()
+    rules: dict[str, list[Clause]] = {}
+    for clause in program.clauses if queries else ():
+        if clause.head and (
+            clause.body or not all(type(a) is Constant for a in clause.head.arguments)
+        ):
+            rules.setdefault(clause.head.predicate, []).append(clause)
     for owner, statement in pending:
         yield owner, statement
         for atom, _ in signed_atoms(statement.body):
-            if (name := atom.predicate) in predicates and name not in seen:
-                seen.add(name)
-                pending += ((f"a rule of {name}", rule) for _, rule in predicates[name].rules)
+            name = atom.predicate
+            pending += ((f"a rule of {name}", rule) for rule in rules.pop(name, ()))
 
 
 def _missing(parameter: Parameter, owner: str, given: Collection[str]) -> ProgramError:
@@ -67,3 +72,21 @@ def _missing(parameter: Parameter, owner: str, given: Collection[str]) -> Progra
     suggested = did_you_mean(name, given)
     hint = f"{suggested} If not, {ways}" if suggested else ways
     return ProgramError(f"{owner} needs the parameter ${name}", parameter.position, hint)
+
+
+def with_constants(expression: Expression, constants: Mapping[str, Constant]) -> Expression:
+    """A parameter that is null becomes the literal null, so that `X = $P` then tests for null."""
+    if isinstance(expression, Call):
+        arguments = tuple(with_constants(each, constants) for each in expression.arguments)
+        return replace(expression, arguments=arguments)
+    if isinstance(expression, Parameter) and expression.name in constants:
+        return replace(constants[expression.name], position=expression.position)
+    return expression
+
+
+def clock_parameters(core: CoreProgram) -> list[str]:
+    """Those of `today()` and `now()` that a program reads."""
+    rules = (rule for each in core.definitions.values() for rule in each.rules)
+    values = (value for rule in rules for value in (*rule.head, *all_expressions(rule.body)))
+    names = {part.name for value in values for part in walk(value) if isinstance(part, Parameter)}
+    return [name for name in CLOCK if name in names]

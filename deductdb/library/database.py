@@ -77,8 +77,8 @@ def connect(
 class Database:
     """A database, and the clauses of one session with it. Threads may share it.
 
-    Wherever a query is taken, a keyword that names one of its variables is a parameter, and
-    gives that variable's value. Other keywords are options, for that call alone.
+    Wherever a query is taken, a keyword gives the value of the `$Name` of that name or, if there
+    is none, of the query's variable. Other keywords are options, for that call alone.
     """
 
     def __init__(self, session: Session) -> None:
@@ -106,6 +106,11 @@ class Database:
     @property
     def options(self) -> Options:
         return self._opened.options
+
+    @property
+    def parameters(self) -> dict[str, object]:
+        """The value of each `$Name` for calls that give none. Change it in place."""
+        return self._opened.parameters
 
     def configure(self, **options: Any) -> None:
         """Changes options for every later query."""

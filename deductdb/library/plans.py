@@ -2,7 +2,7 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from deductdb.algebra.plan import Plan
@@ -21,6 +21,8 @@ class Planned:
     plan: Plan
     coercions: Mapping[str, Coercion]
     """For the parameters that each run must check or respell."""
+    clock: Sequence[str]
+    """The parameters that each run reads from the clock."""
     checked: float = field(default_factory=time.monotonic)
 
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
+from deductdb.library.arguments import as_parameters, objects_among
 from deductdb.library.coercion.coercer import Coercion
 from deductdb.library.sources import type_of
 from deductdb.options import Options
@@ -11,6 +13,7 @@ from deductdb.syntax.reader import parse_query
 from deductdb.syntax.tree import Query
 from deductdb.values.expressions import Constant
 from deductdb.values.kinds import Value
+from deductdb.values.names import TODAY
 from deductdb.values.nested import COMPOUND_TYPES
 
 
@@ -26,6 +29,20 @@ class Request:
     """The parameters that were given as dates, times, UUIDs or enums."""
     key: Hashable = None
     """Identifies parsed queries in the plan cache, where a text is its own key."""
+    defaults: frozenset[str] = frozenset()
+    """The parameters that this call did not give itself."""
+
+    def supply(self, defaults: Mapping[str, object]) -> None:
+        """Adds the parameters that it lacks."""
+        if new := {name: each for name, each in defaults.items() if name not in self.parameters}:
+            self.parameters = {**self.parameters, **as_parameters(new)}
+            self.objects = {**self.objects, **objects_among(new)}
+            self.defaults = self.defaults.union(new)
+
+    def read_clock(self, names: Sequence[str]) -> None:
+        if names:
+            now = datetime.now(UTC)
+            self.supply({name: now.date() if name == TODAY else now for name in names})
 
     def parsed(self) -> Sequence[Query]:
         queries = self.queries
@@ -35,7 +52,11 @@ class Request:
         """What a plan depends on in the parameters: the types of most, and the values of some."""
         types: list[object] = [(name, type(value)) for name, value in self.parameters.items()]
         types += self.constants().items()
-        return *types, *[(name, type_of(each)) for name, each in self.objects.items()]
+        return (
+            self.defaults,
+            *types,
+            *[(name, type_of(each)) for name, each in self.objects.items()],
+        )
 
     def constants(self) -> dict[str, Constant | None]:
         """Null, lists and records are compiled as constants. Any other parameter has None."""

@@ -12,8 +12,9 @@ from deductdb.analysis.catalog import Catalog, Table
 from deductdb.analysis.check import analyse
 from deductdb.analysis.core import CoreProgram
 from deductdb.analysis.mismatches import Alternatives
+from deductdb.analysis.parameters import clock_parameters
 from deductdb.analysis.variables import signed_atoms
-from deductdb.errors import ProgramError, UsageError
+from deductdb.errors import EvaluationError, ProgramError, UsageError
 from deductdb.execution.context import Context, Stats
 from deductdb.execution.engine import Executor
 from deductdb.forking import ForkAware, critical
@@ -31,6 +32,7 @@ from deductdb.storage.store import Store
 from deductdb.storage.stored import StoredTable
 from deductdb.syntax.reader import parse_program
 from deductdb.syntax.tree import Clause
+from deductdb.values.names import CLOCK
 
 _MOST_SNAPSHOTS = 20
 
@@ -54,6 +56,7 @@ class Session(ForkAware):
         self._lock = threading.RLock()
         self.write_turn = threading.RLock()
         self.closed = False
+        self.parameters: dict[str, object] = {}
         self.copied_version: int | None = None
         """The version of the clauses that was last saved in a copy of the database."""
         self._on_cluster = cluster is not None
@@ -151,8 +154,10 @@ class Session(ForkAware):
 
         def make() -> Planned:
             core, coercions = self._analyse(request, clauses)
-            return Planned(self.lower(core, request.options), coercions)
+            clock = [name for name in CLOCK if name in request.parameters]
+            return Planned(self.lower(core, request.options), coercions, clock)
 
+        request.supply(self.parameters)
         key = request.queries if isinstance(request.queries, str) else request.key
         if clauses is not None or key is None:
             planned = make()
@@ -160,11 +165,13 @@ class Session(ForkAware):
             with self.lock:
                 version = (self.clauses.version, self._schema, self.functions)
                 planned = self._plans.get(version, (key, request.shape(), request.options), make)
+        request.read_clock(planned.clock)
         request.coerce_parameters(planned.coercions, self.store)
         return planned.plan
 
     def analyse(self, request: Request, whole: bool = False) -> CoreProgram:
         """Checks a request and resolves its names. Needs a snapshot."""
+        request.supply(self.parameters)
         core, coercions = self._analyse(request, None, whole)
         request.coerce_parameters(coercions, self.store)
         return core
@@ -173,7 +180,6 @@ class Session(ForkAware):
         self, request: Request, clauses: Clauses | None, whole: bool = False
     ) -> tuple[CoreProgram, Mapping[str, Coercion]]:
         queries = request.parsed()
-        nulls = {name: value is None for name, value in request.parameters.items()}
         with self.lock:
             clauses = clauses or self.clauses
             catalog = _CatalogForRules(self.store, clauses)
@@ -182,18 +188,20 @@ class Session(ForkAware):
                 analyse,
                 queries=queries,
                 catalog=catalog,
-                parameters=nulls,
+                parameters=request.constants(),
                 functions=self.functions,
                 whole=whole,
+                defaults=request.defaults,
                 comparisons=comparisons,
             )
             core = None
             if queries and not whole:
                 asked = (atom.predicate for each in queries for atom, _ in signed_atoms(each.body))
                 # An error is left to the whole program, from which its hint may offer a name.
-                with suppress(ProgramError):
+                with suppress(ProgramError, UsageError):
                     core = check(clauses.needed_by(asked, catalog.spellings))
             core = core or check(clauses.program())
+        request.read_clock(clock_parameters(core))
         return coerce(core, comparisons, self.store, request.parameters, request.objects)
 
     def lower(self, core: CoreProgram, options: Options) -> Plan:
@@ -203,7 +211,15 @@ class Session(ForkAware):
         """Needs the snapshot that the plan was made in."""
         stats = Stats() if request.stats else None
         context = Context(request.options, request.parameters, self.functions, stats, self.progress)
-        answers = self.executor.run(plan, context)
+        try:
+            answers = self.executor.run(plan, context)
+        except EvaluationError as error:
+            if not plan.fallback:
+                raise
+            try:
+                answers = self.executor.run(plan.fallback(), context)
+            except (EvaluationError, ProgramError):
+                raise error from error.__cause__
         return [Result(*pair, stats) for pair in zip(plan.goals, answers, strict=True)]
 
     @property

@@ -77,6 +77,14 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
         metavar="NAME=FILE",
         help="make a relation of a CSV, TSV, JSON lines, xlsx or Parquet file",
     )
+    parser.add_argument(
+        "--param",
+        action="append",
+        default=[],
+        type=_parameter,
+        metavar="NAME=VALUE",
+        help="the value of $NAME: a literal such as 5 or [1, 2], or else text",
+    )
     parser.add_argument("--readonly", action="store_true", help="refuse to write to the database")
     parser.add_argument(
         "--no-formula-guard",
@@ -87,6 +95,13 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
     flags.add_evaluation_flags(parser)
     flags.add_file_flags(parser)
     return parser
+
+
+def _parameter(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not name.removeprefix("$").isidentifier():
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name.removeprefix("$"), value
 
 
 def _repl_parser() -> argparse.ArgumentParser:

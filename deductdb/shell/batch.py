@@ -3,7 +3,8 @@
 import argparse
 from collections.abc import Sequence
 
-from deductdb.analysis.hints import counted
+from deductdb.analysis.hints import counted, did_you_mean
+from deductdb.analysis.parameters import written_parameters
 from deductdb.analysis.singletons import warn_of_singletons
 from deductdb.errors import UsageError
 from deductdb.library.database import Database, connect
@@ -12,6 +13,7 @@ from deductdb.shell import terminal
 from deductdb.shell.arguments import PLAN_FORMATS
 from deductdb.shell.flags import connect_options
 from deductdb.shell.output import Output, format_named_by
+from deductdb.shell.parameters import read_argument
 from deductdb.shell.progress import Progress
 from deductdb.syntax.reader import parse_program, parse_query, read_source
 from deductdb.syntax.tree import Program, Query
@@ -34,10 +36,11 @@ def run_command(arguments: argparse.Namespace) -> None:
         progress=progress,
         **connect_options(arguments),
     ) as db:
-        load_files(db, arguments, progress)
+        load_inputs(db, arguments, progress)
         with progress.working("checking the program"):
             db.add(program, replace=True)
             db.validate()
+            _check_parameters(db, (*program.queries, *queries))
         if arguments.command == "run":
             _run(db, queries, arguments, progress)
         else:
@@ -46,11 +49,20 @@ def run_command(arguments: argparse.Namespace) -> None:
             Output(arguments.output).text(text)
 
 
-def load_files(db: Database, arguments: argparse.Namespace, progress: Progress) -> None:
-    """Makes a relation of each `--load`."""
+def load_inputs(db: Database, arguments: argparse.Namespace, progress: Progress) -> None:
+    """Makes a relation of each `--load`, and takes in each `--param`."""
+    db.parameters.update((name, read_argument(value)) for name, value in arguments.param)
     for load in arguments.load:
         with progress.working(f"reading {load.path}"):
             db.load_file(load.name, load.path, **(arguments.file_options | load.options))
+
+
+def _check_parameters(db: Database, queries: Sequence[Query]) -> None:
+    if db.parameters:
+        written = {each.name for each in written_parameters([*queries, *db.clauses()])}
+        for name in db.parameters.keys() - written:
+            hint = did_you_mean(name, written) or f"write ${name} where its value belongs"
+            raise UsageError(f"nothing uses the parameter {name}", hint=hint)
 
 
 def read_program(paths: Sequence[str]) -> Program:

@@ -35,6 +35,7 @@ from deductdb.values.expressions import (
     Call,
     Constant,
     Expression,
+    Parameter,
     Variable,
 )
 from deductdb.values.functions import FUNCTIONS, NAMED_FUNCTIONS, NAMED_TESTS, USER_PREFIX
@@ -65,6 +66,8 @@ class TreeBuilder:
         self._statement_start = 0
         self._wildcards = count(1)
         self._like_keywords: list[Variable] = []
+        self._parameter: Parameter | None = None
+        """The latest in this statement."""
         self._reductions: list[Reduction] = []
         """Aggregates in braces that were taken out of expressions, and await their place."""
         self._totals = count(1)
@@ -76,6 +79,11 @@ class TreeBuilder:
         head = self._head(node.parts[0]) if node.type == "clause" else None
         body, ordering = self._ordered_body(node.parts[2:-1] if head else node.parts[1:-1])
         self._refuse_misspelt_keywords(_LIKE_KEYWORDS)
+        if head is None and self._parameter:
+            hint = "it must hold after every write, whoever makes it"
+            raise ProgramError(
+                "a constraint cannot have a parameter", self._parameter.position, hint
+            )
         return Clause(head, body, self._place(node), ordering)
 
     def query(self, node: Node) -> Query:
@@ -111,6 +119,7 @@ class TreeBuilder:
         self._statement_start = statement.start_pos
         self._wildcards = count(1)
         self._like_keywords.clear()
+        self._parameter = None
         self._reductions = []
         self._totals = count(1)
 
@@ -266,6 +275,9 @@ class TreeBuilder:
         match node.type:
             case "NAME":
                 return self._word(self._name(node), position)
+            case "PARAMETER":
+                self._parameter = Parameter(node.value[1:], position)
+                return self._parameter
             case "NUMBER":
                 return Constant(constants.read_number(node.value, position), position)
             case "STRING":
@@ -346,12 +358,40 @@ class TreeBuilder:
         operands = self._expression(left, depth + 1), self._expression(right, depth + 1)
         return Call(symbol.value, operands, self._place(node))
 
+    def _test(self, node: Any, depth: int) -> Expression:
+        """The first argument of `if`: comparisons and tests, perhaps with `not`, `,` and `;`."""
+
+        def conjunction(body: tuple[Literal, ...]) -> Expression:
+            tests = tuple(map(test, body))
+            return tests[0] if len(tests) == 1 else Call("and", tests)
+
+        def test(literal: Literal) -> Expression:
+            match literal:
+                case Condition():
+                    return literal.test
+                case Negation(body):
+                    return Call("not", (conjunction(body),))
+                case Disjunction(alternatives):
+                    return Call("or", tuple(map(conjunction, alternatives)))
+                case Atom(name, values, None, position) if name in NAMED_TESTS:
+                    return Call(name, values, position)
+                case Atom(name, values, None, position) if values:
+                    call = Call(USER_PREFIX + name, values, position)
+                    return Call("!=", (call, Constant(0)), position)
+            hint = "compare something, as in if(X > 0, X, 0)"
+            raise ProgramError("the first argument of if must be a test", self._place(node), hint)
+
+        return conjunction(self._body(node, depth))
+
     def _call(self, node: Node, depth: int) -> Call:
         name, arguments = self._predicate(node)
         aggregating = self._aggregating
         if aggregates.is_reserved(name) and not aggregating:
             raise aggregates.misplaced(name, len(arguments), self._place(node))
         self._aggregating = aggregating and not aggregates.is_reserved(name)
+        if name == "if" and len(arguments) == 3:
+            branches = (self._expression(each, depth + 1) for each in arguments[1:])
+            return Call(name, (self._test(arguments[0], depth + 1), *branches), self._place(node))
         built_in = name in NAMED_FUNCTIONS or name in NAMED_TESTS
         values = [self._expression(argument, depth + 1) for argument in arguments]
         self._aggregating = aggregating
@@ -376,5 +416,5 @@ def _not_a_value(kind: str, position: Position) -> ProgramError:
     if kind == "QUOTED_NAME":
         hint = "backticks are for tables and columns; text goes in quotes"
         return ProgramError("this is a name, where a value is needed", position, hint)
-    hint = "make it a literal of the body, as in (X > 1, Y = 1 ; X <= 1, Y = 0)"
+    hint = "make it a literal of the body, or choose a value, as in if(X > 1, 1, 0)"
     return ProgramError("this is a condition, where a value is needed", position, hint)

@@ -12,7 +12,7 @@ _ORDER_HINT = "a rule or a query ends with per G order by X desc limit 3 offset 
 IN_HINT = "write X in [1, 2] or not X in [1, 2], in lower case"
 COMMENT_HINT = "% and // start a comment; write mod for a remainder and div for a quotient"
 CLOCK_NAMES = ("now", "today", "current_date", "current_time", "current_timestamp")
-CLOCK_HINT = 'give the date as text, as in "2024-01-31", or as a parameter'
+CLOCK_HINT = "write today() or now()"
 
 _SQL = r"(?i:select|with|create|insert|update|delete|drop|alter|pragma)\s+[^\s(:.]"
 
@@ -51,7 +51,10 @@ _FOR_PLACE = (
     (r"\^", "write ** for a power"),
     (r"(?<=\()\*", "write count() to count matches, and _ for a column that you do not need"),
     (r":\s*\{|(?<=count)<|(?<=sum|min|max|avg)<", AGGREGATE_HINT),
-    (r"(?<=[(, ])[?$]\w", "a variable starts with a capital, and a parameter is a variable"),
+    (
+        r"(?<=[(, ])[?$][\w{]",
+        "a variable starts with a capital, and a parameter with $, as in $Day",
+    ),
     (r"(?<=\))\?", "a query starts with ?- and ends with a period"),
     (r"(?<=')'|(?<=\")\"", "write a backslash before a quote inside a string"),
     (r"(?<=[\"'])[(:]", "the name of a table or column goes in backticks, not quotes"),

@@ -224,6 +224,11 @@ class AggregateFunction:
     """It needs all the inputs of a group at once, in order."""
 
     @property
+    def grows(self) -> bool:
+        """Its result never falls as inputs arrive, if none of them is negative."""
+        return self.counts or (self.adds and not self.divides and not self.internal)
+
+    @property
     def monotone(self) -> bool:
         """Its result only improves as inputs come, so a fixpoint can keep it up round by round."""
         return self.better is not None

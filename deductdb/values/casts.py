@@ -76,3 +76,12 @@ def non_negative(value: Value) -> Value:
             " would not be used monotonically"
         )
     return value
+
+
+def addend(value: Value) -> Value:
+    if isinstance(value, int | float | Decimal) and value < 0:
+        raise Failure(
+            f"the input {show_briefly(value)} is negative, so a sum that recurses through a cycle"
+            " could fall back below a bound that it has passed"
+        )
+    return value

@@ -18,9 +18,6 @@ SECONDS_IN = {"week": 604_800, "day": 86_400, "hour": 3600, "minute": 60, "secon
 UNITS = (*MONTHS_IN, *SECONDS_IN)
 TIME_UNITS = ("hour", "minute", "second")
 
-TODAY, NOW = "today()", "now()"
-"""The parameters that stand for these calls, so that a query has one time throughout."""
-
 _ISO = re.compile(
     r"(\d{4}-\d\d-\d\d)(?:([ T])((?:[01]\d|2[0-3]):\d\d)(?:(:\d\d)(\.\d+)?)?"
     r"(Z|[-+](?:[01]\d|2[0-3])(?::?[0-5]\d)?)?)?",

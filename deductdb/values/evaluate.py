@@ -56,6 +56,9 @@ def compile_expression(
     match expression.function:
         case "and" | "or":
             return _connective(parts, deciding=expression.function == "or")
+        case "if":
+            test, one, other = parts
+            return lambda row: one(row) if test(row) else other(row)
         case "fails":
             return _fails(parts[0])
         case "attempt":

@@ -39,9 +39,10 @@ class Constant:
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
-    """A value given with each run of a plan. It is never null."""
+    """A value given with each run of a plan. After analysis, it is never null."""
 
     name: str
+    position: Position | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,10 +52,11 @@ class Call:
     Operators go by their symbols: `+ - * / div mod ** neg = != < <= > >=`. Comparisons and tests
     give 1 or 0, never null. A Python function that the user registered is `user:NAME`.
 
-    Three forms look at a failure in an argument instead of passing it on:
+    Four forms look at a failure in an argument instead of passing it on:
 
     - `and` and `or` take any number of tests. One false (true) argument decides, even where
       another fails.
+    - `if(test, a, b)` fails only where the test or the chosen branch does.
     - `fails(x)` is 1 where x fails, else 0.
     - `attempt(x)` is null where x fails, else x.
 

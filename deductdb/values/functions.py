@@ -6,7 +6,7 @@ from functools import cache
 from importlib import import_module
 from typing import Literal
 
-from deductdb.values import arithmetic, casts, compare, json_text, lists, text
+from deductdb.values import arithmetic, casts, compare, dates, json_text, lists, text
 from deductdb.values.expressions import (
     CONS,
     INDEX,
@@ -23,9 +23,10 @@ USER_PREFIX = "user:"
 
 Result = Literal[
     "test", "integer", "float", "number", "text", "list", "record",
-    "argument", "joined", "plain", "any",
+    "argument", "branch", "date", "joined", "plain", "any",
 ]  # fmt: skip
-"""What a function gives besides null. A test gives 1 or 0; `argument` is one of its arguments;
+"""What a function gives besides null. A test gives 1 or 0; `argument` is one of its arguments,
+and `branch` one after the first; `date` is a date or a timestamp like the first argument;
 `joined` is a list from lists and otherwise text; `plain` is anything but a float or a decimal."""
 
 
@@ -96,6 +97,14 @@ NAMED_FUNCTIONS: Mapping[str, Function] = {
     "substr": Function(text.substr, (2, 3), "text"),
     "concat": Function(lists.concat, _MANY, "joined", invents=True),
     "replace": Function(text.replace, (3, 3), "text", invents=True),
+    "year": Function(dates.year, _ONE, "integer"),
+    "month": Function(dates.month, _ONE, "integer"),
+    "day": Function(dates.day, _ONE, "integer"),
+    "weekday": Function(dates.weekday, _ONE, "integer"),
+    "date_add": Function(dates.date_add, (3, 3), "date", invents=True),
+    "date_diff": Function(dates.date_diff, (3, 3), "integer", invents=True),
+    "date_trunc": Function(dates.date_trunc, _TWO, "date"),
+    "if": Function(lambda test, one, other: one if test else other, (3, 3), "branch", False),
     "to_int": Function(casts.to_int, _ONE, "integer"),
     "to_float": Function(casts.to_float, _ONE, "float", gives_float=True),
     "to_text": Function(casts.to_text, _ONE, "text"),
@@ -126,7 +135,7 @@ OPERATORS: Mapping[str, Function] = {
     },
 }
 
-# `and`, `or`, `fails` and `attempt` are given here for arguments that did not fail.
+# `if`, `and`, `or`, `fails` and `attempt` are given for arguments that did not fail.
 _INTERNAL: Mapping[str, Function] = {
     "and": Function(lambda *tests: int(all(tests)), (0, None), "test", fallible=False),
     "or": Function(lambda *tests: int(any(tests)), (0, None), "test", fallible=False),
@@ -136,6 +145,7 @@ _INTERNAL: Mapping[str, Function] = {
     "attempt": Function(lambda value: value, _ONE, "argument", fallible=False),
     "range_bound": Function(casts.range_bound, _ONE, "integer"),
     "exact": Function(casts.exact, _ONE, "argument"),
+    "addend": Function(casts.addend, _ONE, "argument"),
     "non_negative": Function(casts.non_negative, _ONE, "argument"),
 }
 

@@ -11,6 +11,9 @@ Role = Literal["helper", "part", "temporary"]
 """A `part` is a predicate that holds some of the rows of its origin. A `temporary` is a variable
 for a value that the compiler took out of its place. Any other name is a `helper`."""
 
+TODAY, NOW = CLOCK = ("today()", "now()")
+"""The parameters that stand for these calls, so that a query has one time throughout."""
+
 
 class GeneratedName(str):
     """A string that knows which of the user's names it was made for."""

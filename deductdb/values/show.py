@@ -17,7 +17,7 @@ from deductdb.values.expressions import (
     Variable,
 )
 from deductdb.values.kinds import Failure, Value
-from deductdb.values.names import is_wildcard
+from deductdb.values.names import CLOCK, is_wildcard
 from deductdb.values.nested import Record, pieces
 
 _LONGEST_IN_MESSAGE = 60
@@ -94,7 +94,7 @@ def _show(expression: Expression) -> tuple[str, int]:
         case Variable(name):
             return "_" if is_wildcard(name) else name, _OPERAND
         case Parameter(name):
-            return f"${name}", _OPERAND
+            return name if name in CLOCK else f"${name}", _OPERAND
         case Constant(value):
             text = show_value(value)
             return text, _SIGN if text.startswith("-") else _OPERAND

@@ -265,3 +265,25 @@ def test_a_constant_that_its_column_cannot_hold_is_an_error(cli):
     status, out, err = cli(RUN, "-q", "not ancestor(5, _)")
     assert status and not out
     assert "parent.child, which holds text" in err
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("5", "5"),
+        ('"5"', '"5"'),
+        ("007", '"007"'),
+        ("2024-01-31", '"2024-01-31"'),
+        ("[1]x", '"[1]x"'),
+    ],
+)
+def test_a_parameter_is_a_literal_or_else_text(cli, given, shown):
+    Path("a.dl").write_text("?- X = $V.")
+    assert cli("run a.dl --format json --param", f"V={given}").out == f'[{{"X": {shown}}}]\n'
+
+
+def test_parameters_at_the_prompt_and_their_mistakes(cli):
+    script = ".param L [1, 2]\n.param\n?- X in $L, X > 1.\n.param L\n?- X in $L.\n"
+    status, out, err = cli("--format csv", stdin=script)
+    assert (status, out) == (1, "$L = [1, 2]\nX\n2\n") and "--param L=" in err
+    assert "nothing uses the parameter V" in cli("run family.dl --db family.db --param V=1").err

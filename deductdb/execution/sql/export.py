@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -33,6 +32,7 @@ from deductdb.execution.sql.translator import Query
 from deductdb.options import DEFAULT_MAX_WORK
 from deductdb.storage.store import Store
 from deductdb.values.kinds import Value
+from deductdb.values.names import NOW, TODAY
 
 _DIALECTS: Mapping[str, Callable[[], SqlDialect]] = {
     "sqlite": SqliteDialect,
@@ -41,6 +41,16 @@ _DIALECTS: Mapping[str, Callable[[], SqlDialect]] = {
 _TOO_DEEP_FOR_SQLITE = ("parser stack overflow", "Expression tree is too large", "Recursion limit")
 _ONLY_FOR_ASCII = ("lower", "upper")
 """These fail beyond ASCII. Unlike a query, exported SQL has no fallback."""
+_IN_UTC = "to_char(statement_timestamp() AT TIME ZONE 'UTC', 'YYYY-MM-DD%s')"
+_CLOCK = {
+    ("sqlite", TODAY): "date('now')",
+    (
+        "sqlite",
+        NOW,
+    ): "(replace(strftime('%Y-%m-%d %H:%M:%f000', 'now'), '.000000', '') || '+00:00')",
+    ("postgresql", TODAY): _IN_UTC % "",
+    ("postgresql", NOW): f"(replace({_IN_UTC % ' HH24:MI:SS.US'}, '.000000', '') || '+00:00')",
+}
 _OWN_TYPES: Mapping[ColumnType, sqlalchemy.types.TypeEngine[Any]] = {
     "boolean": sqlalchemy.Boolean(),
     "date": sqlalchemy.Date(),
@@ -160,6 +170,11 @@ def _query(
     dialect, [goal] = _DIALECTS[name](), plan.goals
     dialect.functions = {n: f for n, f in dialect.functions.items() if n not in _ONLY_FOR_ASCII}
 
+    def value_of(key: str) -> Term:
+        """Exported SQL may be kept, as in a view, so it reads the database's own clock."""
+        clock = _CLOCK.get((name, key))
+        return Term(Fragment(clock), Kind.TEXT) if clock else parameter(dialect, key)
+
     def in_own_type(term: Term, place: int) -> Term:
         declared = goal.types[place]
         if name == "sqlite":
@@ -171,9 +186,7 @@ def _query(
         return formula(f"CAST({inner} AS {declared})", Kind.ANY, term)
 
     most_rows = single_statement.most_rows(DEFAULT_MAX_WORK)
-    writer = single_statement.SingleStatement(
-        plan, store, dialect, partial(parameter, dialect), most_rows
-    )
+    writer = single_statement.SingleStatement(plan, store, dialect, value_of, most_rows)
     return writer.query(goal, in_own_type if name == "postgresql" or for_sqlalchemy else None)
 
 

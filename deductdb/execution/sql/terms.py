@@ -1,7 +1,7 @@
 """SQL expressions, with what is known of their values."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import Enum
 
@@ -99,3 +99,15 @@ def truth_as_integer(term: Term) -> Term:
     if term.kind is not Kind.TEST:
         return term
     return formula("CASE WHEN {0} THEN 1 ELSE 0 END", Kind.INTEGER, term)
+
+
+def choice(kind: Kind, test: Term, one: Term, other: Term) -> Term:
+    """`if`, for a test that gives 1 or 0. A branch's guards count only where it is chosen."""
+    plain = [replace(branch, guards=()) for branch in (one, other)]
+    term = formula("CASE WHEN {0} = 1 THEN {1} ELSE {2} END", kind, test, *plain)
+    guards = (
+        Fragment(f"CASE WHEN {{0}} = {outcome} THEN {{1}} END", test.sql, guard)
+        for outcome, branch in ((1, one), (0, other))
+        for guard in branch.guards
+    )
+    return replace(term, guards=(*term.guards, *guards))

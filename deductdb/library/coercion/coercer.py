@@ -131,6 +131,8 @@ def coerce(
                 coercions[name].type_class = type_class
     for alternatives in comparisons:
         operand = alternatives[0][0].operand
+        if isinstance(operand, Parameter) and operand.name not in parameters:
+            continue  # Rules are also checked with no query, and so with no parameters.
         value = parameters[operand.name] if isinstance(operand, Parameter) else operand.value
         if type(value) in COMPOUND_TYPES:
             coercer.check_elements(alternatives, value)

@@ -55,6 +55,10 @@ class Unification:
             self._unite(operands)
         elif function_named(expression.function).result == "argument":
             return self._unite(operands)
+        elif function_named(expression.function).result == "branch":
+            return self._unite(operands[1:])
+        elif function_named(expression.function).result == "date":
+            return operands[0]
         return None
 
     def _unite(self, members: Iterable[Hashable]) -> Hashable:

@@ -1,6 +1,7 @@
 """The REPL's dot commands: those that show, those that change, and those that set options."""
 
 import argparse
+import re
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
@@ -20,6 +21,7 @@ from deductdb.shell.flags import (
     add_file_flags,
     quantity,
 )
+from deductdb.shell.parameters import read_argument
 from deductdb.shell.repl.registry import (
     COMMANDS,
     WrongArguments,
@@ -35,8 +37,10 @@ from deductdb.shell.repl.statements import split_clauses
 from deductdb.syntax.reader import parse_query
 from deductdb.syntax.show import show_clause, show_name
 from deductdb.syntax.tree import Atom, Literal
+from deductdb.values.convert import to_value
 from deductdb.values.expressions import Constant, Variable
 from deductdb.values.kinds import Row
+from deductdb.values.show import show_value
 
 _INTRODUCTION = """\
 parent(cathy, john).         a fact
@@ -262,6 +266,23 @@ def set_mode(session: ReplSession, text: str) -> None:
 def set_output(session: ReplSession, text: str) -> None:
     path = min(words(text, 0, 1), default=None)
     session.send_output_to(None if path == "stdout" else path)
+
+
+@command("param", "[NAME [VALUE]]", "list the parameters, set $NAME, or with no value forget it")
+def set_parameter(session: ReplSession, text: str) -> None:
+    given, parameters = (
+        re.fullmatch(r"\$?([^\W\d]\w*)(\s*=\s*|\s+|$)(.*)", text),
+        session.db.parameters,
+    )
+    if not text:
+        lines = (f"${name} = {show_value(to_value(value))}" for name, value in parameters.items())
+        _list(session, lines, "there are no parameters")
+    elif not given:
+        raise WrongArguments("a parameter's name is a word")
+    elif given[3]:
+        parameters[given[1]] = read_argument(given[3])
+    else:
+        parameters.pop(given[1], None)
 
 
 @command("timer", "on|off", "report how long each query takes", _SWITCH)

@@ -59,6 +59,9 @@ class SessionCompleter(Completer):
         tokens = list(TOKEN.finditer(text))
         word = ""
         if tokens and tokens[-1].end() == len(text):
+            if tokens[-1].lastgroup == "parameter":
+                names = self._session.db.parameters
+                return _matching([(f"${name}", "parameter") for name in names], tokens[-1][0])
             if tokens[-1].lastgroup == "name" or tokens[-1][0].startswith("`"):
                 word = tokens.pop()[0]
             elif tokens[-1].lastgroup not in ("symbol", "arrow"):
@@ -95,7 +98,7 @@ def _enclosing(tokens: list[str]) -> str | None:
 
 
 def _functions(word: str) -> Candidates:
-    names = (*NAMED_FUNCTIONS, *NAMED_TESTS, "entry")
+    names = (*NAMED_FUNCTIONS, *NAMED_TESTS, "today", "now", "entry")
     return [(name, "function") for name in names if word and name.startswith(word)]
 
 

@@ -41,6 +41,7 @@ _STYLES = {
     "string": "ansigreen",
     "open_string": "ansigreen",
     "number": "ansiyellow",
+    "parameter": "ansicyan bold",
     "quoted_name": "bold",
 }
 

@@ -15,7 +15,7 @@ from deductdb.library.database import Database, connect
 from deductdb.library.result import Result
 from deductdb.shell import terminal
 from deductdb.shell.arguments import is_same_file, sqlite_path
-from deductdb.shell.batch import load_files
+from deductdb.shell.batch import load_inputs
 from deductdb.shell.flags import SETTINGS, connect_options
 from deductdb.shell.output import Output, format_named_by
 from deductdb.shell.progress import Progress
@@ -65,7 +65,7 @@ class ReplSession:
     def _connect(self, target: str | None, readonly: bool, options: dict[str, Any]) -> Database:
         db = connect(target, readonly=readonly, progress=self.progress, **options)
         try:
-            load_files(db, self._arguments, self.progress)
+            load_inputs(db, self._arguments, self.progress)
         except BaseException:
             db.close()
             raise

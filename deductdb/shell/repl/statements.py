@@ -12,6 +12,7 @@ TOKEN = re.compile(
       | (?P<quoted_name>`[^`\n]*`)
       | (?P<open_string>["'`].*)
       | (?P<number>[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?)
+      | (?P<parameter>\$\w*)
       | (?P<name>\w+)
       | (?P<arrow>:-|<-|←|\?-?)
       | (?P<symbol>\S)""",

@@ -31,6 +31,8 @@ class ExpressionEmitter:
         self._scope = scope
         self._store = store
         self._types = types
+        self._chosen = "1"
+        """Code that says whether the enclosing `if`s take the branch that is being written."""
 
     def may_be_float(self, expression: Expression) -> bool:
         return types_of(expression, self._types).may_hold_fractions
@@ -100,6 +102,8 @@ class ExpressionEmitter:
         if call.function in _LOGIC:
             out.line(f"store_truth({result}, {self._truth(call)})")
             return result
+        if call.function == "if":
+            return self._choice(result, *call.arguments)
         cells = [self.cell(argument) for argument in call.arguments]
         if call.function == "attempt":
             kind = f"NULL if {cells[0]}.kind == FAILED else {cells[0]}.kind"
@@ -113,10 +117,25 @@ class ExpressionEmitter:
         out.serial |= not shareable or execution.dictionary.has_decimals
         fast_path = FAST_PATHS[call.function].address if call.function in FAST_PATHS else 0
         function = execution.callbacks.function(call.function, len(cells))
+        guard = "" if self._chosen == "1" else f"if {self._chosen}: "
+        if guard:
+            out.line(f"fill({result}, FAILED, 0)")
         out.line(
-            f"apply_function(worker, {out.argument(fast_path)}, {out.argument(function)}, "
+            f"{guard}apply_function(worker, {out.argument(fast_path)}, {out.argument(function)}, "
             f"{result}, {operands}, {len(cells)})"
         )
+        return result
+
+    def _choice(self, result: str, test: Expression, *branches: Expression) -> str:
+        """Both branches are written in line, but only the chosen one calls any function."""
+        out, outer = self._out, self._chosen
+        truth = out.let("truth", self._truth(test))
+        out.line(f"fill({result}, FAILED, 0)")
+        for outcome, branch in zip(("YES", "NO"), branches, strict=True):
+            chosen = self._chosen = out.let("chosen", f"{outer} & ({truth} == {outcome})")
+            cell = self.cell(branch)
+            out.line(f"if {chosen}: fill({result}, {cell}.kind, {cell}.bits)")
+        self._chosen = outer
         return result
 
     def _truth(self, test: Expression) -> str:

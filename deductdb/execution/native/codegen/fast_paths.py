@@ -6,6 +6,7 @@ from typing import Any
 from deductdb.execution.native.jit.function import Kernel
 from deductdb.execution.native.runtime.values import (
     arithmetic,
+    dates,
     json_parser,
     list_functions,
     list_text,
@@ -23,7 +24,12 @@ NUMERIC: Mapping[str, Kernel[..., Any]] = {
     "mod": arithmetic.floored_remainder,
     "neg": arithmetic.negate_number,
     "abs": arithmetic.absolute_number,
-    "non_negative": arithmetic.keep_non_negative,
+    **dict.fromkeys(("non_negative", "addend"), arithmetic.keep_non_negative),
+    "year": dates.date_year,
+    "month": dates.date_month,
+    "day": dates.date_day,
+    "weekday": dates.date_weekday,
+    "date_diff": dates.date_diff,
     "to_float": arithmetic.make_float,
     **dict.fromkeys(("range_bound", "to_int", "floor", "ceil", "round"), arithmetic.keep_integer),
     "length": list_functions.length_of_value,
@@ -94,6 +100,8 @@ FAST_PATHS: Mapping[str, Kernel[..., Any]] = {
     "to_text": text.text_concat,
     "substr": text.text_substr,
     "byte_substr": text.byte_substr,
+    "date_add": dates.date_add,
+    "date_trunc": dates.date_trunc,
     "lower": text.text_lower,
     "upper": text.text_upper,
 }

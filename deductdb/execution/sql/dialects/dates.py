@@ -96,7 +96,10 @@ def _add(spelling: DateSpelling, date: Term, count: Term, unit: Term) -> Term:
 def _trunc(spelling: DateSpelling, date: Term, unit: Term) -> Term:
     name, clock = _unit(unit), spelling.clock
     if name == "week":
-        name, clock = "day", spelling.seconds_later.replace("#", f"((1 - {spelling.weekday}) * 86400)")
+        name, clock = (
+            "day",
+            spelling.seconds_later.replace("#", f"((1 - {spelling.weekday}) * 86400)"),
+        )
     kept = _KEPT_BY_TRUNCATION[name]
     result = _spelled_alike(f"(substr({clock}, 1, {kept}) || '{_START[kept:]}')", ZONE)
     return formula(_of(result, 0), Kind.TEXT, date, unless=_invalid(spelling, date))

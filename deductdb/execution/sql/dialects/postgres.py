@@ -84,6 +84,8 @@ class PostgresDialect(SqlDialect):
         )
 
     def call(self, name: str, operands: Sequence[Term]) -> Term:
+        if name == "if":
+            return self.functions[name](*operands)
         nulls = [operand.kind is Kind.NULL for operand in operands]
         if name in self.functions and (all(nulls) if name == "coalesce" else any(nulls)):
             return self.constant(None)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
+from deductdb.execution.sql.dialects import dates
 from deductdb.execution.sql.fragments import Fragment
 from deductdb.execution.sql.refusals import Unsupported
 from deductdb.execution.sql.terms import (
@@ -11,6 +12,7 @@ from deductdb.execution.sql.terms import (
     NUMBERS,
     Kind,
     Term,
+    choice,
     formula,
     outside,
     places,
@@ -175,7 +177,52 @@ def _non_negative(number: Term) -> Term:
 
 _REMAINDER = "mod(mod({0}, {1}) + {1}, {1})"
 
+_STAMP = "CAST(substr(@, 1, 19) AS timestamp)"
+_CLOCK = "to_char(%s, 'YYYY-MM-DD HH24:MI:SS') || replace(to_char(%s, 'AD'), 'AD', '')"
+_SHAPE = (
+    "^[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]([ T]([01][0-9]|2[0-3]):[0-5][0-9]"
+    "(:[0-5][0-9]([.][0-9]+)?(Z|[-+][01][0-9]:[0-5][0-9])?)?)?$"
+)
+
+
+def _clock(moment: str) -> str:
+    return f"({_CLOCK % (moment, moment)})"
+
+
+def _no_date(date: Term) -> list[str]:
+    """The cast itself fails for a day that the month lacks."""
+    _require([Kind.TEXT], date)
+    return [f"CASE WHEN @ ~ '{_SHAPE}' THEN {_STAMP} IS NULL ELSE @ IS NOT NULL END"]
+
+
+def _no_integer(count: Term) -> list[str]:
+    _require([Kind.INTEGER], count)
+    return []
+
+
+def _if(test: Term, *branches: Term) -> Term:
+    kind = one_kind(each.kind for each in branches)
+    return choice(kind, test, *(typed(each, kind) for each in branches))
+
+
+_DATES = dates.DateSpelling(
+    invalid=_no_date,
+    not_whole=_no_integer,
+    clock=_clock(_STAMP),
+    epoch=f"CAST(extract(epoch FROM {_STAMP}) AS bigint)",
+    weekday=f"CAST(extract(isodow FROM {_STAMP}) AS bigint)",
+    days_in_month=(
+        f"CAST(extract(day FROM date_trunc('month', {_STAMP}) + interval '1 mon -1 day') AS bigint)"
+    ),
+    seconds_later=_clock(f"{_STAMP} + # * interval '1 second'"),
+    months_later=_clock(f"{_STAMP} + # * interval '1 month'"),
+    lesser="least",
+)
+
 FUNCTIONS: Mapping[str, Callable[..., Term]] = {
+    **dates.date_functions(_DATES),
+    "if": _if,
+    "addend": _non_negative,
     "+": partial(_numeric, "({0} + {1})"),
     "-": partial(_numeric, "({0} - {1})"),
     "*": partial(_numeric, "({0} * {1})"),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
+from deductdb.execution.sql.dialects import dates
 from deductdb.execution.sql.refusals import Unsupported
 from deductdb.execution.sql.terms import (
     EXACT_AS_FLOAT,
@@ -11,6 +12,7 @@ from deductdb.execution.sql.terms import (
     Kind,
     Term,
     beyond,
+    choice,
     formula,
     outside,
     places,
@@ -126,7 +128,32 @@ def _to_int(value: Term) -> Term:
 
 _REMAINDER = "(({0} % {1} + {1}) % {1})"
 
+_GIVEN = "substr(@, 1, 19)"
+# A modifier makes SQLite carry a day that the month lacks into the next.
+_CLOCK = f"datetime({_GIVEN}, '+0 days')"
+_IS_DATE = (
+    f"substr({_CLOCK}, 1, length(@)) IS replace({_GIVEN}, 'T', ' ') AND +@ >= '0001'"
+    " AND (length(@) IN (10, 16, 19) OR length(@) > 19"
+    f" AND ({dates.ZONE} IN ('', 'Z') OR {dates.ZONE} GLOB '[-+][01][0-9]:[0-5][0-9]')"
+    f" AND ({dates.FRACTION} = '' OR {dates.FRACTION} GLOB '.?*' AND {dates.TAIL} NOT GLOB '?*.*'))"
+)
+_MONTH_END = f"date({_GIVEN}, 'start of month', (# + 1) || ' months', '-1 day')"
+_DATES = dates.DateSpelling(
+    invalid=lambda _: [f"(typeof(@) != 'null' AND (NOT ({_IS_DATE}) OR instr(@, char(0))))"],
+    not_whole=lambda _: ["typeof(@) NOT IN ('integer', 'null')"],
+    clock=_CLOCK,
+    epoch=f"strftime('%s', {_GIVEN})",
+    weekday=f"((strftime('%w', {_GIVEN}) + 6) % 7 + 1)",
+    days_in_month=f"coalesce(substr({_MONTH_END.replace('#', '0')}, 9) + 0, 31)",
+    seconds_later=f"datetime({_GIVEN}, # || ' seconds')",
+    months_later=f"(min(date({_GIVEN}, # || ' months'), {_MONTH_END}) || ' ' || time({_GIVEN}))",
+    lesser="min",
+)
+
 FUNCTIONS: Mapping[str, Callable[..., Term]] = {
+    **dates.date_functions(_DATES),
+    "if": lambda test, *both: choice(common_kind(each.kind for each in both), test, *both),
+    "addend": lambda x: formula("{0}", x.kind, x, unless=["{0} < 0"]),
     "+": partial(_arithmetic, "({0} + {1})"),
     "-": partial(_arithmetic, "({0} - {1})"),
     "*": partial(_arithmetic, "({0} * {1})"),
