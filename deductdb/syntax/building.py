@@ -416,5 +416,5 @@ def _not_a_value(kind: str, position: Position) -> ProgramError:
     if kind == "QUOTED_NAME":
         hint = "backticks are for tables and columns; text goes in quotes"
         return ProgramError("this is a name, where a value is needed", position, hint)
-    hint = "make it a literal of the body, or choose a value, as in if(X > 1, 1, 0)"
+    hint = "choose a value as in if(X > 1, 1, 0), or name a column as in p(column: X)"
     return ProgramError("this is a condition, where a value is needed", position, hint)
