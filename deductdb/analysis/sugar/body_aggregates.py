@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from deductdb.analysis.builtins import BUILT_IN_PREDICATES
+from deductdb.analysis.rules import call
 from deductdb.analysis.sugar.helpers import HelperPredicates
 from deductdb.analysis.variables import (
     Body,
@@ -98,18 +99,34 @@ class BodyAggregates:
     def _through_helper(self, written: Reduction, outside: Collection[str], context: Body) -> Body:
         names = [*variable_names(written.value), *variables_of(*written.body)]
         shared = tuple(Variable(name) for name in dict.fromkeys(names) if name in outside)
-        body = written.body
-        if not _in_every_alternative(body).issuperset(variable_names(*shared)):
+        body, joined = written.body, _in_every_alternative(written.body)
+        loose = [each for each in shared if each.name not in joined]
+        if loose:
             body = (self._define("outer", shared, context, shared), *body)
         value, key = _value_and_key(written)
         total = HeadAggregate(written.function, value, written.position, key)
-        result, found = self._helpers.variable(), self._helpers.variable()
-        totals = self._define("grouped", (*shared, total), body, (*shared, result))
+        totals = self._define("grouped", (*shared, total), body, shared)
+        lookups = [self._lookup(totals, [], written)]
+        if loose:
+            lookups.append(self._lookup(totals, loose, written))
         empty = Constant(AGGREGATES[written.function].empty)
-        return (
-            Reduction(found, MIN.name, result, (totals,), written.position),
-            Assignment(written.variable, Call("coalesce", (found, empty))),
-        )
+        found = Call("coalesce", (*(each.variable for each in lookups), empty))
+        return (*lookups, Assignment(written.variable, found))
+
+    def _lookup(self, group: Atom, nullable: list[Variable], written: Reduction) -> Reduction:
+        """Finds a group's total, or null. With `nullable`, only where one of those is null.
+
+        A join would miss such a group, and comparing alone would read them all.
+        """
+        result = self._helpers.variable()
+        own: dict[Expression, Expression] = {each: self._helpers.variable() for each in nullable}
+        atom = replace(group, arguments=(*(own.get(a, a) for a in group.arguments), result))
+        tests = [call("or", *(call("is_null", each) for each in nullable))] if nullable else []
+        for pair in own.items():
+            nulls = call("and", *(call("is_null", each) for each in pair))
+            tests.append(call("or", call("=", *pair), nulls))
+        body = (atom, *map(Condition, tests))
+        return Reduction(self._helpers.variable(), MIN.name, result, body, written.position)
 
     def _define(
         self,
