@@ -113,7 +113,8 @@ def to_select(plan: Plan, store: Store, parameters: Mapping[str, Value]) -> Quer
     values = (_bound(parameters[name]) for name in template.parameters)
     source = CachedSource(CachedFragment(template.text, *values))
     goal = plan.goals[0]
-    columns = (sqlalchemy.column(quoted_name(name, True)) for name in goal.columns or ["holds"])
+    names = (quoted_name(name, True) for name in goal.columns or ["holds"])
+    columns: list[sqlalchemy.ColumnClause[Any]] = [sqlalchemy.column(name) for name in names]
     answer = sqlalchemy.select(*columns).select_from(source).subquery()
     if not goal.columns:
         return sqlalchemy.select(answer)

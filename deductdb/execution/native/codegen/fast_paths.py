@@ -30,6 +30,7 @@ NUMERIC: Mapping[str, Kernel[..., Any]] = {
     "day": dates.date_day,
     "weekday": dates.date_weekday,
     "date_diff": dates.date_diff,
+    "exact": arithmetic.keep_integer,
     "to_float": arithmetic.make_float,
     **dict.fromkeys(("range_bound", "to_int", "floor", "ceil", "round"), arithmetic.keep_integer),
     "length": list_functions.length_of_value,
