@@ -43,7 +43,7 @@ def _rule_lines(program: CoreProgram) -> Iterator[str]:
                 for fact in each.facts:
                     yield show_clause(Clause(Head(each.name, tuple(map(Constant, fact))), ()))
             for rule in each.rules:
-                ordering = each.window and each.window.written(rule.head)
+                ordering = each.window.written(rule.head) if each.window else None
                 yield show_clause(Clause(_head(each, rule.head), rule.body, None, ordering))
 
 

@@ -8,9 +8,10 @@ helper predicate. That is grouped by the variables from outside the braces.
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from functools import partial
 
 from deductdb.analysis.builtins import BUILT_IN_PREDICATES
-from deductdb.analysis.rules import call
+from deductdb.analysis.rules import call, without
 from deductdb.analysis.sugar.helpers import HelperPredicates
 from deductdb.analysis.variables import (
     Body,
@@ -36,7 +37,7 @@ from deductdb.syntax.tree import (
 )
 from deductdb.values.aggregates import AGGREGATES, MIN
 from deductdb.values.expressions import Call, Constant, Expression, Variable, variable_names
-from deductdb.values.names import generated
+from deductdb.values.names import generated, is_temporary
 
 
 class BodyAggregates:
@@ -54,17 +55,18 @@ class BodyAggregates:
         self._locals: set[str] = set()
 
     def body(self, body: Body, outside: Collection[str], context: Body = ()) -> Body:
-        """`context` holds the literals of enclosing bodies that bind variables by themselves."""
+        """`context` holds the other literals of enclosing bodies."""
         outside = {*outside, *_outside_braces(body)}
-        context = (*context, *_independent(body, context))
         literals: list[Literal] = []
         for literal in body:
+            others = (*context, *without(body, literal))
             if isinstance(literal, Reduction):
                 # Without its position, the variable prints as itself and not as the braces.
                 own = replace(literal, variable=Variable(literal.variable.name))
-                literals += self._reduction(own, outside, context)
+                literals += self._reduction(own, outside, others)
             else:
-                literals.append(map_bodies(literal, lambda b: self.body(b, outside, context)))
+                inner = partial(self.body, outside=outside, context=others)
+                literals.append(map_bodies(literal, inner))
         return tuple(literals)
 
     def _reduction(self, written: Reduction, outside: Collection[str], context: Body) -> Body:
@@ -102,7 +104,11 @@ class BodyAggregates:
         body, joined = written.body, _in_every_alternative(written.body)
         loose = [each for each in shared if each.name not in joined]
         if loose:
-            body = (self._define("outer", shared, context, shared), *body)
+            binding = _binding(context, variable_names(*loose), outside)
+            outer = tuple(
+                each for each in shared if each.name in variables_of(*binding) or each in loose
+            )
+            body = (self._define("outer", outer, binding, outer), *body)
         value, key = _value_and_key(written)
         total = HeadAggregate(written.function, value, written.position, key)
         totals = self._define("grouped", (*shared, total), body, shared)
@@ -125,7 +131,7 @@ class BodyAggregates:
         for pair in own.items():
             nulls = call("and", *(call("is_null", each) for each in pair))
             tests.append(call("or", call("=", *pair), nulls))
-        body = (atom, *map(Condition, tests))
+        body: Body = (atom, *[Condition(test) for test in tests])
         return Reduction(self._helpers.variable(), MIN.name, result, body, written.position)
 
     def _define(
@@ -157,15 +163,39 @@ def _outside_braces(body: Body) -> Iterator[str]:
                 yield from _outside_braces(inner)
 
 
-def _independent(body: Body, context: Body) -> Body:
-    """The literals that need the result of no aggregate."""
-    candidates = [each for each in body if not isinstance(each, Negation | Reduction)]
-    results = {each.variable.name for each in walk_literals(body) if isinstance(each, Reduction)}
-    bound = _in_every_alternative((*context, *candidates)) - results
-    while late := [each for each in candidates if not results.isdisjoint(variables_of(each))]:
-        results.update(name for name in variables_of(*late) if name not in bound)
-        candidates = [each for each in candidates if each not in late]
-    return tuple(candidates)
+def _binding(context: Body, wanted: Collection[str], outside: Collection[str]) -> Body:
+    """Literals that bind the wanted variables, with as few aggregates as will do."""
+    chosen = [each for each in context if not isinstance(each, Negation | Reduction)]
+    results = {each.variable.name for each in walk_literals(context) if isinstance(each, Reduction)}
+    results.update(name for name in variables_of(*context) if is_temporary(name))
+    by_atoms = _in_every_alternative(context)
+    while late := [each for each in chosen if not results.isdisjoint(variables_of(each))]:
+        results.update(name for name in variables_of(*late) if name not in by_atoms)
+        chosen = [each for each in chosen if each not in late]
+    known = set(variables_of(*chosen))
+    while not known.issuperset(wanted):
+        steps = (
+            (name, each)
+            for each in sorted(context, key=lambda each: isinstance(each, Reduction))
+            for name, needed in _solutions(each, outside)
+            if name not in known and known.issuperset(needed)
+        )
+        if not (step := next(steps, None)):
+            break
+        known.add(step[0])
+        chosen.append(step[1])
+    return tuple(chosen)
+
+
+def _solutions(literal: Literal, outside: Collection[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each variable that an equation or an aggregate can bind, with those that it then needs."""
+    match literal:
+        case Reduction(Variable(name)):
+            yield name, [each for each in variables_of(literal) if each in outside and each != name]
+        case Condition(Call("=", sides)):
+            for target, value in (sides, sides[::-1]):
+                if isinstance(target, Variable):
+                    yield target.name, variable_names(value)
 
 
 def _has_alternatives(body: Body, outside: Collection[str]) -> bool:

@@ -24,8 +24,8 @@ class WindowTranslator:
         assert define.window
         self._translator, self._dialect = translator, translator.dialect
         self._define, self._window = define, define.window
-        self._limit = self._window.limit and translator.constant_value(self._window.limit).sql
-        self._offset = self._window.offset and translator.constant_value(self._window.offset).sql
+        self._limit = self._count(self._window.limit)
+        self._offset = self._count(self._window.offset)
 
     def block(self) -> QueryBlock:
         window, blocks = self._window, self._inputs()
@@ -40,6 +40,9 @@ class WindowTranslator:
         if window.partition:
             return replace(rows, order=order_by(self._dialect, _keys(rows, window.full_order)))
         return self._page(rows)
+
+    def _count(self, count: Expression | None) -> Sql | None:
+        return self._translator.constant_value(count).sql if count else None
 
     def _inputs(self) -> list[QueryBlock]:
         translator, arity = self._translator, self._define.arity
