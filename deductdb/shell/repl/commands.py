@@ -93,6 +93,8 @@ def _schema(db: Database, name: str, arity: int | None) -> str:
     clauses = db.clauses(name)
     heads = [clause.head.arguments for clause in clauses if clause.head and clause.body]
     names = [each.name if isinstance(each, Variable) else "_" for each in chain(*heads[:1])]
+    named = (clause.head.columns for clause in clauses if clause.head and clause.head.columns)
+    names = list(map(show_name, next(named, ()))) or names
     count = counted(len(clauses), "clause")
     return f"{show_name(name)}({', '.join(names or '_' * arity)})  % {count}"
 

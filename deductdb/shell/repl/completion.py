@@ -11,8 +11,9 @@ from deductdb.errors import Error
 from deductdb.shell.repl.commands import SETTING_WORDS
 from deductdb.shell.repl.registry import COMMANDS, Command
 from deductdb.shell.repl.session import ReplSession
-from deductdb.shell.repl.statements import TOKEN
+from deductdb.shell.repl.statements import TOKEN, ends_value
 from deductdb.syntax.show import show_name
+from deductdb.values.aggregates import NAMED_AGGREGATES, RANKS
 from deductdb.values.functions import NAMED_FUNCTIONS, NAMED_TESTS
 
 _BEFORE_A_VALUE = frozenset("=<>(,[:")
@@ -69,7 +70,9 @@ class SessionCompleter(Completer):
         texts = [token[0] for token in tokens if token.lastgroup != "comment"]
         predicate = _enclosing(texts)
         if predicate is None:
-            return _matching([*self._relations(), *_functions(word)], word)
+            return _matching(
+                [*_order_words(texts, word), *self._relations(), *_functions(word)], word
+            )
         names_column = predicate and texts[-1] in "(,"
         table = self._session.db.table(predicate.strip("`")) if names_column else None
         columns = [(f"{show_name(c.name)}: ", c.type) for c in table.columns] if table else []
@@ -99,7 +102,18 @@ def _enclosing(tokens: list[str]) -> str | None:
 
 def _functions(word: str) -> Candidates:
     names = (*NAMED_FUNCTIONS, *NAMED_TESTS, "today", "now", "entry")
-    return [(name, "function") for name in names if word and name.startswith(word)]
+    kinds = dict.fromkeys(names, "function") | dict.fromkeys(
+        (*NAMED_AGGREGATES, *RANKS), "aggregate"
+    )
+    return [(name, kind) for name, kind in kinds.items() if word and name.startswith(word)]
+
+
+def _order_words(tokens: list[str], word: str) -> Candidates:
+    """Where a literal or a key has ended."""
+    if not word or not tokens or not ends_value(tokens[-1]):
+        return []
+    words = ["by"] if tokens[-1] == "order" else ["per", "order by", "limit", "offset"]
+    return [(each, "keyword") for each in words + ["asc", "desc"] * ("by" in tokens)]
 
 
 def _bare(texts: Iterable[str]) -> Candidates:

@@ -24,7 +24,7 @@ from deductdb.shell import terminal
 from deductdb.shell.repl.completion import SessionCompleter
 from deductdb.shell.repl.interpreter import reporting, run_text
 from deductdb.shell.repl.session import ReplSession
-from deductdb.shell.repl.statements import TOKEN, is_complete
+from deductdb.shell.repl.statements import TOKEN, ends_value, is_complete
 from deductdb.shell.terminal import without_passwords
 from deductdb.syntax.constants import KEYWORDS, is_variable
 
@@ -33,6 +33,7 @@ _SQL = re.compile(r"\s*(select|with|insert|update|delete|create|drop)\s+[\w*].*;
 """SQL typed by mistake is submitted at once, as waiting for a period would look like a hang."""
 _TOKEN = re.compile(rf"(?P<command>(?m:^)\ *\.[^\W\d]\w*) | {TOKEN.pattern} | \s+", re.VERBOSE)
 _ENDS_OPERAND = re.compile(r"""(?!not\b)(\b\w+|[)\]}"'])\s+(not\s+)?$""")
+_ORDER_WORDS = ("per", "order", "by", "asc", "desc", "limit", "offset")
 _STYLES = {
     "command": "ansimagenta bold",
     "arrow": "ansimagenta",
@@ -136,11 +137,23 @@ def _style(token: re.Match[str]) -> str:
         token.string, max(token.start() - 80, 0), token.start()
     ):
         return "ansimagenta"
-    if token[0] in KEYWORDS:
+    if token[0] in KEYWORDS or _is_order_word(token):
         return "ansimagenta"
-    if token.string.startswith("(", token.end()):
+    if token.string.startswith(("(", "{", " {"), token.end()):
         return "bold"
     return "ansicyan" if is_variable(token[0]) else ""
+
+
+def _is_order_word(token: re.Match[str]) -> bool:
+    """These are keywords only after an operand, and names anywhere else."""
+    if token[0] not in _ORDER_WORDS or token.string.startswith("(", token.end()):
+        return False
+    before = [
+        each[0]
+        for each in TOKEN.finditer(token.string, 0, token.start())
+        if each.lastgroup != "comment"
+    ]
+    return bool(before) and ends_value(before[-1])
 
 
 class PrivateHistory(FileHistory):

@@ -18,6 +18,7 @@ TOKEN = re.compile(
       | (?P<symbol>\S)""",
     re.VERBOSE,
 )
+_BEFORE_OPERAND = ("not", "in", "div", "mod", "per", "by", "limit", "offset")
 COMMAND = re.compile(r"\s*\.([^\W\d]\S*)\s*(.*?)\s*$")
 
 
@@ -91,3 +92,8 @@ def split_clauses(text: str) -> list[str]:
     ends = [token.end() for token in TOKEN.finditer(text) if token[0] == "."]
     parts = (text[start:end] for start, end in zip([0, *ends], [*ends, None], strict=True))
     return [part for part in parts if any(t.lastgroup != "comment" for t in TOKEN.finditer(part))]
+
+
+def ends_value(token: str) -> bool:
+    """Whether a token may be the last of an operand, so that no name can follow it."""
+    return bool(re.search(r"""[\w)\]}"'`]$""", token)) and token not in _BEFORE_OPERAND
