@@ -245,6 +245,9 @@ class _Pipeline:
         column = self._branch.column(name) if name in self._bound else name
         if isinstance(binder, Assignment):
             self._operator = Extend(self._operator, column, binder.value)
+        elif isinstance(binder, Range) and (place := self._place_of_key(name)):
+            within = call("<", binder.variable, binder.stop)
+            self._operator = Select(Extend(self._operator, column, place), within)
         elif isinstance(binder, Range):
             self._operator = Expand(self._operator, column, binder.start, binder.stop, binder.step)
         else:
@@ -252,6 +255,14 @@ class _Pipeline:
         if column != name:
             self._operator = Select(self._operator, call("=", Variable(column), binder.variable))
         self._bound.add(name)
+
+    def _place_of_key(self, name: str) -> Expression | None:
+        """For the loop of an `entry` whose key is known, the one place that can match."""
+        item, value = self._equated().get(name, (None, None))
+        if item and isinstance(value, Call) and value.function == "place_of_key":
+            self._pending.remove(item)
+            return value
+        return None
 
     def _reduce(self, reduction: Reduction, column: str) -> Reduce:
         value, function = reduction.value, reduction.function

@@ -38,7 +38,16 @@ from deductdb.analysis.variables import Body, all_expressions, binds
 from deductdb.rewrite.context import PassContext
 from deductdb.rewrite.rule_costs import negated_apart
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Range, Reduction
-from deductdb.values.expressions import LIST, Call, Constant, Expression, Variable, walk
+from deductdb.values.expressions import (
+    LIST,
+    Call,
+    Constant,
+    Expression,
+    Variable,
+    substitute,
+    variable_names,
+    walk,
+)
 from deductdb.values.functions import LIST_FUNCTIONS, is_fallible
 from deductdb.values.kinds import Row
 
@@ -99,10 +108,13 @@ class _Joiner:
                 return body
         for each in body:
             if isinstance(each, Assignment) and each.value == element:
+                needs_place = self._uses[loop.variable.name] > 2
+                if not items and needs_place:
+                    return body
                 if not items:
                     nothing = equality(Constant(0), Constant(1))
                     return *without(body, loop, each), replace(each, value=Constant(None)), nothing
-                if len(set(items)) == len(items):
+                if len(set(items)) == len(items) and not needs_place:
                     atom = self._lists.atom([(item,) for item in items], each.variable)
                 else:
                     atom = self._lists.atom(list(enumerate(items)), loop.variable, each.variable)
@@ -119,7 +131,10 @@ class _Joiner:
                     return tuple(negated_apart(cases, visible, self._fresh))
                 return (replace(literal, body=cases[0]),)
             case Reduction():
-                return (replace(literal, body=self._body(literal.body, visible)),)
+                return (replace(literal, body=_boxed(self._body(literal.body, visible))),)
+            case Condition(Call("=", (key, Call("key_at", (container, place))))):
+                # With the key known first, its entry need not be searched for.
+                return literal, equality(place, call("place_of_key", container, key))
             case Condition(test):
                 return self._test(test) or (replace(literal, test=_as_comparisons(test)),)
             case Assignment():
@@ -146,7 +161,7 @@ def _is_written(items: Expression) -> TypeGuard[Call]:
 
 
 def _each_written(body: Body, uses: Mapping[str, int]) -> list[Body]:
-    """A body for each way in which `X in [A, B]` binds X."""
+    """A body for each way in which `X in [A, B]` binds X, if nothing else uses its temporaries."""
     assigned = {each.variable: each for each in body if isinstance(each, Assignment)}
     for loop in body:
         match loop:
@@ -155,7 +170,7 @@ def _each_written(body: Body, uses: Mapping[str, int]) -> list[Body]:
             ):
                 made, element = assigned[items].value, call("value_at", items, place)
                 taker = next((each for each in assigned.values() if each.value == element), None)
-                if taker and _is_written(made) and uses[items.name] == 3:  # Only in these three.
+                if taker and _is_written(made) and (uses[items.name], uses[place.name]) == (3, 2):
                     rest = without(body, loop, taker, assigned[items])
                     return [(*rest, replace(taker, value=each)) for each in made.arguments]
     return [body]
@@ -195,4 +210,20 @@ def _null_cases(body: Body, outer: Set[str]) -> list[Body]:
                     cases.append((*rest, *nulls))
                 if columns:
                     body = (*rest, equality(variable, part))
-    return [*cases, body]
+    return [*cases, _boxed(body)]
+
+
+def _boxed(body: Body) -> Body:
+    """`same(A, B)` across two values is `[A] = [B]`, for which a computed key can be stored."""
+    assigned = {each.variable.name: each.value for each in body if isinstance(each, Assignment)}
+
+    def boxed(literal: Literal) -> Literal:
+        match literal:
+            case Condition(Call("same", (left, right))):
+                if not set(variable_names(substitute(left, assigned))) <= set(
+                    variable_names(right)
+                ):
+                    return replace(literal, test=call("=", call(LIST, left), call(LIST, right)))
+        return literal
+
+    return tuple(map(boxed, body))

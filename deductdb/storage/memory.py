@@ -22,7 +22,9 @@ _TYPE_OF_KINDS: dict[frozenset[type], ColumnType] = {
     frozenset({Decimal}): "decimal",
     frozenset({str}): "text",
     frozenset({bytes}): "bytes",
-    **dict.fromkeys(map(frozenset, ({tuple}, {NestedList}, {tuple, NestedList})), "list"),
+    frozenset({tuple}): "list",
+    frozenset({NestedList}): "list",
+    frozenset({tuple, NestedList}): "list",
     frozenset({Record}): "record",
 }
 _serials = count()
