@@ -19,6 +19,7 @@ from deductdb.values.names import is_temporary
 MOST_ROWS = 1e15
 _ROWS_OF_A_RANGE = 100
 _PASSING_A_TEST = 0.5
+_PASSING_A_TAG = 0.2
 _PASSING_A_NEGATION = 0.8
 _COMPUTED_DOMAIN = 1000
 _ANY_ONE = Distribution.uniform(1)
@@ -148,6 +149,12 @@ def _passing(test: Expression, bindings: Bindings) -> float:
             return min(length / max(bindings.of(value).distinct, 1), _PASSING_A_TEST)
         case Call("fails"):
             return 0
+        case Call("=" | "<=", (Constant(), Call("list_length"))):
+            return 1  # A pattern is mostly written for lists of its own shape.
+        case Call(
+            "=", (Call("value_at" | "plain_at"), Constant()) | (Constant(), Call("plain_at"))
+        ):
+            return _PASSING_A_TAG
         case Call("and", parts):
             return prod(_passing(part, bindings) for part in parts)
         case Call("or", parts):

@@ -9,6 +9,7 @@ import pytest
 
 import deductdb
 from deductdb.execution.native.callbacks import PythonCallbacks
+from deductdb.execution.native.context import ExecutionContext
 from deductdb.syntax.tree import Assignment, Atom, Clause, Condition, Head, Program
 from deductdb.values.compare import sort_key
 from deductdb.values.convert import to_value
@@ -227,3 +228,30 @@ def test_a_value_that_grows_for_ever_meets_the_limit_on_work(grown):
         db.execute(f"l([]). l({grown}) :- l(T).")
         with pytest.raises(deductdb.LimitError, match="limit"):
             db.query("l(X)")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "r([X, Y]), r([Y, _])",
+        "r([X, Y]), n(Y)",
+        "n(X), not r([_, X])",
+        "n(X), 1 = count { r([_, X]) }",
+    ],
+)
+def test_a_join_through_a_pattern_does_not_try_every_pair(body, monkeypatch):
+    steps = []
+    stop = ExecutionContext.stop_helpers
+    monkeypatch.setattr(
+        ExecutionContext, "stop_helpers", lambda self: (steps.append(self.steps()), stop(self))
+    )
+    with deductdb.connect(threads=1) as db:
+        db.register("n", [(each,) for each in range(3000)])
+        db.execute(f"r([X, X + 1]) :- n(X). k(count()) :- {body}.")
+        assert list(db.query("k(N)")) == [(1 if "not" in body else 2999,)]
+    assert 3000 < max(steps) < 3000 * 200
+
+
+def test_a_proof_of_an_element_of_a_written_list():
+    with deductdb.connect() as db:
+        assert "2 in [1, 2]" in str(db.why("X in [1, 2], X > 1"))

@@ -17,7 +17,7 @@ from deductdb.execution.sql.dialects.postgres_functions import (
     typed,
 )
 from deductdb.execution.sql.fragments import Fragment, Sql
-from deductdb.execution.sql.refusals import Unsupported
+from deductdb.execution.sql.refusals import NO_LISTS, Unsupported
 from deductdb.execution.sql.terms import EXACT_AS_FLOAT, NUMBERS, Kind, Term, formula
 from deductdb.storage.postgres.schema import column_of_type
 from deductdb.storage.stored import StoredColumn, quote, value_sql
@@ -62,6 +62,8 @@ class PostgresDialect(SqlDialect):
                 return f"CAST('{value}' AS numeric)"
             case bytes():
                 return f"decode('{value.hex()}', 'hex')"
+        if not isinstance(value, str):
+            raise Unsupported(NO_LISTS)
         if "\0" in value:
             raise Unsupported("PostgreSQL's text cannot hold a NUL")
         pieces = [_quoted(piece) for piece in PLACEHOLDER_MIDDLE.split(value)]
