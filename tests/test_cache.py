@@ -1,12 +1,14 @@
-"""Nothing is loaded from a cache that another user could have written."""
+"""The cache is bounded, and gives nothing that is damaged or that another user could write."""
 
 import os
 import pickle
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from deductdb.cache import cache_file
+from deductdb import cache
+from deductdb.cache import cache_file, key_of, read_entry, write_entry
 from deductdb.syntax.parsers import load_parser
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
@@ -84,3 +86,46 @@ def test_numba_uses_only_a_private_cache(tmp_path, monkeypatch, mode, used):
     tmp_path.chmod(mode)
     monkeypatch.setattr(kernels.numba.config, "CACHE_DIR", str(tmp_path))
     assert (kernels.kernel(lambda: 1).stats.cache_path is not None) == used
+
+
+def test_a_key_tells_where_its_parts_end():
+    assert key_of("ab", "c") != key_of("a", "bc")
+
+
+@pytest.mark.parametrize("harm", [None, "cut", "empty", "changed", "moved", "file", "folder"])
+def test_an_entry_is_read_only_if_whole_and_private(folder, harm):
+    write_entry(key_of("other"), b"other")
+    (other,) = folder.iterdir()
+    write_entry(key_of("code"), b"some code")
+    (file,) = set(folder.iterdir()) - {other}
+    whole = file.read_bytes()
+    damage = {"cut": whole[:-1], "empty": b"", "changed": whole[:-1] + b"!"}
+    file.write_bytes(other.read_bytes() if harm == "moved" else damage.get(harm, whole))
+    if harm in ("file", "folder"):
+        (file if harm == "file" else folder).chmod(0o777)
+    assert read_entry(key_of("code")) == (None if harm else b"some code")
+
+
+def test_a_reader_never_misses_an_entry_that_is_being_written_again(folder):
+    key, data = key_of("code"), bytes(200_000)
+
+    def write_and_read(_):
+        write_entry(key, data)
+        return read_entry(key)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(write_and_read, range(40))) == {data}
+    assert len(list(folder.iterdir())) == 1
+
+
+def test_the_entries_that_went_unused_for_longest_are_deleted(folder, monkeypatch):
+    monkeypatch.setattr(cache, "MAX_BYTES", 100_000)
+    cache_file("parser")
+    for number in range(40):
+        write_entry(key_of(str(number)), bytes(10_000))
+        for file in folder.iterdir():
+            os.utime(file, (0, file.stat().st_mtime - 86_400))
+        assert read_entry(key_of("0"))
+    assert sum(file.stat().st_size for file in folder.iterdir()) <= 100_000
+    assert read_entry(key_of("39"))
+    assert (folder / "parser").exists()

@@ -3,13 +3,9 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING
 
 from deductdb.analysis.core import CoreProgram, Definition
 from deductdb.analysis.variables import signed_atoms
-
-if TYPE_CHECKING:
-    import networkx
 
 Reads = Mapping[str, Collection[str]]
 """The predicates that each predicate reads. Those that are not keys read nothing."""
@@ -38,7 +34,6 @@ def strata(core: CoreProgram) -> list[Stratum]:
 def stratify(reads: Reads) -> list[Stratum]:
     others = {name: [n for n in read if n != name and n in reads] for name, read in reads.items()}
     try:
-        # Importing networkx takes longer than most queries, and only mutual recursion needs it.
         groups: list[tuple[str, ...]] = [(n,) for n in TopologicalSorter(others).static_order()]
     except CycleError:
         groups = _components(others)
@@ -46,30 +41,40 @@ def stratify(reads: Reads) -> list[Stratum]:
 
 
 def _components(reads: Reads) -> list[tuple[str, ...]]:
-    import networkx
-
+    """Tarjan's algorithm, since importing networkx takes longer than most programs run."""
     place = {name: index for index, name in enumerate(reads)}
-    condensed = networkx.condensation(_graph(reads))
-    return [
-        tuple(sorted(condensed.nodes[node]["members"], key=place.__getitem__))
-        for node in networkx.topological_sort(condensed)
-    ]
+    groups: list[tuple[str, ...]] = []
+    stack: list[str] = []
+    low: dict[str, int] = {}
+    """The lowest place on the stack that a name leads to, or past the end once it has a group."""
+    path = [("", -1, iter(reads))]
+    while True:
+        name, height, successors = path[-1]
+        for other in successors:
+            if other not in low:
+                low[other] = len(stack)
+                path.append((other, len(stack), iter(reads[other])))
+                stack.append(other)
+                break
+        else:
+            path.pop()
+            if not path:
+                return groups
+            low[name] = min(low[each] for each in (name, *reads[name]))
+            if low[name] == height:
+                groups.append(tuple(sorted(stack[height:], key=place.__getitem__)))
+                low.update(dict.fromkeys(stack[height:], len(reads)))
+                del stack[height:]
 
 
 def reading_path(reads: Reads, reader: str, read: str) -> list[str]:
     """A shortest chain of predicates from `reader` to `read`, each of which reads the next."""
     import networkx
 
-    return list(reversed(networkx.shortest_path(_graph(reads), read, reader)))
-
-
-def _graph(reads: Reads) -> "networkx.DiGraph":
-    import networkx
-
     graph = networkx.DiGraph()
     graph.add_nodes_from(reads)
-    graph.add_edges_from((other, name) for name, read in reads.items() for other in read)
-    return graph
+    graph.add_edges_from((other, name) for name, others in reads.items() for other in others)
+    return list(reversed(networkx.shortest_path(graph, read, reader)))
 
 
 def reachable(reads: Reads, roots: Iterable[str]) -> set[str]:

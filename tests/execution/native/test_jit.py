@@ -209,20 +209,26 @@ def test_python_calls_a_kernel_with_exactly_its_arguments():
             call()
 
 
-def test_a_damaged_cache_is_built_again(tmp_path):
-    load_library(runtime)
-    cache = os.environ["DEDUCTDB_CACHE"]
-    (name,) = (name for name in os.listdir(cache) if name.endswith(".zip"))
-    with open(os.path.join(cache, name), "rb") as file:
-        damaged = bytearray(file.read())
-    damaged[1000:2000] = bytes(1000)
-    (tmp_path / name).write_bytes(damaged)
+def test_machine_code_is_compiled_once_and_again_if_damaged(tmp_path):
     program = "e(1, 2). e(2, 3). p(X, Z) :- e(X, Y), e(Y, Z)."
     script = (
         "import deductdb; db = deductdb.connect(engine='native');"
-        f"db.execute({program!r}); print(list(db.query('p(X, Z)')))"
+        "from deductdb.execution.native.jit import library;"
+        "compile, calls = library.object_code, [];"
+        "library.object_code = lambda *given: calls.append(1) or compile(*given);"
+        f"db.execute({program!r}); print(list(db.query('p(X, Z)')), len(calls))"
     )
-    environment = {**os.environ, "DEDUCTDB_CACHE": str(tmp_path)}
-    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
-    assert printed == "[(1, 3)]\n"
-    assert (tmp_path / name).read_bytes() != damaged
+
+    def compilations():
+        environment = {**os.environ, "DEDUCTDB_CACHE": str(tmp_path)}
+        printed = subprocess.check_output([sys.executable, "-c", script], env=environment)
+        rows, calls = printed.rsplit(b" ", 1)
+        assert rows == b"[(1, 3)]"
+        return int(calls)
+
+    first = compilations()
+    assert first > 1
+    assert compilations() == 0
+    for entry in tmp_path.glob("*.entry"):
+        entry.write_bytes(entry.read_bytes()[:-100])
+    assert compilations() == first

@@ -1,13 +1,11 @@
 """Compiles a package of kernels once per installation, and links more code against it."""
 
 import ast
-import hashlib
 import importlib
-import json
+import marshal
 import pkgutil
-import zipfile
+import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -15,7 +13,7 @@ from typing import Any
 
 import llvmlite
 
-from deductdb.cache import cache_file
+from deductdb.cache import key_of, read_entry, write_entry
 from deductdb.collector import collector_paused
 from deductdb.execution.native.jit import intrinsics
 from deductdb.execution.native.jit.engine import COMPILING, Effort, MachineCode, host, object_code
@@ -37,13 +35,12 @@ class KernelLibrary:
             for name, item in vars(module).items():
                 if not name.startswith("_") and self._namespace.setdefault(name, item) != item:
                     raise SyntaxError(f"{name} has two meanings in {package.__name__}")
-        path = cache_file(f"runtime-{self._fingerprint()}.zip")
-        built = _read(path) if path else None
-        if built is None:
-            built = self._build()
-            if path:
-                _write(path, *built)
-        self._code, self._inlined = MachineCode(built[0]), built[1]
+        self._key = self._fingerprint()
+        if (built := read_entry(self._key)) is None:
+            built = marshal.dumps(self._build())
+            write_entry(self._key, built)
+        code, self._inlined = marshal.loads(built)
+        self._code = MachineCode(code)
         for name, item in self._namespace.items():
             if isinstance(item, Kernel) and not item.inlined:
                 self._code.export(name)
@@ -52,7 +49,14 @@ class KernelLibrary:
     def link(
         self, bodies: Mapping[str, str], parameters: Mapping[str, Any], effort: Effort
     ) -> MachineCode:
-        """Compiles functions without results, given as the source of their bodies."""
+        """Functions without results, given as the source of their bodies. The cache keeps them."""
+        key = key_of(self._key, effort, repr(parameters), *bodies, *bodies.values())
+        if (code := read_entry(key)) is None:
+            code = object_code(self._translate(bodies, parameters), effort)
+            write_entry(key, code)
+        return MachineCode(code)
+
+    def _translate(self, bodies: Mapping[str, str], parameters: Mapping[str, Any]) -> str:
         parts: list[str] = []
         pending: list[str] = []
         for name, body in bodies.items():
@@ -67,16 +71,15 @@ class KernelLibrary:
                 ir, callees = self._inlined.get(name) or (declaration(self._namespace[name]), ())
                 parts.append(ir)
                 pending += callees
-        return MachineCode(object_code("\n".join(parts), effort))
+        return "\n".join(parts)
 
     def _fingerprint(self) -> str:
         """Of all that the code depends on, with the constants that it imports from elsewhere."""
         constants = {name: item for name, item in self._namespace.items() if type(item) is int}
-        digest = hashlib.sha256(repr((llvmlite.__version__, host(), constants)).encode())
+        versions = sys.implementation.cache_tag, llvmlite.__version__
         compiler = sorted(Path(__file__).parent.glob("*.py"))
-        for file in (*compiler, *(Path(str(module.__file__)) for module in self._modules)):
-            digest.update(file.read_bytes())
-        return digest.hexdigest()[:24]
+        files = (*compiler, *(Path(str(module.__file__)) for module in self._modules))
+        return key_of(repr((versions, host(), constants)), *(file.read_bytes() for file in files))
 
     def _build(self) -> tuple[bytes, Inlined]:
         parts = [intrinsics.C_DECLARATIONS]
@@ -107,18 +110,3 @@ def _parse(source: str | bytes) -> list[ast.stmt]:
     """In Python 3.11 parsing fails if a collection lets in another thread that also parses."""
     with collector_paused():
         return ast.parse(source).body
-
-
-def _read(path: Path) -> tuple[bytes, Inlined] | None:
-    # The archive's checksums keep a damaged or half-written file from being run.
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.read("runtime.o"), json.loads(archive.read("inlined.json"))
-    except (OSError, KeyError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile):
-        return None
-
-
-def _write(path: Path, code: bytes, inlined: Inlined) -> None:
-    with suppress(OSError), zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("runtime.o", code)
-        archive.writestr("inlined.json", json.dumps(inlined))
