@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from deductdb.errors import EvaluationError, Position
 from deductdb.syntax.tree import Ordering, SortKey
 from deductdb.values.evaluate import compile_expression
-from deductdb.values.expressions import Expression
+from deductdb.values.expressions import Constant, Expression
 from deductdb.values.kinds import MAX_INT, Failure, Value
 from deductdb.values.show import show_briefly
 
@@ -80,6 +80,8 @@ class Window:
         return start, min(start + size, MAX_INT)
 
     def _count(self, word: str, count: Expression, parameters: Mapping[str, Value]) -> int:
+        if isinstance(count, Constant) and isinstance(count.value, int) and count.value >= 0:
+            return count.value
         position = getattr(count, "position", None) or self.position
         try:
             value = compile_expression(count, (), parameters, {})(())

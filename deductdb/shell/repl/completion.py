@@ -74,9 +74,16 @@ class SessionCompleter(Completer):
                 [*_order_words(texts, word), *self._relations(), *_functions(word)], word
             )
         names_column = predicate and texts[-1] in "(,"
-        table = self._session.db.table(predicate.strip("`")) if names_column else None
-        columns = [(f"{show_name(c.name)}: ", c.type) for c in table.columns] if table else []
+        columns = self._columns(predicate.strip("`")) if names_column else ()
         return _matching([*columns, *_functions(word)], word)
+
+    def _columns(self, predicate: str) -> Candidates:
+        db = self._session.db
+        heads = (clause.head for clause in db.clauses(predicate) if clause.head)
+        if named := next((head.columns for head in heads if head.columns), None):
+            return [(f"{show_name(name)}: ", "column") for name in named]
+        table = db.table(predicate)
+        return [(f"{show_name(c.name)}: ", c.type) for c in table.columns] if table else []
 
     def _relations(self) -> Candidates:
         db = self._session.db
