@@ -3,7 +3,7 @@
 An input is the name of a table or a predicate, or another operator: `tccr(itc("a"), itc("b"))`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import field, replace
 
 from deductdb.algebra import walk
 from deductdb.algebra.plan import ITC, TCCR, TCPO, Closure, CondensedClosure, Define, Plan, Scan
@@ -11,6 +11,7 @@ from deductdb.algebra.planner import edge_scan, plan_program
 from deductdb.analysis.catalog import ColumnType
 from deductdb.analysis.core import CoreProgram, Goal
 from deductdb.errors import UsageError
+from deductdb.immutable import immutable
 from deductdb.options import Options
 from deductdb.values.names import generated
 
@@ -19,11 +20,11 @@ Input = str | Scan | Closure
 _ENDS = ("X", "Y")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@immutable
 class _Nested(Scan):
     """The rows of another operator."""
 
-    closure: Closure
+    closure: Closure = field(kw_only=True)
 
 
 def itc(edges: Input) -> ITC:

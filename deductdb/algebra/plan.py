@@ -20,6 +20,7 @@ from deductdb.analysis.window import Window
 from deductdb.cost.join_order import StatisticsOf
 from deductdb.cost.statistics import Statistics
 from deductdb.errors import Position
+from deductdb.immutable import immutable
 from deductdb.options import Strategy
 from deductdb.values.expressions import Expression
 from deductdb.values.kinds import Row
@@ -29,12 +30,12 @@ Part = Literal["all", "delta", "old"]
 the rest. `old` only saves work, so an executor may read `all` in its place."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Unit:
     """One row with no columns. On the right of a nested operator, it is the current left row."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Scan:
     """The rows of a table or a derived relation. A column named None is not read."""
 
@@ -43,13 +44,13 @@ class Scan:
     part: Part = "all"
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Select:
     input: "Operator"
     test: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Extend:
     """Adds a computed column."""
 
@@ -58,7 +59,7 @@ class Extend:
     value: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Expand:
     """Adds a column with each integer of a range; no row if a bound is null or the step is 0.
 
@@ -72,7 +73,7 @@ class Expand:
     step: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Join:
     """Plans are left-deep: `right` is a scan, under any selections on its own columns.
 
@@ -84,7 +85,7 @@ class Join:
     keys: tuple[tuple[str, str], ...]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SemiJoin:
     """The left rows for which `right`, a nested plan that starts at `Unit`, gives a row."""
 
@@ -92,7 +93,7 @@ class SemiJoin:
     right: "Operator"
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class AntiJoin:
     """The left rows for which `right`, a nested plan that starts at `Unit`, gives no row."""
 
@@ -100,7 +101,7 @@ class AntiJoin:
     right: "Operator"
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Reduce:
     """Adds to each left row an aggregate of a column of `right`, a nested plan as above."""
 
@@ -115,7 +116,7 @@ class Reduce:
 Operator = Unit | Scan | Select | Extend | Expand | Join | SemiJoin | AntiJoin | Reduce
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Project:
     """One branch of a union, usually one rule: columns, constants and parameters by position."""
 
@@ -140,12 +141,12 @@ class Values:
     rows: Sequence[Row] = field(repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Union:
     branches: tuple[Project | Values, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Aggregate:
     """One row per group: the columns whose function is None. With none there is always a row."""
 
@@ -153,7 +154,7 @@ class Aggregate:
     functions: tuple[str | None, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ITC:
     """Iterative transitive closure: D = T = R, then D = (D∘R) − T and T = T ∪ D until D is empty.
 
@@ -163,14 +164,14 @@ class ITC:
     edges: Scan
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class CondensedClosure:
     """The closure by way of the strongly connected components. An executor may run ITC instead."""
 
     edges: Scan
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class TCCR:
     """The closure of the union of two closed relations, which composes them only alternately."""
 
@@ -178,7 +179,7 @@ class TCCR:
     second: Scan
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class TCPO:
     """ITC on the sites of a cluster. Unless `partitioned`, each site gets a copy of the edges."""
 
@@ -189,7 +190,7 @@ class TCPO:
 Closure = ITC | CondensedClosure | TCCR | TCPO
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Audit:
     """Finds bindings for which `expression` fails and the rest of a rule's body holds.
 
@@ -200,7 +201,7 @@ class Audit:
     expression: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Define:
     """Adds rows to a relation, which is a set in which nulls are alike."""
 
@@ -220,7 +221,7 @@ class Define:
         return self.source.functions if isinstance(self.source, Aggregate) else (None,) * self.arity
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Fixpoint:
     """Runs `seeds` once, then `rounds` until a round adds nothing.
 
@@ -245,7 +246,7 @@ class Fixpoint:
     Only a single SQL statement is given such a step: see `algebra.paths`."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Level:
     """One relation of a roll-up. Its groups are identified by `width` key values."""
 
@@ -263,7 +264,7 @@ class Level:
 LEVEL = "#level"
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class RollUp:
     """Recursion through totals: each group is computed once, after all that it needs."""
 
@@ -276,7 +277,7 @@ class RollUp:
 PREVIOUS_LEVEL = "#previous"
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Iterated:
     """One predicate of an iteration. Its rows are those of `kept` that are not in `dropped`."""
 
@@ -289,7 +290,7 @@ class Iterated:
     """The iteration ends with the round in which the predicate reaches this many rows."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Iteration:
     """Recursion that chooses or drops rows: runs `defines` in turn, until a round keeps no row.
 

@@ -5,7 +5,6 @@ flow passes through a function that makes new values.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from deductdb.analysis.core import Definition, Rule
@@ -13,12 +12,13 @@ from deductdb.analysis.rules import atoms_of
 from deductdb.analysis.strata import reachable, stratify
 from deductdb.analysis.variables import binds, expressions_of, needs
 from deductdb.errors import Position
+from deductdb.immutable import immutable
 from deductdb.syntax.tree import Assignment, Atom
 from deductdb.values.expressions import Call, variable_names, walk
 from deductdb.values.functions import function_named
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Flow:
     source: str
     target: str

@@ -14,6 +14,7 @@ from deductdb.analysis.builtins import SOLVABLE_SUM, null_test
 from deductdb.analysis.resolved import ResolvedClause
 from deductdb.analysis.unbound import unbound_error
 from deductdb.analysis.variables import Body, all_expressions, binds, expressions_of, variables_of
+from deductdb.immutable import immutable
 from deductdb.syntax.tree import (
     Assignment,
     Atom,
@@ -53,7 +54,7 @@ class _Candidate:
     """It binds one variable of a pattern, and the rest of the equation must still be tested."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Binding:
     ready: Body
     """The literals that can run, in core form."""

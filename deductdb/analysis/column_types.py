@@ -1,7 +1,7 @@
 """Type inference: the types that each column, variable and expression may hold."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from functools import reduce
 from graphlib import TopologicalSorter
@@ -12,6 +12,7 @@ from deductdb.analysis.core import CoreProgram, Definition, Rule
 from deductdb.analysis.dataflow import by_column, solve
 from deductdb.analysis.strata import strata
 from deductdb.analysis.variables import Body, variables_of
+from deductdb.immutable import immutable
 from deductdb.syntax.show import show_name
 from deductdb.syntax.tree import Assignment, Atom, Range, Reduction
 from deductdb.values.aggregates import AGGREGATES
@@ -40,7 +41,7 @@ _FLOATS: frozenset[ColumnType] = frozenset({"any", "float", "number"})
 _DECIMALS: frozenset[ColumnType] = frozenset({"any", "decimal"})
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Types:
     """The types that a column or a variable may hold. With none, it can only be null."""
 

@@ -13,25 +13,26 @@ In a core rule:
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from deductdb.analysis.catalog import ColumnType, Table
 from deductdb.analysis.window import Window
 from deductdb.errors import Position
+from deductdb.immutable import immutable
 from deductdb.syntax.retention import Retention
 from deductdb.syntax.tree import Literal
 from deductdb.values.expressions import Expression
 from deductdb.values.kinds import Row
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Rule:
     head: tuple[Expression, ...]
     body: tuple[Literal, ...]
     position: Position | None = field(default=None, compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Definition:
     """A derived predicate: the set of its facts and of all that its rules give.
 
@@ -58,7 +59,7 @@ class Definition:
         return self.aggregates or (None,) * self.arity
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Goal:
     """The definition that holds a query's answer, with the names and types of its columns."""
 
@@ -69,7 +70,7 @@ class Goal:
     """The definition has a window, whose order the answer keeps. It may have further columns."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class CoreProgram:
     """The goals, with the definitions and tables that they need and no others."""
 

@@ -6,7 +6,7 @@ depends on its value, so those comparisons are collected for the library to chec
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from deductdb.analysis.catalog import ColumnType
@@ -14,6 +14,7 @@ from deductdb.analysis.column_types import ColumnTypes, Scope, Types, types_of
 from deductdb.analysis.core import CoreProgram
 from deductdb.analysis.variables import Body, inner_bodies
 from deductdb.errors import Position, ProgramError
+from deductdb.immutable import immutable
 from deductdb.syntax.tree import Assignment, Condition
 from deductdb.values.aggregates import AGGREGATES
 from deductdb.values.compare import COMPARISONS
@@ -27,7 +28,7 @@ DATES: frozenset[ColumnType] = frozenset({"date", "timestamp", "timestamptz"})
 _TEXT: frozenset[ColumnType] = DATES | {"text", "time", "uuid"}
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class TypedComparison:
     """A constant or a parameter, with the types of what it is matched or compared with."""
 
@@ -74,7 +75,7 @@ def check_mismatches(core: CoreProgram, types: ColumnTypes) -> list[Alternatives
     return [list(by_rule.values()) for by_rule in found.values()]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _MismatchChecker:
     core: CoreProgram
     types: ColumnTypes

@@ -1,7 +1,6 @@
 """Name resolution: finds what each name in a body stands for, and orders named columns."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 
 from deductdb.analysis import builtins
 from deductdb.analysis.catalog import Catalog, Table
@@ -10,6 +9,7 @@ from deductdb.analysis.parameters import with_constants
 from deductdb.analysis.predicates import Predicate, wrong_arity
 from deductdb.analysis.variables import Body, FreshNames, map_bodies, map_expressions
 from deductdb.errors import Position, ProgramError
+from deductdb.immutable import immutable
 from deductdb.syntax.hints import hint_for_name
 from deductdb.syntax.show import show_name
 from deductdb.syntax.tree import Atom, Literal
@@ -20,7 +20,7 @@ from deductdb.values.names import generated, is_generated
 _MOST_LISTED = 20
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Environment:
     """What exists outside the program."""
 

@@ -1,17 +1,17 @@
 """The dependency graph of predicates, and its strongly connected components in order."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
 from deductdb.analysis.core import CoreProgram, Definition
 from deductdb.analysis.variables import signed_atoms
+from deductdb.immutable import immutable
 
 Reads = Mapping[str, Collection[str]]
 """The predicates that each predicate reads. Those that are not keys read nothing."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Stratum:
     names: tuple[str, ...]
     recursive: bool

@@ -1,9 +1,10 @@
 """What `per`, `order by`, `limit` and the ranks do to a relation, in core programs and in plans."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from deductdb.errors import EvaluationError, Position
+from deductdb.immutable import immutable
 from deductdb.syntax.tree import Ordering, SortKey
 from deductdb.values.evaluate import compile_expression
 from deductdb.values.expressions import Constant, Expression
@@ -11,13 +12,13 @@ from deductdb.values.kinds import MAX_INT, Failure, Value
 from deductdb.values.show import show_briefly
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SortColumn:
     column: int
     descending: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Window:
     """Sorts the rows of each partition, numbers them, and keeps a range of them.
 

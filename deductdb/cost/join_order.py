@@ -6,12 +6,12 @@ Costs are in rows: producing one row costs 1.
 """
 
 from collections.abc import Callable, Container, Iterator, Sequence
-from dataclasses import dataclass
 
 from deductdb.analysis.variables import Body, binds, needs
 from deductdb.cost import selectivity
 from deductdb.cost.selectivity import Bindings
 from deductdb.cost.statistics import Statistics
+from deductdb.immutable import immutable
 from deductdb.syntax.tree import Atom, Condition, Literal, Range
 from deductdb.values.expressions import Call, Variable
 
@@ -31,7 +31,7 @@ _WIDEST_BEAM = 10
 _EXTENSIONS_PER_BODY = 600
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class JoinStep:
     """An atom or a range, with the matches that it meets."""
 
@@ -41,7 +41,7 @@ class JoinStep:
     """As `JoinOrder.used`, for the steps up to this one."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class JoinOrder:
     steps: tuple[JoinStep, ...]
     result: Bindings

@@ -1,10 +1,11 @@
 """How each literal changes the number of a body's matches, and the values of its variables."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from math import prod
 
 from deductdb.cost.statistics import Distribution, Statistics
+from deductdb.immutable import immutable
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Range, Reduction
 from deductdb.values.expressions import (
     Call,
@@ -25,7 +26,7 @@ _COMPUTED_DOMAIN = 1000
 _ANY_ONE = Distribution.uniform(1)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Bindings:
     """An estimate of the matches of some literals. There is taken to be at least one."""
 

@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from random import Random
 
 from deductdb.analysis.catalog import Table
+from deductdb.immutable import immutable
 
 SAMPLE_ROWS = 400
 _MOST_COMMON = 8
 _TIMES_TO_BE_COMMON = 4
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Distribution:
     """The values of a column or a variable.
 
@@ -64,7 +65,7 @@ class Distribution:
         return rest / max(self.distinct - len(self.common), 1)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Statistics:
     rows: float
     columns: tuple[Distribution, ...]

@@ -7,10 +7,11 @@ matched by single calls, with no Python step for each cell.
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate
 
 from deductdb.analysis.catalog import ColumnType
+from deductdb.immutable import immutable
 from deductdb.values.kinds import Value
 
 EXACT = "\ud800"
@@ -33,7 +34,7 @@ _ASCII_SPACES = " \t\v\f\x1c\x1d\x1e\x1f"
 _SPACES = _ASCII_SPACES + "".join(filter(str.isspace, map(chr, range(0x80, 0x3001))))
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class TextBlock:
     """Whole rows, of which the first is on `line` of the file."""
 
@@ -59,7 +60,7 @@ class TextBlock:
         return top, replace(self, text=rest, line=top.lines()[-1])
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Grid:
     """A file's rows. `place` and a line number make a place for messages."""
 
@@ -69,7 +70,7 @@ class Grid:
     is_sheet: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class FileColumn:
     index: int
     name: str
@@ -89,7 +90,7 @@ class FileColumn:
         return next(self.search(test))
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class CellParser:
     type: ColumnType
     convert: Callable[[str], Sequence[Value]]

@@ -2,17 +2,18 @@
 
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from deductdb.analysis.catalog import ColumnType, PendingWarning
 from deductdb.errors import DataError
+from deductdb.immutable import immutable
 from deductdb.storage.memory import are_values, kinds_in
 from deductdb.values.convert import to_value
 from deductdb.values.kinds import MAX_INT, MIN_INT, Value
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class FileTable:
     names: tuple[str, ...]
     types: tuple[ColumnType, ...]

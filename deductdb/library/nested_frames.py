@@ -1,13 +1,13 @@
 """Columns of lists and records, in the nested types of Arrow and Polars."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
 from types import NoneType
 from typing import Any
 
 from deductdb.errors import DataError
+from deductdb.immutable import immutable
 from deductdb.values.kinds import kind_name
 from deductdb.values.nested import Record
 
@@ -16,7 +16,7 @@ _DEEPEST = 32
 _HINT = "convert it with to_json, or use to_pandas"
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class NestedTypes:
     """How one library spells its types."""
 

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 
 from deductdb.algebra.plan import Plan
@@ -18,6 +17,7 @@ from deductdb.errors import EvaluationError, ProgramError, UsageError
 from deductdb.execution.context import Context, Stats
 from deductdb.execution.engine import Executor
 from deductdb.forking import ForkAware, critical
+from deductdb.immutable import immutable
 from deductdb.library.coercion.coercer import Coercion, coerce
 from deductdb.library.plans import PlanCache, Planned
 from deductdb.library.request import Request
@@ -233,7 +233,7 @@ class Session(ForkAware):
             self.closed = True
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _CatalogForRules:
     """Hides a predicate's materialized table from its rules, which must not read their old rows."""
 

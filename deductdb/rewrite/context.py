@@ -1,12 +1,13 @@
 """What every pass is given besides the program."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from deductdb.cost.cardinality import Cardinalities
+from deductdb.immutable import immutable
 from deductdb.options import Options
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class PassContext:
     options: Options
     tables: Cardinalities

@@ -19,7 +19,7 @@ columns too, so that they are matched once and not for each new row.
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from itertools import chain, combinations
 
@@ -39,6 +39,7 @@ from deductdb.analysis.strata import strata
 from deductdb.analysis.variables import FreshNames, binds, needs, variables_of
 from deductdb.cost.cardinality import Cardinalities
 from deductdb.cost.join_order import order_joins
+from deductdb.immutable import immutable
 from deductdb.rewrite.context import PassContext
 from deductdb.syntax.tree import Atom, Condition, Literal, Negation
 from deductdb.values.expressions import variable_names
@@ -57,7 +58,7 @@ _MOST_TRIED = 3
 _LONGEST_PREFIX = 5
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Subjoin:
     literals: Sequence[Literal]
     kept: Sequence[str]

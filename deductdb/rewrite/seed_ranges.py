@@ -17,7 +17,7 @@ stored values in it from which the predicate's column can come, such as the star
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from deductdb.analysis.core import CoreProgram, Definition, Rule
 from deductdb.analysis.rules import (
@@ -31,6 +31,7 @@ from deductdb.analysis.rules import (
     with_literals,
 )
 from deductdb.analysis.variables import Body
+from deductdb.immutable import immutable
 from deductdb.rewrite.context import PassContext
 from deductdb.rewrite.fold_constants import folded
 from deductdb.rewrite.rule_costs import RuleCosts
@@ -64,7 +65,7 @@ def seed_ranges(core: CoreProgram, context: PassContext) -> CoreProgram:
     return with_definitions(core, changed)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Span:
     variable: Variable
     start: Expression

@@ -4,9 +4,10 @@ import argparse
 import csv
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, get_args
 
+from deductdb.immutable import immutable
 from deductdb.options import MAX_THREADS, ClosureMethod, Engine, Strategy
 
 OUTPUT_FORMATS = ("table", "csv", "tsv", "json", "jsonl", "markdown")
@@ -38,7 +39,7 @@ def _separator(text: str) -> str:
     return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Setting:
     """A field of `Options`."""
 
@@ -93,7 +94,7 @@ FILE_FLAGS: Mapping[str, Mapping[str, Any]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Load:
     name: str
     path: str

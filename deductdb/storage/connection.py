@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from deductdb.forking import ForkAware
+from deductdb.immutable import immutable
 from deductdb.storage.reader import Batch
 from deductdb.storage.stored import StoredTable
 
@@ -99,7 +100,7 @@ class Connection(ForkAware, ABC):
         """Whether comparing the bytes of stored text orders it by code point."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Route:
     """How the caller's Session would run a SQLAlchemy select."""
 

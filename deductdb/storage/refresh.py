@@ -3,10 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from deductdb.analysis.catalog import ColumnType, Table
 from deductdb.errors import ConstraintError, UsageError
+from deductdb.immutable import immutable
 from deductdb.storage import tables
 from deductdb.storage.connection import Connection
 from deductdb.storage.fitting import Misfit, converted
@@ -61,7 +61,7 @@ _SQLITE_CLAUSE = re.compile(
 _NUMBERS = {"integer", "float", "number", "decimal"}
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _ForeignKey:
     child: str
     """SQL for the table that refers."""

@@ -1,7 +1,6 @@
 """Declarations by which a predicate holds other rows than those that its rules give."""
 
-from dataclasses import dataclass
-
+from deductdb.immutable import immutable
 from deductdb.values.names import generated
 
 
@@ -10,7 +9,7 @@ def given_pairs(equivalence: str) -> str:
     return generated(equivalence, "given", "part")
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Subsumption:
     """A row is dropped once another row subsumes it. The fields name predicates of the program.
 
@@ -26,7 +25,7 @@ class Subsumption:
     """A column and an aggregate, if the rows that remain are those with its `min` or `max`."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Retention:
     """What remains depends on the order of rows, which is by round and then ascending."""
 

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 
 from deductdb.errors import Position, ProgramError, Source
+from deductdb.immutable import immutable
 from deductdb.syntax.hints import COMMENT_HINT, hint_for_syntax
 
 _WORD = re.compile(r"\w{1,40}|:-|.", re.DOTALL)
@@ -19,7 +19,7 @@ _UNCLOSED = {
 _CLOSED = re.compile(r"""(["'])(?:\\.|[^\\\n])*?\1|`[^`\n]+`""")
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ParserState:
     """The state of the parser when it met unexpected text."""
 

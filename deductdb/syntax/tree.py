@@ -1,13 +1,14 @@
 """Programs as they were written. Every dialect is read onto this tree."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from deductdb.errors import Position
+from deductdb.immutable import immutable
 from deductdb.syntax.retention import Retention
 from deductdb.values.expressions import Expression, Variable
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Atom:
     """`p(X, 1)`. Each `_` is a variable of its own."""
 
@@ -18,7 +19,7 @@ class Atom:
     position: Position | None = field(default=None, compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Condition:
     """A test that must hold. As written, `X = expr` is one of these."""
 
@@ -26,7 +27,7 @@ class Condition:
     position: Position | None = field(default=None, compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Assignment:
     """The one place that binds a variable which no atom binds. The value may be null."""
 
@@ -35,7 +36,7 @@ class Assignment:
     position: Position | None = field(default=None, compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Range:
     """Binds each integer from `start` up to (for a negative step, down to) but without `stop`."""
 
@@ -46,7 +47,7 @@ class Range:
     position: Position | None = field(default=None, compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Negation:
     """Holds where the body has no match. Variables that occur nowhere else are local to it."""
 
@@ -54,7 +55,7 @@ class Negation:
     position: Position | None = field(default=None, compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Disjunction:
     alternatives: tuple[tuple["Literal", ...], ...]
     position: Position | None = field(default=None, compare=False, repr=False)
@@ -64,7 +65,7 @@ PAIR = ","
 """Joins the value and the key in `arg_min { V, K : ... }`."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Reduction:
     """An aggregate in a body: binds `variable` to `function` of `value` over the inner matches.
 
@@ -82,7 +83,7 @@ class Reduction:
 Literal = Atom | Condition | Assignment | Range | Negation | Disjunction | Reduction
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class HeadAggregate:
     """An aggregate in a head. `count()` is read as `count(1)`.
 
@@ -96,7 +97,7 @@ class HeadAggregate:
     """The second argument, as in `arg_min(V, Key)`."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Head:
     predicate: str
     arguments: tuple[Expression | HeadAggregate, ...]
@@ -105,13 +106,13 @@ class Head:
     """The name that it gives each column."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SortKey:
     value: Expression
     descending: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Ordering:
     """`per S order by K desc limit 3 offset 6`, at the end of a rule or a query."""
 
@@ -122,7 +123,7 @@ class Ordering:
     position: Position | None = field(default=None, compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Clause:
     """A rule, a fact (no body) or a constraint (no head). The position spans all of it."""
 
@@ -132,14 +133,14 @@ class Clause:
     ordering: Ordering | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Query:
     body: tuple[Literal, ...]
     position: Position | None = field(default=None, compare=False, repr=False)
     ordering: Ordering | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Declaration:
     """A predicate that exists, with these columns, even where it has no clauses.
 
@@ -155,7 +156,7 @@ class Declaration:
     retention: Retention | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Program:
     clauses: tuple[Clause, ...] = ()
     queries: tuple[Query, ...] = ()

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial, reduce
 from typing import Literal, Protocol
 
+from deductdb.immutable import immutable
 from deductdb.values.arithmetic import QUOTIENT
 from deductdb.values.compare import COMPARISONS, UNROUNDED, as_decimal, canonical, equal, sort_key
 from deductdb.values.kinds import MAX_INT, MIN_INT, Failure, Value, kind_name
@@ -190,7 +191,7 @@ class _AtBestKey:
         return self._tied.result()
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class AggregateFunction:
     """What the compiler and the executors know of an aggregate. They ask this, not its name."""
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from deductdb.errors import Position
+from deductdb.immutable import immutable
 from deductdb.values.kinds import Value
 from deductdb.values.nested import COMPOUND_TYPES
 
@@ -14,7 +15,7 @@ PACKED = "packed"
 are compared with `=`, and are taken not to be floats, except a variable written `to_float(X)`."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Variable:
     """A variable of a rule, or a column of a plan."""
 
@@ -37,7 +38,7 @@ class Constant:
         return hash(self.value)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Parameter:
     """A value given with each run of a plan. After analysis, it is never null."""
 
@@ -45,7 +46,7 @@ class Parameter:
     position: Position | None = field(default=None, compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Call:
     """An operator or a function, by its name in `deductdb.values.functions`.
 

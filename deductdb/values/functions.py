@@ -1,11 +1,11 @@
 """Every operator and function by name: the one definition that all executors follow."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from typing import Literal
 
+from deductdb.immutable import immutable
 from deductdb.values import arithmetic, casts, compare, dates, json_text, lists, text
 from deductdb.values.expressions import (
     CONS,
@@ -30,7 +30,7 @@ and `branch` one after the first; `date` is a date or a timestamp like the first
 `joined` is a list from lists and otherwise text; `plain` is anything but a float or a decimal."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Function:
     """What the compiler and the executors know of a function."""
 

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import count
 from time import monotonic
 from typing import Any
@@ -15,6 +14,7 @@ from deductdb.execution.answer import Answer
 from deductdb.execution.cluster import server
 from deductdb.execution.cluster.connection import ClusterConnection
 from deductdb.execution.cluster.partition import EncodedRows
+from deductdb.immutable import immutable
 from deductdb.values.kinds import Row
 
 SECONDS_TO_FIND_ROOM = 30
@@ -99,7 +99,7 @@ class Partitions:
             actor.release()
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class PartitionedRelation:
     """A relation that is hash-partitioned on `column`."""
 

@@ -5,7 +5,7 @@ T is the partition's part of the closure, and D its delta: what T gained in the 
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -28,6 +28,7 @@ from deductdb.execution.native.runtime.rows.arrays import append_blank_rows
 from deductdb.execution.native.store import RelationStore
 from deductdb.execution.native.tables import LoadedTable
 from deductdb.execution.native.tasks import Schedule
+from deductdb.immutable import immutable
 from deductdb.values.expressions import Variable
 from deductdb.values.kinds import Row, Value
 from deductdb.values.names import user_name
@@ -44,7 +45,7 @@ _NO_STEPS = Plan((), {}, ())
 _ENDS = (Variable("X"), Variable("Y"))
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class EncodedRows:
     """Dictionary-encoded rows: `codes` are indexes into `values`, so any process can read them."""
 
@@ -62,7 +63,7 @@ class EncodedRows:
             yield list(zip(*columns, strict=True))
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class NodeOwners:
     """The nodes of the graph, and the partition that owns each.
 
@@ -74,7 +75,7 @@ class NodeOwners:
     may_hold_floats: tuple[bool, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ExchangeBatch:
     """Tuples for another partition: first columns, each with a bitmap word of second columns."""
 

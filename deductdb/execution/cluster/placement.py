@@ -1,7 +1,6 @@
 """Which work on a partitioned relation each partition can do without the others."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from deductdb.algebra import walk
 from deductdb.algebra.plan import (
@@ -15,13 +14,14 @@ from deductdb.algebra.plan import (
 )
 from deductdb.execution.cluster.coordinator import PartitionedRelation
 from deductdb.execution.native.layout import copy_of
+from deductdb.immutable import immutable
 from deductdb.values import expressions
 from deductdb.values.aggregates import AGGREGATES, COUNT, aggregates_in
 from deductdb.values.expressions import Call, Constant, Variable
 from deductdb.values.functions import USER_PREFIX
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Placement:
     """A branch whose matches each come from one row of a partitioned relation."""
 

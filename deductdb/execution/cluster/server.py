@@ -7,7 +7,7 @@ import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from types import MethodType
 from typing import Any
@@ -25,6 +25,7 @@ from deductdb.execution.cluster.partition import (
 )
 from deductdb.execution.context import Context
 from deductdb.execution.memory import MemoryGuard
+from deductdb.immutable import immutable
 from deductdb.options import Options
 
 _DELIVER = "deductdb_deliver"
@@ -33,7 +34,7 @@ _SHARE_OF_LIMIT = 0.9
 """Dask kills a worker at 95% of its memory limit."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class TurnReport:
     """What a partition tells the client after one turn: a bounded part of a round."""
 

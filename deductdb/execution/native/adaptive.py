@@ -27,6 +27,7 @@ from deductdb.execution.native.measuring import RelationProfiler
 from deductdb.execution.native.runtime.worker import GRACE, TRIAL_SHARE
 from deductdb.execution.native.store import RelationStore
 from deductdb.execution.native.tasks import Schedule, TaskSpec, WorkDone
+from deductdb.immutable import immutable
 
 PLANNING_STEPS = 1_000_000
 """Sampling a rule's inputs, ordering it and compiling it take about as long as so many steps."""
@@ -66,7 +67,7 @@ class RunningRule:
         return replace(work, budget=self.budget) if self.budget else work
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Trial:
     compiled: CompiledBranch
     done: WorkDone

@@ -1,7 +1,6 @@
 """Runs the steps of a plan as machine code."""
 
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import count
 
 from deductdb.algebra import walk
@@ -31,6 +30,7 @@ from deductdb.execution.native.runtime.evaluation.closure import close_condensed
 from deductdb.execution.native.sorting import apply_window
 from deductdb.execution.native.store import RelationStore
 from deductdb.execution.native.tasks import Schedule
+from deductdb.immutable import immutable
 from deductdb.options import DEFAULT_MAX_WORK
 from deductdb.storage.reader import Batch
 from deductdb.values.kinds import Row, Value
@@ -40,7 +40,7 @@ _STEPS_PER_GROUP = 1000
 _STEPS_PER_INPUT_ROW = 100
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _CompiledStep:
     sink: Sink
     rules: Sequence[RunningRule]

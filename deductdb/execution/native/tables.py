@@ -1,7 +1,6 @@
 """Stored tables in native memory, kept from one query to the next while they are unchanged."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
 
 from deductdb.algebra import walk
 from deductdb.algebra.plan import Plan
@@ -9,6 +8,7 @@ from deductdb.analysis.catalog import Table
 from deductdb.execution.native.context import ExecutionContext
 from deductdb.execution.native.dictionary import ValueDictionary
 from deductdb.execution.native.relations import RowRelation, load_rows
+from deductdb.immutable import immutable
 from deductdb.storage.reader import TableReader
 
 _FEWEST_SMALL = 2**18
@@ -17,7 +17,7 @@ _SMALL_PER_ROW = 4
 _TOLERATED_GARBAGE = 100_000
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class LoadedTable:
     relation: RowRelation
     columns: tuple[int, ...]

@@ -2,12 +2,12 @@
 
 import ctypes
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from deductdb.execution.native.jit.memory import Pointer, Words
 from deductdb.execution.native.runtime.bitmaps.sets import BitmapMap
 from deductdb.execution.native.runtime.buffers import Extent
 from deductdb.execution.native.runtime.evaluation.jobs import Job, Task, next_to_attend
+from deductdb.immutable import immutable
 
 SERIAL = 0
 """The grain of a task that only one thread may run."""
@@ -15,7 +15,7 @@ ROW_GRAIN = 4096
 PAGE_GRAIN = 8
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class TaskSpec:
     """A kernel to run over an extent, which threads share in slices of `grain` items."""
 
@@ -29,7 +29,7 @@ class TaskSpec:
     """The steps after which it stops, or 0 for no limit."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class WorkDone:
     """What a task with a budget has done."""
 

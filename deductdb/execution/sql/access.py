@@ -1,7 +1,6 @@
 """How a branch reads each of its relations: in full, or by looking up some columns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from deductdb.algebra import walk
 from deductdb.algebra.plan import (
@@ -18,10 +17,11 @@ from deductdb.algebra.plan import (
     Step,
 )
 from deductdb.analysis.catalog import Table
+from deductdb.immutable import immutable
 from deductdb.values.expressions import Call, Expression, Variable
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class AccessPath:
     scan: Scan
     keys: tuple[int, ...]

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache, partial
 
@@ -14,6 +14,7 @@ from deductdb.execution.sql.fragments import joined
 from deductdb.execution.sql.monitor import Monitor
 from deductdb.execution.sql.refusals import NO_LISTS, Unsupported
 from deductdb.execution.sql.terms import Kind, Term, formula, places
+from deductdb.immutable import immutable
 from deductdb.values.aggregates import AGGREGATES, Accumulator, accumulator
 from deductdb.values.compare import COMPARISONS
 from deductdb.values.evaluate import Evaluator, UserFunctions, compile_expression
@@ -32,7 +33,7 @@ _WORK_OF_A_CALL = 50
 _REMEMBERED_CALLS = 32
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class AggregateCall:
     function: str
     where: Define | Reduce

@@ -1,12 +1,12 @@
 """Whether a plan is worth trying in SQL, by the cost model's estimate of the rows it touches."""
 
 import math
-from dataclasses import dataclass
 
 from deductdb.algebra import walk
 from deductdb.algebra.plan import Closure, Define, Plan, Project, RollUp, Step
 from deductdb.cost.cardinality import ROUNDS
 from deductdb.cost.statistics import roughly
+from deductdb.immutable import immutable
 from deductdb.storage.store import Store
 
 _FEW_TOUCHED = 60_000
@@ -23,7 +23,7 @@ _SECONDS_TO_COMPILE_A_BRANCH = 0.015
 _SECONDS_TO_LOAD_A_ROW = {"sqlite": 0.3e-6, "postgresql": 1.5e-6}
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Costs:
     favours_sql: bool
     reason: str

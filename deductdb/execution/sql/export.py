@@ -4,7 +4,6 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -29,6 +28,7 @@ from deductdb.execution.sql.fragments import (
 from deductdb.execution.sql.refusals import TOO_DEEP, Unsupported
 from deductdb.execution.sql.terms import Kind, Term, formula
 from deductdb.execution.sql.translator import Query
+from deductdb.immutable import immutable
 from deductdb.options import DEFAULT_MAX_WORK
 from deductdb.storage.store import Store
 from deductdb.values.kinds import Value
@@ -68,7 +68,7 @@ _AS_SQLALCHEMY_STORES: Mapping[ColumnType, str] = {
 """In SQLite, so that the caller can join and compare them with its own columns and objects."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _ExportedStatement:
     text: str
     parameters: tuple[str, ...]

@@ -6,7 +6,6 @@ small query, that costs more than the joins do.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from deductdb.algebra import walk
 from deductdb.algebra.plan import (
@@ -25,13 +24,14 @@ from deductdb.algebra.plan import (
     Unit,
     Values,
 )
+from deductdb.immutable import immutable
 from deductdb.values.compare import canonical
 from deductdb.values.functions import is_fallible
 
 _FEW_FACTS = 16
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Use:
     once: bool
     """The relation is read from start to end one time, and never searched."""

@@ -1,7 +1,7 @@
 """Linear recursion as one recursive common table expression."""
 
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy
@@ -16,6 +16,7 @@ from deductdb.execution.sql.inlining import keeps_duplicates
 from deductdb.execution.sql.sources import ScanSource, derived_source
 from deductdb.execution.sql.terms import Kind, formula, places
 from deductdb.execution.sql.translator import QueryBlock, SelectTranslator
+from deductdb.immutable import immutable
 from deductdb.storage.stored import quote
 
 _FEW_RELATIONS = 8
@@ -65,7 +66,7 @@ def common_table(name: str, query: Any, *, recursive: bool = False) -> sqlalchem
     return table
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class RecursionLayout:
     """The columns of each relation of a mutual recursion, within its one table.
 

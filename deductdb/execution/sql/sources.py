@@ -1,17 +1,17 @@
 """What a scan reads in SQL: a table, a common table expression, or rows written out."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from deductdb.analysis.catalog import Table
 from deductdb.execution.sql.dialects.base import SqlDialect
 from deductdb.execution.sql.fragments import Fragment, Sql
 from deductdb.execution.sql.terms import Kind, Term
+from deductdb.immutable import immutable
 from deductdb.storage.stored import from_clause, quote
 from deductdb.values.kinds import Row
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ScanSource:
     sql: str
     column: Callable[[int, str], Term]

@@ -1,7 +1,6 @@
 """Statements compiled for a driver, which can be run again with other parameters."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy
@@ -11,10 +10,11 @@ from deductdb.execution.sql.dialects.base import SqlDialect
 from deductdb.execution.sql.dialects.postgres import PostgresDialect
 from deductdb.execution.sql.fragments import Fragment, Sql, alchemy_dialect
 from deductdb.execution.sql.terms import Kind, Term
+from deductdb.immutable import immutable
 from deductdb.values.kinds import Value
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SqlStatement:
     sql: str
     parameters: Sequence[str] = ()

@@ -15,6 +15,7 @@ from deductdb.execution.sql.temp_tables import column_names, key_sql, table_name
 from deductdb.execution.sql.terms import Kind
 from deductdb.execution.sql.translator import Query, QueryBlock, SelectTranslator
 from deductdb.execution.sql.windows import WindowTranslator
+from deductdb.immutable import immutable
 from deductdb.storage.store import Store
 from deductdb.values.aggregates import AGGREGATES, key_column
 
@@ -31,7 +32,7 @@ class Prerequisites:
     indexes: list[tuple[str, list[str]]] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class PreparedStatement:
     statement: SqlStatement
     needs: Prerequisites

@@ -6,7 +6,7 @@ from the rows below, refused if it looks like one of them, and otherwise taken w
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from deductdb.analysis.catalog import PendingWarning
 from deductdb.errors import DataError
@@ -15,6 +15,7 @@ from deductdb.files.cells import MISSING, Grid
 from deductdb.files.inference.dates import is_date
 from deductdb.files.inference.numbers import looks_numeric
 from deductdb.files.options import FileOptions, columns_setting, setting
+from deductdb.immutable import immutable
 
 _MOST_TITLES = 20
 _MANY_ROWS = 10
@@ -23,7 +24,7 @@ _DIGITS = re.compile("[0-9]+")
 _ONE_WORD = re.compile(r"[^\W\d][\w.-]*")
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SampleRow:
     index: int
     line: int

@@ -5,13 +5,14 @@ On an integer column, `not banned(U)` would otherwise hold for `U="5"`.
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from deductdb.analysis.catalog import Column, ColumnType, Table
 from deductdb.analysis.column_types import Types
 from deductdb.analysis.mismatches import DATES, Alternatives, Kind, TypedComparison, kind_of
 from deductdb.errors import DataError, ProgramError
+from deductdb.immutable import immutable
 from deductdb.storage import tables
 from deductdb.storage.connection import Connection
 from deductdb.storage.fitting import NUMBER_TEXT
@@ -43,7 +44,7 @@ _CONVERSIONS = {
 """By the kind of the column, and whether the operand is a parameter."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class OperandCheck:
     """What is left to test of an operand's value, once its kind is known."""
 
@@ -136,7 +137,7 @@ def date_check(alternatives: Alternatives, value: Value) -> OperandCheck | None:
     return OperandCheck(tests) if all(tests) else None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SpellingCheck:
     """Refuses a date or a time that is spelled otherwise than the stored text that it meets.
 

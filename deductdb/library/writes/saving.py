@@ -5,13 +5,13 @@ import sqlite3
 import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from deductdb.analysis.check import check_clauses
 from deductdb.analysis.variables import all_expressions, outer_expressions
 from deductdb.errors import DatabaseError, DataError, Error, ProgramError, UsageError
+from deductdb.immutable import immutable
 from deductdb.library.rules.clauses import Rules
 from deductdb.library.rules.dependencies import has_aggregate, used_predicates
 from deductdb.library.rules.facts import Fact, row_of
@@ -39,7 +39,7 @@ class Saved(NamedTuple):
     """The clauses that the database now keeps as text."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _PendingSave:
     """What a save is to write."""
 

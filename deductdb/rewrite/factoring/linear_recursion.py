@@ -21,7 +21,7 @@ weight so far, which turns all-pairs shortest paths into single-source.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 from deductdb.analysis.core import Definition, Rule
@@ -41,6 +41,7 @@ from deductdb.analysis.rules import (
     without,
 )
 from deductdb.analysis.variables import binds, substitute_body
+from deductdb.immutable import immutable
 from deductdb.rewrite.closures import (
     ASSOCIATIVE,
     canonical_form,
@@ -68,7 +69,7 @@ _WORSENING: Mapping[tuple[str | None, str | None], tuple[int | None, int | None]
 """The least and greatest weight that makes no path better, and lets no sum overflow."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Step:
     """One edge of a path: a recursive rule without its recursive atom."""
 

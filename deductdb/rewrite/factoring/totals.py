@@ -18,7 +18,7 @@ cycle that the old ones do not need. After any error, the rules as written must 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial, reduce
 
@@ -37,6 +37,7 @@ from deductdb.analysis.rules import (
     without,
 )
 from deductdb.analysis.variables import Body, binds, signed_atoms, variables_of
+from deductdb.immutable import immutable
 from deductdb.syntax.tree import Assignment, Atom, Condition
 from deductdb.values.expressions import Call, Constant, Expression, Variable, variable_names
 from deductdb.values.names import generated, is_generated
@@ -45,7 +46,7 @@ _ONE = Constant(1)
 _MOST_FACTS = 16
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Summand:
     """A rule that adds a product to each sum: its factors, times that sum of any recursive atom."""
 

@@ -8,7 +8,7 @@ The textbook marks each column bound or free, as in `path^bf`. Here a bound colu
 """
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum
 from typing import TypeVar
 
@@ -20,6 +20,7 @@ from deductdb.analysis.variables import (
     substitute_rule,
     walk_literals,
 )
+from deductdb.immutable import immutable
 from deductdb.syntax.tree import Atom
 from deductdb.values.expressions import Constant, Expression, Parameter, Variable, variable_names
 from deductdb.values.names import generated
@@ -70,7 +71,7 @@ def bound_only_at(adornment: Adornment, columns: Sequence[int]) -> Adornment:
     return tuple(each if index in columns else Mode.FREE for index, each in enumerate(adornment))
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Demand:
     """An adorned predicate: the rows of `predicate` that atoms with this adornment ask for."""
 

@@ -6,7 +6,6 @@ them. So each adornment that the known variables allow is estimated, and the che
 """
 
 from collections.abc import Container, Iterator
-from dataclasses import dataclass
 from math import log2, prod
 
 from deductdb.analysis.core import Definition
@@ -16,6 +15,7 @@ from deductdb.cost.cardinality import ROUNDS
 from deductdb.cost.join_order import ExtraCost, JoinOrder, order_joins
 from deductdb.cost.selectivity import Bindings
 from deductdb.cost.statistics import Distribution, Statistics
+from deductdb.immutable import immutable
 from deductdb.rewrite.magic.adornment import (
     Adornment,
     Demand,
@@ -41,7 +41,7 @@ _WIDEST_DEMAND = 0.3
 _FEW_VALUES = 100
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class DemandEstimate:
     adornment: Adornment
     cost: float

@@ -13,7 +13,7 @@ literals visited so far, the prefix, become the body of a magic rule:
 """
 
 from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 from deductdb.analysis.core import Definition, Rule
@@ -30,6 +30,7 @@ from deductdb.analysis.variables import (
 )
 from deductdb.cost.join_order import JoinStep, order_joins
 from deductdb.cost.selectivity import Bindings
+from deductdb.immutable import immutable
 from deductdb.rewrite.inline import unfold
 from deductdb.rewrite.magic.adornment import Adornment, Demand, adornment_of
 from deductdb.rewrite.magic.context import MagicContext
@@ -46,7 +47,7 @@ from deductdb.values.expressions import (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class AdornedCall:
     """An atom at its place in the visit."""
 

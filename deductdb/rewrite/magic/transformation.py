@@ -28,7 +28,7 @@ aggregate. The transformation then starts again, and leaves the predicate at fau
 
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from deductdb.analysis.core import CoreProgram, Definition, Rule
 from deductdb.analysis.rules import (
@@ -42,6 +42,7 @@ from deductdb.analysis.rules import (
 from deductdb.analysis.strata import Stratum, dependencies, prune
 from deductdb.analysis.variables import QUERY
 from deductdb.cost.cardinality import stored_cardinalities
+from deductdb.immutable import immutable
 from deductdb.options import Options
 from deductdb.rewrite.closures import canonical_form, is_closure
 from deductdb.rewrite.context import PassContext
@@ -123,7 +124,7 @@ def _transform(
     return context.core, []
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Copy:
     demand: Demand
     estimate: DemandEstimate

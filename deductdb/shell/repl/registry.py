@@ -4,16 +4,16 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from difflib import get_close_matches
 
 from deductdb.errors import UsageError
+from deductdb.immutable import immutable
 from deductdb.shell.repl.session import ReplSession
 
 Handler = Callable[[ReplSession, str], None]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Command:
     name: str
     arguments: str

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Literal
+
+from deductdb.immutable import immutable
 
 TOKEN = re.compile(
     r"""(?P<comment>(?:%|//).*|/\*(?s:.*?)\*/)
@@ -22,7 +23,7 @@ _BEFORE_OPERAND = ("not", "in", "div", "mod", "per", "by", "limit", "offset")
 COMMAND = re.compile(r"\s*\.([^\W\d]\S*)\s*(.*?)\s*$")
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class InputStatement:
     """A command, or consecutive lines of which the last ends a clause or a query."""
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from deductdb.analysis.strata import reachable
 from deductdb.errors import Position, ProgramError
+from deductdb.immutable import immutable
 from deductdb.souffle.parser.refusals import refusal
 from deductdb.souffle.parser.statements import Directive
 from deductdb.souffle.translation.schema import KINDS, Schema
@@ -34,7 +35,7 @@ _MEDIA = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Channel:
     """An input or output directive, with its defaults filled in."""
 

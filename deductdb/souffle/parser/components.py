@@ -6,10 +6,11 @@ with its scope, and then renamed once.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from deductdb.analysis.variables import Body, map_bodies, map_expressions
 from deductdb.errors import ProgramError
+from deductdb.immutable import immutable
 from deductdb.souffle.parser.statements import (
     BRANCH_PREFIX,
     Component,
@@ -37,7 +38,7 @@ Binding = Mapping[str, str]
 """The actual parameter for each formal one."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _InstanceScope:
     prefixes: tuple[str, ...]
     """Those of the enclosing instances, the innermost first, as in `("a.b.", "a.")`."""

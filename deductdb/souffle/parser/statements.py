@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from deductdb.errors import Position, ProgramError
+from deductdb.immutable import immutable
 from deductdb.syntax.tree import Atom, Literal, Reduction
 
 RECORD = "[]"
@@ -16,7 +17,7 @@ RECORD = "[]"
 NIL, BRANCH_PREFIX, FUNCTOR_PREFIX = "nil", "$", "@"
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Name:
     text: str
     position: Position
@@ -30,7 +31,7 @@ def check_distinct(what: str, names: Iterable[Name]) -> None:
             raise ProgramError(f"the {what} {name.text} is declared twice", name.position, hint)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Fields:
     """The fields of a record type, or of one branch of an algebraic data type."""
 
@@ -39,7 +40,7 @@ class Fields:
     types: tuple[Name, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class TypeDefinition:
     """A subtype of its only member, a union of its members, a record or an algebraic data type.
 
@@ -53,7 +54,7 @@ class TypeDefinition:
     branches: tuple[Fields, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Relation:
     name: Name
     attributes: tuple[Name, ...]
@@ -66,7 +67,7 @@ class Relation:
         return tuple(attribute.text for attribute in self.attributes)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class FunctorDeclaration:
     name: Name
     parameters: tuple[Name, ...]
@@ -74,7 +75,7 @@ class FunctorDeclaration:
     stateful: bool
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Directive:
     operation: str
     """`input`, `output`, `printsize` or `limitsize`."""
@@ -82,7 +83,7 @@ class Directive:
     parameters: Mapping[str, str]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SouffleRule:
     heads: tuple[Atom, ...]
     body: tuple[Literal, ...]
@@ -93,13 +94,13 @@ class SouffleRule:
     """In a subsumptive rule, the atom after `<=`. The one head is the atom before it."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Pragma:
     key: str
     value: str
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ComponentType:
     """`Graph<T>`, with formal parameters where it is declared and actual ones where it is used."""
 
@@ -114,13 +115,13 @@ class Component:
     statements: tuple["Statement", ...]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Instantiation:
     name: Name
     type: ComponentType
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Override:
     relation: Name
 
@@ -138,7 +139,7 @@ Statement = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SouffleProgram:
     """A file and all that it includes, with its components instantiated."""
 

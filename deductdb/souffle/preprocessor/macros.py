@@ -6,9 +6,9 @@ how C keeps a macro that names itself from expanding for ever.
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from deductdb.errors import Position, ProgramError
+from deductdb.immutable import immutable
 
 COMMENT = r"//(?:\\\r?\n|[^\n])*|/\*(?s:.*?)\*/"
 STRING = r'"(?:\\\r?\n|\\.|[^"\\\n])*"'
@@ -34,7 +34,7 @@ def tokens_of(text: str) -> list[str]:
     return [" " if each.lastgroup else each[0] for each in TOKEN.finditer(text)]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Macro:
     body: tuple[str, ...]
     parameters: tuple[str, ...] | None = None

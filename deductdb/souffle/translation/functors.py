@@ -6,11 +6,11 @@ of a `number`. NaN is held as text, which sorts after every number.
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 
 from deductdb.analysis.variables import FreshNames, walk_literals
 from deductdb.errors import Position
+from deductdb.immutable import immutable
 from deductdb.souffle.ecmascript import compile_pattern
 from deductdb.souffle.parser.statements import SouffleProgram
 from deductdb.souffle.translation.schema import FLOAT, KINDS, NUMBER, SYMBOL, UNSIGNED
@@ -31,7 +31,7 @@ Overload = str | Callable[..., Expression]
 """The function to call with the same arguments, or a builder of the translated expression."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Functor:
     overloads: Mapping[str, Overload]
     """By the primitive type that `GENERIC` stands for."""

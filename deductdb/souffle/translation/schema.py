@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from deductdb.analysis.hints import did_you_mean
 from deductdb.errors import Position, ProgramError
+from deductdb.immutable import immutable
 from deductdb.souffle.parser.statements import (
     RECORD,
     Fields,
@@ -34,7 +35,7 @@ class Type:
     """The primitive types and subtypes that it includes. Subtyping is inclusion of these sets."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Constructor:
     """A record type, or a branch of an algebraic data type."""
 
@@ -43,7 +44,7 @@ class Constructor:
     types: tuple[Type, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class FunctorSignature:
     parameters: tuple[Type, ...]
     result: Type

@@ -1,13 +1,14 @@
 """SQLAlchemy's selects as relations."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import BindParameter, SelectBase, select, types
 from sqlalchemy.dialects import registry
 
 from deductdb.analysis.catalog import ColumnType
+from deductdb.immutable import immutable
 from deductdb.storage.connection import Connection, Connector, Route
 from deductdb.storage.memory import MemoryTable
 from deductdb.storage.spellings import read_as
@@ -25,7 +26,7 @@ _TYPES: dict[type, ColumnType] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class CompiledSelect:
     sql: str
     types: tuple[ColumnType, ...]

@@ -1,7 +1,6 @@
 """Compiles branches, and keeps their machine code for any later branch of the same shape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from time import perf_counter
 
 from deductdb.algebra.plan import Project
@@ -15,13 +14,14 @@ from deductdb.execution.native.jit.library import load_library
 from deductdb.execution.native.jit.memory import Words
 from deductdb.execution.native.store import RelationStore
 from deductdb.execution.native.tasks import SERIAL, TaskSpec
+from deductdb.immutable import immutable
 
 _MOST_KEPT = 4096
 _LONGEST_OPTIMISED = 20_000
 _KERNELS: dict[tuple[str, Effort], tuple[MachineCode, int]] = {}
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class CompiledBranch:
     branch: Project
     work: TaskSpec

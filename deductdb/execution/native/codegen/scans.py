@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from deductdb.execution.native.codegen.scope import BoundValue, KernelScope
 from deductdb.execution.native.codegen.writer import KernelWriter
@@ -16,13 +15,14 @@ from deductdb.execution.native.relations import (
 )
 from deductdb.execution.native.runtime.buffers import Extent
 from deductdb.execution.native.tasks import PAGE_GRAIN, ROW_GRAIN
+from deductdb.immutable import immutable
 
 _SLICES = Extent.new()
 """The extent of a scan of one bitmap, which is split into 64 equal parts whatever its size."""
 _SLICES.stop = 64
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ScanAccess:
     """One scan, with the values that some of its columns must equal."""
 

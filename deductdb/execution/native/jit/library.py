@@ -5,7 +5,7 @@ import importlib
 import marshal
 import pkgutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -20,7 +20,7 @@ from deductdb.execution.native.jit.engine import COMPILING, Effort, MachineCode,
 from deductdb.execution.native.jit.function import Kernel
 from deductdb.execution.native.jit.statements import FunctionTranslator, declaration
 
-Inlined = Mapping[str, tuple[str, Sequence[str]]]
+Inlined = dict[str, tuple[str, list[str]]]
 """For each inlined kernel, its IR and the kernels that it calls."""
 
 

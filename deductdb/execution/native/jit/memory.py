@@ -3,7 +3,6 @@
 import ctypes
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from typing import (
     Annotated,
@@ -16,10 +15,12 @@ from typing import (
     get_type_hints,
 )
 
+from deductdb.immutable import immutable
+
 CACHE_LINE = 64
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Scalar:
     """How a number is stored."""
 
@@ -124,7 +125,7 @@ class Words(ScalarArray):
     item = I64
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class StructField:
     offset: int
     type: Any

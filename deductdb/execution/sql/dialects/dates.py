@@ -4,11 +4,11 @@ Dates are ISO text on both. In a template, `@` stands for the text of one date.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from deductdb.execution.sql.refusals import Unsupported
 from deductdb.execution.sql.terms import Kind, Term, beyond, formula
+from deductdb.immutable import immutable
 from deductdb.values.dates import MONTHS_IN, SECONDS_IN, TIME_UNITS, UNITS
 
 TAIL = "substr(@, 20)"
@@ -23,7 +23,7 @@ _KEPT_BY_TRUNCATION = {"year": 4, "month": 7, "day": 10, "hour": 13, "minute": 1
 _START = "0001-01-01 00:00:00"
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class DateSpelling:
     """A *clock* is text of the form `2024-01-31 10:00:00`."""
 
