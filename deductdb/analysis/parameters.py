@@ -9,11 +9,10 @@ from deductdb.analysis.variables import (
     all_expressions,
     outer_expressions,
     signed_atoms,
-    variables_of,
 )
 from deductdb.errors import ProgramError, UsageError
 from deductdb.syntax.tree import Clause, Program, Query
-from deductdb.values.expressions import Call, Constant, Expression, Parameter, walk
+from deductdb.values.expressions import Call, Constant, Expression, Parameter, variable_names, walk
 from deductdb.values.names import CLOCK, is_generated
 
 
@@ -42,7 +41,8 @@ def bound_variables(
                 raise _missing(parameter, owner, given)
             written.add(parameter.name)
     others = [name for name in given if name not in written and name not in defaults]
-    known = [n for query in queries for n in variables_of(*query.body) if not is_generated(n)]
+    used = (part for q in queries for part in (*all_expressions(q.body), *outer_expressions(q)))
+    known = [name for name in variable_names(*used) if not is_generated(name)]
     for name in others:
         if name not in known and Parameter(name) not in written_parameters(program.clauses):
             hint = "a parameter is named like a $Name in a rule, or like a variable of the query"
