@@ -3,13 +3,14 @@
 import json
 import sqlite3
 from contextlib import closing
-from datetime import datetime
+from datetime import date, datetime
 
 import pytest
 
 import deductdb
 from deductdb.syntax.reader import parse_program
 from deductdb.syntax.show import show_clause
+from tests.support import postgres
 
 NESTED = 'n(1, [1, 2.5, null], {a: "x,\\"", b: [[]]}). n(2, [], {a: null, c: 1}). n(3, null, null).'
 ROWS = [
@@ -119,10 +120,10 @@ def numbers():
         yield connection
 
 
-@pytest.mark.parametrize("items", ["[19998, 19999, 19999]"])
+@pytest.mark.parametrize("items", ["[19998, 19999, 19999]", "_L", "$_L"])
 @pytest.mark.filterwarnings("error")
 def test_in_runs_in_sql_on_an_index_and_binds_goals(numbers, items):
-    given = {"_L": {19998, 19999}} if items == "_L" else {}
+    given = {"_L": {19998, 19999}} if "_L" in items else {}
     query = f"r(A, B), A in {items}"
     expected = [(a, b) for a in (19998, 19999) for b in range(a + 1, 20002)]
     with deductdb.connect(numbers, engine="sql") as db:
@@ -170,3 +171,22 @@ def test_a_million_elements_are_ordinary(db):
     items = tuple(range(1_000_000))
     query = "[_ | _T] = _L, M = append(_T, 0), _L < M, N = count { _X in M }"
     assert list(db.query(query, _L=items)) == [((*items[1:], 0), 1_000_000)]
+
+
+@pytest.mark.filterwarnings("error")
+def test_in_runs_and_exports_on_postgresql():
+    with postgres.empty_database() as url, deductdb.connect(url, engine="sql") as db:
+        db.insert(
+            "t", [(1, "it's", date(2024, 1, 31)), (2, "b", date(2024, 2, 1)), (3, None, None)]
+        )
+        for test, given, expected in [
+            ('_S in ["it\'s", c]', {}, [(1,)]),
+            ('not _S in ["it\'s", c]', {}, [(2,), (3,)]),
+            ("_D in _L", {"_L": [date(2024, 2, 1), date(2020, 1, 1)]}, [(2,)]),
+            ("K in _L", {"_L": []}, []),
+            ("K in [1.0, 3, 2.5]", {}, [(1,), (3,)]),
+        ]:
+            query = f"t(K, _S, _D), {test}"
+            assert sorted(db.query(query, **given)) == expected
+            with closing(postgres.connect(url)) as plain:
+                assert sorted(plain.execute(db.to_sql(query, **given))) == expected
