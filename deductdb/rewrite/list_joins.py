@@ -49,7 +49,7 @@ from deductdb.values.expressions import (
     walk,
 )
 from deductdb.values.functions import LIST_FUNCTIONS, is_fallible
-from deductdb.values.kinds import Row
+from deductdb.values.kinds import Row, Value
 
 _MOST_ALTERNATIVES = 200
 
@@ -144,7 +144,7 @@ class _Joiner:
     def _test(self, test: Expression) -> Body | None:
         match test:
             case Call("in", (value, Constant(tuple(items)))):
-                rows = [(item,) for item in dict.fromkeys(items) if item is not None]
+                rows = [(item,) for item in _of_one_type(items)]
                 if len(rows) > 1:
                     # The value keeps its own kind, where the list has 1 and a table 1.0.
                     element = self._fresh.temporary()
@@ -154,6 +154,13 @@ class _Joiner:
                     found = self._test(member)
                     return found and (Negation(found),)
         return None
+
+
+def _of_one_type(items: Sequence[Value]) -> list[Value]:
+    """The values that are not null, as floats if some are, since a column in SQL has one type."""
+    values = [item for item in dict.fromkeys(items) if item is not None]
+    floats: list[Value] = [float(item) for item in values if isinstance(item, int | float)]
+    return floats if floats == values and float in map(type, values) else values
 
 
 def _is_written(items: Expression) -> TypeGuard[Call]:

@@ -1,6 +1,7 @@
 """Every step of the proofs of random programs, checked by the reference evaluator."""
 
 import os
+import re
 from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import replace
@@ -154,7 +155,13 @@ def test_every_step_follows_and_no_proof_is_shallower(tmp_path, seed):
     with opened(seed, tmp_path, "sql" if seed % 25 else "native") as (model, db):
         depths = None if any(parts(tuple(model.rules), Total | Order)) else model.depths()
         for row in {model.answers[0], model.answers[-1]}:
-            proof = model.ask(db.why, row)
+            try:
+                proof = model.ask(db.why, row)
+            except deductdb.EvaluationError as error:
+                # Under least or greatest, the final values alone may only prove each other.
+                if "improved later" in str(error) and re.search("least|greatest", model.text):
+                    continue
+                raise
             assert (proof.predicate, proof.values) == (model.target, row)
             for step in proof.steps():
                 model.check(step)

@@ -176,3 +176,13 @@ def test_tcpo_equals_itc(cluster, partitions):
             result = ask(edges, cluster=cluster.client, closure=closure)
             assert Counter(result) == expected, (name, closure)
             assert f"TCPO on {partitions} site" in "".join(result.stats.notes)
+
+
+@FORMS
+def test_lists_and_records_are_nodes_and_parameters(client, closure):
+    nodes = [*([n, [n % 3]] for n in range(30)), *({"n": n} for n in range(30)), list(range(40))]
+    edges, query = random_edges(nodes, 90), "path(X, Y), X in _Some, Z = [X, Y]"
+    given = {"parameters": {"_Some": nodes[::2]}}
+    found = ask(edges, query, **given, cluster=client, closure=closure, magic=False)
+    assert found.stats.executor == "cluster"
+    assert set(found) == set(ask(edges, query, **given)) != set()
