@@ -53,9 +53,11 @@ class InputBatch:
         """With lists and records as JSON text."""
         columns, types = list(self.columns), list(self.types)
         for index, column in enumerate(columns):
-            if types[index] in ("list", "record"):
+            if types[index] not in ("list", "record", "any") or isinstance(column, array):
+                continue
+            if types[index] != "any":
                 types[index] = "text"
-            if not isinstance(column, array) and not is_flat(column):
+            if not is_flat(column):
                 columns[index] = list(map(as_json_text, column))
         return replace(self, columns=columns, types=types)
 

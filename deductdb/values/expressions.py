@@ -30,9 +30,11 @@ class Constant:
 
     def __eq__(self, other: object) -> bool:
         # 1 and 1.0 are equal values, but not interchangeable in arithmetic.
-        if not isinstance(other, Constant) or self.value != other.value:
+        if not isinstance(other, Constant) or type(self.value) is not type(other.value):
             return False
-        return type(self.value) in COMPOUND_TYPES or repr(self.value) == repr(other.value)
+        if type(self.value) in COMPOUND_TYPES:
+            return self.value == other.value
+        return repr(self.value) == repr(other.value)
 
     def __hash__(self) -> int:
         return hash(self.value)
