@@ -165,7 +165,7 @@ def _outside_braces(body: Body) -> Iterator[str]:
 
 def _binding(context: Body, wanted: Collection[str], outside: Collection[str]) -> Body:
     """Literals that bind the wanted variables, with as few aggregates as will do."""
-    chosen = [each for each in context if not isinstance(each, Negation | Reduction)]
+    chosen: list[Literal] = [each for each in context if not isinstance(each, Negation | Reduction)]
     results = {each.variable.name for each in walk_literals(context) if isinstance(each, Reduction)}
     results.update(name for name in variables_of(*context) if is_temporary(name))
     by_atoms = _in_every_alternative(context)
