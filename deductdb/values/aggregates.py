@@ -6,7 +6,7 @@ from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial, reduce
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from deductdb.immutable import immutable
 from deductdb.values.arithmetic import QUOTIENT
@@ -129,6 +129,17 @@ class _WrappingSum(_Sum):
     def result(self) -> Value:
         total = self._total()
         return (total - MIN_INT) % 2**64 + MIN_INT if isinstance(total, int) else total
+
+
+class _IeeeSum(_Sum):
+    """A float total that may be infinite or NaN. Soufflé programs hold NaN as text."""
+
+    def _total(self) -> Any:
+        try:
+            return super()._total()
+        except Failure:
+            rounded = sum(self._floats, float(self._integers))
+            return self._not_a_number or ("-nan" if math.isnan(rounded) else rounded)
 
 
 class _Average(_Sum):
@@ -256,6 +267,7 @@ COUNT_DISTINCT = AggregateFunction(
 )
 # A sum has no merge: floats are rounded once, and only the whole total can overflow.
 SUM = AggregateFunction("sum", _Sum, "number", counts_duplicates=True, empty=0)
+IEEE_SUM = replace(SUM, name="ieee_sum", accumulator=_IeeeSum, internal=True)
 WRAPPING_SUM = replace(SUM, name="wrapping_sum", accumulator=_WrappingSum, internal=True)
 AVG = AggregateFunction("avg", _Average, "number", counts_duplicates=True, divides=True)
 MIN = AggregateFunction("min", partial(_Best, "<"), "argument", "min", better="<")
@@ -291,7 +303,7 @@ AGGREGATES: Mapping[str, AggregateFunction] = {
     each.name: each
     for each in (
         *(COUNT, COUNT_DISTINCT, SUM, AVG, MIN, MAX, ARG_MIN, ARG_MAX, MEDIAN, COLLECTED),
-        *(WRAPPING_SUM, MIDDLE_MEAN, WINDOWED),
+        *(IEEE_SUM, WRAPPING_SUM, MIDDLE_MEAN, WINDOWED),
     )
 }
 """Programs and plans hold an aggregate's name, and None for a column of the group."""

@@ -114,6 +114,11 @@ NUMERIC = {
     "address": (NUMBERS + "r(192.168.1.1).", "-1062731519"),
     "overflow": (FLOATS + ".decl p(x:float) p(10.0 ^ 200.0). r(x * x) :- p(x).", "inf"),
     "nan": (FLOATS + ".decl p(x:float) p(0). r(x / x + 1) :- p(x).", "-nan"),
+    "sum overflows": (FLOATS + ".decl p(x:float) p(10.0 ^ 308.0). p(1.5 * 10.0 ^ 308.0).\n"
+        "r(s) :- s = sum x : p(x).", "inf"),
+    "sum of nan": (FLOATS + '.decl p(x:float) p(1). p(to_float("nan")). r(sum x : p(x)).', "nan"),
+    "nan differs": (NUMBERS + '.decl p(x:float) p(to_float("nan")).\n'
+        "r(1) :- p(x), x != x + 1.", "1"),
     "nan has no order": (NUMBERS + ".decl p(x:float) p(0).\n"
         "r(1) :- p(x), x / x > 1 ; p(x), x / x <= 1. r(2) :- p(x), x < 1.", "2"),
     "ord": (SYMBOLS + '.decl p(x:symbol) p("z"). p("a"). p("m").\n'
@@ -159,8 +164,8 @@ RETENTION = {
 CASES = PREPROCESSOR | COMPONENTS | RECORDS | NUMERIC | RETENTION
 
 
-OURS_ALONE = ("in aggregate", "one counter")
-"""Soufflé crashes on the first. In the second its optimiser merges matches."""
+OURS_ALONE = ("in aggregate", "one counter", "sum of nan")
+"""Soufflé crashes on the first, merges matches in the second, and loses the row of the third."""
 
 
 def rows(folder, run, name, *flags):

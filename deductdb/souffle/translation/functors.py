@@ -15,7 +15,7 @@ from deductdb.souffle.ecmascript import compile_pattern
 from deductdb.souffle.parser.statements import SouffleProgram
 from deductdb.souffle.translation.schema import FLOAT, KINDS, NUMBER, SYMBOL, UNSIGNED
 from deductdb.syntax.tree import Assignment, Condition, Literal, Range
-from deductdb.values.aggregates import AVG, COUNT, MAX, MIN, SUM, WRAPPING_SUM
+from deductdb.values.aggregates import AVG, COUNT, IEEE_SUM, MAX, MIN, WRAPPING_SUM
 from deductdb.values.expressions import Call, Constant, Expression, Variable
 from deductdb.values.functions import USER_PREFIX
 from deductdb.values.kinds import MIN_INT
@@ -184,7 +184,7 @@ FUNCTORS: Mapping[str, Functor] = {
 
 AGGREGATE_OVERLOADS: Mapping[str, Mapping[str, str]] = {
     "count": {NUMBER: COUNT.name},
-    "sum": {NUMBER: WRAPPING_SUM.name, UNSIGNED: WRAPPING_SUM.name, FLOAT: SUM.name},
+    "sum": {NUMBER: WRAPPING_SUM.name, UNSIGNED: WRAPPING_SUM.name, FLOAT: IEEE_SUM.name},
     "min": dict.fromkeys((NUMBER, UNSIGNED, FLOAT), MIN.name),
     "max": dict.fromkeys((NUMBER, UNSIGNED, FLOAT), MAX.name),
     "mean": {FLOAT: AVG.name},

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import chain
 
 from deductdb.analysis.variables import Body, walk_literals
 from deductdb.errors import ProgramError
@@ -18,7 +19,9 @@ def check_subtypes(head: Atom, body: Body, schema: Schema, field_types: FieldTyp
     """Constants and the results of functors fit every subtype of their primitive type."""
     representatives = _representatives(body)
     types: defaultdict[Hashable, list[Type]] = defaultdict(list)
-    for variable, given in _constraints(body, schema, field_types):
+    records = (each for each in head.arguments if isinstance(each, Call))
+    fields = (_declared(each.arguments, field_types(each), field_types) for each in records)
+    for variable, given in chain(_constraints(body, schema, field_types), *fields):
         earlier = types[representatives[variable.name]]
         if given in earlier:
             continue

@@ -23,6 +23,11 @@ WRONG = [
     ("a(1u).", "this is an unsigned"),
     (".type P = [x:number] .decl p(x:P) p([1, 2]).", "P has arity 1"),
     ('.type P = [x:number] .decl p(x:P) p(["x"]).', "type error"),
+    (
+        ".type A <: number .type B <: number .type P = [x:A] .decl b(x:B) .decl p(x:P)"
+        " p([x]) :- b(x).",
+        "cannot be both",
+    ),
     ("a($Leaf()).", "the branch Leaf is not declared"),
     (".type T = A {} | A {}", "declared twice"),
     ("a(@f(1)).", "the functor f is not declared"),
