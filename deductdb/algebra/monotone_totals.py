@@ -22,7 +22,6 @@ from deductdb.algebra.fixpoint import define, plan_fixpoint, plan_once
 from deductdb.algebra.lowering import lower_rule
 from deductdb.algebra.plan import Step
 from deductdb.analysis.core import Definition, Rule
-from deductdb.analysis.monotonicity import only_tests_totals
 from deductdb.analysis.rules import (
     atoms_of,
     call,
@@ -42,11 +41,6 @@ from deductdb.values.expressions import Constant, Expression, Variable
 from deductdb.values.names import generated
 
 _ZERO, _ONE = Constant(0), Constant(1)
-
-
-def has_monotone_totals(stratum: Sequence[Definition]) -> bool:
-    functions = [AGGREGATES[name] for each in stratum for name in each.aggregates or () if name]
-    return bool(functions) and all(each.grows for each in functions) and only_tests_totals(stratum)
 
 
 def plan_monotone_totals(

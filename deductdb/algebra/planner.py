@@ -8,7 +8,7 @@ from deductdb.algebra.column_types import PlanTypes
 from deductdb.algebra.fixpoint import plan_fixpoint, plan_once
 from deductdb.algebra.helper_steps import guard_helpers
 from deductdb.algebra.iteration import plan_iteration
-from deductdb.algebra.monotone_totals import has_monotone_totals, plan_monotone_totals
+from deductdb.algebra.monotone_totals import plan_monotone_totals
 from deductdb.algebra.plan import (
     ITC,
     TCCR,
@@ -23,6 +23,7 @@ from deductdb.algebra.plan import (
 from deductdb.algebra.rollup import plan_roll_up
 from deductdb.algebra.walk import closure_inputs
 from deductdb.analysis.core import CoreProgram, Definition
+from deductdb.analysis.monotonicity import has_monotone_totals
 from deductdb.analysis.rules import base_rules, call, copied_by, copy_rule, has_totals
 from deductdb.analysis.strata import strata
 from deductdb.cost.cardinality import Cardinalities, stored_cardinalities

@@ -76,8 +76,11 @@ def monotone_rule(name: str, rule: Rule, trends: Trends) -> Rule:
     return _RuleCheck(name, rule, trends).checked()
 
 
-def only_tests_totals(stratum: Sequence[Definition]) -> bool:
-    """Whether a recursion does no more with its rising totals than test them against bounds."""
+def has_monotone_totals(stratum: Sequence[Definition]) -> bool:
+    """Whether a recursion has totals that only grow, and only tests them against lower bounds."""
+    functions = [AGGREGATES[name] for each in stratum for name in each.aggregates or () if name]
+    if not functions or not all(each.grows for each in functions):
+        return False
     trends = {e.name: tuple(_RISES if f else _STAYS for f in e.functions) for e in stratum}
     try:
         checks = (_RuleCheck(each.name, rule, trends) for each in stratum for rule in each.rules)

@@ -19,6 +19,8 @@ class Derivation:
     levels: int
     build: Callable[[list[Proofs]], Proofs]
     """Takes the proofs of what it needs."""
+    suffices: Callable[[int], bool] | None = None
+    """Is told the place of each need as it is proved. Once it is true, the rest are not needed."""
 
 
 @dataclass(eq=False, slots=True)
@@ -60,9 +62,10 @@ def _choose(subgoals: list[Subgoal], goal: Subgoal) -> dict[Subgoal, Derivation]
     ]
     missing = [len(derivation.needs) for _, derivation in derivations]
     waiting = defaultdict(list)
+    proved: dict[int, list[Subgoal]] = defaultdict(list)
     for number, (_, derivation) in enumerate(derivations):
-        for needed in derivation.needs:
-            waiting[needed].append(number)
+        for place, needed in enumerate(derivation.needs):
+            waiting[needed].append((number, place))
     # A size is a float, since with shared proofs it can double at every level.
     ready = [
         (derivation.levels, 1.0, number)
@@ -78,10 +81,14 @@ def _choose(subgoals: list[Subgoal], goal: Subgoal) -> dict[Subgoal, Derivation]
         if subgoal in chosen:
             continue
         chosen[subgoal], costs[subgoal] = derivation, (depth, size)
-        for other in waiting[subgoal]:
+        for other, place in waiting[subgoal]:
+            derivation = derivations[other][1]
             missing[other] -= 1
+            if derivation.suffices and missing[other] > 0:
+                proved[other].append(subgoal)
+                if derivation.suffices(place):
+                    derivation.needs, missing[other] = proved[other], 0
             if not missing[other]:
-                derivation = derivations[other][1]
                 depths, sizes = zip(*map(costs.__getitem__, derivation.needs), strict=True)
                 heapq.heappush(ready, (max(depths) + derivation.levels, sum(sizes) + 1, other))
     return chosen

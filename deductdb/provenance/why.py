@@ -1,7 +1,7 @@
 """The shallowest proof of an answer."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -48,6 +48,7 @@ from deductdb.provenance.show import (
     show_instance,
     written_name,
 )
+from deductdb.provenance.thresholds import monotone_readings, passing
 from deductdb.provenance.tree import Kind, Proof
 from deductdb.syntax.retention import given_pairs
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Reduction
@@ -92,6 +93,8 @@ def why(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evaluate) 
         if not any(each.matches for each in instances.get(goal.name, ())):
             raise UsageError("this does not hold, so it has no proof", asked, "ask why not")
         proofs = prove(_DerivationGraph(core, instances).goal(goal.name))
+        if proofs is None and (partial_totals := monotone_readings(core)):
+            proofs = prove(_DerivationGraph(core, instances, partial_totals).goal(goal.name))
     if proofs is None:
         raise EvaluationError(
             "this holds, but only by way of a min or max that was improved later",
@@ -147,7 +150,14 @@ def _step(kind: Kind, text: str, premises: Proofs, **details: Any) -> Proof:
 class _DerivationGraph:
     """The AND-OR graph of the goal: each fact, with the rule instances that derive it."""
 
-    def __init__(self, core: CoreProgram, instances: dict[str, list[Instances]]) -> None:
+    def __init__(
+        self,
+        core: CoreProgram,
+        instances: dict[str, list[Instances]],
+        partial_totals: Container[tuple[str, str]] = (),
+    ) -> None:
+        """`partial_totals` pairs predicates with the totals that they need only a part of."""
+        self._partial_totals = partial_totals
         self._core = core
         self._instances = instances
         self._subgoals: dict[tuple[str, Row], Subgoal] = {}
@@ -183,14 +193,7 @@ class _DerivationGraph:
         group = tuple(row[column] for column in naming_columns(definition))
         functions = None if definition.window else definition.aggregates
         kind: Kind = "input" if functions and not _is_choice(functions) else "rule"
-        derivations = [
-            (fact, self._leaf("fact", name, fact))
-            for fact in self._facts(name).get(identity(group), ())
-        ]
-        for instances in self._instances.get(name, ()):
-            for match in _in_order(instances.of(group)):
-                head = row_of(instances.rule.head, match.binding)
-                derivations.append((head, self._by_rule(kind, name, head, instances, match)))
+        derivations = self._by_each_clause(kind, name, group)
         if window := definition.window:
             text = " ".join(window.position.text.split()) if window.position else ""
             chosen = Proof("test", text, position=window.position)
@@ -204,6 +207,30 @@ class _DerivationGraph:
         if is_helper(name, self._core) or (kind == "rule" and len(inputs) == 1 and None not in row):
             return [Derivation(inputs, 0, _spliced)]
         return [Derivation(inputs, 1, partial(self._total, name, row))]
+
+    def _by_each_clause(self, kind: Kind, name: str, group: Row) -> list[tuple[Row, Derivation]]:
+        derivations = [
+            (fact, self._leaf("fact", name, fact))
+            for fact in self._facts(name).get(identity(group), ())
+        ]
+        for instances in self._instances.get(name, ()):
+            for match in _in_order(instances.of(group)):
+                head = row_of(instances.rule.head, match.binding)
+                derivations.append((head, self._by_rule(kind, name, head, instances, match)))
+        return derivations
+
+    def _part_of_total(self, rule: Rule, atom: Atom, binding: Binding) -> Subgoal:
+        total, row = self._core.definitions[atom.predicate], row_of(atom.arguments, binding)
+        group = tuple(row[column] for column in naming_columns(total))
+        inputs = self._by_each_clause("input", total.name, group)
+
+        def build(proofs: list[Proofs]) -> Proofs:
+            (step,) = self._total(total.name, row, proofs)
+            rest = len(proofs) < len(inputs)
+            return (replace(step, text=f"{step.text}, of which these suffice") if rest else step,)
+
+        suffices = passing(total, [head for head, _ in inputs], rule, atom, binding)
+        return Subgoal([Derivation([Subgoal([each]) for _, each in inputs], 1, build, suffices)])
 
     def _leaf(self, kind: Kind, name: str, row: Row) -> Derivation:
         def build(_: list[Proofs]) -> Proofs:
@@ -240,12 +267,14 @@ class _DerivationGraph:
                 return _equated(show_fact(written, head), premises, details)
             return (_step(kind, show_fact(written, head), premises, **details),)
 
-        return Derivation(self._needs(instances, match.binding), int(shown), build)
+        return Derivation(self._needs(instances, match.binding, name), int(shown), build)
 
-    def _needs(self, instances: Instances, binding: Binding) -> list[Subgoal]:
+    def _needs(self, instances: Instances, binding: Binding, owner: str = "") -> list[Subgoal]:
         needs = []
         for index, literal in enumerate(instances.rule.body):
-            if isinstance(literal, Atom):
+            if isinstance(literal, Atom) and (owner, literal.predicate) in self._partial_totals:
+                needs.append(self._part_of_total(instances.rule, literal, binding))
+            elif isinstance(literal, Atom):
                 needs.append(self._subgoal(literal.predicate, row_of(literal.arguments, binding)))
             elif isinstance(literal, Reduction):
                 needs.append(self._reduction(literal, instances.inner[index], binding))

@@ -61,7 +61,7 @@ def test_an_error_shows_the_file_the_line_and_a_hint(tmp_path):
         ("?- q(X), Y = §mod(X, 2).", "X mod 2"),
         ("?- q(X), X = §NULL.", "lower case"),
         ("p(X) :- e(X, §True).", "lower case"),
-        ("?- q(id §= 1).", "column: X"),
+        ("?- q(§id = 1).", "column: X"),
         ("?- main.§t(id: X).", "`schema.table`"),
         ("?- q(X), §X + 1.", "an atom or a test"),
         ("?- q(X), Y = §lenght(X).", "did you mean length?"),

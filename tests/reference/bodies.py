@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from tests.reference.palettes import NUMBER, TEXT
+from tests.reference.palettes import DAYS, NUMBER, TEXT
 from tests.reference.programs import Atom, Call, Not, Or, Var
 
 TEXT_FUNCTIONS = ("upper", "lower", "concat", "substr")
@@ -83,6 +83,11 @@ class Body:
             return self.expression(sort, 1) if nested else self.term(sort, 35)
 
         first = self.term(sort, 0)
+        if chance(self.rng, 12):
+            test = Call(self.rng.choice(("<", "!=", "=")), (first, self.term(sort, 35)))
+            return Call("if", (test, operand(), operand()))
+        if DAYS in self.palette.domains and self.bound(TEXT):
+            return self._of_dates(sort)
         own = self.palette.operators * 2 if sort == NUMBER else TEXT_FUNCTIONS
         function = self.rng.choice((*own, "least", "greatest", "coalesce"))
         if sort == NUMBER and self.bound(TEXT) and chance(self.rng, 25):
@@ -92,6 +97,14 @@ class Body:
         if function == "substr":
             return Call(function, (first, self.rng.randint(1, 2), self.rng.randint(0, 2)))
         return Call(function, (operand(), first) if chance(self.rng, 40) else (first, operand()))
+
+    def _of_dates(self, sort):
+        day, unit = self.term(TEXT, 0), self.rng.choice(("year", "month", "week", "day"))
+        if sort == TEXT:
+            moved = Call("date_add", (day, self.rng.randint(-2, 2), unit))
+            return self.rng.choice((moved, Call("date_trunc", (day, unit))))
+        field = Call(self.rng.choice(("year", "month", "day", "weekday")), (day,))
+        return self.rng.choice((field, Call("date_diff", (day, self.term(TEXT, 35), unit))))
 
     def some_sort(self):
         return self.rng.choice(list(self.sorts.values()) or [NUMBER])

@@ -42,6 +42,9 @@ def value(term, binding):
     if isinstance(term, Total):
         given = tuple(value(argument, binding) for argument in term.arguments) or (1,)
         return given if len(given) > 1 else given[0]
+    if isinstance(term, Call) and term.function == "if":
+        test, one, other = term.arguments
+        return value(one if solve(test, binding) else other, binding)
     if isinstance(term, Call):
         return apply(term.function, [value(argument, binding) for argument in term.arguments])
     return term
@@ -312,7 +315,9 @@ def evaluate(program, parameters):
     for stratum in program.strata:
         evaluator.add(stratum)
     columns = program.columns()
-    given = [Call("=", (Var(name), constant)) for name, constant in parameters.items()]
+    names = {variable.name for variable in parts(program.query, Var)}
+    named = ((f"${name}" if f"${name}" in names else name, v) for name, v in parameters.items())
+    given = [Call("=", (Var(name), constant)) for name, constant in named]
     goal = Rule(Atom("?", tuple(map(Var, columns))), (*given, *program.query), program.order)
     evaluator.add([goal])
     sequence = evaluator.ordered(goal) if program.order else None

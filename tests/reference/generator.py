@@ -92,6 +92,9 @@ class World:
             if way == "parameter" and None not in (rows[0][place], rows[1][place]):
                 for given, row in zip(parameters, rows, strict=True):
                     given[terms[place].name] = row[place]
+                if chance(rng, 40):
+                    del body.sorts[terms[place]]
+                    terms[place] = Var(f"${terms[place].name}")
             elif way in ("constant", "wildcard", "repeated"):
                 del body.sorts[terms[place]]
                 others = {"constant": rows[0][place], "wildcard": body.wildcard()}
@@ -317,7 +320,22 @@ def roll_up(world, name):
     return [seed, _rule(name, [x, Total(function, (Var("Amount"),))], body)]
 
 
-SHAPES = (*(plain, closure, recursive, totals) * 2, fallible, best, roll_up)
+def threshold(world, name):
+    """A sum or a count that recurses through cycles, and is only tested against a lower bound."""
+    if not (world.palette.operators and world.palette.small):
+        return best(world, name)
+    rng, total = world.rng, f"{name}t"
+    start, sort, seed, _, _ = _walk(world)
+    start.literals.append(Call("<=", (seed, start.constant(sort))))
+    body, _, x, y, weight = _walk(world)
+    body.literals += [Atom(name, (x,)), Call(">=", (weight, 0))]
+    passed = Atom(total, (y, Var("Total"))), Call(rng.choice((">", ">=")), (Var("Total"), 1))
+    world.sorts |= {total: (sort, NUMBER), name: (sort,)}
+    counted = _rule(total, [y, Total(rng.choice(("sum", "count")), (weight,))], body)
+    return [_rule(name, [seed], start), counted, Rule(Atom(name, (y,)), passed)]
+
+
+SHAPES = (*(plain, closure, recursive, totals) * 2, fallible, best, roll_up, threshold)
 AROUND_REPORTS = (ordered, ordered, computed_totals, totals_in_body, plain)
 SHAPES += (ordered, computed_totals, totals_in_body)
 AROUND_LISTS = (through_lists, through_lists, through_lists, in_written_list, plain)

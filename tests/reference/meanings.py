@@ -3,6 +3,7 @@
 import json
 import math
 import operator
+from datetime import date, timedelta
 from fractions import Fraction
 
 
@@ -104,7 +105,47 @@ HOLDING_NULL = {
 }
 """The functions whose result need not be null where an argument is."""
 
+
+def _date(text):
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise Undefined from None
+
+
+def _date_add(text, count, unit):
+    start = _date(text)
+    if unit in ("day", "week"):
+        return str(start + timedelta(**{f"{unit}s": count}))
+    year, month = divmod(start.month - 1 + count * (12 if unit == "year" else 1), 12)
+    first = date(start.year + year, month + 1, 1)
+    days = (first + timedelta(offset) for offset in range(start.day))
+    return str(max(each for each in days if each.month == first.month))
+
+
+def _date_diff(start, end, unit):
+    if _date(start) > _date(end):
+        return -_date_diff(end, start, unit)
+    count = 0
+    while _date_add(start, count + 1, unit) <= end:
+        count += 1
+    return count
+
+
+def _date_trunc(text, unit):
+    day = _date(text)
+    starts = {"year": day.replace(month=1, day=1), "month": day.replace(day=1), "day": day}
+    return str(starts.get(unit, day - timedelta(day.weekday())))
+
+
 FUNCTIONS = {
+    "year": lambda text: _date(text).year,
+    "month": lambda text: _date(text).month,
+    "day": lambda text: _date(text).day,
+    "weekday": lambda text: _date(text).isoweekday(),
+    "date_add": _date_add,
+    "date_diff": _date_diff,
+    "date_trunc": _date_trunc,
     "index": _index,
     "in": lambda item, items: item in items,
     "reverse": lambda items: items[::-1],

@@ -36,6 +36,7 @@ SMALL = Domain("BIGINT", (0, 1, 2, 3, 4))
 SIGNED = Domain("BIGINT", (1, 2, 0, -1, 3, None))
 FLOATS = Domain("DOUBLE PRECISION", (1.0, 2.0, 0.0, 0.5, 2.5, -1.5, None))
 WORDS = Domain("TEXT", ("a", "b", "A", "ab", "", "é'ß%", None))
+DAYS = Domain("TEXT", ("2024-01-31", "2024-02-29", "2023-12-31", "2024-03-04", "2025-02-28", None))
 LARGE = Domain("BIGINT", (1, 0, -1, 2**31, 2**53 + 1, 2**62, 2**63 - 1, -(2**63), None))
 MIXED = Domain("", (1, 1.0, 2, 0, -0.0, 2.5, "1", "01", "a", None))
 EXTREME = Domain("", (2**53, 2.0**53, 2**53 + 1, 2**63 - 1, 2.0**63, -(2**63), -(2.0**63), "a"))
@@ -46,6 +47,7 @@ TYPED = (
     Palette((SMALL, SIGNED, FLOATS)),
     Palette((SMALL, WORDS)),
     Palette((WORDS, WORDS, SIGNED)),
+    Palette((DAYS, SMALL), WHOLE, (*ORDERED, "sum")),
     Palette((LARGE,), WHOLE, (*ORDERED, "sum"), rows=12, small=False),
     Palette((Domain("BIGINT", tuple(range(20))),), WHOLE, rows=35),
 )

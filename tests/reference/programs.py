@@ -104,7 +104,7 @@ class Program:
 
     def columns(self):
         names = {variable.name for variable in parts(self.query, Var)} - set(self.parameters[0])
-        return tuple(sorted(name for name in names if name[0] not in "#_"))
+        return tuple(sorted(name for name in names if name[0] not in "#_$"))
 
     def rules_text(self):
         rng = Random(self.shuffle)
