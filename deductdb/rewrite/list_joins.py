@@ -158,7 +158,7 @@ class _Joiner:
 
 def _of_one_type(items: Sequence[Value]) -> list[Value]:
     """The values that are not null, as floats if some are, since a column in SQL has one type."""
-    values = [item for item in dict.fromkeys(items) if item is not None]
+    values: list[Value] = [item for item in dict.fromkeys(items) if item is not None]
     floats: list[Value] = [float(item) for item in values if isinstance(item, int | float)]
     return floats if floats == values and float in map(type, values) else values
 

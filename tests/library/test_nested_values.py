@@ -70,6 +70,7 @@ def test_tables_get_json_text(db):
     db.materialize("n(K, L, R), K < 3", table="kept")
     db.insert("given", [(1, [1, 2.5, None], ROWS[0]["R"]), (2, (), ROWS[1]["R"])])
     assert sorted(db.query("kept(K, L, R)")) == sorted(db.query("given(K, L, R)")) == AS_TEXT
+    assert db.delete("given", [(2, [], ROWS[1]["R"])]) == 1
 
 
 def test_a_json_file_of_one_object_is_one_row(db, tmp_path):

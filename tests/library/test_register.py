@@ -88,7 +88,7 @@ def test_graphs(db):
     ("source", "message"),
     [
         (pandas.DataFrame({"n": numpy.array([1, 2**63], "uint64")}), "row 2, column n: .* 64 bits"),
-        (polars.DataFrame({"tags": [[1]]}), "row 1, column tags"),
+        (polars.DataFrame({"tags": [[float("nan")]]}), "row 1, column tags"),
         (pandas.DataFrame({"wait": pandas.to_timedelta(["1s"])}), "column wait"),
         (pandas.DataFrame(), "no columns"),
         (["ok", "\ud800"], "row 2"),
@@ -100,7 +100,7 @@ def test_graphs(db):
         ("people.csv", "list of rows"),
         ([], "columns="),
         (sa.select(sa.literal(1)).where(sa.bindparam("limit") > 1), "limit has no value"),
-        (networkx.grid_2d_graph(2, 2), "column source"),
+        (networkx.path_graph([1j, 2j]), "column source"),
     ],
 )
 def test_what_cannot_be_a_relation_is_refused(db, source, message):

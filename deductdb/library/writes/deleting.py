@@ -33,7 +33,7 @@ def delete_rows(
     session: Session, connection: Connection, name: str, batches: Iterable[InputBatch]
 ) -> int:
     table, count = _deletable(session, name), 0
-    for batch in batches:
+    for batch in map(InputBatch.for_table, batches):
         columns = [
             read_as(column, kind)
             if kind in SPELLED_TYPES and connection.dialect == "sqlite"
