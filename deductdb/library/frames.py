@@ -73,7 +73,7 @@ def to_arrow(answer: Answer, columns: Sequence[str], types: Sequence[ColumnType]
             if kind is _Nanoseconds:
                 zoned = arrow.timestamp("ns", _zone(types[index]))
                 array = arrow.array(_nanoseconds(values)).cast(zoned)
-            elif kind is _Nested:
+            elif kind is _ListsOrRecords:
                 array = arrow.array(*typed_nested(name, values, nested))
             else:
                 array = arrow.array(values, known.get(kind))
@@ -99,7 +99,7 @@ def to_polars(answer: Answer, columns: Sequence[str], types: Sequence[ColumnType
             if kind is _Nanoseconds:
                 series = polars.Series(name, _nanoseconds(values))
                 series = series.dt.replace_time_zone(_zone(types[index]))
-            elif kind is _Nested:
+            elif kind is _ListsOrRecords:
                 series = polars.Series(name, *typed_nested(name, values, nested))
             elif kind is Decimal:
                 series = polars.Series(name, values, polars.Decimal(_POLARS_DIGITS, _scale(values)))
@@ -162,7 +162,7 @@ def _coded(answer: Answer, index: int, column_type: ColumnType) -> tuple[Any, li
     return codes, converted, kind
 
 
-class _Nested:
+class _ListsOrRecords:
     """The kind of a column that has lists or records."""
 
 
@@ -190,7 +190,7 @@ def _of_one_kind(values: list[Any], column_type: ColumnType) -> tuple[list[Any],
     """Widens numbers where that changes no value. The kind is `object` if they stay mixed."""
     kinds = set(map(type, values)) - {NoneType}
     if not kinds.isdisjoint(COMPOUND_TYPES):
-        return values, _Nested
+        return values, _ListsOrRecords
     if kinds == {datetime} and len({each.tzinfo is None for each in values if each}) > 1:
         return values, object
     if len(kinds) <= 1:
