@@ -21,7 +21,7 @@ _ENDS = ("X", "Y")
 
 
 @immutable
-class _Nested(Scan):
+class _OperatorScan(Scan):
     """The rows of another operator."""
 
     closure: Closure = field(kw_only=True)
@@ -47,7 +47,7 @@ def condensed(edges: Input) -> CondensedClosure:
 
 def _scan(source: object) -> Scan:
     if isinstance(source, Closure):
-        return _Nested(type(source).__name__, _ENDS, closure=source)
+        return _OperatorScan(type(source).__name__, _ENDS, closure=source)
     if isinstance(source, str):
         return edge_scan(source)
     if isinstance(source, Scan) and len(source.columns) == len(_ENDS):
@@ -61,7 +61,7 @@ def inputs(operator: Closure) -> list[str]:
     """The tables and predicates that an operator reads, each once."""
     names: list[str] = []
     for scan in map(_scan, walk.closure_inputs(operator)):
-        names += inputs(scan.closure) if isinstance(scan, _Nested) else [scan.relation]
+        names += inputs(scan.closure) if isinstance(scan, _OperatorScan) else [scan.relation]
     return list(dict.fromkeys(names))
 
 
@@ -73,7 +73,9 @@ def plan_closure(operator: Closure, core: CoreProgram, options: Options) -> Plan
 
     def add(closure: Closure) -> str:
         scans = [
-            edge_scan(add(scan.closure) if isinstance(scan, _Nested) else sources[scan.relation])
+            edge_scan(
+                add(scan.closure) if isinstance(scan, _OperatorScan) else sources[scan.relation]
+            )
             for scan in map(_scan, walk.closure_inputs(closure))
         ]
         name = generated(type(closure).__name__, f"step{len(steps) + 1}")

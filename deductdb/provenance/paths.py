@@ -51,20 +51,20 @@ def _only_height(
 
 
 @dataclass(eq=False, slots=True)
-class _Visit:
+class _PathStop:
     """A node of a search tree. As in a Fenwick tree, `jump` is its ancestor at the depth that is
     left when the lowest bit of its own is cleared."""
 
     value: Value
     depth: int = 0
-    parent: "_Visit | None" = None
-    jump: "_Visit | None" = None
+    parent: "_PathStop | None" = None
+    jump: "_PathStop | None" = None
 
-    def child(self, value: Value) -> "_Visit":
+    def child(self, value: Value) -> "_PathStop":
         depth, jump = self.depth + 1, self
         while jump.jump and jump.depth > depth & (depth - 1):
             jump = jump.jump
-        return _Visit(value, depth, self, jump)
+        return _PathStop(value, depth, self, jump)
 
 
 class ShortestPaths:
@@ -74,8 +74,8 @@ class ShortestPaths:
         self._successors: dict[Value, list[Value]] = defaultdict(list)
         for start, end in sorted(edges, key=lambda edge: sort_key(edge[1])):
             self._successors[canonical(start)].append(end)
-        self._searches: dict[Value, tuple[dict[Value, _Visit], deque[_Visit]]] = {}
-        self._parts: dict[Row, tuple[_Visit, _Visit]] = {}
+        self._searches: dict[Value, tuple[dict[Value, _PathStop], deque[_PathStop]]] = {}
+        self._parts: dict[Row, tuple[_PathStop, _PathStop]] = {}
 
     def midpoint(self, start: Value, end: Value) -> Value:
         """A node at which to split a shortest path. None if that has fewer than two edges."""
@@ -93,10 +93,10 @@ class ShortestPaths:
         self._parts[canonical(middle.value), end] = middle, last
         return middle.value
 
-    def _search(self, start: Value, end: Value) -> tuple[_Visit, _Visit] | None:
+    def _search(self, start: Value, end: Value) -> tuple[_PathStop, _PathStop] | None:
         """Goes on with the search from `start`, only until it has met `end`."""
         if start not in self._searches:
-            self._searches[start] = {}, deque([_Visit(start)])
+            self._searches[start] = {}, deque([_PathStop(start)])
         visits, queue = self._searches[start]
         while queue and end not in visits:
             visit = queue.popleft()
