@@ -1,7 +1,7 @@
 """Definitions as steps: one pass over their rules, or a naive or semi-naive fixpoint."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cache
+from functools import partial
 
 from deductdb.algebra.audits import plan_audits
 from deductdb.algebra.lowering import lower_rule
@@ -28,7 +28,15 @@ def define(
 
 
 def audits_of(definition: Definition, statistics: StatisticsOf) -> Callable[[], Sequence[Audit]]:
-    return cache(lambda: tuple(plan_audits(definition.rules, statistics)))
+    return partial(_planned_once, [], definition.rules, statistics)
+
+
+def _planned_once(
+    known: list[Audit], rules: Sequence[Rule], statistics: StatisticsOf
+) -> Sequence[Audit]:
+    """Unlike a cached closure, this can be pickled with its plan."""
+    known[:] = known or plan_audits(rules, statistics)
+    return known
 
 
 def plan_once(

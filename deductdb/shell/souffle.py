@@ -37,16 +37,18 @@ def main(argv: Sequence[str]) -> int:
     _check_flags(arguments)
 
     from deductdb.library.database import connect
-    from deductdb.souffle import Run, find_warnings, load_implementations, read_program
+    from deductdb.library.kept_plans import ask_with_kept_plan
+    from deductdb.souffle import ProgramText, Run, load_implementations, preprocess
 
     macros = None if arguments.no_preprocessor else arguments.macro
-    program = read_program(arguments.program, arguments.include_dir, macros)
-    program.pragmas.update(each.partition(":")[::2] for each in arguments.pragma)
+    pragmas = dict(each.partition(":")[::2] for each in arguments.pragma)
     if arguments.legacy:
-        program.pragmas["legacy"] = ""
-    for warning in () if is_quiet else find_warnings(program):
+        pragmas["legacy"] = ""
+    text = ProgramText(preprocess(Path(arguments.program), arguments.include_dir, macros), pragmas)
+    program = text.outline.program
+    for warning in () if is_quiet else text.outline.warnings:
         terminal.warn(warning)
-    run = Run(program, arguments.fact_dir, arguments.output_dir)
+    run = Run(text, arguments.fact_dir, arguments.output_dir)
     if arguments.no_warn:
         run.skip_absent_inputs()
     libraries = [*arguments.libraries, *program.pragmas.get("libraries", "").split()]
@@ -55,19 +57,23 @@ def main(argv: Sequence[str]) -> int:
     progress, stats = Progress(), None
     with connect(progress=progress, **connect_options(arguments)) as db, progress.working():
         if arguments.check:
-            run.load(db, functors, with_inputs=False)
+            run.load(db, functors, with_inputs=False).add()
             db.validate()
             return 0
         if arguments.explain:
-            run.load(db, functors)
+            run.load(db, functors).add()
             plan = run.queries and db.explain(
                 run.queries, format=arguments.format, stats=arguments.stats
             )
             printed = iter([f"{plan or 'the program has no output'}\n"])
         else:
             run.check_targets()
-            run.load(db, functors)
-            results = db.ask(run.queries, stats=arguments.stats) if run.queries else []
+            rules = run.load(db, functors)
+            if run.queries and not arguments.stats:
+                results = ask_with_kept_plan(db, run.queries, rules.key, rules.add)
+            else:
+                rules.add()
+                results = db.ask(run.queries, stats=arguments.stats) if run.queries else []
             printed = run.write([result.answer for result in results])
             stats = results[0].stats if results else None
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -5,8 +5,9 @@ syntax tree, and `io` carries out its input and output directives. `functions` h
 whose meaning differs from that of deductdb's own functions.
 """
 
-from deductdb.souffle.parser.reader import read_program
-from deductdb.souffle.running import Run, find_warnings, load_program
+from deductdb.souffle.outline import ProgramText
+from deductdb.souffle.preprocessor.expansion import preprocess
+from deductdb.souffle.running import Run, load_program
 from deductdb.souffle.user_functors import load_implementations
 
-__all__ = ["Run", "find_warnings", "load_implementations", "load_program", "read_program"]
+__all__ = ["ProgramText", "Run", "load_implementations", "load_program", "preprocess"]

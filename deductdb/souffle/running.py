@@ -10,23 +10,25 @@ from typing import Any, Protocol
 
 from deductdb.analysis.catalog import ColumnType, Table
 from deductdb.analysis.strata import reachable
-from deductdb.analysis.variables import signed_atoms
+from deductdb.cache import key_of
 from deductdb.errors import ProgramError
 from deductdb.execution.answer import Answer
+from deductdb.immutable import immutable
 from deductdb.souffle.functions import symbol_of
-from deductdb.souffle.io.channels import Channel, channel_of, ignored_parameters
+from deductdb.souffle.io.channels import Channel, channel_of
 from deductdb.souffle.io.columns import ColumnBuilder
 from deductdb.souffle.io.facts import read_facts, read_json
 from deductdb.souffle.io.outputs import check_targets, printed, write_files
 from deductdb.souffle.io.sqlite import read_view
 from deductdb.souffle.ordinals import Ordinals
-from deductdb.souffle.parser.reader import read_program
+from deductdb.souffle.outline import ProgramText
+from deductdb.souffle.parser.reader import parse_expanded
 from deductdb.souffle.parser.statements import SouffleProgram, SouffleRule
+from deductdb.souffle.preprocessor.expansion import preprocess
 from deductdb.souffle.translation.functors import (
     FROM_ORDINAL,
     ORDINAL,
     adapter_name,
-    malformed_patterns,
 )
 from deductdb.souffle.translation.program import translate
 from deductdb.souffle.translation.schema import FLOAT, NUMBER, SYMBOL, UNSIGNED, Schema
@@ -58,12 +60,13 @@ class Host(Protocol):
     def function(self, function: Any, /, *, name: str | None) -> object: ...
 
 
-def find_warnings(program: SouffleProgram) -> Iterator[str]:
-    yield from program.warnings
-    for place in malformed_patterns(program) if "match" in program.functions else ():
-        yield f"{place}: this pattern is malformed, so its test never holds"
-    for key, place in ignored_parameters(program.directives):
-        yield f"{place}: there is no parameter {key}, so it has no effect"
+@immutable
+class PendingRules:
+    """Rules that are translated and added to the database only when `add` is called."""
+
+    key: str
+    """The same in every process that has the same rules."""
+    add: Callable[[], None]
 
 
 def load_program(
@@ -73,7 +76,7 @@ def load_program(
 
     An input reads the table of its name if there is one, and otherwise its file.
     """
-    program = read_program(path, macros=[macros])
+    program = parse_expanded(preprocess(path, definitions=[macros]))
     schema = Schema(program)
     inputs = _inputs(program, schema, Path(program.pragmas.get("fact-dir", ".")))
     tables = {name: table for name in inputs if (table := db.table(name))}
@@ -81,14 +84,19 @@ def load_program(
         _check_table(table, inputs.pop(name)[0])
     inputs = {name: [_beside(path, each) for each in inputs[name]] for name in inputs}
     stored = {name: table.name for name, table in tables.items()}
-    _add(db, program, schema, functors, inputs, stored, str(path.resolve()))
+    files = _table_names(inputs, schema)
+    program = replace(program, rules=program.rules + _nullary_facts(inputs, schema))
+    translated = translate(program, schema, stored | files, for_proofs=True)
+    loaded = {name: _load(inputs[name]) for name in files}
+    db.add(translated, replace=True, origin=str(path.resolve()))
+    _register(db, program, schema, functors, loaded)
 
 
 class Run:
     """One run of a program from files to files. `facts` and `folder` are `-F` and `-D`."""
 
-    def __init__(self, program: SouffleProgram, facts: Path | None, folder: Path | None) -> None:
-        self._program = program
+    def __init__(self, text: ProgramText, facts: Path | None, folder: Path | None) -> None:
+        self._text, program = text, text.outline.program
         self.schema = schema = Schema(program)
         folder = folder or Path(program.pragmas.get("output-dir", "."))
         directives = (d for d in program.directives if d.operation in ("output", "printsize"))
@@ -112,10 +120,25 @@ class Run:
         }
         self._inputs = {name: channels for name, channels in kept.items() if channels}
 
-    def load(self, db: Host, functors: Implementations, with_inputs: bool = True) -> None:
-        needed = _needed(self._program, self._names) if with_inputs else set()
+    def load(self, db: Host, functors: Implementations, with_inputs: bool = True) -> PendingRules:
+        """Registers the inputs. As in Soufflé, one that no output depends on is not opened."""
+        text, schema = self._text, self.schema
+        needed = reachable(text.outline.reads, self._names) if with_inputs else set()
         inputs = {name: channels for name, channels in self._inputs.items() if name in needed}
-        _add(db, self._program, self.schema, lambda: functors, inputs, {})
+        files, facts = _table_names(inputs, schema), _nullary_facts(inputs, schema)
+
+        @cache
+        def translated() -> Program:
+            program = replace(text.parsed, rules=text.parsed.rules + facts)
+            return translate(program, schema, files, for_proofs=False)
+
+        if not text.is_kept:
+            translated()  # A mistake in a rule is reported before any file is read.
+            text.keep()
+        loaded = {name: _load(inputs[name]) for name in files}
+        _register(db, text.outline.program, schema, lambda: functors, loaded)
+        key = key_of(text.key, *(fact.heads[0].predicate for fact in facts))
+        return PendingRules(key, lambda: db.add(translated(), replace=True, origin=None))
 
     def write(self, answers: Sequence[Answer]) -> Iterator[str]:
         """Writes the answers to `queries` in files, and returns the text for standard output."""
@@ -136,16 +159,6 @@ def _all_rows(relation: str, arity: int) -> Query:
     return Query((Atom(relation, tuple(Variable(f"X{index}") for index in range(arity))),))
 
 
-def _needed(program: SouffleProgram, roots: Iterable[str]) -> set[str]:
-    """The relations that the roots depend on. Soufflé does not open the file of any other input."""
-    reads: defaultdict[str, set[str]] = defaultdict(set)
-    for rule in program.rules:
-        for atom, _ in signed_atoms((*rule.body, *rule.aggregates.values())):
-            for head in rule.heads:
-                reads[head.predicate].add(atom.predicate)
-    return reachable(reads, roots)
-
-
 def _inputs(program: SouffleProgram, schema: Schema, folder: Path) -> dict[str, list[Channel]]:
     directives = (each for each in program.directives if each.operation == "input")
     inputs = defaultdict(list)
@@ -154,34 +167,35 @@ def _inputs(program: SouffleProgram, schema: Schema, folder: Path) -> dict[str, 
     return inputs
 
 
-def _add(
-    db: Host,
-    program: SouffleProgram,
-    schema: Schema,
-    functors: Callable[[], Implementations],
-    inputs: Mapping[str, list[Channel]],
-    tables: Mapping[str, str],
-    origin: str | None = None,
-) -> None:
-    # A table cannot be without columns, so a nullary input becomes a fact.
+def _table_names(inputs: Iterable[str], schema: Schema) -> dict[str, str]:
+    return {name: generated(name, "facts") for name in inputs if schema.kinds(name)}
+
+
+def _nullary_facts(inputs: Mapping[str, list[Channel]], schema: Schema) -> list[SouffleRule]:
+    """A table cannot be without columns, so a nullary input becomes a fact."""
     nullary = [channels for name, channels in inputs.items() if not schema.kinds(name)]
-    facts = [
+    return [
         SouffleRule((Atom(channel.relation, ()),), (), {}, channel.position)
         for channels in nullary
         for channel in channels
         if _read(channel, [])
     ]
-    files = {name: generated(name, "facts") for name in inputs if schema.kinds(name)}
-    program = replace(program, rules=program.rules + facts)
-    translated = translate(program, schema, {**tables, **files}, for_proofs=origin is not None)
-    loaded = {table: _load(inputs[name]) for name, table in files.items()}
-    db.add(translated, replace=True, origin=origin)
-    for name, table in loaded.items():
-        db.register(name, table)
+
+
+def _register(
+    db: Host,
+    program: SouffleProgram,
+    schema: Schema,
+    functors: Callable[[], Implementations],
+    loaded: Mapping[str, MemoryTable],
+) -> None:
+    """Gives the database the inputs and the functions that the rules use."""
+    for name, table in _table_names(loaded, schema).items():
+        db.register(table, loaded[name])
     for name, signature in schema.functors.items():
         db.function(adapter(signature, functors), name=adapter_name(name))
     if not program.functions.isdisjoint(("ord", "as")):
-        tables_read = [(schema.kinds(name), loaded[table]) for name, table in files.items()]
+        tables_read = [(schema.kinds(name), table) for name, table in loaded.items()]
         ordinals = cache(lambda: _ordinals(program, schema, tables_read))
         db.function(lambda value, kind=SYMBOL: ordinals().number(value, kind), name=ORDINAL)
         db.function(lambda number, kind: ordinals().value(number, kind), name=FROM_ORDINAL)

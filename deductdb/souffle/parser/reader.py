@@ -1,10 +1,7 @@
-"""Reads a Soufflé program: preprocesses it, parses it and instantiates its components."""
+"""Parses a preprocessed Soufflé program, and instantiates its components."""
 
-import os
 import re
-from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
 
 from lark import Lark, UnexpectedInput
 
@@ -22,18 +19,12 @@ from deductdb.souffle.parser.statements import (
     SouffleRule,
     TypeDefinition,
 )
-from deductdb.souffle.preprocessor.expansion import ExpandedText, preprocess
+from deductdb.souffle.preprocessor.expansion import ExpandedText
 from deductdb.syntax.parsers import NodeMaker, load_parser
 
 
 @collector_paused()
-def read_program(
-    path: str | os.PathLike[str],
-    include_folders: Sequence[Path] = (),
-    macros: Sequence[str] | None = (),
-) -> SouffleProgram:
-    """Each of the `macros` is the text of one `-M`. None turns the `#` directives off."""
-    expanded = preprocess(Path(path), include_folders, macros)
+def parse_expanded(expanded: ExpandedText) -> SouffleProgram:
     try:
         nodes = _parser().parse(expanded.text())
     except UnexpectedInput as error:

@@ -59,6 +59,9 @@ class ExpandedText:
     def text(self) -> str:
         return "".join(self._pieces)
 
+    def sources(self) -> list[Source]:
+        return list(dict.fromkeys(origin.source for origin, _ in self._origins))
+
     def position(self, start: int, end: int) -> Position:
         """Where the user wrote these characters, or the use of the macro that gave them."""
         starts = self._starts
