@@ -291,6 +291,9 @@ class _DerivationGraph:
             return (_step("input", show_value(value), premises, values=(value,), **origin),)
 
         def build(inputs: list[Proofs]) -> Proofs:
+            read = [is_helper(atom.predicate, self._core) for atom in atoms_of(reduction.body)]
+            if result is None and read == [True]:
+                return ()  # It only looks up a total, and that of no input is not stored.
             text = show_instance(reduction, binding, self._core)
             at = reduction.position
             return (_step("aggregate", text, _spliced(inputs), values=(result,), position=at),)

@@ -185,3 +185,9 @@ def test_an_aggregate_that_rows_share_keeps_those_with_a_null_key(database, engi
     db = database("n(I, N) :- t(I, G), N = count { t(_, G) }.", engine, t=rows)
     assert "G = null" in db.explain("n(I, N)")
     assert set(db.query("n(I, N)")) == {(number, 300 if group else 0) for number, group in rows}
+
+
+def test_a_proof_shows_no_false_total_for_braces_without_a_match(database):
+    db = database(f"{SCORES} n(N, C) :- s(N, _, _), C = count {{ s(N, y, _) ; s(N, _, 7) }}.")
+    assert "null =" not in str(db.why("n(ann, 0)"))
+    assert "1 = count {" in str(db.why("n(eve, 1)"))
