@@ -140,3 +140,9 @@ def test_times_that_do_not_sort_as_text_are_not_ordered(db, tmp_path, name, time
     assert db.query('t(_, T), T > "10:00"')
     load("10:15", "09:30")
     assert list(db.query('t(_, T), T < "10:00"')) == [("09:30",)]
+
+
+def test_a_first_edge_in_capitals_is_not_dropped_in_silence(db, tmp_path):
+    (tmp_path / "e.csv").write_text("Root,Animal\nanimal,dog\nanimal,cat\n")
+    with pytest.warns(UserWarning, match="Root, Animal"):
+        db.load_file("e", tmp_path / "e.csv")

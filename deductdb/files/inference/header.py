@@ -105,8 +105,11 @@ def _stands_out(first: SampleRow, data: Sample) -> bool:
         name, below = first.text(column), [text for row in data if (text := row.text(column))]
         lacks_digit = not _DIGITS.search(name) and all(map(_DIGITS.search, below))
         has_capital = name[0].isupper() and not any(text[0].isupper() for text in below)
-        return has_capital or lacks_digit and len(data) >= _MANY_ROWS
+        return (
+            has_capital and name.casefold() not in values or lacks_digit and len(data) >= _MANY_ROWS
+        )
 
+    values = {cell.casefold() for row in data for cell in row.cells}
     filled = first.filled()
     is_table = bool(data) and len(filled) > 1
     return is_table and all(map(is_unique, filled)) or _words_above_numbers(first, data) > 0
