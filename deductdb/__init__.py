@@ -28,16 +28,20 @@ __all__ = [
     "ProgramError",
     "Result",
     "UsageError",
+    "View",
+    "ViewChange",
     "connect",
 ]
 
 if TYPE_CHECKING:
     from deductdb.library.database import Database, connect
     from deductdb.library.result import Result
+    from deductdb.library.views import View, ViewChange
 
     __version__: str
 else:
     _HOMES = {"connect": "database", "Database": "database", "Result": "result"}
+    _HOMES |= {"View": "views", "ViewChange": "views"}
 
     def __getattr__(name):
         """Puts off importing the compiler and SQLAlchemy until they are used."""

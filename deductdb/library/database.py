@@ -37,6 +37,7 @@ from deductdb.syntax.tree import Atom, Clause, Program, Query
 from deductdb.values.expressions import Variable
 
 if TYPE_CHECKING:
+    from deductdb.library.views import View
     from deductdb.provenance.attempts import WhyNot
     from deductdb.provenance.tree import Proof
 
@@ -122,7 +123,8 @@ class Database:
     def execute(self, text: str) -> list[Result]:
         """Adds the clauses of a text, all or none, and gives the results of its queries."""
         program = parse_program(as_text("the program", text), "<text>")
-        return defining.add_and_answer(self._session, program)
+        with self._notifying():
+            return defining.add_and_answer(self._session, program)
 
     @interruptible
     def load(
@@ -146,7 +148,8 @@ class Database:
             raise UsageError("only a Soufflé program has macros", hint='give dialect="souffle"')
         source = read_source(file)
         program = parse_program(source.text, source.name)
-        return defining.add_and_answer(self._session, program, origin=str(file.resolve()))
+        with self._notifying():
+            return defining.add_and_answer(self._session, program, origin=str(file.resolve()))
 
     def add(self, program: Program, replace: bool = False, origin: str | None = None) -> None:
         """Adds the clauses of a parsed program. `origin` names its file, for a later replace."""
@@ -154,13 +157,14 @@ class Database:
             raise wrong_type("the program", "a Program", program)
         check_flags(replace=replace)
         check_optional_texts(origin=origin)
-        with self._session.lock, collector_paused():
+        with self._notifying(), self._session.lock, collector_paused():
             self._session.clauses.add(program, replace, origin)
 
     @interruptible
     def retract(self, text: str) -> int:
         """Removes the clauses in a text, or all those of the predicate that it names."""
-        return defining.retract(self._session, as_text("what to retract", text))
+        with self._notifying():
+            return defining.retract(self._session, as_text("what to retract", text))
 
     def clauses(self, predicate: str | None = None) -> list[Clause]:
         """The clauses in force, saved or not."""
@@ -194,13 +198,15 @@ class Database:
         A data frame, an Arrow table, a graph or an iterable of rows is copied. An ORM class, a
         Table or a `select()` is read afresh by each query. `columns` names the columns.
         """
-        self._session.store.attach(as_name("the name", name), sources.relation(source, columns))
+        with self._notifying():
+            self._session.store.attach(as_name("the name", name), sources.relation(source, columns))
 
     def unregister(self, name: str) -> None:
         """Drops a relation that `register` or `load_file` made."""
         if as_text("the name", name) not in self._session.store.attached:
             raise UsageError(f"{name} is not registered")
-        self._session.store.detach(name)
+        with self._notifying():
+            self._session.store.detach(name)
 
     @interruptible
     def load_file(self, name: str, path: object, **file_options: Any) -> None:
@@ -243,6 +249,13 @@ class Database:
         if not isinstance(parameters, Mapping | None):
             raise wrong_type("the parameters", "a dictionary", parameters)
         return self._session.ask(self._request_of(as_queries(queries), parameters or {}, stats))
+
+    @interruptible
+    def watch(self, query: str | Query, /, **parameters: object) -> "View":
+        """A query's answer that can be brought up to date at the cost of what has changed."""
+        from deductdb.library.views import View
+
+        return View(self._session, self._request(query, parameters))
 
     def run_plan(self, operator: Closure, *, stats: bool = False) -> Result:
         """Runs a closure operator that was built with `deductdb.algebra.operators`."""
@@ -394,6 +407,13 @@ class Database:
     def unsaved(self) -> bool:
         """Whether closing now would lose clauses."""
         return saving.has_unsaved(self._session)
+
+    @contextmanager
+    def _notifying(self) -> Iterator[None]:
+        """Tells views of a change to the session. In a transaction, its commit does."""
+        yield
+        if not self.in_transaction:
+            self._opened.notify()
 
     def _request(
         self, query: object, keywords: Mapping[str, object], stats: bool = False

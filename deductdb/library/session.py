@@ -18,6 +18,7 @@ from deductdb.execution.context import Context, Stats
 from deductdb.execution.engine import Executor
 from deductdb.forking import ForkAware, critical
 from deductdb.immutable import immutable
+from deductdb.incremental.changes import Journal
 from deductdb.library.coercion.coercer import Coercion, coerce
 from deductdb.library.plans import PlanCache, Planned
 from deductdb.library.request import Request
@@ -51,6 +52,9 @@ class Session(ForkAware):
         self.options = options
         self.progress = progress
         self.executor = Executor(store, cluster)
+        self.journal = Journal(store)
+        self.listeners: dict[object, Callable[[], None]] = {}
+        """What to call after each commit and each change of the clauses, by its owner."""
         self.clauses = Clauses()
         self.functions: Mapping[str, Callable[..., object]] = {}
         self._lock = threading.RLock()
@@ -226,10 +230,22 @@ class Session(ForkAware):
     def catalog(self) -> Catalog:
         return _CatalogForRules(self.store, self.clauses)
 
+    def notify(self) -> None:
+        """Calls every listener, and then raises the first error of any."""
+        errors = []
+        for listener in list(self.listeners.values()):
+            try:
+                listener()
+            except Exception as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
+
     def close(self) -> None:
         if not self.closed:
             self.store.close()
             self.executor.close()
+            self.listeners.clear()
             self.closed = True
 
 

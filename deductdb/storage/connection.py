@@ -75,6 +75,10 @@ class Connection(ForkAware, ABC):
         """A write transaction, or a savepoint in the open one."""
 
     @abstractmethod
+    def has_uncommitted_writes(self) -> bool:
+        """Whether it may see rows that a rollback can still take back."""
+
+    @abstractmethod
     def schema_version(self) -> Hashable:
         """Equal between two calls only if the tables' definitions are the same."""
 

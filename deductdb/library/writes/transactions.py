@@ -53,7 +53,7 @@ class Transactions(threading.local, ForkAware):
             queues = outer is None and self._session.store.dialect == "sqlite"
             with (
                 self._turn() if queues else nullcontext(),
-                self._session.store.write() as connection,
+                self._session.journal.transaction() as connection,
             ):
                 self._session.catch_up()
                 yield connection
@@ -66,6 +66,7 @@ class Transactions(threading.local, ForkAware):
             del self._levels[depth:]
         if outer is None:
             self._run(level.on_commit)
+            self._session.notify()
         else:
             outer.on_commit += level.on_commit
             outer.on_rollback += level.on_rollback

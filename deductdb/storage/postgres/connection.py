@@ -224,6 +224,9 @@ class PostgresConnection(Connection):
             if ending and self._status != _LOST:
                 self.execute(ending)
 
+    def has_uncommitted_writes(self) -> bool:
+        return self.writes_open > 0 or self.rows("SELECT txid_current_if_assigned()") != [(None,)]
+
     def schema_version(self) -> Hashable:
         values, self._schema_at_start = self._schema_at_start, None
         return self._tracker.fingerprint(

@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
+from functools import lru_cache
 from itertools import count
 from typing import Any, Self
 
@@ -79,33 +80,47 @@ class WriteLog:
         self._schema: Hashable = None
         self._affected: dict[str, set[str | None]] = {}
 
-    def record(self, sql: str, schema_version: Callable[[], Hashable], driver: Any) -> None:
-        """Takes a statement that is about to run. One of unknown form may change any table."""
+    def record(
+        self, sql: str, schema_version: Callable[[], Hashable], driver: Any
+    ) -> set[str | None]:
+        """Takes a statement that is about to run, and gives the tables that it may change.
+
+        One of unknown form may change any.
+        """
         if _CHANGES_NOTHING.match(sql):
-            return
+            return set()
         affected: set[str | None] = {None}
-        if match := _CHANGES_A_TABLE.match(sql):
+        if (name := target_of(sql)) is not None:
             if (schema := schema_version()) != self._schema:
                 self._schema, self._affected = schema, {}
-            name = _folded(match[1])
             if name not in self._affected:
                 self._affected[name] = _affected_by(name, driver)
             affected = self._affected[name]
         self._uncommitted |= affected
         self._counts.update(affected)
+        return affected
 
     def end_transaction(self) -> None:
         self._uncommitted.clear()
 
     def version(self, table: str) -> Hashable | None:
         """None while a rollback could still change the table."""
-        name = _folded(table)
-        if not self._uncommitted.isdisjoint((name, None)):
-            return None
-        return self._counts[name], self._counts[None]
+        settled = self._uncommitted.isdisjoint((folded_name(table), None))
+        return self.final_version(table) if settled else None
+
+    def final_version(self, table: str) -> Hashable:
+        """What `version` will be if the transaction ends now, whichever way."""
+        return self._counts[folded_name(table)], self._counts[None]
 
 
-def _folded(text: str) -> str:
+def target_of(sql: str) -> str | None:
+    """The folded name of the table that a statement writes, if it is of a known form."""
+    match = _CHANGES_A_TABLE.match(sql)
+    return folded_name(match[1]) if match else None
+
+
+@lru_cache(maxsize=1024)
+def folded_name(text: str) -> str:
     """In one case, and with spaces for quotes, so that a name is found however it is quoted."""
     return re.sub(r"""["'`\s]+""", " ", text).strip().casefold()
 
@@ -116,7 +131,9 @@ def _affected_by(table: str, driver: sqlite3.Connection) -> set[str | None]:
     It errs toward more: a name counts wherever it occurs in a trigger or after REFERENCES.
     """
     listing = "SELECT type, tbl_name, sql FROM sqlite_master WHERE type != 'index'"
-    objects = [(kind, _folded(name), _folded(sql)) for kind, name, sql in driver.execute(listing)]
+    objects = [
+        (kind, folded_name(name), folded_name(sql)) for kind, name, sql in driver.execute(listing)
+    ]
     names = {name for _, name, _ in objects}
     reached, pending = {table}, [table]
     while pending:
@@ -142,7 +159,7 @@ def _mentions(sql: str, name: str) -> bool:
 class RecordingCursor(sqlite3.Cursor):
     """Passes each statement to `record` before running it."""
 
-    record: Callable[[str], None]
+    record: Callable[[str], object]
 
     def execute(self, sql: str, parameters: Any = (), /) -> Self:
         self.record(sql)

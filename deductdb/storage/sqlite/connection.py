@@ -15,6 +15,7 @@ from deductdb.storage.sqlite import schema
 from deductdb.storage.sqlite.bulk import read_table
 from deductdb.storage.sqlite.changes import FileMonitor, RecordingCursor, WriteLog
 from deductdb.storage.sqlite.gate import Gate
+from deductdb.storage.sqlite.row_log import LoggingCursor, RowLog
 from deductdb.storage.stored import StoredTable, quote
 
 # A statement that has not given its last row keeps SQLite's read transaction open.
@@ -37,6 +38,8 @@ class SqliteConnection(Connection):
     """Undoes the unfinished write of a killed process, which a read-only connection cannot."""
     gate: Gate | None = None
     file: FileMonitor | None = None
+    row_log: RowLog | None = None
+    """Takes the rows that the open transaction writes."""
 
     def __init__(self, driver: sqlite3.Connection, *, lent: bool, path: str | None = None) -> None:
         self._serial = next(_serials)
@@ -50,7 +53,12 @@ class SqliteConnection(Connection):
 
     def cursor(self) -> sqlite3.Cursor:
         if self.writes_open and not (self.lent or self.running_plan):
-            recording = self.driver.cursor(RecordingCursor)
+            recording: LoggingCursor | RecordingCursor
+            if self.row_log:
+                recording = self.driver.cursor(LoggingCursor)
+                recording.log = self.row_log
+            else:
+                recording = self.driver.cursor(RecordingCursor)
             recording.record = lambda sql: self._log.record(sql, self.schema_version, self.driver)
             return recording
         cursor = self.driver.cursor()
@@ -66,8 +74,7 @@ class SqliteConnection(Connection):
     def in_memory(self) -> bool:
         return not self._paths
 
-    @property
-    def _uncommitted(self) -> bool:
+    def has_uncommitted_writes(self) -> bool:
         return self.driver.in_transaction if self.lent else self.writes_open > 0
 
     @contextmanager
@@ -182,7 +189,7 @@ class SqliteConnection(Connection):
         if counters == self._committed_schema[0]:
             return self._committed_schema[1]
         fingerprint = schema.fingerprint(self, schemas)
-        if not self._uncommitted:
+        if not self.has_uncommitted_writes():
             self._committed_schema = (counters, fingerprint)
         return fingerprint
 
@@ -227,9 +234,14 @@ class SqliteConnection(Connection):
         found = (None if table.is_computed else own(table) for table in tables)
         return [version and (others, version) for version in found]
 
+    def final_versions(self, tables: Sequence[StoredTable]) -> list[Hashable]:
+        """What `versions` will give after the open write, until another connection commits."""
+        others = self._serial, self._counter("data_version")
+        return [(others, self._log.final_version(table.name)) for table in tables]
+
     def _lent_version(self, table: StoredTable) -> Hashable | None:
         """Only the main file is sure to be the same database from one query to the next."""
-        if self._uncommitted or not self.file:
+        if self.has_uncommitted_writes() or not self.file:
             return None
         if schema.schema_of(self, table, list(self._files)) != "main":
             return None

@@ -1,0 +1,1 @@
+"""Incremental view maintenance: what has changed in the tables, and what that does to an answer."""
