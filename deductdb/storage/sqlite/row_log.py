@@ -75,7 +75,7 @@ class RowLog:
         written = [each for each in reached if sql.startswith(f"{verb} {from_clause(each[0])} ")]
         named = [each for each in reached if folded_name(each[0].name) == target_of(sql)]
         columns = [columns_of(table)[place] for table, places in written for place in places]
-        respelled = any(column.respelled for column in columns)
+        respelled = not all(column.reading.startswith("+{}") for column in columns)
         if written != named or respelled or (written and not self._can_return(written[0][0])):
             sqlite3.Cursor.execute(cursor, sql, parameters)
             return
