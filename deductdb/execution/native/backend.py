@@ -1,6 +1,7 @@
 """Runs the steps of a plan as machine code."""
 
 from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 from itertools import count
 
 from deductdb.algebra import walk
@@ -58,6 +59,8 @@ class NativeBackend:
         self._temporary: list[str] = []
         self._repeated: dict[str, _CompiledStep | None] = {}
         """The relations of roll-ups and iterations, whose steps run often and are compiled once."""
+        iterations = (step for step in plan.steps if isinstance(step, Iteration))
+        self._iterated = {name for step in iterations for name in walk.relations(step)}
         for step in plan.steps:
             for define in walk.defines(step) if isinstance(step, RollUp | Iteration) else ():
                 self._repeated[define.relation] = None
@@ -70,7 +73,7 @@ class NativeBackend:
             return 1
         if step.relation in self._repeated:
             prepared = self._repeated[step.relation] or self._prepare_level(step, stats)
-            self._run_seeds([prepared.sink], prepared.schedule, stats)
+            prepared = self._run_level(prepared, stats)
         else:
             prepared = self._derive(step, stats)
         relation = self._store.derived[step.relation]
@@ -94,13 +97,28 @@ class NativeBackend:
         self._drop_facts()
         return added
 
+    def _run_level(self, step: _CompiledStep, stats: StepStats | None) -> _CompiledStep:
+        """Gives the step to run next time, which is another if a rule overdrew its budget."""
+        before = [(rule.budget, rule.compiled) for rule in step.rules]
+        self._run_seeds([step.sink], step.schedule, stats, step.rules)
+        if all(
+            r.budget == b and r.compiled is c for r, (b, c) in zip(step.rules, before, strict=True)
+        ):
+            return step
+        for rule, seconds in zip(step.rules, step.schedule.seconds(), strict=True):
+            rule.trial_seconds += seconds
+        return replace(step, schedule=_schedule(step.rules, stats))
+
     def _prepare_level(self, step: Define, stats: StepStats | None) -> _CompiledStep:
         """A roll-up keeps its planned orders: a level cannot be taken back and run again."""
         relation = self._store.derived[step.relation]
         self._set_activity(step, [relation])
         sink = _sink(step, relation, only_branch=False)
         rules = [RunningRule(branch, sink) for _, branch in self._branches([step], self._repeated)]
-        self._joins.compile(rules)
+        if step.relation in self._iterated:
+            self._joins.start(rules, stats)
+        else:
+            self._joins.compile(rules)
         return _CompiledStep(sink, rules, _schedule(rules, stats))
 
     def _derive(self, step: Define, stats: StepStats | None) -> _CompiledStep:
