@@ -26,7 +26,9 @@ from deductdb.analysis.core import CoreProgram, Definition
 from deductdb.analysis.monotonicity import has_monotone_totals
 from deductdb.analysis.rules import base_rules, call, copied_by, copy_rule, has_totals
 from deductdb.analysis.strata import strata
+from deductdb.collector import collector_paused
 from deductdb.cost.cardinality import Cardinalities, stored_cardinalities
+from deductdb.cost.join_order import hurried
 from deductdb.cost.statistics import Profiler
 from deductdb.options import Options
 from deductdb.rewrite.closures import is_closure
@@ -39,6 +41,8 @@ from deductdb.values.expressions import Constant, Expression
 from deductdb.values.names import generated
 
 _MOST_EDGES_TO_COPY = 5_000_000
+_MOST_RULES_AT_LEISURE = 200
+"""A larger program is planned in a hurry, since few of its rules matter to its time."""
 
 
 def plan_program(
@@ -48,16 +52,18 @@ def plan_program(
 
     Without a profiler, the statistics of tables are guessed from their sizes.
     """
-    statistics = stored_cardinalities(core, profiler)
-    notes: list[str] = []
-    program = rewrite_around_retention(core, PassContext(options, statistics, notes))
-    more_notes = list(notes)
-    factored = factor_totals(program, more_notes) if options.magic else None
-    tables = statistics.copy()
-    plan = _plan(program, statistics, options, cluster, notes)
-    if factored is None:
-        return plan
-    return replace(plan, factored=_plan(factored, tables, options, cluster, more_notes))
+    rules = sum(len(each.rules) for each in core.definitions.values())
+    with collector_paused(), hurried(rules > _MOST_RULES_AT_LEISURE):
+        statistics = stored_cardinalities(core, profiler)
+        notes: list[str] = []
+        program = rewrite_around_retention(core, PassContext(options, statistics, notes))
+        more_notes = list(notes)
+        factored = factor_totals(program, more_notes) if options.magic else None
+        tables = statistics.copy()
+        plan = _plan(program, statistics, options, cluster, notes)
+        if factored is None:
+            return plan
+        return replace(plan, factored=_plan(factored, tables, options, cluster, more_notes))
 
 
 def _plan(

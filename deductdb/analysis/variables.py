@@ -89,13 +89,15 @@ def variables_of(*literals: Literal) -> list[str]:
 
 def binds(*literals: Literal) -> list[str]:
     """The variables that these literals of a core rule bind for their neighbours."""
-    names: list[str] = []
+    names: dict[str, None] = {}
     for literal in literals:
         if isinstance(literal, Atom):
-            names += (part.name for part in literal.arguments if isinstance(part, Variable))
+            for part in literal.arguments:
+                if isinstance(part, Variable):
+                    names[part.name] = None
         elif isinstance(literal, Assignment | Range | Reduction):
-            names.append(literal.variable.name)
-    return list(dict.fromkeys(names))
+            names[literal.variable.name] = None
+    return list(names)
 
 
 def needs(literal: Literal, visible: Container[str]) -> list[str]:

@@ -6,6 +6,8 @@ Costs are in rows: producing one row costs 1.
 """
 
 from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from deductdb.analysis.variables import Body, binds, needs
 from deductdb.cost import selectivity
@@ -29,6 +31,19 @@ _INDEXING_A_ROW = 2.0
 _SKIPPING_A_ROW = 0.3
 _WIDEST_BEAM = 10
 _EXTENSIONS_PER_BODY = 600
+_COST_OF_A_SEARCH = 100_000
+_HURRIED = ContextVar("hurried", default=False)
+is_hurried = _HURRIED.get
+
+
+@contextmanager
+def hurried(on: bool) -> Iterator[None]:
+    """Within it, a greedy order is kept if it costs less than the search for a better one."""
+    token = _HURRIED.set(on)
+    try:
+        yield
+    finally:
+        _HURRIED.reset(token)
 
 
 @immutable
@@ -78,20 +93,17 @@ def order_joins(
     # Ties go by name, so the order in which a body is written does not matter.
     loops = sorted((each for each in body if isinstance(each, Atom | Range)), key=_name)
     search = _BeamSearch(loops, statistics, extra)
-    beam = [JoinOrder((), *_settle(start, waiting))]
+    prefix = JoinOrder((), *_settle(start, waiting))
     if first is not None:
-        beam = [search.extend(beam[0], next(i for i, each in enumerate(loops) if each is first))]
+        prefix = search.extend(prefix, next(i for i, each in enumerate(loops) if each is first))
     # The factors of a cross product do not affect each other, so there is little to search.
     greedy |= search.is_product and not waiting
-    width = 1 if greedy else min(_EXTENSIONS_PER_BODY // max(len(loops), 1) ** 2 + 1, _WIDEST_BEAM)
-    for _ in range(len(loops) - len(beam[0].steps)):
-        cheapest: dict[int, JoinOrder] = {}
-        for order in (each for prefix in beam for each in search.extensions(prefix)):
-            if order.used not in cheapest or _promise(order) < _promise(cheapest[order.used]):
-                cheapest[order.used] = order
-        allowed = [order for order in cheapest.values() if order.used not in avoided]
-        beam = sorted(allowed or cheapest.values(), key=_promise)[:width] or beam
-    return beam[0]
+    if greedy or (is_hurried() and len(loops) - len(prefix.steps) > 2):
+        order = search.complete(prefix, 1, avoided)
+        if greedy or order.cost < _COST_OF_A_SEARCH:
+            return order
+    width = min(_EXTENSIONS_PER_BODY // max(len(loops), 1) ** 2 + 1, _WIDEST_BEAM)
+    return search.complete(prefix, width, avoided)
 
 
 def _name(literal: Atom | Range) -> tuple[str, ...]:
@@ -114,6 +126,17 @@ class _BeamSearch:
         self._names = [binds(each) for each in loops]
         self.is_product = sum(map(len, self._names)) == len(set().union(*self._names))
         self._exhaustive = len(loops) ** 2 <= _EXTENSIONS_PER_BODY
+
+    def complete(self, start: JoinOrder, width: int, avoided: Container[int]) -> JoinOrder:
+        beam = [start]
+        for _ in range(len(self._loops) - len(start.steps)):
+            cheapest: dict[int, JoinOrder] = {}
+            for order in (each for prefix in beam for each in self.extensions(prefix)):
+                if order.used not in cheapest or _promise(order) < _promise(cheapest[order.used]):
+                    cheapest[order.used] = order
+            allowed = [order for order in cheapest.values() if order.used not in avoided]
+            beam = sorted(allowed or cheapest.values(), key=_promise)[:width] or beam
+        return beam[0]
 
     def extensions(self, prefix: JoinOrder) -> Iterator[JoinOrder]:
         known = prefix.result
@@ -158,6 +181,8 @@ def _access_cost(probes: float, relation: Statistics, keys: dict[int, float]) ->
     if not keys:
         return scan
     built = relation.rows * _INDEXING_A_ROW + probes * _LOOKUP
+    if not relation.indexed:
+        return min(scan, built)
     found = (relation.rows * share for place, share in keys.items() if place in relation.indexed)
     return min(scan, built, *(probes * (_LOOKUP + rows * _SKIPPING_A_ROW) for rows in found))
 

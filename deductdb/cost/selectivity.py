@@ -54,11 +54,10 @@ class Bindings:
 
     def resized(self, rows: float, changed: Mapping[str, Distribution] = {}) -> "Bindings":
         rows = min(max(rows, 1), MOST_ROWS)
-        values = dict(self.values)
-        if rows < self.rows:
-            values = {name: each.at_most(rows) for name, each in values.items()}
-        for name, each in changed.items():
-            values[name] = each.at_most(rows)
+        values = {**self.values, **changed}
+        for name, each in (values if rows < self.rows else changed).items():
+            if each.distinct > rows:
+                values[name] = each.at_most(rows)
         return Bindings(rows, values)
 
 

@@ -128,20 +128,24 @@ class _Projector:
     def _best_subjoin(self, rule: Rule, multiplies: bool) -> _Subjoin | None:
         if not self._statistics or len(atoms_of(rule.body)) < 3:
             return None
+        recurses = bool(atoms_of(rule.body, self._recursive))
+        if recurses and not multiplies:
+            return None
         statistics = self._statistics()
         parts = list(self._narrowing_subjoins(rule, statistics))
         if not parts:
             return None
-        parts.sort(key=lambda part: order_joins(tuple(part.literals), statistics).cost)
         whole = _cost(rule, self._recursive, statistics)
-        recurses = bool(atoms_of(rule.body, self._recursive))
+        # The estimates of a recursion are too rough to stake a helper on them alone.
+        trusted = whole > _LEAST_COST and not recurses
+        if not trusted and not (multiplies and any(len(p.kept) <= _WIDEST_SET for p in parts)):
+            return None
+        parts.sort(key=lambda part: order_joins(tuple(part.literals), statistics).cost)
         tolerated = _TOLERATED_LOSS_IN_RECURSION if recurses else _TOLERATED_LOSS
         found = []
         for place, part in enumerate(parts[:_MOST_TRIED]):
             favoured = multiplies and len(part.kept) <= _WIDEST_SET
             helper, rest = _split(rule, part, "")
-            # The estimates of a recursion are too rough to stake a helper on them alone.
-            trusted = whole > _LEAST_COST and not recurses
             if not favoured and not (trusted and _merges_rows(part, statistics)):
                 continue
             statistics.add([helper])

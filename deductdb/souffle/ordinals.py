@@ -5,7 +5,7 @@ which rules compute further values depends on plans and threads, so those get a 
 content instead, which lies above every number given in order.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from hashlib import blake2b
 
@@ -29,11 +29,9 @@ class Ordinals:
                 self.add([(name,)], branch.kind)
 
     def add(self, values: Iterable[Value], kind: str = SYMBOL) -> None:
-        numbers, by_number = self._numbers[kind], self._values[kind]
-        new = [value for value in dict.fromkeys(values) if value not in numbers]
-        places = range(len(numbers), len(numbers) + len(new))
-        numbers.update(zip(new, places, strict=True))
-        by_number.update(zip(places, new, strict=True))
+        numbers = self._numbers[kind]
+        sizes = iter(numbers.__len__, -1)
+        deque(map(numbers.setdefault, values, sizes), maxlen=0)  # A loop at the speed of C.
 
     def number(self, value: Value, kind: str) -> int:
         number = self._numbers[kind].get(value)
@@ -48,9 +46,12 @@ class Ordinals:
         return number
 
     def value(self, number: int, kind: str) -> Value:
-        if number not in self._values[kind]:
+        numbers, values = self._numbers[kind], self._values[kind]
+        if len(values) < len(numbers):  # Few programs go from numbers back to values.
+            values.update(zip(numbers.values(), numbers, strict=True))
+        if number not in values:
             raise Failure(f"no {kind} has the ordinal {number} in as({number}, {kind})")
-        return self._values[kind][number]
+        return values[number]
 
 
 def _hash(parts: Iterable[object]) -> bytes:

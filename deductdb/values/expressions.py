@@ -86,8 +86,15 @@ def walk(expression: Expression) -> Iterator[Expression]:
 
 def variable_names(*expressions: Expression) -> list[str]:
     """Each variable's name once, in order of appearance."""
-    parts = (part for expression in expressions for part in walk(expression))
-    return list(dict.fromkeys(part.name for part in parts if isinstance(part, Variable)))
+    names: dict[str, None] = {}
+    pending = list(reversed(expressions))
+    while pending:
+        part = pending.pop()
+        if isinstance(part, Variable):
+            names[part.name] = None
+        elif isinstance(part, Call):
+            pending += reversed(part.arguments)
+    return list(names)
 
 
 def substitute(expression: Expression, replacements: Mapping[str, Expression]) -> Expression:

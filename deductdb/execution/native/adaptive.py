@@ -55,6 +55,7 @@ class RunningRule:
     branch: Project
     sink: Sink
     compiled: CompiledBranch | None = None
+    effort: Effort = "least"
     budget: int = 0
     """The steps until its order is next looked at, or 0 for never."""
     spent: int = 0
@@ -116,14 +117,24 @@ class AdaptiveJoins:
         return branch.cost * prod(errors), derived
 
     def compile(self, rules: Sequence[RunningRule]) -> None:
-        compiled = self._compile([(rule.branch, rule.sink) for rule in rules]) if rules else ()
-        for rule, each in zip(rules, compiled, strict=True):
-            rule.compiled = each
+        """Cheaply, unless a rule is expected to run long or has done so.
 
-    def _compile(self, branches: Sequence[tuple[Project, Sink]]) -> list[CompiledBranch]:
-        rows = self._store.input_rows(branch for branch, _ in branches)
-        effort: Effort = "loops" if rows > _ROWS_WORTH_EFFORT * len(branches) else "least"
-        return compile_branches(branches, self._store, effort, self._stats)
+        A rule without a budget is never looked at again, so there the size of its inputs decides.
+        """
+        unwatched = [rule.branch for rule in rules if not rule.budget]
+        large = self._store.input_rows(unwatched) > _ROWS_WORTH_EFFORT * len(unwatched)
+        batches: dict[Effort, list[RunningRule]] = {"least": [], "loops": []}
+        for rule in rules:
+            hot = rule.budget >= _budget(PLANNING_STEPS) if rule.budget else large
+            batches["loops" if hot else "least"].append(rule)
+        for effort, batch in batches.items():
+            self._compile_rules(batch, effort)
+
+    def _compile_rules(self, rules: Sequence[RunningRule], effort: Effort) -> None:
+        branches = [(rule.branch, rule.sink) for rule in rules]
+        compiled = compile_branches(branches, self._store, effort, self._stats) if rules else ()
+        for rule, each in zip(rules, compiled, strict=True):
+            rule.compiled, rule.effort = each, effort
 
     def finish(self, rule: RunningRule, done: WorkDone, stats: StepStats | None) -> None:
         """Takes an overdrawn rule to the end of its current input, in whichever order it takes."""
@@ -136,13 +147,15 @@ class AdaptiveJoins:
         """Chooses the order and the budget of an overdrawn rule. True if a trial did its work."""
         assert rule.compiled and rule.branch.replan
         rule.spent += done.steps
+        if rule.effort == "least":
+            self._compile_rules([rule], "loops")
         best = _Trial(rule.compiled, done)
         trial_budget = rule.spent // 2
         for number, branch in enumerate(self._challengers(rule, max(rule.spent, best.cost))):
             if not number and done.recent_steps < trial_budget:
                 # It spent its budget in earlier rounds, and has to show what this one costs.
                 best = self._try(rule, rule.compiled, trial_budget)
-            (compiled,) = self._compile([(branch, rule.sink)])
+            (compiled,) = compile_branches([(branch, rule.sink)], self._store, "loops", self._stats)
             trial = self._try(rule, compiled, min(trial_budget, best.cost / TRIAL_SHARE))
             informed = trial.done.finished or trial.done.share
             if informed and trial.cost * _CLEAR_GAIN + _LEAST_GAIN < best.cost:

@@ -12,7 +12,7 @@ from deductdb.analysis.core import Definition
 from deductdb.analysis.rules import atoms_of, without
 from deductdb.analysis.variables import Body, inner_bodies
 from deductdb.cost.cardinality import ROUNDS
-from deductdb.cost.join_order import ExtraCost, JoinOrder, order_joins
+from deductdb.cost.join_order import ExtraCost, JoinOrder, is_hurried, order_joins
 from deductdb.cost.selectivity import Bindings
 from deductdb.cost.statistics import Distribution, Statistics
 from deductdb.immutable import immutable
@@ -226,7 +226,7 @@ class DemandCosts:
         self, body: Body, start: Bindings, extra: ExtraCost | None
     ) -> tuple[JoinOrder, float]:
         """The order of a body, and its cost with the negations and reductions in it."""
-        order = order_joins(body, self.statistics_of, start, extra=extra)
+        order = order_joins(body, self.statistics_of, start, extra=extra, greedy=is_hurried())
         inner = (each for literal in body for each in inner_bodies(literal))
         nested = sum(self._body(each, order.result, extra)[1] for each in inner)
         return order, _COST_OF_A_RULE + order.cost + nested
