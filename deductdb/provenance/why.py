@@ -50,7 +50,6 @@ from deductdb.provenance.show import (
 )
 from deductdb.provenance.thresholds import monotone_readings, passing
 from deductdb.provenance.tree import Kind, Proof
-from deductdb.syntax.retention import given_pairs
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Reduction
 from deductdb.values.aggregates import aggregates_in, key_column
 from deductdb.values.compare import equal
@@ -66,7 +65,7 @@ from deductdb.values.expressions import (
     walk,
 )
 from deductdb.values.kinds import Row, Value
-from deductdb.values.names import generated
+from deductdb.values.names import generated, given_pairs
 from deductdb.values.show import show_value
 
 _LOW_HEIGHTS = (1, 2, 3)

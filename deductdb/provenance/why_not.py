@@ -35,10 +35,11 @@ from deductdb.provenance.show import (
     written_name,
 )
 from deductdb.provenance.stages import Stage, WantedColumns, stages_of, wanted_values
-from deductdb.syntax.retention import Retention, given_pairs
+from deductdb.syntax.retention import Retention
 from deductdb.syntax.tree import Assignment, Atom, Condition, Negation
 from deductdb.values.expressions import Call, Constant, Variable
 from deductdb.values.kinds import Value
+from deductdb.values.names import given_pairs
 
 
 def why_not(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evaluate) -> WhyNot:

@@ -1,12 +1,6 @@
-"""Declarations by which a predicate holds other rows than those that its rules give."""
+"""Declarations by which a predicate retains only some of the rows that its rules give."""
 
 from deductdb.immutable import immutable
-from deductdb.values.names import generated
-
-
-def given_pairs(equivalence: str) -> str:
-    """The predicate for the pairs that a program gives to one that it declares an equivalence."""
-    return generated(equivalence, "given", "part")
 
 
 @immutable

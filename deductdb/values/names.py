@@ -35,6 +35,11 @@ def wildcard(number: int) -> str:
     return generated("_", number)
 
 
+def given_pairs(equivalence: str) -> str:
+    """The predicate for the pairs that a program gives to one that it declares an equivalence."""
+    return generated(equivalence, "given", "part")
+
+
 def user_name(name: str) -> str:
     """The name that the user wrote, which is what messages show."""
     return name.origin if isinstance(name, GeneratedName) else name

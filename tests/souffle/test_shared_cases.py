@@ -17,6 +17,14 @@ CASES = [
     "evaluation/inline_unification",
     "evaluation/match",
     "evaluation/range",
+    "evaluation/components3",
+    "evaluation/inline_records",
+    "evaluation/subsumption",
+    "example/sort",
+    "semantic/inherit_argument_override",
+    "semantic/leq",
+    "semantic/load_adt2",
+    "semantic/subsumption_multiple_rules",
 ]
 
 

@@ -26,10 +26,10 @@ from deductdb.souffle.translation.schema import Schema
 from deductdb.souffle.translation.scopes import bindable, resolve_scopes
 from deductdb.souffle.translation.subtypes import check_subtypes
 from deductdb.souffle.translation.type_inference import TypedRule, typed_constant
-from deductdb.syntax.retention import Retention, given_pairs
+from deductdb.syntax.retention import Retention
 from deductdb.syntax.tree import Atom, Clause, Declaration, Head, Program
 from deductdb.values.expressions import Constant, Expression, Variable, variable_names
-from deductdb.values.names import generated
+from deductdb.values.names import generated, given_pairs
 
 
 @collector_paused()
