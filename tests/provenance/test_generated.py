@@ -36,7 +36,8 @@ def from_given(body):
 
 def is_lone_extremum(rule):
     totals = list(parts(rule.head, Total))
-    return len(totals) == 1 and totals[0] in rule.head.arguments and len(totals[0].arguments) == 1
+    whole = len(totals) == 1 and totals[0] in rule.head.arguments
+    return whole and totals[0].function in ("min", "max")
 
 
 def rounded(row):
