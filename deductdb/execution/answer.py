@@ -3,8 +3,13 @@
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
+from deductdb.values.compare import sort_key
 from deductdb.values.kinds import Row, Value
+
+if TYPE_CHECKING:
+    from deductdb.files.formats.lines import LineLayout
 
 
 class Answer(ABC):
@@ -27,7 +32,20 @@ class Answer(ABC):
 
     def leading(self, count: int) -> "Answer":
         """The same rows with only their first columns."""
-        return _Rows([[row[:count] for row in batch] for batch in self.batches()])
+        return ListedAnswer([[row[:count] for row in batch] for batch in self.batches()])
+
+    def sorted(self) -> "Answer":
+        """The same rows in the order of `sort_key`, column by column."""
+        rows = list(self)
+        try:
+            rows.sort()
+        except TypeError:
+            rows.sort(key=lambda row: list(map(sort_key, row)))
+        return ListedAnswer([rows])
+
+    def lines(self, layout: "LineLayout") -> Iterator[str]:
+        """The rows as text, in pieces of whole lines. There must be a column."""
+        return map(layout.lines, filter(None, self.batches()))
 
     def __iter__(self) -> Iterator[Row]:
         for batch in self.batches():
@@ -35,10 +53,10 @@ class Answer(ABC):
 
     def __reduce__(self) -> tuple[type["Answer"], tuple[list[Sequence[Row]]]]:
         """Native memory and temporary files cannot be pickled, but their rows can."""
-        return _Rows, (list(self.batches()),)
+        return ListedAnswer, (list(self.batches()),)
 
 
-class _Rows(Answer):
+class ListedAnswer(Answer):
     def __init__(self, batches: list[Sequence[Row]]) -> None:
         self._batches = batches
 

@@ -3,19 +3,17 @@
 import gzip
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any, Protocol, cast
 
+from deductdb.analysis.catalog import ColumnType
 from deductdb.errors import DataError, UsageError
-from deductdb.files.formats.text_writers import TEXT_WRITERS, UNGUARDED_WRITERS, Batches, TextWriter
+from deductdb.files.formats.text_writers import TEXT_WRITERS, UNGUARDED_WRITERS, TextWriter
 from deductdb.files.options import format_of, is_compressed, library_errors
-from deductdb.values.compare import sort_key
-from deductdb.values.convert import to_value
+from deductdb.files.output_rows import HeldRows, OutputRows
 
-MOST_SORTED = 100_000
 BINARY_FORMATS = ("xlsx", "parquet")
 
 _MOST_SHEET_ROWS = 2**20 - 1
@@ -34,19 +32,15 @@ class Exportable(Protocol):
 
     def __len__(self) -> int: ...
 
-    def batches(self) -> Iterator[Sequence[tuple[Any, ...]]]: ...
+    @property
+    def types(self) -> tuple[ColumnType, ...]: ...
+
+    @property
+    def answer(self) -> HeldRows: ...
 
 
-def ordered_batches(answer: Exportable) -> Batches:
-    """The rows, sorted if they are few, so that output is the same on every run."""
-    if answer.ordered or len(answer) > MOST_SORTED:
-        return answer.batches()
-    rows = list(chain.from_iterable(answer.batches()))
-    try:
-        rows.sort()
-    except TypeError:
-        rows.sort(key=lambda row: [sort_key(to_value(obj)) for obj in row])
-    return [rows]
+def ordered_batches(result: Exportable) -> OutputRows:
+    return OutputRows(result.answer, result.types, result.ordered)
 
 
 def answer_text(answer: Exportable, writer: TextWriter) -> Iterator[str]:

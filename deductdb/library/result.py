@@ -11,7 +11,7 @@ from deductdb.execution.answer import Answer
 from deductdb.execution.context import Stats
 from deductdb.library import frames
 from deductdb.library.arguments import as_path, check_optional_texts
-from deductdb.values.convert import CONVERTED_TYPES, from_value
+from deductdb.values.convert import from_rows
 
 _ROWS_IN_REPR = 5
 _ROWS_IN_HTML = 50
@@ -43,12 +43,7 @@ class Result:
 
     def batches(self) -> Iterator[Sequence[tuple[Any, ...]]]:
         """The rows, some thousands at a time."""
-        if CONVERTED_TYPES.isdisjoint(self.types):
-            return self.answer.batches()
-        return (
-            [tuple(map(from_value, row, self.types)) for row in batch]
-            for batch in self.answer.batches()
-        )
+        return (from_rows(batch, self.types) for batch in self.answer.batches())
 
     def to_pandas(self) -> Any:
         """A pandas DataFrame. A column of integers with nulls has the type `Int64`."""

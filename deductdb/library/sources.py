@@ -16,6 +16,7 @@ from deductdb.analysis.catalog import Column, ColumnType
 from deductdb.errors import DataError, UsageError
 from deductdb.library.arguments import wrong_type
 from deductdb.library.result import Result
+from deductdb.storage.coded import converted_column, dictionary_values
 from deductdb.storage.memory import MemoryTable, are_values, kinds_in
 from deductdb.storage.spellings import standard
 from deductdb.values.convert import to_value
@@ -57,8 +58,8 @@ class InputBatch:
                 continue
             if types[index] != "any":
                 types[index] = "text"
-            if not is_flat(column):
-                columns[index] = list(map(as_json_text, column))
+            if not is_flat(dictionary_values(column)):
+                columns[index] = converted_column(column, lambda v: list(map(as_json_text, v)))
         return replace(self, columns=columns, types=types)
 
     def described(self) -> list[Column]:

@@ -3,16 +3,17 @@
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from functools import partial
 from itertools import chain
 
+from deductdb.files.formats.lines import Column, LineLayout, filled
 from deductdb.files.formats.text_writers import (
     Batches,
-    Column,
     column_batches,
-    filled,
     plain_text,
     spelled,
 )
+from deductdb.files.output_rows import OutputRows
 from deductdb.shell.terminal import CONTROL, escape_controls
 from deductdb.values.show import show_value
 
@@ -92,11 +93,11 @@ def _padded(cells: Column, width: int, right: bool) -> tuple[str, Column]:
     return "%s", spelled(cells, lambda text: pad(text, width + len(text) - _width(text)))
 
 
-def markdown_table(names: Sequence[str], batches: Batches) -> Iterator[str]:
+def markdown_table(names: Sequence[str], rows: OutputRows) -> Iterator[str]:
     template = f"|{' %s |' * len(names)}\n"
     yield template % tuple(map(_markdown_cell, names)) + f"|{' --- |' * len(names)}\n"
-    for columns in column_batches(batches):
-        yield filled(template, [spelled(column, _markdown_cell) for column in columns])
+    spellers = [partial(spelled, spell=_markdown_cell)] * len(names)
+    yield from rows.lines(LineLayout(template.split("%s"), spellers))
 
 
 def _markdown_cell(obj: object) -> str:

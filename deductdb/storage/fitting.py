@@ -3,6 +3,7 @@
 import re
 from array import array
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
@@ -11,6 +12,7 @@ from types import NoneType
 from typing import Any
 
 from deductdb.analysis.catalog import ColumnType
+from deductdb.storage.coded import CodedColumn, converted_column
 from deductdb.storage.connection import Connection
 from deductdb.storage.spellings import BEYOND_PYTHON, parsed, standard
 from deductdb.storage.stored import StoredColumn, StoredTable, from_clause
@@ -118,6 +120,10 @@ def fitted(
     connection: Connection, table: StoredTable, column: StoredColumn, values: Sequence[Value]
 ) -> Sequence[object]:
     """The values to send to the database. Raises Misfit."""
+    if isinstance(values, CodedColumn):
+        with suppress(Misfit):  # The rows themselves then tell which is the first not to fit.
+            return converted_column(values, partial(fitted, connection, table, column))
+        values = list(values)
     sent = converted(values, column, connection.dialect)
     if connection.dialect == "postgresql" and column.declared in _MAY_ROUND:
         for (limited,) in connection.rows(_LIMITED_TYPE, [from_clause(table), column.name]):

@@ -147,10 +147,10 @@ def append(
     Given the columns of a unique `key`, it updates the rows whose key is already there.
     """
     width = len(columns)
-    cells: list[object] = [None] * (width * len(data[0]))
-    for index, (column, values) in enumerate(zip(columns, data, strict=True)):
+    sent = []
+    for column, values in zip(columns, data, strict=True):
         try:
-            cells[index::width] = fitted(connection, table, column, values)
+            sent.append(fitted(connection, table, column, values))
         except Misfit as misfit:
             raise DataError(
                 f"row {rows_before + misfit.index + 1:,}: {table.name} cannot hold "
@@ -164,12 +164,18 @@ def append(
     done = 0
     most = max(_VALUES_PER_INSERT[connection.dialect] // width, 1)
     for rows in (most, isqrt(most), 1):
-        step = rows * width
-        groups = [cells[at : at + step] for at in range(done, len(cells) - step + 1, step)]
-        if groups:
+        if starts := range(done, len(data[0]) - rows + 1, rows):
             statement = start + ", ".join([placeholders(connection, width)] * rows) + end
-            connection.cursor().executemany(statement, groups)
-            done += len(groups) * step
+            connection.cursor().executemany(statement, (_cells(sent, at, rows) for at in starts))
+            done += len(starts) * rows
+
+
+def _cells(columns: Sequence[Sequence[object]], start: int, count: int) -> list[object]:
+    """The values of some rows, row after row."""
+    cells: list[object] = [None] * (len(columns) * count)
+    for index, column in enumerate(columns):
+        cells[index :: len(columns)] = column[start : start + count]
+    return cells
 
 
 def _upsert_clause(columns: Sequence[Column], key: Sequence[str]) -> str:

@@ -3,17 +3,18 @@
 import math
 import operator
 import reprlib
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from enum import Enum
+from itertools import repeat
 from numbers import Integral
 from typing import Any
 from uuid import UUID
 
 from deductdb.errors import DataError
 from deductdb.values.compare import as_decimal, canonical, sort_key
-from deductdb.values.kinds import MAX_INT, MIN_INT, Value
+from deductdb.values.kinds import MAX_INT, MIN_INT, Row, Value
 from deductdb.values.nested import NestedList, Record, list_of, record_of
 
 _CONTAINERS = (list, tuple, Set, Mapping, range)
@@ -139,6 +140,17 @@ _FROM_TEXT: Mapping[str, Callable[[str], object]] = {
 
 CONVERTED_TYPES = frozenset({"boolean", "decimal", *_FROM_TEXT})
 """The column types for which `from_value` may give something other than the value itself."""
+
+
+def from_rows(rows: Sequence[Row], types: Sequence[str]) -> Sequence[tuple[Any, ...]]:
+    """Rows of Python objects, for rows of values with these column types."""
+    if not rows or CONVERTED_TYPES.isdisjoint(types):
+        return rows
+    columns = (
+        map(from_value, column, repeat(kind)) if kind in CONVERTED_TYPES else column
+        for column, kind in zip(zip(*rows, strict=True), types, strict=True)
+    )
+    return list(zip(*columns, strict=True))
 
 
 def from_value(value: Value, column_type: str) -> object:

@@ -2,7 +2,6 @@ import csv
 import json
 import math
 import os
-from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 
@@ -13,6 +12,8 @@ from hypothesis import strategies as st
 
 import deductdb
 from deductdb import DataError, UsageError
+from deductdb.analysis.core import Goal
+from deductdb.execution.answer import ListedAnswer
 from deductdb.files.exporting import write_file
 from deductdb.files.importing import load_file
 
@@ -22,21 +23,14 @@ TEXTS += ["Mon Mar 4 2024", "2024-1-5", "31.01.24", "15/06/55"]
 TEXTS += ["+5", "% x", "2024-05-01T10:00+02:00x", "+4915112345678", "@scope/name", "--all"]
 
 
-@dataclass
-class Answer:
-    columns: tuple
-    rows: list
-    ordered: bool = False
-
-    def __len__(self):
-        return len(self.rows)
-
-    def batches(self):
-        yield self.rows
+def result_of(columns, rows, ordered=True):
+    return deductdb.Result(
+        Goal("", columns, ("any",) * len(columns), ordered), ListedAnswer([rows])
+    )
 
 
 def round_trip(path, columns, rows):
-    write_file(path, Answer(columns, rows))
+    write_file(path, result_of(columns, rows))
     table = load_file(path)
     assert table.names == columns
     assert sorted(map(repr, table.rows())) == sorted(map(repr, rows))
@@ -69,7 +63,11 @@ def test_any_values_survive(tmp_path_factory, rows, ending):
 
 
 def test_other_programs_read_the_csv(tmp_path):
-    write_file(tmp_path / "f.csv", Answer(("T",), [(None,), *zip(TEXTS)]), formula_guard=False)
+    write_file(
+        tmp_path / "f.csv",
+        result_of(("T",), [(None,), *zip(TEXTS)], ordered=False),
+        formula_guard=False,
+    )
     with (tmp_path / "f.csv").open(encoding="utf-8", newline="") as file:
         assert list(csv.reader(file)) == [["T"], [""], *([text] for text in sorted(TEXTS))]
 
@@ -124,7 +122,7 @@ def test_a_zoned_time_stays_that_instant(tmp_path, ending):
 
 def test_json_is_valid(tmp_path):
     row = (b"\0\xff", -math.inf, Decimal("0.10000000000000000001"), date(2024, 1, 2), True, "%s")
-    write_file(tmp_path / "f.json", Answer(tuple("ABCDE%"), [row]))
+    write_file(tmp_path / "f.json", result_of(tuple("ABCDE%"), [row]))
     (record,) = json.loads(
         (tmp_path / "f.json").read_text(), parse_constant=pytest.fail, parse_float=Decimal
     )
@@ -133,7 +131,7 @@ def test_json_is_valid(tmp_path):
 
 def test_text_stays_text_in_a_sheet(tmp_path):
     texts = ["#N/A", "+1", "007", "=1+1", "@x"]
-    write_file(tmp_path / "f.xlsx", Answer(("=A",), list(zip(texts))))
+    write_file(tmp_path / "f.xlsx", result_of(("=A",), list(zip(texts))))
     cells = [row[0] for row in openpyxl.load_workbook(tmp_path / "f.xlsx").active]
     assert [(cell.value, cell.data_type) for cell in cells] == [(t, "s") for t in ["=A", *texts]]
 
@@ -154,20 +152,20 @@ def test_text_stays_text_in_a_sheet(tmp_path):
 def test_a_sheet_refuses_what_it_cannot_hold_and_the_old_file_stays(tmp_path, rows):
     (tmp_path / "f.xlsx").write_text("old")
     with pytest.raises(DataError, match="xlsx cannot hold"):
-        write_file(tmp_path / "f.xlsx", Answer(("A",), rows))
+        write_file(tmp_path / "f.xlsx", result_of(("A",), rows))
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("f.xlsx", "old")]
 
 
 def test_replacing_a_file_keeps_its_links_and_permissions(tmp_path):
     (tmp_path / "real.csv").touch(mode=0o600)
     (tmp_path / "link.csv").symlink_to("real.csv")
-    write_file(tmp_path / "link.csv", Answer(("A",), [(1,)]))
+    write_file(tmp_path / "link.csv", result_of(("A",), [(1,)]))
     assert (tmp_path / "real.csv").read_text() == "A\n1\n"
     assert (tmp_path / "real.csv").stat().st_mode & 0o777 == 0o600
 
 
 def test_places_that_cannot_be_written(tmp_path):
-    answer = Answer(("A",), [(1,)])
+    answer = result_of(("A",), [(1,)])
     with pytest.raises(UsageError, match="cannot write .* as 'doc'"):
         write_file(tmp_path / "f.doc", answer)
     with pytest.raises(DataError, match="No such file"):
@@ -179,5 +177,5 @@ def test_places_that_cannot_be_written(tmp_path):
 
 @pytest.mark.parametrize(("ordered", "text"), [(False, "N\n1\n2\n"), (True, "N\n2\n1\n")])
 def test_rows_are_sorted_unless_the_query_ordered_them(tmp_path, ordered, text):
-    write_file(tmp_path / "f.csv", Answer(("N",), [(2,), (1,)], ordered))
+    write_file(tmp_path / "f.csv", result_of(("N",), [(2,), (1,)], ordered))
     assert (tmp_path / "f.csv").read_text() == text

@@ -2,17 +2,26 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from deductdb.execution.answer import Answer
 from deductdb.execution.context import Context
+from deductdb.execution.native.coding import LineWriter, Numbering
 from deductdb.execution.native.context import ExecutionContext
 from deductdb.execution.native.dictionary import ValueDictionary, column_at
 from deductdb.execution.native.jit.memory import Ids
-from deductdb.execution.native.relations import Relation
-from deductdb.execution.native.runtime.values.encoding import renumber
+from deductdb.execution.native.relations import PairRelation, Relation, RowRelation
+from deductdb.execution.native.runtime.rows.arrays import append_blank_rows
+from deductdb.execution.native.runtime.values.columns import gather_rows, sort_by_rank
 from deductdb.options import Options
+from deductdb.values.compare import sort_key
 from deductdb.values.kinds import Row, Value
 
+if TYPE_CHECKING:
+    from deductdb.files.formats.lines import LineLayout
+
+_FEWEST_FOR_BULK = 500
+"""Fewer rows are sorted and written sooner as Python objects."""
 _READING = Context(Options(threads=1))
 
 
@@ -35,23 +44,63 @@ class NativeAnswer(Answer):
             yield from self._relation.chunks(execution)
 
     def batches(self) -> Iterator[Sequence[Row]]:
-        width = self._width
-        for ids, count in self._chunks():
-            columns = [
-                self._dictionary.decode(column_at(ids + at, width, count))
-                for at in range(self._shown)
-            ]
-            yield list(zip(*columns, strict=True)) if columns else [()] * count
+        return (self._rows(ids, count) for ids, count in self._chunks())
+
+    def _rows(self, ids: Ids, count: int) -> Sequence[Row]:
+        columns = [
+            self._dictionary.decode(column_at(ids + at, self._width, count))
+            for at in range(self._shown)
+        ]
+        return list(zip(*columns, strict=True)) if columns else [()] * count
 
     def coded_column(self, index: int) -> tuple["array[int]", Sequence[Value]]:
-        codes = array("I", [0]) * len(self)
-        id_count = self._dictionary.native.size
-        distinct, places = Ids.new(min(len(self), id_count)), Ids.new(id_count)
-        into = Ids(codes.buffer_info()[0])
-        found = 0
+        codes, values = array("I", [0]) * len(self), []
+        numbering, into = Numbering(self._dictionary), Ids(codes.buffer_info()[0])
         for ids, count in self._chunks():
-            found = renumber(
-                column_at(ids + index, self._width, count), into, distinct, places, found
-            )
+            values += numbering.add(column_at(ids + index, self._width, count), into)
             into += count
-        return codes, self._dictionary.decode(column_at(distinct, 1, found))
+        return codes, values
+
+    def sorted(self) -> Answer:
+        """Python ranks the distinct values of each column, and the rows are sorted by rank."""
+        count = len(self)
+        if count < _FEWEST_FOR_BULK:
+            return super().sorted()
+        order, spare = Ids.of(list(range(count))), Ids.new(count)
+        for index in reversed(range(self._shown)):
+            codes, values = self.coded_column(index)
+            ranks, starts = Ids.of(_ranks(values)), Ids.new(len(values) + 1)
+            rows = column_at(order, 1, count)
+            sort_by_rank(rows, Ids(codes.buffer_info()[0]), ranks, starts, spare)
+            order, spare = spare, order
+        result = RowRelation(self._relation.may_hold_floats, is_set=False)
+        with ExecutionContext(self._dictionary, _READING) as execution:
+            source = self._relation
+            source = source.as_rows(execution) if isinstance(source, PairRelation) else source
+            into = append_blank_rows(execution.worker, result.native, count)
+            execution.check()
+            gather_rows(column_at(order, 1, count), Ids(source.native.ids.data), self._width, into)
+        return NativeAnswer(result, self._dictionary).leading(self._shown)
+
+    def lines(self, layout: "LineLayout") -> Iterator[str]:
+        if len(self) < _FEWEST_FOR_BULK:
+            yield from super().lines(layout)
+            return
+        writer = LineWriter(self._dictionary, layout, self._width)
+        for ids, count in self._chunks():
+            writer.take(ids, count)
+            if layout.null_line is not None and writer.has_null_row():
+                yield layout.lines(self._rows(ids, count))
+            else:
+                yield from writer.lines()
+
+
+def _ranks(values: Sequence[Any]) -> list[int]:
+    """The place of each value in their order. Equal numbers, such as 1 and 1.0, share one."""
+    distinct = list(dict.fromkeys(values))
+    try:
+        distinct.sort()
+    except TypeError:
+        distinct.sort(key=sort_key)
+    places = dict(zip(distinct, range(len(distinct)), strict=True))
+    return list(map(places.__getitem__, values))

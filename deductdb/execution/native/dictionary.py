@@ -18,6 +18,7 @@ from deductdb.execution.native import runtime
 from deductdb.execution.native.compounds import decode_compounds
 from deductdb.execution.native.jit.library import load_library
 from deductdb.execution.native.jit.memory import Bytes, Ids, Words, freed_with
+from deductdb.execution.native.runtime.values.columns import expand_codes
 from deductdb.execution.native.runtime.values.dictionary import (
     BYTES,
     DECIMAL,
@@ -49,6 +50,7 @@ from deductdb.execution.native.runtime.values.encoding import (
 from deductdb.execution.native.runtime.values.lists import STRANDS, pack_parts
 from deductdb.execution.native.runtime.worker import Worker
 from deductdb.forking import ForkAware
+from deductdb.storage.coded import CodedColumn
 from deductdb.storage.reader import JsonColumn
 from deductdb.values.compare import canonical
 from deductdb.values.kinds import Value
@@ -172,6 +174,12 @@ class ValueDictionary(ForkAware):
         if isinstance(values, JsonColumn):
             _encode_json(worker, values.text, [], into)
             return False
+        if isinstance(values, CodedColumn):
+            count = len(values.values)
+            ids = Ids.new(count)
+            floats = self.encode(worker, values.values, column_at(ids, 1, count))
+            expand_codes(into, Ids(values.codes.buffer_info()[0]), ids)
+            return floats
         if not isinstance(values, array):
             kinds = set(map(type, values))
             if kinds not in ({int}, {float}):

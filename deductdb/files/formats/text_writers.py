@@ -7,22 +7,22 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache, partial
-from itertools import chain, islice
 from types import NoneType
 from typing import Any
 
 from deductdb.files import cells
 from deductdb.files.csv.formulas import is_formula, needs_quotes
+from deductdb.files.formats.lines import Column, LineLayout, columns_of_rows
 from deductdb.files.inference.dates import is_respelled
 from deductdb.files.inference.numbers import INFINITY, looks_numeric
 from deductdb.files.options import SEPARATORS
+from deductdb.files.output_rows import OutputRows
 from deductdb.values.convert import to_value
 from deductdb.values.json_text import as_json_text
 from deductdb.values.nested import COMPOUND_TYPES
 
 Batches = Iterable[Sequence[tuple[Any, ...]]]
-Column = list[Any]
-TextWriter = Callable[[Sequence[str], Batches], Iterator[str]]
+TextWriter = Callable[[Sequence[str], OutputRows], Iterator[str]]
 
 _MAY_NEED_CARE = re.compile(r"\n(?:[-−+=@'#%.,0-9\n]|(?:[A-Za-z]{3,9}[.,]? ){1,2}[0-9])")
 _json_string = json.encoder.encode_basestring
@@ -51,9 +51,7 @@ def needs_protection(text: str) -> bool:
 
 
 def column_batches(batches: Batches) -> Iterator[list[Column]]:
-    for batch in filter(None, batches):
-        flat, width = list(chain.from_iterable(batch)), len(batch[0])
-        yield [flat[start::width] for start in range(width)]
+    return map(columns_of_rows, filter(None, batches))
 
 
 def spelled(column: Column, spell: Callable[[Any], str]) -> Column:
@@ -71,48 +69,36 @@ def spelled(column: Column, spell: Callable[[Any], str]) -> Column:
     return list(map(spellings.__getitem__, column))
 
 
-def filled(template: str, columns: Sequence[Column]) -> str:
-    """The template once for each row, with a `%s` for each column."""
-    flat: list[object] = [None] * (len(columns) * len(columns[0]))
-    for start, column in enumerate(columns):
-        flat[start :: len(columns)] = column
-    return (template * len(columns[0])) % tuple(flat)
-
-
 def _delimited(
-    separator: str, names: Sequence[str], batches: Batches, formula_guard: bool = True
+    separator: str, names: Sequence[str], rows: OutputRows, formula_guard: bool = True
 ) -> Iterator[str]:
-    by_column = column_batches(batches)
-    first = list(islice(by_column, 1))
     header = [_csv_cell(SEPARATORS, formula_guard, name) for name in names]
-    for index, column in enumerate(first[0] if first and separator == "," else ()):
+    first = next(column_batches(rows.held.batches()), []) if separator == "," else []
+    for index, column in enumerate(first):
+        is_null = all(value is None for value in column)
+        values = rows.held.coded_column(index)[1] if is_null else column
         # The quotes round `1,234.5` cannot say that it is text, so quotes round its name do.
-        if header[index].isidentifier() and _has_only_comma_values(column):
+        if header[index].isidentifier() and _has_only_comma_values(values):
             header[index] = f'"{header[index]}"'
     yield separator.join(header) + "\n"
     # With no separator in the header, any of them could be taken for it.
     specials = separator if len(names) > 1 else SEPARATORS
-    spell = partial(_csv_cell, specials, formula_guard)
-    for columns in chain(first, by_column):
-        texts = [c if _is_plain(c, specials) else spelled(c, spell) for c in columns]
-        if all(text is not column for text, column in zip(texts, columns, strict=True)):
-            _mark_row_of_nulls(texts)
-        yield filled(separator.join(["%s"] * len(names)) + "\n", texts)
+    spellers = [partial(_csv_column, specials, formula_guard)] * len(names)
+    marks = ["", *[separator] * (len(names) - 1), "\n"]
+    # A row of nulls would otherwise be a blank row, which readers skip.
+    yield from rows.lines(LineLayout(marks, spellers, '""'.join(marks)))
 
 
-def _has_only_comma_values(column: Column) -> bool:
+def _has_only_comma_values(column: Sequence[Any]) -> bool:
     values = (obj for obj in column if obj is not None)
     tests = (isinstance(obj, str) and "," in obj and needs_protection(obj) for obj in values)
     return next(tests, False) and all(tests)
 
 
-def _mark_row_of_nulls(columns: Sequence[Column]) -> None:
-    """It would otherwise be a blank row, which readers skip."""
-    if all("" in column for column in columns):
-        for index, row in enumerate(zip(*columns, strict=True)):
-            if row.count("") == len(row):
-                for column in columns:
-                    column[index] = '""'
+def _csv_column(specials: str, formula_guard: bool, column: Column) -> Column:
+    if _is_plain(column, specials):
+        return column
+    return spelled(column, partial(_csv_cell, specials, formula_guard))
 
 
 def _is_plain(column: Column, specials: str) -> bool:
@@ -150,10 +136,10 @@ def _csv_text(text: str, specials: str, formula_guard: bool) -> str:
     return text
 
 
-def _objects(names: Sequence[str], batches: Batches, before: str, after: str) -> Iterator[str]:
-    members = ", ".join(_json_string(name).replace("%", "%%") + ": %s" for name in names)
-    for columns in column_batches(batches):
-        yield filled(f"{before}{{{members}}}{after}", list(map(_json_column, columns)))
+def _objects(names: Sequence[str], rows: OutputRows, before: str, after: str) -> Iterator[str]:
+    first, *others = (f"{_json_string(name)}: " for name in names)
+    marks = [f"{before}{{{first}", *(f", {key}" for key in others), f"}}{after}"]
+    return rows.lines(LineLayout(marks, [_json_column] * len(names)))
 
 
 def _json_column(column: Column) -> Column:
@@ -171,8 +157,8 @@ def _json_value(obj: Any) -> str:
     return text if is_json else _json_string(text)
 
 
-def _json_array(names: Sequence[str], batches: Batches) -> Iterator[str]:
-    pieces = _objects(names, batches, before=", ", after="")
+def _json_array(names: Sequence[str], rows: OutputRows) -> Iterator[str]:
+    pieces = _objects(names, rows, before=", ", after="")
     yield "[" + next(pieces, "").removeprefix(", ")
     yield from pieces
     yield "]\n"

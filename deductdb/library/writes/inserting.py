@@ -1,6 +1,7 @@
 """Creating tables, and inserting or importing rows. Each call needs an open write."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from deductdb.library.coercion.coercer import with_labels
 from deductdb.library.session import Session
 from deductdb.library.sources import InputBatch, default_names
 from deductdb.storage import rule_store, tables
+from deductdb.storage.coded import converted_column
 from deductdb.storage.connection import Connection
 from deductdb.storage.spellings import SPELLED_TYPES, spelled_like
 from deductdb.storage.stored import StoredColumn, StoredTable
@@ -77,13 +79,13 @@ def insert(
 def _as_stored(
     connection: Connection, table: StoredTable, columns: Sequence[StoredColumn], batch: InputBatch
 ) -> list[Sequence[Value]]:
-    data = with_labels(connection, table, columns, batch).columns
-    return [
-        spelled_like(values, kind, column, tables.sample(connection, table, column))
-        if kind in SPELLED_TYPES and connection.dialect == "sqlite"
-        else values
-        for values, kind, column in zip(data, batch.types, columns, strict=True)
-    ]
+    data = list(with_labels(connection, table, columns, batch).columns)
+    for index, (kind, column) in enumerate(zip(batch.types, columns, strict=True)):
+        if kind in SPELLED_TYPES and connection.dialect == "sqlite":
+            sample = tables.sample(connection, table, column)
+            respell = partial(spelled_like, kind=kind, column=column, sample=sample)
+            data[index] = converted_column(data[index], respell)
+    return data
 
 
 def new_columns(connection: Connection, batch: InputBatch) -> Sequence[Column]:

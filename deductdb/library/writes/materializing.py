@@ -14,6 +14,7 @@ from deductdb.library.session import Session
 from deductdb.library.sources import InputBatch, default_names
 from deductdb.library.writes import inserting
 from deductdb.storage import refresh, tables
+from deductdb.storage.coded import CodedColumn
 from deductdb.storage.connection import Connection
 from deductdb.storage.stored import StoredTable
 from deductdb.syntax.tree import Atom, HeadAggregate, Query
@@ -53,10 +54,10 @@ def materialize(
     fed_rules = old is not None and old.name == name and old_mark != tables.COPY_MARK
     is_copy = bool(session.clauses.rules(name)) and not fed_rules
     mark = tables.COPY_MARK if is_copy else tables.ANSWER_MARK
-    values = [_distinct_values(result, index) for index in range(len(result.columns))]
+    coded = [CodedColumn(*result.answer.coded_column(at)) for at in range(len(result.columns))]
+    values = [[as_json_text(each) for each in c.values if each is not None] for c in coded]
     columns = list(map(_column, names or result.columns, result.types, values))
-    parts = filter(None, result.answer.batches())
-    batches = (InputBatch(list(zip(*rows, strict=True)), result.types) for rows in parts)
+    batches = [InputBatch(coded, result.types)] if len(result) else []
     if old and not old_mark:
         refresh.refuse_referred(connection, old)
     if old:
@@ -138,11 +139,6 @@ def _label(argument: Expression | HeadAggregate) -> str:
     if rank := rank_called(argument):
         return rank
     return argument.name if isinstance(argument, Variable) else ""
-
-
-def _distinct_values(result: Result, index: int) -> list[Value]:
-    codes, dictionary = result.answer.coded_column(index)
-    return [as_json_text(value) for code in set(codes) if (value := dictionary[code]) is not None]
 
 
 def _column(name: str, declared: ColumnType, values: Sequence[Value]) -> Column:

@@ -4,12 +4,13 @@ import argparse
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
+from deductdb.analysis.core import Goal
 from deductdb.analysis.hints import counted
 from deductdb.errors import Error, UsageError
+from deductdb.execution.answer import ListedAnswer
 from deductdb.files.exporting import ordered_batches
 from deductdb.library.database import Database, connect
 from deductdb.library.result import Result
@@ -25,21 +26,6 @@ ROWS_AT_PROMPT = 100
 
 class _RolledBack(Exception):
     """Thrown into a transaction to undo it."""
-
-
-@dataclass(frozen=True, slots=True)
-class _FirstRows:
-    """The part of a long answer that the prompt shows."""
-
-    columns: tuple[str, ...]
-    rows: Sequence[tuple[Any, ...]]
-    ordered: bool = True
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def batches(self) -> Iterator[Sequence[tuple[Any, ...]]]:
-        yield self.rows
 
 
 class ReplSession:
@@ -185,8 +171,10 @@ class ReplSession:
                 self.output.answers([result], format_named_by(self.output.path) or self.mode)
                 self.tell(f"wrote {count} to {self.output.path}")
             elif self.max_rows and len(result) > self.max_rows:
-                rows = list(islice(chain.from_iterable(ordered_batches(result)), self.max_rows))
-                self.output.answers([_FirstRows(result.columns, rows)], self.mode)
+                batches = ordered_batches(result).held.batches()
+                rows = list(islice(chain.from_iterable(batches), self.max_rows))
+                goal = Goal("", result.columns, result.types, ordered=True)
+                self.output.answers([Result(goal, ListedAnswer([rows]))], self.mode)
                 terminal.note(f"({len(rows):,} of {count}; see all with .set rows all or .output)")
             else:
                 self.output.answers([result], self.mode)

@@ -4,21 +4,22 @@ import gzip
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from itertools import chain, repeat
 from operator import add
 from pathlib import Path
 
 from deductdb.errors import DataError, ProgramError
 from deductdb.execution.answer import Answer
+from deductdb.files.formats.lines import LineLayout
+from deductdb.files.output_rows import MOST_SORTED
 from deductdb.souffle.functions import bytes_of
 from deductdb.souffle.io.channels import Channel
 from deductdb.souffle.io.sqlite import changing, write_view
 from deductdb.souffle.io.terms import WRITERS, JsonWriter, TermWriter
 from deductdb.souffle.translation.schema import KINDS, SYMBOL
-from deductdb.values.compare import sort_key
-from deductdb.values.kinds import Row, Value
+from deductdb.values.kinds import Value
 
-_LINES_AT_ONCE = 20_000
 _THIN, _THICK = "-" * 15, "=" * 15
 
 
@@ -85,58 +86,34 @@ def _header(channel: Channel) -> str:
 
 
 def _lines(channel: Channel, answer: Answer) -> Iterator[str]:
-    """Each distinct value is formatted once, with what follows it on a line."""
     width = len(channel.kinds)
-    if not width or not len(answer):
-        yield "()\n" * len(answer)
-        return
-    ends = [*[channel.delimiter] * (width - 1), "\n"]
-    columns = [
-        (codes, _texts(values, kind, channel, end))
-        for (codes, values), kind, end in zip(
-            _coded(answer, width), channel.kinds, ends, strict=True
-        )
-    ]
-    for start in range(0, len(answer), _LINES_AT_ONCE):
-        cells = [""] * (width * min(_LINES_AT_ONCE, len(answer) - start))
-        for index, (codes, texts) in enumerate(columns):
-            cells[index::width] = [texts[code] for code in codes[start : start + _LINES_AT_ONCE]]
-        yield "".join(cells)
+    if not width:
+        return iter(["()\n" * len(answer)])
+    marks = ["", *[channel.delimiter] * (width - 1), "\n"]
+    spellers = [partial(_texts, kind, channel) for kind in channel.kinds]
+    return _in_order(answer).lines(LineLayout(marks, spellers))
 
 
-def _coded(answer: Answer, width: int) -> Iterable[tuple[Sequence[int], Sequence[Value]]]:
-    from deductdb.files.exporting import MOST_SORTED
-
-    if len(answer) > MOST_SORTED:
-        return map(answer.coded_column, range(width))
-    return ((range(len(answer)), values) for values in zip(*_sorted(answer), strict=True))
+def _in_order(answer: Answer) -> Answer:
+    return answer.sorted() if len(answer) <= MOST_SORTED else answer
 
 
-def _sorted(answer: Answer) -> list[Row]:
-    try:
-        return sorted(answer)
-    except TypeError:  # NaN and symbols that are not UTF-8 are of another Python type.
-        return sorted(answer, key=lambda row: tuple(map(sort_key, row)))
-
-
-def _texts(values: Sequence[Value], kind: str, channel: Channel, end: str) -> list[str]:
+def _texts(kind: str, channel: Channel, values: Sequence[Value]) -> list[str]:
     if kind in KINDS:
         texts = map(WRITERS[kind], values)
     else:
         writer = TermWriter(channel.schema, quoted=channel.rfc4180)
         texts = map(writer.write, values, repeat(kind))
     if channel.rfc4180 and (kind == SYMBOL or kind not in KINDS):
-        return ['"' + text.replace('"', '""') + '"' + end for text in texts]
-    return [text + end for text in texts]
+        return ['"' + text.replace('"', '""') + '"' for text in texts]
+    return list(texts)
 
 
 def _json(channel: Channel, answer: Answer) -> Iterator[str]:
-    from deductdb.files.exporting import MOST_SORTED
-
     writer = JsonWriter(channel.schema, channel.objects)
     opening, closing, labels = writer.record_marks(channel.attributes)
     yield "["
-    for number, row in enumerate(answer if len(answer) > MOST_SORTED else _sorted(answer)):
+    for number, row in enumerate(_in_order(answer)):
         cells = map(add, labels, map(writer.write, row, channel.kinds))
         yield ",\n" * bool(number) + (opening + ", ".join(cells) + closing if row else "null\n")
     yield "]\n"

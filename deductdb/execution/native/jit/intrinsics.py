@@ -104,6 +104,25 @@ matching_halves = _function(
     "{r} = zext i8 {r}.bits to i64",
 )
 
+# Of 32 bytes at an address, one bit for each that is the given one.
+matching_bytes = _function(
+    int,
+    _AT,
+    "{r}.bytes = load <32 x i8>, ptr {r}.at, align 1",
+    "{r}.byte = trunc i64 {1} to i8",
+    "{r}.one = insertelement <32 x i8> poison, i8 {r}.byte, i64 0",
+    "{r}.all = shufflevector <32 x i8> {r}.one, <32 x i8> poison, <32 x i32> zeroinitializer",
+    "{r}.same = icmp eq <32 x i8> {r}.bytes, {r}.all",
+    "{r}.bits = bitcast <32 x i1> {r}.same to i32",
+    "{r} = zext i32 {r}.bits to i64",
+)
+copy_32_bytes = _procedure(
+    _AT,
+    "{r}.from = inttoptr i64 {1} to ptr",
+    "{r}.bytes = load <32 x i8>, ptr {r}.from, align 1",
+    "store <32 x i8> {r}.bytes, ptr {r}.at, align 1",
+)
+
 atomic_read = _function(int, _AT, "{r} = load atomic i64, ptr {r}.at seq_cst, align 8")
 atomic_write = _procedure(_AT, "store atomic i64 {1}, ptr {r}.at release, align 8")
 atomic_add = _function(int, _AT, "{r} = atomicrmw add ptr {r}.at, i64 {1} seq_cst")

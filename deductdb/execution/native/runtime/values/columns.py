@@ -1,0 +1,171 @@
+"""Loops over dictionary-encoded columns: splitting text into them, sorting, and joining lines."""
+
+from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import (
+    compare_bytes,
+    copy_32_bytes,
+    copy_bytes,
+    lowest_bit,
+    matching_bytes,
+    read_unaligned,
+)
+from deductdb.execution.native.jit.memory import Bytes, Ids, Struct, Words
+from deductdb.execution.native.runtime.values.dictionary import TEXT, dictionary_of, intern_string
+from deductdb.execution.native.runtime.values.encoding import IdColumn
+from deductdb.execution.native.runtime.worker import Worker
+
+OVERRUN = 32
+"""Text is read and written in pieces of this size, so its memory must be that much longer."""
+LINE_END = 10
+
+
+class ColumnTexts(Struct):
+    """The text of code n is from `bounds[n]` up to `bounds[n + 1]`."""
+
+    codes: Ids
+    text: Bytes
+    bounds: Words
+
+
+class CellCodes(Struct):
+    """The code of each cell in some rows of a column, and the rows where new cells first appear."""
+
+    codes: Ids
+    code_of_id: Ids
+    next_code: int
+    first_rows: Ids
+    new_count: int
+
+
+@kernel
+def expand_codes(target: IdColumn, codes: Ids, ids: Ids) -> None:
+    for row in range(target.count):
+        target.ids[row * target.stride] = ids[codes[row]]
+
+
+@kernel
+def has_null_row(ids: Ids, stride: int, width: int, count: int) -> bool:
+    for row in range(count):
+        present = 0
+        for column in range(width):
+            present |= ids[row * stride + column]
+        if not present:
+            return True
+    return False
+
+
+@kernel
+def join_lines(columns: ColumnTexts, width: int, rows: Words, out: Bytes, enough: int) -> int:
+    """Writes rows from `rows[0]`, which it moves on, to `rows[1]` or until it has enough bytes."""
+    size = 0
+    row = rows[0]
+    stop = rows[1]
+    while row < stop and size < enough:
+        for place in range(width):
+            column = columns + place
+            code = column.codes[row]
+            source = column.text.address + column.bounds[code]
+            length = column.bounds[code + 1] - column.bounds[code]
+            copy_32_bytes(out.address + size, source)
+            done = OVERRUN
+            while done < length:
+                copy_32_bytes(out.address + size + done, source + done)
+                done += OVERRUN
+            size += length
+        row += 1
+    rows[0] = row
+    return size
+
+
+@kernel
+def sort_by_rank(rows: IdColumn, codes: Ids, ranks: Ids, starts: Ids, out: Ids) -> None:
+    """A stable counting sort of row numbers. `starts` is a zero for each rank, and one more."""
+    most = 0
+    for row in range(rows.count):
+        rank = ranks[codes[row]]
+        starts[rank + 1] += 1
+        most = rank if rank > most else most
+    for rank in range(most):
+        starts[rank + 1] += starts[rank]
+    for at in range(rows.count):
+        rank = ranks[codes[rows.ids[at]]]
+        out[starts[rank]] = rows.ids[at]
+        starts[rank] += 1
+
+
+@kernel
+def gather_rows(rows: IdColumn, source: Ids, width: int, out: Ids) -> None:
+    for at in range(rows.count):
+        copy_bytes((out + at * width).address, (source + rows.ids[at] * width).address, width * 4)
+
+
+@kernel
+def split_cells(text: Bytes, size: int, separator: int, width: int, starts: Ids) -> int:
+    """Notes where each cell starts, and gives the number of lines, or 0 if one has another width.
+
+    The text ends with a line feed, and is followed by zeros.
+    """
+    count = 0
+    left = width
+    lines = 0
+    at = 0
+    starts[0] = 0
+    while at < size:
+        ends = matching_bytes(text.address + at, LINE_END)
+        marks = ends | matching_bytes(text.address + at, separator)
+        while marks:
+            bit = lowest_bit(marks)
+            marks &= marks - 1
+            count += 1
+            starts[count] = at + bit + 1
+            left -= 1
+            if (ends >> bit & 1) != (left == 0):
+                return 0
+            lines += left == 0
+            left = left if left else width
+        at += OVERRUN
+    return lines
+
+
+@kernel
+def all_lines_filled(text: Bytes, starts: Ids, width: int, lines: int, fills: Bytes) -> bool:
+    """Whether each line has a cell whose first byte has a 1 in the table `fills`."""
+    for line in range(lines):
+        column = 0
+        while not fills[text[starts[line * width + column]]]:
+            column += 1
+            if column == width:
+                return False
+    return True
+
+
+@inlined
+def same_bytes(one: Bytes, other: Bytes, size: int) -> bool:
+    differing = read_unaligned(one.address) ^ read_unaligned(other.address)
+    if size < 8:
+        return differing & (1 << size * 8) - 1 == 0
+    return not differing and not compare_bytes(one.address, other.address, size)
+
+
+@kernel
+def intern_cells(worker: Worker, text: Bytes, starts: IdColumn, column: CellCodes) -> None:
+    """Adds the cells of a column to the dictionary, each with the separator that ends it."""
+    above = text
+    above_size = 0
+    code = 0
+    column.new_count = 0
+    for row in range(starts.count):
+        bounds = starts.ids + row * starts.stride
+        cell = text + bounds[0]
+        size = bounds[1] - bounds[0]
+        if size != above_size or not same_bytes(cell, above, size):
+            known = dictionary_of(worker).size
+            value = intern_string(worker, TEXT, cell, size)
+            if value == known:
+                column.code_of_id[value] = column.next_code + column.new_count
+                column.first_rows[column.new_count] = row
+                column.new_count += 1
+            code = column.code_of_id[value]
+        column.codes[row] = code
+        above = cell
+        above_size = size
