@@ -62,9 +62,6 @@ class Spool:
     def batches(self) -> Iterator[list[Any]]:
         return map(self._batch, self._bounds)
 
-    def last_batch(self) -> list[Any]:
-        return self._batch(self._bounds[-1])
-
     def _batch(self, bounds: Sequence[int]) -> list[Any]:
         return list(map(self._load, bounds[:-1], bounds[1:]))
 

@@ -12,6 +12,6 @@ def test_reads_can_interleave_with_each_other_and_with_writes(in_memory, monkeyp
     kept = spool.Spool()
     for batch in batches:
         kept.append(batch)
-        assert kept.last_batch() == batch
+        assert list(kept.batches())[-1] == batch
     assert list(kept.batches()) == batches
     assert list(map(list, zip(kept.column(0), kept.column(-1), strict=True))) == batches

@@ -31,7 +31,7 @@ Chunks = Callable[[], Iterator[str]]
 """Iterates over a column. A chunk is some thousands of cells, joined by line feeds."""
 
 _ASCII_SPACES = " \t\v\f\x1c\x1d\x1e\x1f"
-_SPACES = _ASCII_SPACES + "".join(filter(str.isspace, map(chr, range(0x80, 0x3001))))
+SPACES = _ASCII_SPACES + "".join(filter(str.isspace, map(chr, range(0x80, 0x3001))))
 
 
 @immutable
@@ -118,7 +118,7 @@ def cells_matching(pattern: re.Pattern[str], chunks: Chunks) -> Iterator[str]:
 
 def spaces_in(text: str) -> list[str]:
     """The kinds of white space, line feeds aside, that the text holds."""
-    return [space for space in (_ASCII_SPACES if text.isascii() else _SPACES) if space in text]
+    return [space for space in (_ASCII_SPACES if text.isascii() else SPACES) if space in text]
 
 
 def escape(text: str, separator: str) -> str:

@@ -2,7 +2,7 @@
 
 import os
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from deductdb.files.formats.json_lines import read_json_lines
 from deductdb.files.formats.parquet import read_parquet
 from deductdb.files.formats.workbook import read_sheet
 from deductdb.files.inference.columns import read_grid
+from deductdb.files.inference.store import SplitterFactory
 from deductdb.files.options import FORMATS, FileOptions, format_of, setting
 from deductdb.files.table import FileTable
 from deductdb.spool import Spool
@@ -32,24 +33,52 @@ def read_file(
     `keep_text` is like the option `text`, but may name columns that the file lacks.
     """
     with closing(Spool()) as spool:
-        try:
+        with _read_errors(path):
             table = _read(Path(path), options or FileOptions(), keep_text, spool)
-        except (OSError, EOFError, zlib.error) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise DataError(f"cannot read {path}: {cause}") from None
         yield table
 
 
-def load_file(path: str | os.PathLike[str], options: FileOptions | None = None) -> MemoryTable:
-    with read_file(path, options) as table:
-        columns: list[list[Value]] = [[] for _ in table.names]
-        for batch in table.batches():
-            for column, values in zip(columns, batch, strict=True):
-                column.extend(values)
-        return MemoryTable(table.names, columns, table.types, table.column_warnings)
+def load_file(
+    path: str | os.PathLike[str],
+    options: FileOptions | None = None,
+    make_splitter: SplitterFactory | None = None,
+) -> MemoryTable:
+    """With a splitter, long delimited text is dictionary-encoded as it is read."""
+    options = options or FileOptions()
+    with closing(Spool()) as spool, _read_errors(path):
+        if (options.file_format or format_of(Path(path))) == "parquet":
+            table = read_parquet(Path(path), None)
+        else:
+            table = _read(Path(path), options, (), spool, make_splitter)
+        return MemoryTable(table.names, _whole_columns(table), table.types, table.column_warnings)
 
 
-def _read(path: Path, options: FileOptions, keep_text: Collection[str], spool: Spool) -> FileTable:
+def _whole_columns(table: FileTable) -> Sequence[Sequence[Value]]:
+    columns: list[list[Value]] = [[] for _ in table.names]
+    for batch in table.batches():
+        if batch and len(batch[0]) == table.size:
+            return batch
+        for column, values in zip(columns, batch, strict=True):
+            column.extend(values)
+    return columns
+
+
+@contextmanager
+def _read_errors(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DataError(f"cannot read {path}: {cause}") from None
+
+
+def _read(
+    path: Path,
+    options: FileOptions,
+    keep_text: Collection[str],
+    spool: Spool,
+    make_splitter: SplitterFactory | None = None,
+) -> FileTable:
     file_format = options.file_format or format_of(path)
     if file_format in _OTHER_FORMATS:
         raise DataError(
@@ -65,4 +94,4 @@ def _read(path: Path, options: FileOptions, keep_text: Collection[str], spool: S
             grid = read_sheet(path, options, resources)
         else:
             grid = read_delimited(path, options, file_format)
-        return read_grid(grid, options, keep_text, spool)
+        return read_grid(grid, options, keep_text, spool, make_splitter)

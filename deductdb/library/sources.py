@@ -9,6 +9,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
 from itertools import chain, islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -27,6 +28,7 @@ from deductdb.values.nested import is_flat
 if TYPE_CHECKING:
     from sqlalchemy import SelectBase
 
+    from deductdb.files.inference.store import Splitter
     from deductdb.storage.generic.selects import RegisteredSelect
 
 _BATCH_ROWS = 20_000
@@ -70,6 +72,19 @@ class InputBatch:
             column if known == "any" else Column(column.name, known)
             for column, known in zip(found, self.types, strict=True)
         ]
+
+
+def loaded_file(path: Path, file_options: Mapping[str, Any]) -> MemoryTable:
+    from deductdb.files.importing import load_file
+    from deductdb.files.options import FileOptions
+
+    return load_file(path, FileOptions.of(**file_options), _native_splitter)
+
+
+def _native_splitter(separator: str, width: int, filling_bytes: bytes) -> "Splitter":
+    from deductdb.execution.native.splitting import NativeSplitter
+
+    return NativeSplitter(separator, width, filling_bytes)
 
 
 def default_names(width: int) -> list[str]:

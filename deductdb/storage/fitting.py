@@ -12,7 +12,7 @@ from types import NoneType
 from typing import Any
 
 from deductdb.analysis.catalog import ColumnType
-from deductdb.storage.coded import CodedColumn, converted_column
+from deductdb.storage.coded import CodedColumn, built, converted_column
 from deductdb.storage.connection import Connection
 from deductdb.storage.spellings import BEYOND_PYTHON, parsed, standard
 from deductdb.storage.stored import StoredColumn, StoredTable, from_clause
@@ -120,7 +120,7 @@ def fitted(
     connection: Connection, table: StoredTable, column: StoredColumn, values: Sequence[Value]
 ) -> Sequence[object]:
     """The values to send to the database. Raises Misfit."""
-    if isinstance(values, CodedColumn):
+    if isinstance(values := built(values), CodedColumn):
         with suppress(Misfit):  # The rows themselves then tell which is the first not to fit.
             return converted_column(values, partial(fitted, connection, table, column))
         values = list(values)

@@ -4,11 +4,12 @@ import math
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from typing import Any
 
 from deductdb.analysis.catalog import Column, ColumnType, PendingWarning, Table
+from deductdb.storage.coded import built, converted_column, dictionary_values
 from deductdb.storage.reader import Batch
 from deductdb.storage.spellings import standard
 from deductdb.values.kinds import Row, Value
@@ -63,7 +64,7 @@ class MemoryTable:
         """The table with these column types, and its text in their standard spellings."""
         if types != self.types and types not in self._respelled:
             columns = [
-                column if new == old else [standard(value, new) for value in column]
+                column if new == old else converted_column(column, partial(_standard, new))
                 for column, old, new in zip(self.columns, self.types, types, strict=True)
             ]
             self._respelled[types] = MemoryTable(self.names, columns, types)
@@ -80,11 +81,16 @@ class MemoryTable:
         return zip(*self.columns, strict=True)
 
     def batch(self, columns: Sequence[int]) -> Batch:
-        return Batch(self.size, [self.columns[index] for index in columns])
+        return Batch(self.size, [built(self.columns[index]) for index in columns])
+
+
+def _standard(kind: ColumnType, values: Sequence[Value]) -> list[Value]:
+    return [standard(value, kind) for value in values]
 
 
 def kinds_in(column: Sequence[object]) -> frozenset[type]:
     """The Python types in a column, nulls aside."""
+    column = dictionary_values(column)
     values = column[:1] if isinstance(column, array) else column
     return frozenset(map(type, values)) - {type(None)}
 

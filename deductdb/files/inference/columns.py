@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import NoReturn
 
@@ -14,27 +14,31 @@ from deductdb.files.inference.dates import date_parsers, is_ambiguous_date, lack
 from deductdb.files.inference.lossless import refuse_lossy
 from deductdb.files.inference.numbers import number_parsers
 from deductdb.files.inference.rows import read_columns
+from deductdb.files.inference.store import CellStore, SplitterFactory
 from deductdb.files.inference.warnings import column_warnings
 from deductdb.files.options import FileOptions, setting
 from deductdb.files.table import FileTable, named_columns
 from deductdb.spool import Spool
-from deductdb.values.kinds import Value
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 def read_grid(
-    grid: Grid, options: FileOptions, keep_text: Collection[str], spool: Spool
+    grid: Grid,
+    options: FileOptions,
+    keep_text: Collection[str],
+    spool: Spool,
+    make_splitter: SplitterFactory | None = None,
 ) -> FileTable:
-    header, header_warning, batches = read_columns(grid, options)
-    size, nulls = 0, re.compile(rf"\n(?:{'|'.join(map(re.escape, options.null))})(?=\n|\Z)")
-    for chunks, lines in batches:
-        if options.null:
-            chunks = [nulls.sub("\n", "\n" + chunk)[1:] for chunk in chunks]
-        spool.append([*(chunks if grid.is_sheet else map(unguard, chunks)), lines])
-        size += len(lines)
+    nulls = re.compile(rf"\n(?:{'|'.join(map(re.escape, options.null))})(?=\n|\Z)")
+
+    def clean(chunk: str) -> str:
+        chunk = nulls.sub("\n", "\n" + chunk)[1:] if options.null else chunk
+        return chunk if grid.is_sheet else unguard(chunk)
+
+    header, header_warning, store = read_columns(grid, options, clean, spool, make_splitter)
     names = [cells.text_of(name if grid.is_sheet else unguard(name)) for name in header.cells]
-    columns = _columns(names, grid.place, spool)
+    columns = _columns(names, grid.place, store)
     known = [column.name for column in columns]
     as_text = named_columns(grid.place + "1", known, options.text, keep_text)
     if not grid.is_sheet:
@@ -50,31 +54,31 @@ def read_grid(
         for column, each in choices.items()
     }
     refuse_lossy({c: p for c, p in parsers.items() if c.name not in as_numbers}, options)
-    if size > 2 and options.footer is None:
-        _refuse_totals(spool, parsers)
+    if store.size > 2 and options.footer is None:
+        _refuse_totals(store, parsers)
     inferred = {column: p for column, p in parsers.items() if column.name not in as_text}
     warnings = column_warnings(inferred, options)
     if header_warning and set(names).isdisjoint(keep_text):
         header_warning.warn()
-
-    def values() -> Iterator[list[Sequence[Value]]]:
-        for batch in spool.batches():
-            yield [parser.convert(batch[column.index]) for column, parser in parsers.items()]
-
+    values = partial(store.batches, [(column.index, parser) for column, parser in parsers.items()])
     types = tuple(parser.type for parser in parsers.values())
-    return FileTable(tuple(known), types, size, values, any(names), warnings)
+    return FileTable(tuple(known), types, store.size, values, any(names), warnings)
 
 
-def _columns(names: Sequence[str], place: str, spool: Spool) -> list[FileColumn]:
+def _columns(names: Sequence[str], place: str, store: CellStore) -> list[FileColumn]:
     """All but the columns that have neither a name nor a value."""
-    chunks = [partial(spool.column, index) for index in range(len(names))]
+    chunks = [partial(store.chunks, index) for index in range(len(names))]
     kept = [index for index, name in enumerate(names) if name or _has_values(chunks[index])]
     if not any(names):  # An empty column still counts among those known by position.
         kept = list(range(max(kept, default=len(names) - 1) + 1))
-    taken, lines = set(names), partial(spool.column, -1)
+    taken = set(names)
     return [
         FileColumn(
-            index, names[index] or _unused(f"column{index + 1}", taken), place, chunks[index], lines
+            index,
+            names[index] or _unused(f"column{index + 1}", taken),
+            place,
+            chunks[index],
+            partial(store.lines, index),
         )
         for index in kept
     ]
@@ -148,20 +152,21 @@ def _unclear(column: FileColumn, line: int, cell: str, problem: str, remedy: str
     )
 
 
-def _refuse_totals(spool: Spool, parsers: Mapping[FileColumn, CellParser]) -> None:
+def _refuse_totals(store: CellStore, parsers: Mapping[FileColumn, CellParser]) -> None:
     """A last row of totals would be counted as data."""
-    *chunks, lines = spool.last_batch()
-    last = [chunk.rpartition("\n")[2] for chunk in chunks]
+    last, line = store.last_row()
     if not _TOTAL.fullmatch(cells.text_of(next(filter(None, last), ""))):
         return
     for column, parser in parsers.items():
         if parser.type in ("integer", "float") and last[column.index]:
-            numbers = (value for chunk in column.chunks() for value in parser.convert(chunk))
+            numbers = (
+                value for [part] in store.batches([(column.index, parser)]) for value in part
+            )
             total = sum(value for value in numbers if isinstance(value, int | float))
             (stated,) = parser.convert(last[column.index])
             if isinstance(stated, int | float) and math.isclose(total, 2 * stated, rel_tol=1e-4):
                 raise DataError(
-                    f"{column.place}{lines[-1]}: the last row is the total of column {column.name}",
+                    f"{column.place}{line}: the last row is the total of column {column.name}",
                     hint=f"leave it out with {setting('footer', 1)}, "
                     f"or keep it with {setting('footer', 0)}",
                 )

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, compress, islice, takewhile
 
@@ -13,11 +13,15 @@ from deductdb.files.cells import Grid, TextBlock
 from deductdb.files.csv.tokenizer import split_columns
 from deductdb.files.decoding import ENCODING_HINT
 from deductdb.files.inference.header import SampleRow, find_header, is_typed, typed_columns
+from deductdb.files.inference.store import CellStore, SplitColumn, Splitter, SplitterFactory
 from deductdb.files.options import FileOptions, columns_setting, setting
+from deductdb.spool import Spool
 
 ColumnBatch = tuple[list[str], Sequence[int]]
 """Each column's cells, joined by line feeds, and the line of each row."""
 
+_TEXT_BEFORE_SPLITTER = 2**21
+"""Less is not worth loading machine code for."""
 _SAMPLE_ROWS = 1000
 _MARKED_LINE = re.compile(r"\n *[#%]")
 _SPACED_MARK = re.compile(r"[#%]+\s|[#%]{2,}$")
@@ -63,9 +67,13 @@ class _Comments:
 
 
 def read_columns(
-    grid: Grid, options: FileOptions
-) -> tuple[SampleRow, PendingWarning | None, Iterator[ColumnBatch]]:
-    """The header, any warning that it may be data, and the rows below it."""
+    grid: Grid,
+    options: FileOptions,
+    clean: Callable[[str], str],
+    spool: Spool,
+    make_splitter: SplitterFactory | None,
+) -> tuple[SampleRow, PendingWarning | None, CellStore]:
+    """The header, any warning that it may be data, and the cells below it."""
     blocks = grid.blocks
     if options.footer:
         blocks = _without_footer(blocks, options.footer, grid.separator)
@@ -76,7 +84,8 @@ def read_columns(
     above = list(takewhile(lambda row: comments.is_comment(row, True), sample))
     rows = [row for row in sample[len(above) :] if not comments.is_comment(row, False)]
     if not rows and options.columns:
-        return SampleRow(0, top.line, list(options.columns), False), None, iter(())
+        header = SampleRow(0, top.line, list(options.columns), False)
+        return header, None, CellStore(len(header.cells), clean, spool)
     if not rows:
         raise DataError(
             f"{grid.place}{top.line}: there are no rows, and no header to name the columns",
@@ -87,9 +96,45 @@ def read_columns(
     worded = (row for row in reversed(above) if any(map(str.isalnum, "".join(row.cells))))
     header, warning = find_header(rows, next(worded, None), grid, options)
     header = _renamed(header, rows[0], grid, options)
-    data = chain([top.split(header.index + 1)[1]], blocks)
-    batches = (_columns(block, grid, header, comments) for block in data if block.text)
-    return header, warning, (batch for batch in batches if batch[1])
+    store = CellStore(len(header.cells), clean, spool)
+    splitter, read = None, 0
+    for block in chain([top.split(header.index + 1)[1]], blocks):
+        if splitter and _add_split(block, grid.separator, splitter, store):
+            continue
+        if block.text and (batch := _columns(block, grid, header, comments))[1]:
+            store.add(*batch)
+        read += len(block.text)
+        can_split = store.size and read > _TEXT_BEFORE_SPLITTER and "\0" < grid.separator <= "~"
+        if make_splitter and not splitter and can_split:
+            splitter = make_splitter(grid.separator, len(header.cells), _filling(grid.separator))
+    return header, warning, store
+
+
+def _filling(separator: str) -> bytes:
+    """For each byte, whether a cell that starts with it in UTF-8 is sure to hold something."""
+    blank = [*cells.SPACES, *"\r\n", separator, cells.EMPTY]
+    first_bytes = {each.encode(errors="surrogatepass")[0] for each in blank}
+    return bytes(byte not in first_bytes for byte in range(256))
+
+
+def _add_split(block: TextBlock, separator: str, splitter: Splitter, store: CellStore) -> bool:
+    """Adds the rows, unless one may be a comment, blank or of another width."""
+    text = block.text
+    if _may_hold_comment(text) or not (columns := splitter.split(text, store.next_codes)):
+        return False
+    tidied = [SplitColumn(codes, _tidied(new, separator), rows) for codes, new, rows in columns]
+    last = text[text.rfind("\n", 0, -1) + 1 : -1].replace(separator, "\n")
+    lines = block.lines(len(columns[0].codes))[:-1]
+    store.add_split(tidied, lines, _tidied(last, separator).split("\n"))
+    return True
+
+
+def _tidied(chunk: str, separator: str) -> str:
+    return cells.restore(_stripped(chunk), separator)
+
+
+def _may_hold_comment(text: str) -> bool:
+    return ("#" in text or "%" in text) and bool(_MARKED_LINE.search("\n" + text))
 
 
 def _renamed(header: SampleRow, first: SampleRow, grid: Grid, options: FileOptions) -> SampleRow:
@@ -134,11 +179,11 @@ def _without_footer(blocks: Iterator[TextBlock], count: int, separator: str) -> 
 
 def _columns(block: TextBlock, grid: Grid, header: SampleRow, comments: _Comments) -> ColumnBatch:
     text = block.text
-    is_marked = ("#" in text or "%" in text) and _MARKED_LINE.search("\n" + text)
-    columns = [] if is_marked else split_columns(text[:-1], grid.separator)
+    columns = [] if _may_hold_comment(text) else split_columns(text[:-1], grid.separator)
     if len(columns) != len(header.cells):
         columns = list(map(list, zip(*_even_rows(block, grid, header, comments), strict=True)))
-    chunks, lines = list(map(_stripped, columns)), block.lines(len(columns[0]))[:-1]
+    chunks = [_stripped("\n".join(column)) for column in columns]
+    lines = block.lines(len(columns[0]))[:-1]
     if cells.EMPTY in text or all("\n\n" in f"\n{chunk}\n" for chunk in chunks):
         rows = list(zip(*(chunk.split("\n") for chunk in chunks), strict=True))
         # A row of nulls is written as `""` in every cell, as it would otherwise be a blank row.
@@ -149,12 +194,11 @@ def _columns(block: TextBlock, grid: Grid, header: SampleRow, comments: _Comment
     return [cells.restore(chunk, grid.separator) for chunk in chunks], lines
 
 
-def _stripped(column: list[str]) -> str:
-    """The cells as a chunk. Where there are no stray spaces, a search is faster than stripping."""
-    chunk = "\n".join(column)
+def _stripped(chunk: str) -> str:
+    """Where there are no stray spaces, a search is faster than stripping."""
     framed = f"\n{chunk}\n"
     if any(f"\n{space}" in framed or f"{space}\n" in framed for space in cells.spaces_in(chunk)):
-        return "\n".join(map(str.strip, column))
+        return "\n".join(map(str.strip, chunk.split("\n")))
     return chunk
 
 

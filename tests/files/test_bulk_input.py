@@ -1,0 +1,127 @@
+"""Long files are dictionary-encoded as they are read, with the results and messages of short ones."""
+
+import random
+import warnings
+from datetime import date, datetime
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import deductdb
+from deductdb import DataError
+from deductdb.execution.native import splitting
+from deductdb.files import decoding
+from deductdb.files.formats import parquet
+from deductdb.files.importing import load_file, read_file
+from deductdb.files.inference import rows as grid_rows
+from deductdb.files.options import FileOptions
+from deductdb.storage.coded import CodedColumn, built
+
+COLUMNS = [
+    ["apt", "libc6", "a rather long name, cut", "é", "祖先", "x" * 70, "abcdefgh1", "abcdefgh2"],
+    ["1", "22", "-3", "", "4000000000"],
+    ["1.5", "2.25", "", "3"],
+    ["3.1", "3.2", "3.9"],
+    ["01/02/2024", "03/04/2024"],
+    ["2024-05-01T10:00+02:00", "2024-05-01T08:00Z"],
+    ["true", "false"],
+    ["", "", "z"],
+]
+ODD_CELLS = [" pad ", "\u00a0", '""', '"12"', '"a\nb"', "'=1+1", "n/a", "3.10", "007", "1E5"]
+ODD_CELLS += ["25/12/2024", "#tag", "9:30", "1.0000000000000000001", '"stray', "NA", "\0"]
+ODD_LINES = ["", "# a comment", "%", "   ", "one", "{s}{s}{s}{s}{s}x"]
+
+
+def outcome(path, options, splitter):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            table = load_file(path, options, splitter)
+        except DataError as error:
+            return str(error), None
+    described = table.describe("t").columns
+    found = repr(list(table.rows())), repr(described), [str(each.message) for each in caught]
+    return found, isinstance(built(table.columns[0]), CodedColumn)
+
+
+@pytest.fixture
+def short_pieces(monkeypatch):
+    monkeypatch.setattr(decoding, "PIECE", 300)
+    monkeypatch.setattr(grid_rows, "_TEXT_BEFORE_SPLITTER", 0)
+
+
+def test_the_splitter_changes_no_result_or_message(tmp_path, monkeypatch, short_pieces):
+    coded = refused = 0
+    for seed in range(150):
+        draw = random.Random(seed)
+        monkeypatch.setattr(splitting, "_MOST_CELLS_KEPT", draw.choice([4, 1000]))
+        separator, pools = draw.choice(",;\t"), draw.choices(COLUMNS, k=draw.randint(1, 4))
+        rows = [[draw.choice(pool) for pool in pools] for _ in range(300)]
+        rows = [[f'"{cell}"' if "," in cell else cell for cell in row] for row in rows]
+        for _ in range(draw.randrange(3)):
+            rows[draw.randrange(150, 300)][draw.randrange(len(pools))] = draw.choice(ODD_CELLS)
+        for _ in range(draw.randrange(3)):
+            blank = [draw.choice(["", " ", '""'])] * len(pools)
+            odd = draw.choice([[draw.choice(ODD_LINES).format(s=separator)], blank])
+            rows.insert(draw.randrange(150, 300), odd)
+        lines = map(separator.join, [[f"c{n}" for n in range(len(pools))], *rows])
+        path = tmp_path / "f.csv"
+        path.write_bytes(draw.choice(["\n", "\r\n"]).join(lines).encode())
+        options = FileOptions(separator=separator, header=True, null=("NA",) * (seed % 2))
+        expected, _ = outcome(path, options, None)
+        found, is_coded = outcome(path, options, splitting.NativeSplitter)
+        assert found == expected, seed
+        coded, refused = coded + bool(is_coded), refused + (is_coded is None)
+    assert coded > 50 and refused > 10
+
+
+def test_a_total_counts_the_repeated_cells(tmp_path, short_pieces):
+    (tmp_path / "f.csv").write_text("item,count\n" + "pen,2\n" * 500 + "Total,1000\n")
+    with pytest.raises(DataError, match=":502: the last row is the total"):
+        load_file(tmp_path / "f.csv", None, splitting.NativeSplitter)
+
+
+@pytest.mark.parametrize("engine", ["native", "sql"])
+def test_queries_read_encoded_columns(tmp_path, short_pieces, engine):
+    lines = (f"k{n % 3},{n % 2 + 0.5},x{n}\n" for n in range(600))
+    (tmp_path / "f.csv").write_text("key,price,note\n" + "".join(lines))
+    db = deductdb.connect(engine=engine)
+    db.load_file("t", tmp_path / "f.csv")
+    db.execute("total(K, sum(P)) :- t(K, P, _).")
+    assert set(db.query("total(K, S)")) == {("k0", 200.0), ("k1", 200.0), ("k2", 200.0)}
+
+
+ARROW_COLUMNS = {
+    "text": pa.array(["a", "é", None, ""]),
+    "large": pa.array(["a", "b", "c", "a"], pa.large_string()),
+    "category": pa.array(["a", None, "b", "a"])
+    .dictionary_encode()
+    .cast(pa.dictionary("int8", "str")),
+    "no_text": pa.array([None] * 4, pa.string()),
+    "small": pa.array([1, -2, 3, 4], pa.int16()),
+    "gaps": pa.array([1, None, 2**62, 4]),
+    "huge": pa.array([1, 2**64 - 1, 3, 4], pa.uint64()),
+    "floats": pa.array([0.1, 2.0, -3.5, float("inf")], pa.float32()),
+    "nans": pa.array([0.1, float("nan"), None, 1.0]),
+    "flag": pa.array([True, False, None, True]),
+    "day": pa.array([date(2024, 1, 2), None, date(1999, 1, 1), date(2024, 1, 2)]),
+    "moment": pa.array([datetime(2024, 1, 2, 3)] * 3 + [None], pa.timestamp("us", "UTC")),
+    "money": pa.array([Decimal("1.50"), None, Decimal("2.25"), Decimal("1.50")]),
+    "bytes": pa.array([b"\xff", b"", None, b"a"]),
+    "lists": pa.array([[1], [], None, [2, 3]]),
+}
+
+
+@pytest.mark.parametrize("use_dictionary", [True, False])
+def test_long_parquet_columns_are_like_short_ones(tmp_path, monkeypatch, use_dictionary):
+    path, whole = tmp_path / "f.parquet", pa.table(ARROW_COLUMNS).take([0, 1, 2, 3, 3, 2, 1, 0, 1])
+    pq.write_table(whole, path, row_group_size=2, use_dictionary=use_dictionary)
+    expected = load_file(path)
+    monkeypatch.setattr(parquet, "FEWEST_BULK_ROWS", 1)
+    found = load_file(path)
+    assert (found.types, repr(list(found.rows()))) == (expected.types, repr(list(expected.rows())))
+    with read_file(path) as table:
+        streamed = [row for batch in table.batches() for row in zip(*batch, strict=True)]
+    assert repr(streamed) == repr(list(expected.rows()))
