@@ -211,10 +211,7 @@ class Database:
     @interruptible
     def load_file(self, name: str, path: object, **file_options: Any) -> None:
         """Makes a relation of a file for this session."""
-        from deductdb.files.importing import load_file
-        from deductdb.files.options import FileOptions
-
-        self.register(name, load_file(as_path(path), FileOptions.of(**file_options)))
+        self.register(name, sources.loaded_file(as_path(path), file_options))
 
     @overload
     def function(self, function: _Function, /, *, name: str | None = None) -> _Function: ...

@@ -1,4 +1,4 @@
-"""Long files are dictionary-encoded as they are read, with the results and messages of short ones."""
+"""Long files are dictionary-encoded as they are read, which changes no result or message."""
 
 import random
 import warnings

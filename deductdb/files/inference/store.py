@@ -42,25 +42,24 @@ class CellStore:
         self._clean, self._spool = clean, spool
         self.size = 0
         self.next_codes = [0] * width
-        self._codes: list[array[int]] = []
-        """For each column, once any rows are encoded."""
+        self._codes: list[list[Sequence[int]]] = [[] for _ in range(width)]
+        """For each column, the codes of each batch."""
         self._first_rows: list[list[array[int]] | None] = []
         self._last: tuple[Sequence[str], int] = (), 0
 
     def add(self, chunks: Sequence[str], lines: Sequence[int]) -> None:
         self._append(chunks, lines, None, chunks)
-        for codes, start in zip(self._codes, self.next_codes, strict=False):
-            codes.extend(range(start, start + len(lines)))
+        for codes, start in zip(self._codes, self.next_codes, strict=True):
+            codes.append(range(start, start + len(lines)))
         self.next_codes = [start + len(lines) for start in self.next_codes]
 
     def add_split(
         self, columns: Sequence[SplitColumn], lines: Sequence[int], last_row: Sequence[str]
     ) -> None:
-        self._codes = self._codes or [array("I", range(self.size)) for _ in columns]
         chunks = [each.new_cells if each.first_rows else None for each in columns]
         self._append(chunks, lines, [each.first_rows for each in columns], last_row)
         for index, column in enumerate(columns):
-            self._codes[index] += column.codes
+            self._codes[index].append(column.codes)
             self.next_codes[index] += len(column.first_rows)
 
     def _append(
@@ -93,7 +92,7 @@ class CellStore:
 
     def batches(self, parsers: Sequence[tuple[int, CellParser]]) -> Iterator[list[Sequence[Value]]]:
         """The values of some columns. Encoded ones come whole, and outlive the spool."""
-        if self._codes:
+        if any(self._first_rows):
             yield [self._whole(index, parser) for index, parser in parsers]
             return
         for batch in self._spool.batches():
@@ -104,5 +103,8 @@ class CellStore:
         return DeferredColumn(self.size, build)
 
 
-def _coded(codes: "array[int]", chunks: Sequence[str], parser: CellParser) -> CodedColumn:
+def _coded(
+    parts: Sequence[Sequence[int]], chunks: Sequence[str], parser: CellParser
+) -> CodedColumn:
+    codes = array("I", b"".join(array("I", part) for part in parts))
     return CodedColumn(codes, list(chain.from_iterable(map(parser.convert, chunks))))

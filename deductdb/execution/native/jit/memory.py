@@ -18,6 +18,8 @@ from typing import (
 from deductdb.immutable import immutable
 
 CACHE_LINE = 64
+_ALL_MEMORY = ctypes.c_char * 2**56
+"""One array type for views of every size, since ctypes is slow to make a type."""
 
 
 @immutable
@@ -91,8 +93,9 @@ class ScalarArray(Pointer):
 
     def view(self, count: int) -> memoryview:
         """The bytes of the first items, valid only while the memory is."""
-        block = (ctypes.c_char * (count * self.item.size)).from_address(self.address)
-        return memoryview(block).cast("B")
+        return memoryview(_ALL_MEMORY.from_address(self.address)).cast("B")[
+            : count * self.item.size
+        ]
 
     def __getitem__(self, index: int) -> int:
         value: int = self.item.ctype.from_address(self.address + index * self.item.size).value
