@@ -4,11 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from deductdb.analysis.core import Goal
-from deductdb.execution.answer import Answer
-from deductdb.execution.answer import _Rows as ListedRows
+from deductdb.execution.answer import Answer, ListedAnswer
 from deductdb.values.kinds import Row
 
-NO_ROWS = ListedRows([])
+NO_ROWS = ListedAnswer([])
 
 
 class Difference(NamedTuple):
@@ -39,4 +38,4 @@ def combined(differences: Sequence[Difference]) -> Difference:
 
 
 def _listed(rows: set[Row]) -> Answer:
-    return ListedRows([list(rows)]) if rows else NO_ROWS
+    return ListedAnswer([list(rows)]) if rows else NO_ROWS
