@@ -36,7 +36,8 @@ from benchmarks.measure import (
     print_table,
     run_command,
 )
-from deductdb.souffle import read_program
+from deductdb.souffle.parser.reader import parse_expanded
+from deductdb.souffle.preprocessor.expansion import preprocess
 
 CRDT_LINES = 6_000
 
@@ -85,7 +86,7 @@ def _cclyzer(folder: Path, scratch: Path) -> Case:
     """On empty facts, so it measures what a large program costs before any row."""
     _present(folder / "cclyzerpp/FactGenerator/include/predicates.inc")
     program = folder / "cclyzerpp/datalog/subset.project"
-    for each in read_program(program).directives:
+    for each in parse_expanded(preprocess(program)).directives:
         if each.operation == "input":
             name = each.parameters.get("filename", f"{each.relation.text}.facts")
             (scratch / name).write_bytes(gzip.compress(b""))
