@@ -4,6 +4,7 @@ import os
 import sys
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -17,7 +18,13 @@ from deductdb.analysis.catalog import Column, ColumnType
 from deductdb.errors import DataError, UsageError
 from deductdb.library.arguments import wrong_type
 from deductdb.library.result import Result
-from deductdb.storage.coded import converted_column, dictionary_values
+from deductdb.storage.coded import (
+    FEWEST_BULK_ROWS,
+    CodedColumn,
+    built,
+    converted_column,
+    dictionary_values,
+)
 from deductdb.storage.memory import MemoryTable, are_values, kinds_in
 from deductdb.storage.spellings import standard
 from deductdb.values.convert import to_value
@@ -186,12 +193,12 @@ def _frame(source: Any) -> InputBatch | None:
     if _is(source, "pyarrow", "RecordBatchReader"):
         source = source.read_all()
     if _is(source, "pyarrow", "Table", "RecordBatch"):
-        return _batch([column.to_pylist() for column in source.columns], source.schema.names)
+        return _batch(list(map(_from_arrow, source.columns)), source.schema.names)
     return None
 
 
 def _from_polars(frame: Any) -> InputBatch:
-    batch = _batch([series.to_list() for series in frame], frame.columns)
+    batch = _batch(list(map(_from_polars_series, frame)), frame.columns)
     columns = list(batch.columns)
     for index, (series, kind) in enumerate(zip(frame, batch.types, strict=True)):
         if kind in ("timestamp", "timestamptz") and (series.dt.nanosecond() % 1000).max():
@@ -202,9 +209,47 @@ def _from_polars(frame: Any) -> InputBatch:
     return replace(batch, columns=columns)
 
 
+def _from_arrow(column: Any) -> Sequence[Any]:
+    if len(column) >= FEWEST_BULK_ROWS:
+        from deductdb.files.formats.arrow import can_be_coded, coded_objects, plain_column
+
+        if _is(column, "pyarrow", "Array"):
+            column = sys.modules["pyarrow"].chunked_array([column])
+        if plain := plain_column(column):
+            return built(plain[0])
+        if can_be_coded(column):
+            return coded_objects(column)
+    objects: list[Any] = column.to_pylist()
+    return objects
+
+
+def _from_polars_series(series: Any) -> Sequence[Any]:
+    """Values that have to be converted are coded, so that each is converted once."""
+    if len(series) >= FEWEST_BULK_ROWS and series.dtype.is_temporal():
+        nulls = [None] * bool(series.null_count())
+        codes = series.rank("dense").fill_null(0) - (0 if nulls else 1)
+        distinct = series.drop_nulls().unique().sort().to_list()
+        return CodedColumn(array("I", codes.to_list()), nulls + distinct)
+    objects: list[Any] = series.to_list()
+    return objects
+
+
 def _from_pandas(series: Any) -> Sequence[Any]:
-    if series.dtype.kind == "i" and not series.hasnans:
+    kind = series.dtype.kind
+    if kind == "i" and not series.hasnans:
         return array("q", series.to_numpy("int64").tobytes())
+    if len(series) >= FEWEST_BULK_ROWS:
+        if kind == "f" and series.dtype.itemsize <= 8 and not series.hasnans:
+            numbers = series.to_numpy("float64")
+            if (numbers == numbers).all():
+                return array("d", numbers.tobytes())
+        # Factorizing Python objects would merge 1 with True, and texts that differ after a NUL.
+        is_text = _is(series.array, "pandas.arrays", "ArrowStringArray")
+        if kind in "Mb" or series.dtype.name == "category" or is_text:
+            codes, distinct = series.factorize()
+            nulls = [None] * bool(series.hasnans)
+            places = array("I", (codes + len(nulls)).astype("uint32").tobytes())
+            return CodedColumn(places, nulls + distinct.astype(object).tolist())
     objects = series.astype(object).to_numpy(copy=True)
     objects[series.isna().to_numpy()] = None
     values: list[Any] = objects.tolist()
@@ -290,6 +335,11 @@ def _column(objects: Sequence[Any], name: str, done: int) -> tuple[Sequence[Valu
     """A column's values, and its type if that is needed to convert them back, else `any`."""
     if isinstance(objects, array):
         return objects, "any"
+    if isinstance(objects, CodedColumn):
+        with suppress(DataError):  # The rows themselves then tell which is the first at fault.
+            distinct, column_type = _column(objects.values, name, done)
+            return CodedColumn(objects.codes, distinct), column_type
+        objects = list(objects)
     kinds = kinds_in(objects)
     if are_values(objects, kinds):
         return objects, "any"

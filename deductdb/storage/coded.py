@@ -6,6 +6,9 @@ from typing import Any
 
 from deductdb.values.kinds import Value
 
+FEWEST_BULK_ROWS = 10_000
+"""Fewer rows of a frame are converted one by one sooner than they are encoded."""
+
 
 class CodedColumn(Sequence[Value]):
     """For each row, an unsigned 32-bit place in a list of values.

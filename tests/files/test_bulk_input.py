@@ -5,6 +5,8 @@ import warnings
 from datetime import date, datetime
 from decimal import Decimal
 
+import pandas
+import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -13,10 +15,12 @@ import deductdb
 from deductdb import DataError
 from deductdb.execution.native import splitting
 from deductdb.files import decoding
+from deductdb.files.csv.quoting import Unquoter
 from deductdb.files.formats import parquet
 from deductdb.files.importing import load_file, read_file
 from deductdb.files.inference import rows as grid_rows
 from deductdb.files.options import FileOptions
+from deductdb.library import sources
 from deductdb.storage.coded import CodedColumn, built
 
 COLUMNS = [
@@ -125,3 +129,48 @@ def test_long_parquet_columns_are_like_short_ones(tmp_path, monkeypatch, use_dic
     with read_file(path) as table:
         streamed = [row for batch in table.batches() for row in zip(*batch, strict=True)]
     assert repr(streamed) == repr(list(expected.rows()))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda table: table,
+        lambda table: table.combine_chunks().to_batches()[0].slice(1),
+        lambda table: table.to_pandas(),
+        lambda table: table.to_pandas(types_mapper=pandas.ArrowDtype),
+        lambda table: table.to_pandas().convert_dtypes(),
+        polars.from_arrow,
+    ],
+)
+def test_long_frames_are_like_short_ones(monkeypatch, convert):
+    table = pa.table(ARROW_COLUMNS).drop_columns(["huge", "lists"])
+    table = table.append_column("nul", pa.array(["a", "a\0b", "a\0c", "a"]))
+    table = table.append_column("truth", pa.array([True, False, True, True]))
+    table = table.append_column("naive", pa.array([datetime(2024, 1, n) for n in (3, 1, 2, 1)]))
+    frame = convert(table.take([0, 1, 2, 3, 3, 2, 1]))
+    expected = sources.relation(frame, None)
+    monkeypatch.setattr(sources, "FEWEST_BULK_ROWS", 1)
+    found = sources.relation(frame, None)
+    assert (found.types, repr(list(found.rows()))) == (expected.types, repr(list(expected.rows())))
+    assert any(isinstance(column, CodedColumn) for column in found.columns)
+
+
+def test_a_bad_value_in_a_long_frame_has_its_row():
+    table = pa.table({"n": pa.array([1] * 10_000 + [2**64 - 1], pa.uint64())})
+    with pytest.raises(DataError, match="row 10,001, column n"):
+        deductdb.connect().register("t", table)
+
+
+def test_splitting_at_quotes_agrees_with_the_csv_module(tmp_path, monkeypatch, short_pieces):
+    quoted = ['"a,b"', '""', '" x"', '"#1"', '"a\nb"', '"12"', "plain", "", '"1,5"', '"a\r\nb"']
+    for seed in range(60):
+        draw = random.Random(seed)
+        pool = quoted + draw.choice([[], ['"word"'], ['"a""b"'], ['5" disk'], [' "x" '], ['"a"b']])
+        lines = (",".join(draw.choices(pool, k=3)) for _ in range(120))
+        (tmp_path / "f.csv").write_bytes(
+            ("a,b,c\n" + draw.choice(["\n", "\r\n"]).join(lines)).encode()
+        )
+        found = outcome(tmp_path / "f.csv", FileOptions(header=True), None)
+        with monkeypatch.context() as patch:
+            patch.setattr(Unquoter, "_at_quotes", lambda self, text: None)
+            assert outcome(tmp_path / "f.csv", FileOptions(header=True), None) == found, seed

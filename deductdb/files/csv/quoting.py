@@ -49,6 +49,8 @@ class Unquoter:
         needs_markers = not self._quotes_words or any(edges) or "#" in text or "%" in text
         if not needs_markers and self._only_enclose(text):
             return text.translate(_NO_QUOTES) if text.isascii() else text.replace('"', "")
+        if needs_markers and self._quotes_words is not None and (done := self._at_quotes(text)):
+            return done
         rows = csv_rows(self._with_markers(text) if needs_markers else text, separator)
         text = _ROW.join([_CELL.join(row) for _, row in rows])
         if needs_markers:
@@ -60,6 +62,20 @@ class Unquoter:
             text = "".join(parts).replace(_CELL + _PAD, "")
         return cells.escape(text, separator).replace(_CELL, separator).replace(_ROW, "\n") + "\n"
 
+    def _at_quotes(self, text: str) -> str | None:
+        """Where every quote opens or closes a cell, splitting at them is all that it takes."""
+        parts = text.split('"')
+        if len(parts) % 2 == 0 or not self._at_edges('"'.join(parts[::2]), len(parts) // 2):
+            return None
+        quoted = cells.escape('"'.join(map(self._cell, parts[1::2])), self._separator)
+        parts[1::2] = quoted.split('"') if parts[1:] else ()
+        return "".join(parts)
+
+    def _at_edges(self, text: str, count: int) -> bool:
+        """Whether so many quotes stand at the start of a cell, and so many at the end."""
+        edges = "\n" + text.replace(self._separator, "\n").replace("\r", "\n")
+        return edges.count('\n"') == edges.count('"\n') == count
+
     def _only_enclose(self, text: str) -> bool:
         """Whether the quotes are pairs round cells that need none, which is quick to check."""
         separator = self._separator
@@ -67,8 +83,7 @@ class Unquoter:
         pairs = outline.count(b'""')
         if not separator.isascii() or 2 * pairs != outline.count(b'"'):
             return False
-        edges = "\n" + text.replace(separator, "\n").replace("\r", "\n")
-        return edges.count('\n"') == edges.count('"\n') == pairs
+        return self._at_edges(text, pairs)
 
     def _with_markers(self, text: str) -> str:
         separator, text = self._separator, "\n" + text

@@ -6,9 +6,6 @@ from typing import Any
 
 from deductdb.storage.coded import CodedColumn, DeferredColumn
 
-FEWEST_BULK_ROWS = 10_000
-"""Fewer are converted one by one sooner than the functions for more are imported."""
-
 
 def plain_column(column: Any) -> "tuple[DeferredColumn | array[Any], type] | None":
     """The values of a chunked array and their kind, if they need no conversion and cannot fail."""

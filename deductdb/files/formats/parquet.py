@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from deductdb.analysis.catalog import ColumnType
-from deductdb.files.formats.arrow import FEWEST_BULK_ROWS, can_be_coded, coded_objects, plain_column
+from deductdb.files.formats.arrow import can_be_coded, coded_objects, plain_column
 from deductdb.files.options import library_errors
 from deductdb.files.table import FileTable, column_values
 from deductdb.spool import Spool
-from deductdb.storage.coded import CodedColumn, built
+from deductdb.storage.coded import FEWEST_BULK_ROWS, CodedColumn, built
 from deductdb.storage.memory import type_of_kinds
 from deductdb.values.kinds import Value
 

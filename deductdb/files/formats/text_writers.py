@@ -13,7 +13,7 @@ from typing import Any
 from deductdb.files import cells
 from deductdb.files.csv.formulas import is_formula, needs_quotes
 from deductdb.files.formats.lines import Column, LineLayout, columns_of_rows
-from deductdb.files.inference.dates import is_respelled
+from deductdb.files.inference.dates import NAMED_DATE_START, is_respelled
 from deductdb.files.inference.numbers import INFINITY, looks_numeric
 from deductdb.files.options import SEPARATORS
 from deductdb.files.output_rows import OutputRows
@@ -24,7 +24,9 @@ from deductdb.values.nested import COMPOUND_TYPES
 Batches = Iterable[Sequence[tuple[Any, ...]]]
 TextWriter = Callable[[Sequence[str], OutputRows], Iterator[str]]
 
-_MAY_NEED_CARE = re.compile(r"\n(?:[-−+=@'#%.,0-9\n]|(?:[A-Za-z]{3,9}[.,]? ){1,2}[0-9])")
+_MAY_NEED_CARE = re.compile(
+    rf"\n(?:[-−+=@'#%.,0-9\n]|{NAMED_DATE_START}[A-Za-z]*[.,]? (?:[A-Za-z]{{3,9}}[.,]? )?[0-9])"
+)
 _json_string = json.encoder.encode_basestring
 
 

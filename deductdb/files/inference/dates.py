@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime, time
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import filterfalse
 
 from deductdb.files.cells import CellParser, Chunks, cells_matching, other_than
@@ -27,7 +27,10 @@ _ZONED = re.compile(f"DDDD-DD-DD[T ]DD:DD(?::DD(?:[.]D{{1,6}}0*)?)?{_ZONE}".repl
 _NOT_ZONED = other_than(_ZONED.pattern)
 _NOT_UTC_SECONDS = other_than("DDDD-DD-DD[T ]DD:DD:DD(?:Z|[+]00:00)".replace("D", "[0-9]"))
 _NOT_LIKE_CODE = other_than(r"\d\d[-.]\d\d[-.]\d\d")
-_WEEKDAY = "(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAYS = "mon|tue|wed|thu|fri|sat|sun"
+NAMED_DATE_START = f"(?i:{_DAYS}|{'|'.join(name[:3] for name in _MONTHS.split())})"
+"""How every date starts that does not start with a digit."""
+_WEEKDAY = f"(?:(?i:{_DAYS})[a-z]*,? )?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _MONTH = r"(?P<month>[A-Za-z]{3,9})\.?"
 _TIME = r"(?:,? (?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d+)?)?)(?: ?(?P<half>[AaPp])[Mm])?)?"
@@ -60,7 +63,20 @@ def lacks_century(cell: str) -> bool:
 
 def is_respelled(cell: str) -> bool:
     """Whether a column of such cells would be read as other text, or as another type."""
+    if not (_may_end_date(cell) and _any_spelling().fullmatch(cell) or _ZONED.fullmatch(cell)):
+        return False
     return is_date(cell) and iso_date(cell, "dmy") != cell or instant(cell) is not None
+
+
+@cache
+def _any_spelling() -> re.Pattern[str]:
+    """Rules out most text with one match."""
+    unnamed = re.sub(r"\?P<\w+>", "?:", "|".join(_SPELLINGS)).replace("(?P=mark)", "[-/]")
+    return re.compile(unnamed, re.ASCII)
+
+
+def _may_end_date(cell: str) -> bool:
+    return len(cell) <= _LONGEST and (cell[-1:].isdigit() or cell[-1:] in "Mm")
 
 
 def instant(cell: str) -> Value:
@@ -125,7 +141,7 @@ def iso_date(cell: str, order: str) -> str | None:
 
 @lru_cache(2**14)
 def _spelled(cell: str) -> re.Match[str] | None:
-    if len(cell) > _LONGEST or not cell[-1:].isdigit() and cell[-1:] not in "Mm":
+    if not _may_end_date(cell):
         return None
     return next(filter(None, (re.fullmatch(each, cell, re.ASCII) for each in _SPELLINGS)), None)
 
