@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ with open(sys.argv[1], "w") as report:
 sys.exit(status != 0)
 """
 
+_LIBRARIES = ("lark", "llvmlite.binding", "networkx", "platformdirs", "sqlalchemy.dialects.sqlite")
+
 _timed_spans: list[float] = []
 
 
@@ -55,6 +58,13 @@ def timed() -> Iterator[None]:
     _timed_spans.append(time.perf_counter() - start)
 
 
+def import_deductdb() -> ModuleType:
+    """Imports the libraries that deductdb loads on demand. Its own later imports are timed."""
+    for name in _LIBRARIES:
+        importlib.import_module(name)
+    return importlib.import_module("deductdb")
+
+
 def import_engine() -> ModuleType:
     """Imports deductdb with all that a query would import on demand, to keep that out of a time."""
     for name in ("library", "execution"):
@@ -62,9 +72,16 @@ def import_engine() -> ModuleType:
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             if ".cluster" not in module.name and not module.name.endswith(".site"):
                 importlib.import_module(module.name)
-    for name in ("lark", "networkx", "sqlalchemy.dialects.sqlite"):
-        importlib.import_module(name)
-    return importlib.import_module("deductdb")
+    return import_deductdb()
+
+
+def row_checksum(rows: Iterable[Sequence[object]]) -> tuple[int, int]:
+    """The number of rows, and a sum over their texts that does not depend on their order."""
+    count = total = 0
+    for row in rows:
+        count += 1
+        total += zlib.crc32("\t".join(map(str, row)).encode())
+    return count, total
 
 
 def peak_bytes(pid: int | None = None) -> int:

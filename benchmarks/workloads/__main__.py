@@ -9,10 +9,10 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import Measurement, agreed, hardware, median
+from benchmarks.measure import Measurement, agreed, hardware, in_fresh_process, median
 from benchmarks.workloads import catalog, ours, peers
 from benchmarks.workloads.catalog import OTHERS, REFERENCE, Workload
-from benchmarks.workloads.report import Report, Runs
+from benchmarks.workloads.report import Report, Runs, row_count
 
 Runner = Callable[[Workload, float], Measurement]
 
@@ -20,6 +20,8 @@ OURS: dict[str, list[Runner]] = {
     "library": [ours.library],
     "process": [ours.process],
     "dialect": [ours.souffle_dialect],
+    "process-rows": [ours.process_rows],
+    "dialect-rows": [ours.souffle_dialect_rows],
     "one-thread": [partial(ours.evaluation, threads=1)],
     "two-threads": [partial(ours.evaluation, threads=2)],
     "one-thread-plain": [partial(ours.evaluation, threads=1, closure="off")],
@@ -29,10 +31,18 @@ PEERS: dict[str, list[Runner]] = {
     # Of several runners, the fastest counts.
     "souffle": [partial(peers.souffle, threads=threads) for threads in (1, 2)],
     "interpreter": [partial(peers.interpreter, threads=threads) for threads in (1, 2)],
+    "interpreter-rows": [partial(peers.interpreter_rows, threads=threads) for threads in (1, 2)],
     "duckdb": [peers.duckdb],
     "sqlite": [peers.sqlite],
     "clingo": [peers.clingo],
 }
+CHECKSUMS = {
+    "library": ours.library_checksum,
+    "duckdb": peers.duckdb_checksum,
+    "sqlite": peers.sqlite_checksum,
+    "clingo": peers.clingo_checksum,
+}
+"""Contenders that are timed on a count give the checksum of their rows in one further run."""
 
 
 def can_run(contender: str, workload: Workload) -> bool:
@@ -69,13 +79,22 @@ def measure(
             print(f"{workload.name}: {name} {run.seconds:.3f} s", file=sys.stderr)
             if name in PEERS and run.seconds >= settings.once:
                 pending.remove((name, runner))
-    every = [(name, run) for (name, _), runs in taken.items() for run in runs]
-    if every:
-        agreed({f"{workload.name}, {name} {n}": run.answer for n, (name, run) in enumerate(every)})
+    check_rows(workload, [(name, run) for (name, _), runs in taken.items() for run in runs])
     medians = [(name, median(runs)) for (name, _), runs in taken.items()]
     slowest_first = sorted(medians, key=lambda pair: -pair[1].seconds)
     fastest = dict(slowest_first)
     return {name: fastest.get(name) for name in contenders}
+
+
+def check_rows(workload: Workload, runs: list[tuple[str, Measurement]]) -> None:
+    """Ends the benchmark if any two counts or checksums differ."""
+    answers = {f"{workload.name}, {name} {n}": run.answer for n, (name, run) in enumerate(runs)}
+    for name in sorted(CHECKSUMS.keys() & dict(runs)):
+        answers[f"{workload.name}, {name}"] = in_fresh_process(CHECKSUMS[name], workload).answer
+    if answers:
+        agreed({name: row_count(answer) for name, answer in answers.items()})
+    if checksums := {name: each for name, each in answers.items() if isinstance(each, tuple)}:
+        agreed(checksums)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -98,7 +117,7 @@ def main() -> None:
     settings = parse_arguments()
     contenders = [*settings.ours, *filter(peers.installed, settings.peers)]
     notes = [f"Not installed: {peer}." for peer in settings.peers if peer not in contenders]
-    idle_bytes = ours.idle_bytes() if settings.ours else 0
+    idle_bytes = ours.idle_process_bytes() if settings.ours else 0
     results = {}
     failures: list[str] = []
     for name in settings.only:

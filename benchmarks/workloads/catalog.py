@@ -47,15 +47,26 @@ _GENERATED = {
 class Workload:
     name: str
     folder: Path
-    """Holds facts.db, a TABLE.facts for each table, program.dl and souffle.dl."""
+    """Holds facts.db, a TABLE.facts for each table, and the programs.
+
+    program.dl and souffle.dl count the result, and rows.dl and souffle-rows.dl write its rows.
+    """
     rules: str
     result: str
-    """The relation whose size is the answer."""
+    """The relation that is the answer."""
     sql: str | None
 
     @property
     def database(self) -> Path:
         return self.folder / "facts.db"
+
+    @property
+    def query(self) -> str:
+        return f"{self.result}({', '.join(string.ascii_uppercase[: self.arities[self.result]])})"
+
+    @property
+    def sql_for_rows(self) -> str:
+        return "SELECT * FROM".join((self.sql or "").rsplit("SELECT count(*) FROM", 1))
 
     @property
     def arities(self) -> dict[str, int]:
@@ -125,6 +136,8 @@ def prepare(name: str, scale: float, settings: argparse.Namespace) -> Workload:
     (folder / "program.dl").write_text(rules + count + "?- size(N).\n")
     souffle = _program_file(f"{program}.souffle.dl") or _declarations(workload) + rules
     (folder / "souffle.dl").write_text(souffle)
+    (folder / "rows.dl").write_text(f"{rules}?- {workload.query}.\n")
+    (folder / "souffle-rows.dl").write_text(souffle.replace(".printsize", ".output"))
     return workload
 
 

@@ -23,7 +23,7 @@ class Report:
 
     def print(self) -> None:
         self._table(
-            "Seconds from connect to the answer",
+            "Seconds from connect to the count",
             {"Rows": _rows, "deductdb": self._seconds("library")}
             | {label: self._seconds(name) for name, label in RIVALS.items()},
             {
@@ -32,7 +32,7 @@ class Report:
             },
         )
         self._table(
-            "Seconds for the whole process",
+            "Seconds for the whole process, counting the rows",
             {
                 "deductdb run": self._seconds("process"),
                 "deductdb souffle": self._seconds("dialect"),
@@ -41,6 +41,18 @@ class Report:
             {
                 "Interpreter ÷ run": _time_ratio(["interpreter"], "process"),
                 "souffle ÷ run": _time_ratio(["dialect"], "process"),
+            },
+        )
+        self._table(
+            "Seconds for the whole process, writing the rows",
+            {
+                "deductdb run": self._seconds("process-rows"),
+                "deductdb souffle": self._seconds("dialect-rows"),
+                "Soufflé's interpreter": self._seconds("interpreter-rows"),
+            },
+            {
+                "Interpreter ÷ run": _time_ratio(["interpreter-rows"], "process-rows"),
+                "Interpreter ÷ souffle": _time_ratio(["interpreter-rows"], "dialect-rows"),
             },
         )
         self._table(
@@ -57,10 +69,10 @@ class Report:
             {"1 thread ÷ 2": _time_ratio(["one-thread-plain"], "two-threads-plain")},
         )
         self._table(
-            f"Peak MiB, deductdb's above the {megabytes(self.idle_bytes):.0f} of a trivial query",
-            {"deductdb": _memory("library", self.idle_bytes)}
+            f"Total peak MiB. A trivial deductdb run takes {megabytes(self.idle_bytes):.0f}",
+            {"deductdb run": _memory("process"), "Writing the rows": _memory("process-rows")}
             | {label: _memory(name) for name, label in RIVALS.items()},
-            {"deductdb ÷ Soufflé": self._memory_ratio},
+            {"Above trivial ÷ Soufflé": self._memory_ratio},
         )
         print(*self.notes)
 
@@ -94,16 +106,21 @@ class Report:
         return seconds
 
     def _memory_ratio(self, runs: Runs) -> float | None:
-        ours, theirs = runs.get("library"), runs.get("souffle")
+        ours, theirs = runs.get("process"), runs.get("souffle")
         return ours and theirs and max(ours.peak_bytes - self.idle_bytes, 0) / theirs.peak_bytes
 
 
+def row_count(answer: int | tuple[int, int]) -> int:
+    """An answer is a count, or a count and a checksum."""
+    return answer[0] if isinstance(answer, tuple) else answer
+
+
 def _rows(runs: Runs) -> int | None:
-    return next((run.answer for run in runs.values() if run), None)
+    return next((row_count(run.answer) for run in runs.values() if run), None)
 
 
-def _memory(contender: str, idle: int = 0) -> Column:
-    return lambda runs: (run := runs.get(contender)) and megabytes(max(run.peak_bytes - idle, 0))
+def _memory(contender: str) -> Column:
+    return lambda runs: (run := runs.get(contender)) and megabytes(run.peak_bytes)
 
 
 def _time_ratio(rivals: list[str], contender: str) -> Column:
