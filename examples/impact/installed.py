@@ -24,8 +24,8 @@ def main(changed):
     with deductdb.connect() as db:
         db.register("depends", dependencies(), ["package", "dependency"])
         db.load(Path(__file__).with_name("impact.dl"))
-        result = db.query("affects(_Changed, Package, Steps)", _Changed=normal_name(changed))
-        for steps, package in sorted((steps, package) for package, steps in result):
+        nearest_first = "affects($Changed, Package, Steps) order by Steps"
+        for package, steps in db.query(nearest_first, Changed=normal_name(changed)):
             print(steps, package)
 
 
