@@ -49,7 +49,7 @@ class PythonCallbacks:
             )
             return LESS if left < right else GREATER if left > right else EQUAL
         elif request == SPILL:
-            return self._spill(first, self._dictionary.read(second))
+            return self._spill(first, self._dictionary.read(second), worker.third)
         else:
             self._finish_total(worker, first, Cell(second), RunningTotal(worker.third))
         return 0
@@ -62,10 +62,13 @@ class PythonCallbacks:
             return
         self._dictionary.write(worker, out, result)
 
-    def _spill(self, number: int, value: Value) -> int:
-        """Keeps an addend that a running total cannot hold, and gives the number of its list."""
+    def _spill(self, number: int, value: Value, other: int) -> int:
+        """Keeps an addend that a running total cannot hold, and gives the number of its list.
+
+        That list also takes over the addends of the list numbered `other`, if there is one.
+        """
         number = number or next(self._spill_numbers)
-        self._spills.setdefault(number, []).append(value)
+        self._spills.setdefault(number, []).extend([value, *self._spills.pop(other, ())])
         return number
 
     def _finish_total(self, worker: Worker, aggregate: int, out: Cell, total: RunningTotal) -> None:

@@ -60,7 +60,16 @@ def decode_compounds(
         pending += new
 
     decoded: dict[int, Any] = dict(zip(scalars, decode_scalars(scalars), strict=True))
-    for value in sorted(parts):  # The parts of a value have lower ids than it has.
-        items = list(map(decoded.__getitem__, parts[value]))
-        decoded[value] = Record(items) if kinds[value - first] == RECORD else list_of(items)
+    # The parts of a value have lower ids than it has, unless several threads made them.
+    pending = sorted(parts, reverse=True)
+    while pending:
+        value = pending.pop()
+        if value in decoded:
+            continue
+        try:
+            items = list(map(decoded.__getitem__, parts[value]))
+        except KeyError:
+            pending += value, *(part for part in parts[value] if part not in decoded)
+        else:
+            decoded[value] = Record(items) if kinds[value - first] == RECORD else list_of(items)
     return list(map(decoded.__getitem__, ids))

@@ -31,7 +31,6 @@ from deductdb.execution.native.runtime.values.dictionary import (
     Cell,
     Dictionary,
     DictionaryEntry,
-    add_entry,
     free_dictionary,
     intern_float,
     intern_number,
@@ -81,6 +80,8 @@ class ValueDictionary(ForkAware):
         self.native.take_gil, self.native.drop_gil = _TAKE_GIL, _DROP_GIL
         self.lock = threading.RLock()
         """Held while the dictionary is used, as adding an entry may move its memory."""
+        self._decimal_lock = threading.Lock()
+        """The threads of one run may call Python at once."""
         self._decimals: list[Decimal] = []
         self._decimal_ids: dict[str, int] = {}
         self._entries, self._strings = self.native.entries, self.native.strings
@@ -89,6 +90,7 @@ class ValueDictionary(ForkAware):
     def after_fork(self) -> None:
         """A run that held the lock is gone, and earlier answers can still be decoded."""
         self.lock = threading.RLock()
+        self._decimal_lock = threading.Lock()
 
     def __len__(self) -> int:
         return self.native.size - self._small - 1
@@ -128,11 +130,13 @@ class ValueDictionary(ForkAware):
             plain = canonical(value)
             is_plain = isinstance(plain, Decimal) and str(plain) == spelling
             same = 0 if is_plain else self.id_of(worker, plain)
-            found = add_entry(worker, DECIMAL, len(self._decimals), same)
-            if not found:
-                return 0
-            self._decimals.append(value)
-            self._decimal_ids[spelling] = found
+            with self._decimal_lock:
+                if spelling not in self._decimal_ids:
+                    self._decimals.append(value)
+                    found = intern_number(worker, DECIMAL, len(self._decimals) - 1, same)
+                    if not found:
+                        return 0
+                    self._decimal_ids[spelling] = found
         return self._decimal_ids[spelling]
 
     def write(self, worker: Worker, cell: Cell, value: Value) -> None:

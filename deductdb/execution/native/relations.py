@@ -26,17 +26,20 @@ from deductdb.execution.native.runtime.evaluation.projection import (
     project_rows,
 )
 from deductdb.execution.native.runtime.rows.arrays import (
-    HashIndex,
-    KeyTable,
     RowArray,
     append_blank_rows,
-    free_index,
     free_rows,
-    index_rows,
     publish_rows,
     seal_rows,
 )
 from deductdb.execution.native.runtime.rows.bands import SortedRows, free_bands
+from deductdb.execution.native.runtime.rows.indexes import (
+    HashIndex,
+    cover_dense_keys,
+    free_index,
+    index_rows,
+)
+from deductdb.execution.native.runtime.rows.keys import KEY_STRIDE, KeyTable
 from deductdb.execution.native.tasks import PAGE_GRAIN, ROW_GRAIN, SERIAL, Schedule, TaskSpec
 from deductdb.storage.reader import Batch
 
@@ -161,13 +164,16 @@ class PairRelation:
 
 
 class RowIndex:
-    def __init__(self, relation: "RowRelation", columns: Sequence[int]) -> None:
+    def __init__(self, relation: "RowRelation", columns: Sequence[int], ordered: bool) -> None:
+        self.ordered = ordered
         self.native = freed_with(self, HashIndex.new(), free_index)
         self.native.rows = relation.native
         self._columns = relation.describe(self.native.lookup, columns)
 
     def build_task(self, source: Extent) -> TaskSpec:
-        return TaskSpec(index_rows.address, self.native, source, SERIAL)
+        return TaskSpec(
+            index_rows.address, self.native, source, SERIAL if self.ordered else ROW_GRAIN
+        )
 
 
 class BandIndex:
@@ -197,7 +203,7 @@ class RowRelation:
         self.native.width = len(may_hold_floats)
         self._key_columns = self.describe(self.native.unique, self.key)
         self._arrangements: dict[Arrangement, OwnedBitmapMap] = {}
-        self._indexes: dict[tuple[int, ...], RowIndex] = {}
+        self._indexes: dict[tuple[tuple[int, ...], bool], RowIndex] = {}
 
     def __len__(self) -> int:
         return self.native.count
@@ -208,7 +214,7 @@ class RowRelation:
 
     @property
     def indexed(self) -> set[int]:
-        return _keys(self._arrangements) | {key[0] for key in self._indexes if len(key) == 1}
+        return _keys(self._arrangements) | {key[0] for key, _ in self._indexes if len(key) == 1}
 
     def pick(self, places: Sequence[int]) -> list[list[int]]:
         ids, width = Ids(self.native.ids.data), len(self.may_hold_floats)
@@ -216,7 +222,8 @@ class RowRelation:
 
     def describe(self, lookup: KeyTable, columns: Sequence[int]) -> Words:
         """Sets the key columns of a hash table, and gives the memory that must be kept for it."""
-        lookup.columns = listed = Words.of(list(columns))
+        columns = list(columns)
+        lookup.columns = listed = Words.of([*columns, *columns[-1:] * (-len(columns) % KEY_STRIDE)])
         lookup.column_count = len(columns)
         lookup.may_hold_floats = any(self.may_hold_floats[column] for column in columns)
         return listed
@@ -240,12 +247,17 @@ class RowRelation:
         projection.width = len(self.may_hold_floats)
         return TaskSpec(project_rows.address, projection, source, ROW_GRAIN, [target.native])
 
-    def index(self, execution: ExecutionContext, columns: tuple[int, ...]) -> HashIndex:
-        if columns not in self._indexes:
-            index = RowIndex(self, columns)
+    def index(
+        self, execution: ExecutionContext, columns: tuple[int, ...], *, ordered: bool = False
+    ) -> HashIndex:
+        """With `ordered`, each key's chain goes from its last row to its first."""
+        key = columns, ordered or (columns, True) in self._indexes
+        if key not in self._indexes:
+            index = self._indexes[key] = RowIndex(self, *key)
+            if len(columns) == 1 and not self.may_hold_floats[columns[0]]:
+                cover_dense_keys(execution.worker, index.native)
             execution.pending_builds.append(index.build_task(self.native.visible))
-            self._indexes[columns] = index
-        return self._indexes[columns].native
+        return self._indexes[key].native
 
     def updates(self) -> list[TaskSpec]:
         """What brings the arrangements up to date with the rows that were last published."""

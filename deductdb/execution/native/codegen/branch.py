@@ -52,6 +52,7 @@ class BranchEmitter:
             self.out, self.scope, store, store.branch_types(branch)
         )
         self._store = store
+        self.has_decimals = store.execution.dictionary.has_decimals
         self._wants_one_match = False
         self.extent, self.grain = _ONCE, SERIAL
         self.kept: list[object] = []
@@ -128,7 +129,8 @@ class BranchEmitter:
         index.native.growing = relation.growing
         index.native.needs_modest_numbers = any(bound.solved for bound in bounds)
         if access.bound:
-            index.native.keys = relation.index(execution, tuple(sorted(access.bound)))
+            columns = tuple(sorted(access.bound))
+            index.native.keys = relation.index(execution, columns, ordered=True)
         self.kept.append(index)
         cells = (
             self.expressions.cell(each.value) if each else "Cell(0)" for each in (lower, upper)
@@ -218,7 +220,7 @@ class BranchEmitter:
         result = scope.bindings[stage.column] = BoundValue(
             self.expressions.may_be_float(Variable(stage.column))
         )
-        out.serial |= function.distinct or not function.counts
+        out.serial |= function.distinct or self.has_decimals
         if function.better:
             result.id = out.let("id", f"Ids({total}.address)[0]")
             return

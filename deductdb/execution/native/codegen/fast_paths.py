@@ -1,4 +1,4 @@
-"""The functions whose common cases have machine code."""
+"""The functions whose common cases have machine code, which several threads may run at once."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +15,32 @@ from deductdb.execution.native.runtime.values import (
 )
 from deductdb.values.expressions import CONS, INDEX, LIST, PACKED, RECORD
 
-NUMERIC: Mapping[str, Kernel[..., Any]] = {
+FOR_LISTS: Mapping[str, Kernel[..., Any]] = {
+    LIST: list_functions.build_list,
+    PACKED: list_functions.build_list,
+    RECORD: list_functions.build_record,
+    CONS: list_functions.list_prepend,
+    INDEX: list_functions.index_value,
+    "append": list_functions.list_append,
+    "reverse": list_functions.list_reverse,
+    "split": list_text.split_text,
+    "join": list_text.join_list,
+    "parse_json": json_parser.read_json,
+    "to_json": list_text.write_json,
+    "in": list_functions.list_member,
+    "element_count": list_functions.count_elements,
+    "entry_count": list_functions.count_entries,
+    "key_at": list_functions.entry_key,
+    "value_at": list_functions.entry_value,
+    "plain_at": list_functions.entry_value,
+    "place_of_key": list_functions.find_place,
+    "without_first": list_functions.list_rest,
+    "list_length": list_functions.list_size,
+    "same": list_functions.same_values,
+}
+"""Their results get ids at once, as lists are compared and taken apart by id."""
+
+FAST_PATHS: Mapping[str, Kernel[..., Any]] = {
     "+": arithmetic.add_numbers,
     "-": arithmetic.subtract_numbers,
     "*": arithmetic.multiply_numbers,
@@ -62,36 +87,6 @@ NUMERIC: Mapping[str, Kernel[..., Any]] = {
     "shift_left": wrapping.shift_left,
     "shift_right": wrapping.shift_right,
     "shift_right_unsigned": wrapping.shift_right_unsigned,
-}
-"""Except on decimals, these add nothing to the dictionary, so several threads may run them."""
-
-FOR_LISTS: Mapping[str, Kernel[..., Any]] = {
-    LIST: list_functions.build_list,
-    PACKED: list_functions.build_list,
-    RECORD: list_functions.build_record,
-    CONS: list_functions.list_prepend,
-    INDEX: list_functions.index_value,
-    "append": list_functions.list_append,
-    "reverse": list_functions.list_reverse,
-    "split": list_text.split_text,
-    "join": list_text.join_list,
-    "parse_json": json_parser.read_json,
-    "to_json": list_text.write_json,
-    "in": list_functions.list_member,
-    "element_count": list_functions.count_elements,
-    "entry_count": list_functions.count_entries,
-    "key_at": list_functions.entry_key,
-    "value_at": list_functions.entry_value,
-    "plain_at": list_functions.entry_value,
-    "place_of_key": list_functions.find_place,
-    "without_first": list_functions.list_rest,
-    "list_length": list_functions.list_size,
-    "same": list_functions.same_values,
-}
-"""Several threads may run these too, and intern their results, under the dictionary's lock."""
-
-FAST_PATHS: Mapping[str, Kernel[..., Any]] = {
-    **NUMERIC,
     **FOR_LISTS,
     "least": arithmetic.pick_least,
     "greatest": arithmetic.pick_greatest,

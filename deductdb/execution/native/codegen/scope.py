@@ -76,7 +76,6 @@ class KernelScope:
     def id(self, binding: BoundValue) -> str:
         self.single(binding)
         if not binding.id:
-            self._out.serial = True
             binding.id = self._out.let("id", f"intern_cell(worker, {binding.cell})")
         return binding.id
 

@@ -11,19 +11,27 @@ from deductdb.execution.native.codegen.branch import BranchEmitter
 from deductdb.execution.native.codegen.scope import BoundValue
 from deductdb.execution.native.codegen.writer import KernelWriter
 from deductdb.execution.native.context import ExecutionContext
-from deductdb.execution.native.jit.memory import Ids, Words
+from deductdb.execution.native.jit.memory import Ids, Words, freed_with
 from deductdb.execution.native.relations import PairRelation, RowRelation
 from deductdb.execution.native.runtime.bitmaps.sets import BitmapMap
+from deductdb.execution.native.runtime.buffers import Extent
 from deductdb.execution.native.runtime.rows.aggregation import (
+    COUNT_BYTES,
+    INTEGER_BYTES,
     AggregateColumn,
+    Finishing,
     Grouping,
     RunningTotal,
     finish_column,
+    free_grouping,
 )
-from deductdb.execution.native.runtime.rows.arrays import BATCH_ROWS, find_groups
+from deductdb.execution.native.runtime.rows.arrays import find_groups
 from deductdb.execution.native.runtime.rows.holistic import COLLECTS, INPUT_WIDTH, finish_holistic
+from deductdb.execution.native.runtime.rows.keys import BATCH_ROWS
 from deductdb.execution.native.runtime.rows.sorting import Sorter
 from deductdb.execution.native.sorting import describe_sort
+from deductdb.execution.native.tasks import ROW_GRAIN, SERIAL, Schedule, TaskSpec
+from deductdb.options import MAX_THREADS
 from deductdb.values.aggregates import AGGREGATES, MIDDLE_MEAN, key_column
 
 _BATCH_IDS = 2048
@@ -132,7 +140,7 @@ class GroupSink:
         self._holistic: dict[int, Sorter] = {}
         self._summaries = AggregateColumn.new(len(self._functions))
         self._seen: list[RowRelation] = []
-        totals = 0
+        state_size = 0
         for number, (column, function) in enumerate(self._functions.items()):
             summary = self._summaries + number
             summary.column, summary.better = column, aggregates.IMPROVING_ORDER[function.better]
@@ -146,14 +154,22 @@ class GroupSink:
                 )
                 summary.inputs = inputs.native
             elif not function.better and not function.key:
-                summary.method, summary.place = aggregates.finishing_method(function), totals
-                totals += 1
+                summary.method, summary.place = aggregates.finishing_method(function), state_size
+                floats = relation.may_hold_floats[column]
+                size = RunningTotal.item_size() if floats else INTEGER_BYTES
+                summary.size = COUNT_BYTES if function.counts else size
+                state_size += summary.size
             if function.distinct:
                 self._seen.append(aggregates.new_seen_values())
                 summary.seen = self._seen[-1].native
         rows = relation.native
-        rows.state_size = totals * RunningTotal.item_size() + 8 * rows.keeps_best
-        self._grouping = Grouping.new()
+        rows.state_size = state_size + 8 * rows.keeps_best
+        private = Words.new(MAX_THREADS)
+        self._grouping = freed_with(self, Grouping.new().keeping(private), free_grouping)
+        self._grouping.private = private
+        self._grouping.exclusive = any(
+            each.distinct or each.holistic or each.key for each in self._functions.values()
+        )
         self._grouping.rows, self._grouping.summaries = rows, self._summaries
         self._grouping.summary_count = len(self._functions)
 
@@ -165,7 +181,8 @@ class GroupSink:
 
     def emit(self, pipeline: BranchEmitter) -> None:
         out, scope = pipeline.out, pipeline.scope
-        out.serial = True
+        # The agenda of a recursion is for one thread, and Python adds and compares decimals.
+        out.serial = bool(self._relation.native.keeps_best) or pipeline.has_decimals
         width, functions = len(self._relation.may_hold_floats), list(self._functions.values())
         batch = _RowBuffer(out, width)
         cells = out.declare("cells", f"on_stack(Cell, {batch.capacity * len(functions)})")
@@ -199,8 +216,11 @@ class GroupSink:
                     execution.worker, self._relation.native, column, self._holistic[column], how
                 )
             elif not function.better and not function.key:
-                aggregate = execution.callbacks.aggregate(function.name, step)
-                finish_column(
-                    execution.worker, self._relation.native, self._summaries + number, aggregate
-                )
+                job = Finishing.new()
+                job.grouping, job.summary = self._grouping, self._summaries + number
+                job.aggregate = execution.callbacks.aggregate(function.name, step)
+                unseen = Extent.new()
+                unseen.start, unseen.stop = self._relation.native.visible.stop, len(self._relation)
+                grain = SERIAL if execution.dictionary.has_decimals else ROW_GRAIN
+                execution.execute(Schedule([TaskSpec(finish_column.address, job, unseen, grain)]))
         execution.check()

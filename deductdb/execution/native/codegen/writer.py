@@ -19,7 +19,7 @@ class KernelWriter:
     def __init__(self) -> None:
         self.arguments: list[int] = []
         self.serial = False
-        """The kernel writes to the dictionary or other unlocked state, so one thread runs it."""
+        """The kernel calls Python for most rows or writes to unlocked state: one thread runs it."""
         self._prologue: list[str] = []
         self._lines: list[str] = []
         self._depth = 0

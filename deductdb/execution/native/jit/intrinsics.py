@@ -89,6 +89,7 @@ to_int = _function(int, "{r} = call i64 @llvm.fptosi.sat.i64.f64(double {0})")
 magnitude = _function(float, "{r} = call double @llvm.fabs.f64(double {0})")
 
 read_unaligned = _function(int, _AT, "{r} = load i64, ptr {r}.at, align 1")
+write_unaligned = _procedure(_AT, "store i64 {1}, ptr {r}.at, align 1")
 prefetch = _procedure(_AT, "call void @llvm.prefetch.p0(ptr {r}.at, i32 0, i32 3, i32 1)")
 
 # Of eight words at an address, one bit for each whose upper half is the given number.
@@ -131,6 +132,29 @@ atomic_replace = _function(
     _AT,
     "{r}.pair = cmpxchg ptr {r}.at, i64 {1}, i64 {2} seq_cst seq_cst",
     "{r}.flag = extractvalue {{i64, i1}} {r}.pair, 1",
+    "{r} = zext i1 {r}.flag to i64",
+)
+atomic_read_id = _function(
+    int,
+    _AT,
+    "{r}.id = load atomic i32, ptr {r}.at seq_cst, align 4",
+    "{r} = zext i32 {r}.id to i64",
+)
+atomic_or = _procedure(_AT, "atomicrmw or ptr {r}.at, i64 {1} seq_cst")
+atomic_swap_id = _function(
+    int,
+    _AT,
+    "{r}.new = trunc i64 {1} to i32",
+    "{r}.old = atomicrmw xchg ptr {r}.at, i32 {r}.new seq_cst",
+    "{r} = zext i32 {r}.old to i64",
+)
+atomic_replace_id = _function(
+    bool,
+    _AT,
+    "{r}.old = trunc i64 {1} to i32",
+    "{r}.new = trunc i64 {2} to i32",
+    "{r}.pair = cmpxchg ptr {r}.at, i32 {r}.old, i32 {r}.new seq_cst seq_cst",
+    "{r}.flag = extractvalue {{i32, i1}} {r}.pair, 1",
     "{r} = zext i1 {r}.flag to i64",
 )
 

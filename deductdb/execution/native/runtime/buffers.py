@@ -1,10 +1,10 @@
 """Checked allocation, growing arrays and the slots of hash tables."""
 
+from typing import Annotated
+
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import (
     LINUX,
-    address_of,
-    atomic_write,
     c_calloc,
     c_free,
     c_madvise,
@@ -12,7 +12,8 @@ from deductdb.execution.native.jit.intrinsics import (
     greater,
     unsigned_shift,
 )
-from deductdb.execution.native.jit.memory import Struct, Words
+from deductdb.execution.native.jit.memory import EMBEDDED, Struct, Words
+from deductdb.execution.native.runtime.gates import Gate, move_together
 from deductdb.execution.native.runtime.worker import (
     CHECK_MEMORY,
     OUT_OF_MEMORY,
@@ -23,6 +24,7 @@ from deductdb.execution.native.runtime.worker import (
 
 GOLDEN = 0x9E3779B97F4A7C15
 LOW_HALF = 0xFFFF_FFFF
+SMALL_PAGE = 4096
 HUGE_PAGE = 2 << 20
 MADV_HUGEPAGE = 14
 LARGE_BLOCK = 32 << 20
@@ -53,6 +55,8 @@ class HashTable(Struct):
     mask: int
     shift: int
     used: int
+    gate: Annotated[Gate, EMBEDDED]
+    """Threads add inside it, to the table and to the arrays of its owner."""
 
 
 @inlined
@@ -84,6 +88,10 @@ def grow_buffer(worker: Worker, buffer: Buffer, extra: int) -> bool:
     if not data:
         halt(worker, OUT_OF_MEMORY)
         return False
+    if LINUX:  # noqa: SIM102
+        # Advice for only a part would split the mapping, which could then grow only by copying.
+        if capacity >= 2 * HUGE_PAGE:
+            c_madvise(data & -SMALL_PAGE, capacity + (data & SMALL_PAGE - 1), MADV_HUGEPAGE)
     buffer.data = data
     buffer.capacity = capacity
     return True
@@ -140,8 +148,7 @@ def same_digest(slot: int, digest: int) -> bool:
 
 
 @kernel
-def move_table(worker: Worker, table: HashTable, extra: int) -> bool:
-    """Gives the table more slots, and leaves the old ones for the caller to free."""
+def grow_table(worker: Worker, table: HashTable, extra: int) -> bool:
     bits = 4
     while (table.used + extra) * 3 > 2 << bits:
         bits += 1
@@ -151,27 +158,13 @@ def move_table(worker: Worker, table: HashTable, extra: int) -> bool:
     slots = Words(allocate(worker, 8 << bits))
     if not slots:
         return False
-    mask = (1 << bits) - 1
     if table.slots:
-        for old in range(table.mask + 1):
-            slot = table.slots[old]
-            if slot:
-                at = unsigned_shift(slot, 64 - bits)
-                while slots[at]:
-                    at = (at + 1) & mask
-                slots[at] = slot
-    atomic_write(address_of(table.slots), slots.address)
-    table.mask = mask
-    atomic_write(address_of(table.shift), 64 - bits)
+        move_together(table.gate, slots.address, table.slots.address, table.mask * 8 + 8, 64 - bits)
+    c_free(table.slots.address)
+    table.slots = slots
+    table.mask = (1 << bits) - 1
+    table.shift = 64 - bits
     return True
-
-
-@kernel
-def grow_table(worker: Worker, table: HashTable, extra: int) -> bool:
-    old = table.slots.address
-    moved = move_table(worker, table, extra)
-    c_free(old if moved else 0)
-    return moved
 
 
 @inlined

@@ -36,6 +36,8 @@ NEW_VALUE_STEPS = 4
 PYTHON_CALL_STEPS = 100
 SPINS_BEFORE_YIELDING = 256
 LOCKS = 64
+DICTIONARY_LOCK, GROUPING_LOCK = 8, 16
+"""The offsets of two more locks in `RunState.locks`."""
 TRIAL_SHARE = 8
 GRACE = 16
 """A rule that has read one part in TRIAL_SHARE of its input may spend GRACE times its limit."""
@@ -106,6 +108,15 @@ class Worker(Struct):
     """With `second` and `third`, the arguments of a request to Python."""
     second: int
     third: int
+    adding: int
+    """The gate of the rows or the index that it is adding to, or 0."""
+    interning: int
+    """The dictionary's gate, while it is inside."""
+    next_id: int
+    id_end: int
+    next_byte: int
+    byte_end: int
+    """The ids and the bytes of the dictionary that are set aside for its new values."""
     share: int
     """Its remaining slices of the open job: the end in the upper 32 bits, the start in the lower.
     """

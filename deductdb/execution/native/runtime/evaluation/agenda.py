@@ -24,7 +24,6 @@ from deductdb.execution.native.jit.intrinsics import on_stack, size_of, to_float
 from deductdb.execution.native.jit.memory import EMBEDDED, Ids, Struct, Words
 from deductdb.execution.native.runtime.buffers import LOW_HALF, Buffer, extend, free_buffer
 from deductdb.execution.native.runtime.rows.arrays import (
-    BATCH_ROWS,
     GroupMark,
     RowArray,
     group_mark,
@@ -39,6 +38,7 @@ from deductdb.execution.native.runtime.rows.heap import (
     precedes,
     push_entry,
 )
+from deductdb.execution.native.runtime.rows.keys import BATCH_ROWS
 from deductdb.execution.native.runtime.worker import Worker, spend
 
 ALL_AT_ONCE, BY_VALUE, DEPTH_FIRST, BY_RANK = range(4)

@@ -1,13 +1,26 @@
 """Aggregates, and hash aggregation of batches of rows.
 
 A sum is exact. It is kept as an integer and two floats, and what those cannot hold is *spilled* to
-a list in Python.
+a list in Python. So it does not depend on how threads divide its addends.
+
+Threads share the table of groups. They improve a minimum or maximum by compare-and-swap. Each has
+totals of its own for the first groups, which are likely the busiest, and locks those of later ones.
 """
+
+from typing import Annotated
 
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import (
+    address_of,
     as_bits,
     as_float,
+    atomic_read,
+    atomic_read_id,
+    atomic_replace,
+    atomic_replace_id,
+    atomic_write,
+    c_free,
+    copy_bytes,
     magnitude,
     on_stack,
     prefetch,
@@ -16,18 +29,20 @@ from deductdb.execution.native.jit.intrinsics import (
     to_float,
     zero_bytes,
 )
-from deductdb.execution.native.jit.memory import Ids, Struct, Words
+from deductdb.execution.native.jit.memory import U32, Ids, Struct, Words
+from deductdb.execution.native.runtime.buffers import allocate
 from deductdb.execution.native.runtime.rows.arrays import (
-    BATCH_ROWS,
     RowArray,
-    add_rows,
+    add_row_alone,
     append_blank_rows,
     find_groups,
     group_mark,
+    leave_rows,
     mark_improved,
     row_at,
     state_of,
 )
+from deductdb.execution.native.runtime.rows.keys import BATCH_ROWS
 from deductdb.execution.native.runtime.values.arithmetic import fits_float
 from deductdb.execution.native.runtime.values.comparison import EQUAL, LESS, order_cells
 from deductdb.execution.native.runtime.values.dictionary import (
@@ -42,10 +57,26 @@ from deductdb.execution.native.runtime.values.dictionary import (
     intern_integer,
     unpack,
 )
-from deductdb.execution.native.runtime.worker import SPILL, TOTAL, Worker, call_python, spend
+from deductdb.execution.native.runtime.worker import (
+    GROUPING_LOCK,
+    SPILL,
+    TOTAL,
+    Worker,
+    acquire,
+    back_off,
+    call_python,
+    release,
+    spend,
+)
+from deductdb.options import MAX_THREADS
 
 COUNT, SUM, AVERAGE = range(3)
 FAR_FROM_OVERFLOW = 1e280
+COUNT_BYTES, INTEGER_BYTES = 8, 24
+"""A group keeps only so much of a `RunningTotal` for a count, and for a sum of integers."""
+PRIVATE_GROUPS = 4096
+LOCKED = 1 << 62
+"""In the count of a total that a thread is adding to."""
 
 
 class RunningTotal(Struct):
@@ -53,12 +84,12 @@ class RunningTotal(Struct):
 
     count: int
     integers: int
+    spilled: Annotated[int, U32]
+    """The number of Python's list of further addends, or 0."""
+    has_floats: Annotated[int, U32]
     high: float
     low: float
     """What rounding has left out of `high`."""
-    has_floats: int
-    spilled: int
-    """The number of Python's list of further addends, or 0."""
 
 
 @kernel
@@ -104,15 +135,28 @@ def add_to_sum(worker: Worker, total: RunningTotal, cell: Cell) -> None:
 
 
 @kernel
+def merge_totals(worker: Worker, total: RunningTotal, part: RunningTotal) -> None:
+    count = total.count + part.count
+    cell = on_stack(Cell, 1)
+    fill(cell, INTEGER, part.integers)
+    add_to_sum(worker, total, cell)
+    for at in range(2 * part.has_floats):
+        fill(cell, FLOAT, as_bits(part.low if at else part.high))
+        add_to_sum(worker, total, cell)
+    if part.spilled:
+        fill(cell, INTEGER, 0)
+        total.spilled = call_python(worker, SPILL, total.spilled, cell.address, part.spilled)
+    total.count = count
+
+
+@kernel
 def count_if_new(
     worker: Worker, total: RunningTotal, seen: RowArray, group: int, value: int
 ) -> None:
     pair = on_stack(Ids, 2)
     pair[0] = group
     pair[1] = value
-    total.count -= seen.count
-    add_rows(worker, seen, pair, value != 0)
-    total.count += seen.count
+    total.count += value != 0 and add_row_alone(worker, seen, pair)
 
 
 @kernel
@@ -120,13 +164,19 @@ def improve(worker: Worker, best: Ids, cell: Cell, better: int) -> bool:
     """Replaces the id at `best` if the cell is better, and says whether it was."""
     if cell.kind == NULL:
         return False
-    if best[0]:
-        known = on_stack(Cell, 1)
-        unpack(dictionary_of(worker), known, best[0])
-        if order_cells(worker, cell, known) != better:
-            return False
-    best[0] = intern_cell(worker, cell)
-    return True
+    known = on_stack(Cell, 1)
+    while True:
+        old = atomic_read_id(best.address)
+        if old:
+            unpack(dictionary_of(worker), known, old)
+            if order_cells(worker, cell, known) != better:
+                return False
+        value = intern_cell(worker, cell)
+        if not worker.run.shared:
+            best[0] = value
+            return True
+        if atomic_replace_id(best.address, old, value):
+            return True
 
 
 @kernel
@@ -159,7 +209,8 @@ class AggregateColumn(Struct):
     """For a minimum or a maximum, which is kept in the row: the order that improves it."""
     method: int
     place: int
-    """For any other: the index of its `RunningTotal` in the row's aggregate state."""
+    size: int
+    """For any other: which bytes of the row's aggregate state hold its `RunningTotal`."""
     seen: RowArray
     """For a distinct count: the pairs of a group and a value that have been counted."""
     key: int
@@ -172,11 +223,23 @@ class Grouping(Struct):
     rows: RowArray
     summaries: AggregateColumn
     summary_count: int
+    exclusive: int
+    """Some aggregate is distinct, holistic or takes a key, so threads add inputs in turn."""
+    private: Words
+    """For each helper thread, its own states of the first PRIVATE_GROUPS groups, or 0."""
+
+
+class Finishing(Struct):
+    """What `finish_column` works on."""
+
+    grouping: Grouping
+    summary: AggregateColumn
+    aggregate: int
 
 
 @inlined
 def total_of(rows: RowArray, group: int, summary: AggregateColumn) -> RunningTotal:
-    return RunningTotal(state_of(rows, group).address + summary.place * size_of(RunningTotal))
+    return RunningTotal(state_of(rows, group).address + summary.place)
 
 
 @kernel
@@ -213,9 +276,40 @@ def follow_best_key(
 
 
 @inlined
-def add_input(
-    worker: Worker, rows: RowArray, group: int, summary: AggregateColumn, cell: Cell
+def add_to_total(worker: Worker, total: RunningTotal, summary: AggregateColumn, cell: Cell) -> None:
+    if summary.method == COUNT:
+        total.count += cell.bits
+    elif cell.kind == INTEGER and not sum_overflows(total.integers, cell.bits):
+        total.count += 1
+        total.integers += cell.bits
+    elif cell.kind == FLOAT and summary.size == INTEGER_BYTES:
+        total.count += 1
+        spill(worker, total, FLOAT, cell.bits)
+    else:
+        add_to_sum(worker, total, cell)
+
+
+@inlined
+def add_under_lock(
+    worker: Worker, total: RunningTotal, summary: AggregateColumn, cell: Cell
 ) -> None:
+    place = address_of(total.count)
+    attempts = 0
+    while not atomic_read(address_of(worker.run.stop)):
+        count = atomic_read(place) & ~LOCKED
+        if atomic_replace(place, count, count | LOCKED):
+            add_to_total(worker, total, summary, cell)
+            atomic_write(place, total.count & ~LOCKED)
+            return
+        attempts += 1
+        back_off(attempts)
+
+
+@inlined
+def add_input(
+    worker: Worker, rows: RowArray, group: int, summary: AggregateColumn, cell: Cell, private: int
+) -> None:
+    """`private` is where this thread keeps the first groups' states, or 0 if it is alone."""
     if summary.better:
         if improve(worker, row_at(rows, group) + summary.column, cell, summary.better):
             mark_improved(worker, rows, group)
@@ -226,10 +320,22 @@ def add_input(
     elif summary.seen:
         value = canonical_id(worker, intern_cell(worker, cell))
         count_if_new(worker, total_of(rows, group, summary), summary.seen, group, value)
-    elif summary.method == COUNT:
-        total_of(rows, group, summary).count += cell.bits
+    elif private and group >= PRIVATE_GROUPS:
+        add_under_lock(worker, total_of(rows, group, summary), summary, cell)
     else:
-        add_to_sum(worker, total_of(rows, group, summary), cell)
+        state = (private if private else rows.states.data) + group * rows.state_size
+        add_to_total(worker, RunningTotal(state + summary.place), summary, cell)
+
+
+@inlined
+def private_states(worker: Worker, grouping: Grouping) -> int:
+    """The first worker's are the groups' own. 0 if there are none, or memory has run out."""
+    if not worker.number or not grouping.rows.state_size:
+        return grouping.rows.states.data
+    if not grouping.private[worker.number]:
+        size = PRIVATE_GROUPS * grouping.rows.state_size
+        grouping.private[worker.number] = allocate(worker, size)
+    return grouping.private[worker.number]
 
 
 @kernel
@@ -241,22 +347,53 @@ def add_to_groups(worker: Worker, grouping: Grouping, batch: Ids, cells: Cell, c
     """
     rows = grouping.rows
     groups = on_stack(Words, BATCH_ROWS)
-    if not find_groups(worker, rows, batch, count, groups):
+    if not count or not find_groups(worker, rows, batch, count, groups):
         return
+    private = 0
+    lock = 0
+    if worker.run.shared and grouping.exclusive:
+        lock = worker.run.locks + GROUPING_LOCK
+        acquire(lock)
+    elif worker.run.shared:
+        private = private_states(worker, grouping)
     for number in range(count):
-        prefetch(state_of(rows, groups[number]).address)
-    for number in range(count):
+        # Another thread may be writing to the states of the first groups.
+        if not private or groups[number] >= PRIVATE_GROUPS:
+            prefetch(state_of(rows, groups[number]).address)
+    for number in range(0 if worker.run.stop else count):
         for at in range(grouping.summary_count):
-            add_input(worker, rows, groups[number], grouping.summaries + at, cells)
+            add_input(worker, rows, groups[number], grouping.summaries + at, cells, private)
             cells += 1
+    if lock:
+        release(lock)
+    leave_rows(worker)
 
 
 @kernel
-def finish_column(worker: Worker, rows: RowArray, summary: AggregateColumn, aggregate: int) -> None:
-    """Writes the totals into the rows that are not yet visible."""
+def finish_column(worker: Worker, job: Finishing, data: int, start: int, stop: int) -> None:
+    """A task that writes the totals of some groups into their rows."""
+    grouping = job.grouping
+    rows = grouping.rows
+    summary = job.summary
     cell = on_stack(Cell, 1)
-    for group in range(rows.visible.stop, rows.count):
+    total = on_stack(RunningTotal, 1)
+    part = on_stack(RunningTotal, 1)
+    clear_total(part)
+    for group in range(start, stop):
         if not spend(worker, 1):
             return
-        finish_total(worker, total_of(rows, group, summary), summary.method, aggregate, cell)
+        clear_total(total)
+        copy_bytes(total.address, total_of(rows, group, summary).address, summary.size)
+        for helper in range(1, worker.run.threads if group < PRIVATE_GROUPS else 0):
+            if grouping.private[helper]:
+                state = grouping.private[helper] + group * rows.state_size
+                copy_bytes(part.address, state + summary.place, summary.size)
+                merge_totals(worker, total, part)
+        finish_total(worker, total, summary.method, job.aggregate, cell)
         row_at(rows, group)[summary.column] = intern_cell(worker, cell)
+
+
+@kernel
+def free_grouping(grouping: Grouping) -> None:
+    for number in range(MAX_THREADS):
+        c_free(grouping.private[number])

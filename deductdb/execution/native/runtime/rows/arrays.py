@@ -1,8 +1,11 @@
-"""Relations of any width as row-major arrays of ids, with hash indexes over them.
+"""Relations of any width as row-major arrays of ids.
 
 Rows are only appended. Rules read the rows up to the last `publish_rows`, while new ones are added
 behind those. The delta of a round is thus a range of the array, except for a recursive min or max,
 whose rows improve in place: its delta is a copy of the rows that improved.
+
+Threads add batches of rows at once, inside the gate of the array's hash table, and take slots by
+compare-and-swap.
 """
 
 from typing import Annotated
@@ -10,10 +13,15 @@ from typing import Annotated
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import (
     address_of,
+    atomic_add,
+    atomic_read,
+    atomic_replace,
+    atomic_write,
     c_free,
     copy_bytes,
     on_stack,
-    prefetch,
+    read_unaligned,
+    write_unaligned,
     zero_bytes,
 )
 from deductdb.execution.native.jit.memory import EMBEDDED, U8, U32, Ids, Struct, Words
@@ -21,40 +29,42 @@ from deductdb.execution.native.runtime.buffers import (
     LOW_HALF,
     Buffer,
     Extent,
-    HashTable,
     allocate,
     extend,
     free_buffer,
     free_table,
+    has_room,
     make_room,
-    mix,
     reserve,
     same_digest,
     table_home,
 )
-from deductdb.execution.native.runtime.values.dictionary import canonical_id, claim
+from deductdb.execution.native.runtime.gates import (
+    close_gate,
+    enter_gate,
+    leave_gate,
+    move_together,
+    open_gate,
+)
+from deductdb.execution.native.runtime.rows.keys import (
+    BATCH_ROWS,
+    KeyTable,
+    digest_of_key,
+    digest_rows,
+    find_slot,
+    same_key,
+)
+from deductdb.execution.native.runtime.values.dictionary import claim
 from deductdb.execution.native.runtime.worker import (
     OUT_OF_MEMORY,
     Worker,
-    acquire,
+    back_off,
     halt,
-    release,
-    spend,
     spend_on_new_rows,
 )
 
-BATCH_ROWS = 128
-CACHED_SLOTS = 1 << 13
-
-
-class KeyTable(Struct):
-    """A hash table from the values of some columns to a row's number plus one."""
-
-    table: Annotated[HashTable, EMBEDDED]
-    columns: Words
-    column_count: int
-    may_hold_floats: int
-    """Equal values may have different ids, so canonical ids are compared."""
+PENDING = LOW_HALF
+"""In a slot, for the number of a row that some thread is about to append."""
 
 
 class RowArray(Struct):
@@ -63,7 +73,6 @@ class RowArray(Struct):
     ids: Annotated[Buffer, EMBEDDED]
     unique: Annotated[KeyTable, EMBEDDED]
     """Finds the row with a key, to remove duplicates or to find a group."""
-    lock: int
     visible: Annotated[Extent, EMBEDDED]
     """What rules read. Its data stays in place until the next `publish_rows`."""
     added: Annotated[Extent, EMBEDDED]
@@ -97,53 +106,9 @@ class GroupMark(Struct):
     """The last pass that put it in a delta."""
 
 
-class HashIndex(Struct):
-    """Chained: `lookup` finds the last row with a key, and `earlier` the one before each."""
-
-    rows: RowArray
-    lookup: Annotated[KeyTable, EMBEDDED]
-    earlier: Annotated[Buffer, EMBEDDED]
-
-
 @inlined
 def row_at(rows: RowArray, number: int) -> Ids:
     return Ids(rows.ids.data) + number * rows.width
-
-
-@inlined
-def key_part(worker: Worker, lookup: KeyTable, row: Ids, at: int) -> int:
-    value = row[lookup.columns[at]]
-    return canonical_id(worker, value) if lookup.may_hold_floats else value
-
-
-@inlined
-def digest_of_key(worker: Worker, lookup: KeyTable, row: Ids) -> int:
-    digest = 0
-    for at in range(lookup.column_count):
-        digest = mix(digest, key_part(worker, lookup, row, at))
-    return mix(digest, 0)
-
-
-@inlined
-def same_key(worker: Worker, lookup: KeyTable, one: Ids, other: Ids) -> bool:
-    for at in range(lookup.column_count):
-        if key_part(worker, lookup, one, at) != key_part(worker, lookup, other, at):
-            return False
-    return True
-
-
-@inlined
-def find_slot(worker: Worker, lookup: KeyTable, ids: Ids, width: int, row: Ids, digest: int) -> int:
-    """The slot of a row with this one's key, or the empty slot where it belongs."""
-    table = lookup.table
-    at = table_home(table, digest)
-    while table.slots[at]:
-        if same_digest(table.slots[at], digest):
-            known = ids + ((table.slots[at] & LOW_HALF) - 1) * width
-            if same_key(worker, lookup, known, row):
-                break
-        at = (at + 1) & table.mask
-    return at
 
 
 @kernel
@@ -158,7 +123,7 @@ def reserve_rows(worker: Worker, rows: RowArray, extra: int) -> bool:
     data = allocate(worker, 2 * ids.size + size)
     if not data:
         return False
-    copy_bytes(data, ids.data, ids.size)
+    move_together(rows.unique.table.gate, data, ids.data, ids.size, 0)
     rows.retired = ids.data
     ids.data = data
     ids.capacity = 2 * ids.size + size
@@ -176,74 +141,209 @@ def append_blank_rows(worker: Worker, rows: RowArray, count: int) -> Ids:
 
 
 @inlined
-def lock_rows(worker: Worker, rows: RowArray) -> None:
-    if worker.run.shared:
-        acquire(address_of(rows.lock))
+def rows_in_flight(worker: Worker) -> int:
+    """The most that threads can add between one's look at the room and the next."""
+    return worker.run.threads * BATCH_ROWS
+
+
+@inlined
+def rows_fit(rows: RowArray, extra: int, keyed: bool) -> bool:
+    count = rows.count + extra
+    return (
+        count < PENDING
+        and count * rows.width * 4 <= rows.ids.capacity
+        and count * rows.state_size <= rows.states.capacity
+        and (not keyed or has_room(rows.unique.table, extra))
+    )
+
+
+@kernel
+def grow_rows(worker: Worker, rows: RowArray, extra: int, keyed: bool) -> bool:
+    return (
+        reserve_rows(worker, rows, extra)
+        and reserve(worker, rows.states, (rows.count + extra) * rows.state_size)
+        and (not keyed or make_room(worker, rows.unique.table, extra))
+    )
+
+
+@kernel
+def enter_rows(worker: Worker, rows: RowArray, count: int, keyed: bool) -> bool:
+    """Makes room for a batch, and keeps the memory in place until `leave_rows`.
+
+    With `keyed`, the hash table gets room too. False if the run has stopped.
+    """
+    if not worker.run.shared:
+        return rows_fit(rows, count, keyed) or grow_rows(worker, rows, count, keyed)
+    gate = rows.unique.table.gate
+    flag = address_of(worker.adding)
+    while not worker.run.stop and enter_gate(worker, gate, flag):
+        if rows_fit(rows, rows_in_flight(worker), keyed):
+            return True
+        if close_gate(worker, gate, flag):
+            grow_rows(worker, rows, rows_in_flight(worker), keyed)
+            open_gate(gate)
+    return False
+
+
+@inlined
+def leave_rows(worker: Worker) -> None:
+    leave_gate(address_of(worker.adding))
+
+
+@inlined
+def take_rows(rows: RowArray, count: int) -> int:
+    """Gives the number of the first of some new rows, for which there is room."""
+    atomic_add(address_of(rows.ids.size), count * rows.width * 4)
+    return atomic_add(address_of(rows.count), count)
 
 
 @kernel
 def append_rows(worker: Worker, rows: RowArray, batch: Ids, count: int) -> None:
-    """For rows that are known to be new, or whose duplicates do no harm."""
+    """For up to BATCH_ROWS rows that are known to be new, or whose duplicates do no harm."""
     worker.derived += count
-    lock_rows(worker, rows)
-    start = append_blank_rows(worker, rows, count)
-    if start:
+    if count and enter_rows(worker, rows, count, False):
+        start = row_at(rows, take_rows(rows, count))
         copy_bytes(start.address, batch.address, count * rows.width * 4)
-    release(address_of(rows.lock))
+        leave_rows(worker)
 
 
 @inlined
-def find_or_add(worker: Worker, rows: RowArray, row: Ids, digest: int) -> int:
-    """The number of the row with this key. There is room for one more."""
-    table = rows.unique.table
-    at = find_slot(worker, rows.unique, Ids(rows.ids.data), rows.width, row, digest)
-    if not table.slots[at]:
-        copy = row_at(rows, rows.count)
-        for column in range(rows.width):
-            copy[column] = row[column]
-        rows.ids.size += rows.width * 4
-        rows.count += 1
-        spend_on_new_rows(worker, 1)
-        claim(table, at, digest, rows.count)
-    return (table.slots[at] & LOW_HALF) - 1
-
-
-@inlined
-def digest_rows(
-    worker: Worker, lookup: KeyTable, batch: Ids, width: int, count: int, out: Words
-) -> None:
-    for number in range(count):
-        out[number] = digest_of_key(worker, lookup, batch + number * width)
+def copy_row(target: Ids, source: Ids, width: int) -> None:
+    at = width & 1
+    if at:
+        target[0] = source[0]
+    while at < width:
+        write_unaligned((target + at).address, read_unaligned((source + at).address))
+        at += 2
 
 
 @kernel
-def prefetch_rows(lookup: KeyTable, ids: Ids, width: int, digests: Words, count: int) -> None:
-    """Prefetches the slots of some keys and then their likely rows, to overlap cache misses."""
-    table = lookup.table
-    if table.mask < CACHED_SLOTS:
-        return
+def number_rows_alone(worker: Worker, rows: RowArray, batch: Ids, count: int, out: Words) -> None:
+    """Turns the digests in `out` into the numbers of the rows with these keys, new or not."""
+    table = rows.unique.table
+    ids = Ids(rows.ids.data)
+    width = rows.width
+    before = rows.count
     for number in range(count):
-        prefetch((table.slots + table_home(table, digests[number])).address)
-    for number in range(count):
-        slot = table.slots[table_home(table, digests[number])]
-        row = (slot & LOW_HALF) - 1 if same_digest(slot, digests[number]) else 0
-        prefetch((ids + row * width).address)
+        row = batch + number * width
+        at = find_slot(worker, rows.unique, ids, width, row, out[number])
+        if not table.slots[at]:
+            copy_row(ids + rows.count * width, row, width)
+            rows.count += 1
+            claim(table, at, out[number], rows.count)
+        out[number] = (table.slots[at] & LOW_HALF) - 1
+    rows.ids.size = rows.count * width * 4
+    if rows.state_size:
+        zero_bytes(state_of(rows, before).address, (rows.count - before) * rows.state_size)
+    spend_on_new_rows(worker, rows.count - before)
+
+
+@inlined
+def find_or_take_slot(worker: Worker, rows: RowArray, row: Ids, digest: int) -> int:
+    """One more than the number of the row with this key, or PENDING if that cannot be told yet.
+
+    Where there is none, it marks a slot as PENDING, and gives the complement of its place.
+    """
+    table = rows.unique.table
+    at = table_home(table, digest)
+    while True:
+        slot = atomic_read((table.slots + at).address)
+        if not slot:
+            if atomic_replace((table.slots + at).address, 0, digest | PENDING):
+                return ~at
+            continue
+        found = slot & LOW_HALF
+        if same_digest(slot, digest) and (
+            found == PENDING or same_key(worker, rows.unique, row_at(rows, found - 1), row)
+        ):
+            return found
+        at = (at + 1) & table.mask
+
+
+@inlined
+def fill_slots(
+    worker: Worker, rows: RowArray, batch: Ids, new: Words, places: Words, count: int, out: Words
+) -> None:
+    """Appends the rows of a batch that are listed in `new`, for the slots that they have taken."""
+    table = rows.unique.table
+    first = take_rows(rows, count)
+    atomic_add(address_of(table.used), count)
+    zero_bytes(state_of(rows, first).address, count * rows.state_size)
+    for at in range(count):
+        copy_row(row_at(rows, first + at), batch + new[at] * rows.width, rows.width)
+        slot = out[new[at]] & ~LOW_HALF | first + at + 1
+        atomic_write((table.slots + places[at]).address, slot)
+        out[new[at]] = first + at
+    spend_on_new_rows(worker, count)
+
+
+@kernel
+def number_rows_together(
+    worker: Worker, rows: RowArray, batch: Ids, count: int, out: Words
+) -> bool:
+    """As `number_rows_alone`. The new rows get their numbers together, so the array has no gaps.
+
+    A row that meets a pending slot is put off, so no thread waits while it has such slots itself.
+    """
+    undecided = on_stack(Words, BATCH_ROWS)
+    new = on_stack(Words, BATCH_ROWS)
+    places = on_stack(Words, BATCH_ROWS)
+    attempts = 0
+    while count:
+        taken = 0
+        put_off = 0
+        for at in range(count):
+            number = undecided[at] if attempts else at
+            found = find_or_take_slot(worker, rows, batch + number * rows.width, out[number])
+            if found < 0:
+                new[taken] = number
+                places[taken] = ~found
+                taken += 1
+            elif found == PENDING:
+                undecided[put_off] = number
+                put_off += 1
+            else:
+                out[number] = found - 1
+        if taken:
+            fill_slots(worker, rows, batch, new, places, taken, out)
+        if worker.run.stop:
+            return False
+        count = put_off
+        attempts += 1
+        back_off(attempts)
+    return True
+
+
+@inlined
+def number_rows(worker: Worker, rows: RowArray, batch: Ids, count: int, out: Words) -> bool:
+    """Gives the numbers of the rows with these rows' keys. The caller has entered the array."""
+    digest_rows(worker, rows.unique, Ids(rows.ids.data), rows.width, batch, count, out)
+    if worker.run.shared:
+        return number_rows_together(worker, rows, batch, count, out)
+    number_rows_alone(worker, rows, batch, count, out)
+    return True
 
 
 @kernel
 def add_rows(worker: Worker, rows: RowArray, batch: Ids, count: int) -> None:
     """Adds up to BATCH_ROWS rows, leaving out duplicates."""
-    if not count:
-        return
     worker.derived += count
-    digests = on_stack(Words, BATCH_ROWS)
-    digest_rows(worker, rows.unique, batch, rows.width, count, digests)
-    lock_rows(worker, rows)
-    if make_room(worker, rows.unique.table, count) and reserve_rows(worker, rows, count):
-        prefetch_rows(rows.unique, Ids(rows.ids.data), rows.width, digests, count)
-        for number in range(count):
-            find_or_add(worker, rows, batch + number * rows.width, digests[number])
-    release(address_of(rows.lock))
+    if count and enter_rows(worker, rows, count, True):
+        number_rows(worker, rows, batch, count, on_stack(Words, BATCH_ROWS))
+        leave_rows(worker)
+
+
+@kernel
+def add_row_alone(worker: Worker, rows: RowArray, row: Ids) -> bool:
+    """For an array that no other thread is using. Says whether the row is new."""
+    if not (rows_fit(rows, 1, True) or grow_rows(worker, rows, 1, True)):
+        return False
+    worker.derived += 1
+    before = rows.count
+    number = on_stack(Words, 1)
+    number[0] = digest_of_key(worker, rows.unique, row)
+    number_rows_alone(worker, rows, row, 1, number)
+    return rows.count > before
 
 
 @inlined
@@ -267,18 +367,17 @@ def mark_improved(worker: Worker, rows: RowArray, number: int) -> None:
 
 @kernel
 def find_groups(worker: Worker, rows: RowArray, batch: Ids, count: int, groups: Words) -> bool:
-    """Gives the numbers of the rows with these rows' keys, which are added if need be."""
-    has_room = make_room(worker, rows.unique.table, count) and reserve_rows(worker, rows, count)
-    if not has_room or not reserve(worker, rows.states, count * rows.state_size):
+    """Gives the numbers of the rows with these rows' keys, which are added if need be.
+
+    In a shared job, `leave_rows` must follow True. Only one thread adds to a recursive min or max.
+    """
+    if not enter_rows(worker, rows, count, True):
         return False
     before = rows.count
-    digest_rows(worker, rows.unique, batch, rows.width, count, groups)
-    prefetch_rows(rows.unique, Ids(rows.ids.data), rows.width, groups, count)
-    for number in range(count):
-        groups[number] = find_or_add(worker, rows, batch + number * rows.width, groups[number])
-    size = (rows.count - before) * rows.state_size
-    zero_bytes(extend(worker, rows.states, size), size)
-    for number in range(before, rows.count):
+    if not number_rows(worker, rows, batch, count, groups):
+        leave_rows(worker)
+        return False
+    for number in range(before, rows.count if rows.keeps_best else 0):
         mark_improved(worker, rows, number)
         worker.run.work_limit += worker.run.steps_per_group
     if rows.traced and extend(worker, rows.reached, count * 8):
@@ -315,40 +414,6 @@ def publish_rows(worker: Worker, rows: RowArray) -> int:
 
 
 @kernel
-def index_rows(worker: Worker, index: HashIndex, ids: Ids, start: int, stop: int) -> None:
-    """A task that adds rows to an index. One thread must run it, on the rows in order."""
-    width = index.rows.width
-    lookup = index.lookup
-    if not extend(worker, index.earlier, (stop - start) * 4):
-        return
-    digests = on_stack(Words, BATCH_ROWS)
-    while start < stop:
-        count = BATCH_ROWS if stop - start > BATCH_ROWS else stop - start
-        if not spend(worker, count) or not make_room(worker, lookup.table, count):
-            return
-        digest_rows(worker, lookup, ids + start * width, width, count, digests)
-        prefetch_rows(lookup, ids, width, digests, count)
-        for at in range(count):
-            slot = find_slot(worker, lookup, ids, width, ids + (start + at) * width, digests[at])
-            earlier = lookup.table.slots[slot] & LOW_HALF
-            Ids(index.earlier.data)[start + at] = earlier
-            lookup.table.slots[slot] = digests[at] & ~LOW_HALF | start + at + 1
-            lookup.table.used += earlier == 0
-        start += count
-
-
-@kernel
-def last_match(worker: Worker, index: HashIndex, row: Ids) -> int:
-    """One more than the number of the last row that has this one's key, or 0."""
-    lookup = index.lookup
-    if not lookup.table.used:
-        return 0
-    ids = Ids(index.rows.visible.data)
-    slot = find_slot(worker, lookup, ids, index.rows.width, row, digest_of_key(worker, lookup, row))
-    return lookup.table.slots[slot] & LOW_HALF
-
-
-@kernel
 def seal_rows(rows: RowArray) -> None:
     """Frees what only adding needs."""
     free_table(rows.unique.table)
@@ -363,9 +428,3 @@ def free_rows(rows: RowArray) -> None:
     seal_rows(rows)
     free_buffer(rows.ids)
     c_free(rows.retired)
-
-
-@kernel
-def free_index(index: HashIndex) -> None:
-    free_table(index.lookup.table)
-    free_buffer(index.earlier)

@@ -24,7 +24,8 @@ from deductdb.execution.native.jit.intrinsics import (
 )
 from deductdb.execution.native.jit.memory import EMBEDDED, Ids, Struct
 from deductdb.execution.native.runtime.buffers import Buffer, extend, free_buffer
-from deductdb.execution.native.runtime.rows.arrays import HashIndex, RowArray
+from deductdb.execution.native.runtime.rows.arrays import RowArray
+from deductdb.execution.native.runtime.rows.indexes import HashIndex
 from deductdb.execution.native.runtime.values.comparison import (
     EQUAL,
     GREATER,

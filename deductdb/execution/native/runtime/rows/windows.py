@@ -6,13 +6,11 @@ from deductdb.execution.native.jit.function import kernel
 from deductdb.execution.native.jit.intrinsics import c_free, lesser, zero_bytes
 from deductdb.execution.native.jit.memory import EMBEDDED, Ids, Struct, Words
 from deductdb.execution.native.runtime.rows.arrays import (
-    KeyTable,
     RowArray,
     append_blank_rows,
-    digest_of_key,
     row_at,
-    same_key,
 )
+from deductdb.execution.native.runtime.rows.keys import KeyTable, digest_of_key, same_key
 from deductdb.execution.native.runtime.rows.sorting import (
     SortEntry,
     Sorter,

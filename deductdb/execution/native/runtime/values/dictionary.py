@@ -7,8 +7,10 @@ in `entries`; the bytes of strings are in `strings`, and `table` finds the id of
 Equal numbers of different kinds, such as 1 and 1.0, have different ids. One of them is the
 *canonical* id, which joins and sets compare.
 
-While a job is shared, threads add values under one lock, and read without it. So memory that has
-been outgrown is then not freed but *retired*, until the threads have stopped.
+While a job is shared, each thread sets aside a block of ids and of bytes for its new values, and
+takes slots by compare-and-swap inside the table's gate. So ids may have gaps, and say nothing of
+which value came first. Entries and strings are read outside the gate, so memory that they have
+outgrown is then not freed but *retired*, until the threads have stopped.
 """
 
 from typing import Annotated
@@ -18,34 +20,44 @@ from deductdb.execution.native.jit.intrinsics import (
     address_of,
     as_float,
     atomic_read,
+    atomic_replace,
     atomic_write,
     c_free,
     call_address,
     compare_bytes,
     copy_bytes,
-    on_stack,
+    greater,
     read_unaligned,
     size_of,
     to_float,
     to_int,
-    unsigned_shift,
+    zero_bytes,
 )
 from deductdb.execution.native.jit.memory import EMBEDDED, U8, U32, Bytes, Struct, Words
 from deductdb.execution.native.runtime.buffers import (
     LOW_HALF,
     Buffer,
     HashTable,
+    allocate,
     extend,
     free_buffer,
     free_table,
     grow_buffer,
     has_room,
+    make_room,
     mix,
-    move_table,
     same_digest,
     table_home,
 )
+from deductdb.execution.native.runtime.gates import (
+    close_gate,
+    enter_gate,
+    leave_gate,
+    move_together,
+    open_gate,
+)
 from deductdb.execution.native.runtime.worker import (
+    DICTIONARY_LOCK,
     NEW_VALUE_STEPS,
     OUT_OF_MEMORY,
     Worker,
@@ -56,6 +68,8 @@ from deductdb.execution.native.runtime.worker import (
 
 NULL, INTEGER, FLOAT, DECIMAL, TEXT, BYTES, LIST, RECORD, FAILED = range(9)
 INTEGER_END = float(2**63)
+BLOCK_IDS = 256
+BLOCK_BYTES = 8192
 
 
 class DictionaryEntry(Struct):
@@ -138,11 +152,11 @@ def is_threaded(worker: Worker) -> bool:
 
 @inlined
 def lock_dictionary(worker: Worker) -> int:
-    """Gives what to pass to `unlock_dictionary`. The lock is the word after the run's first."""
+    """Gives what to pass to `unlock_dictionary`."""
     if not is_threaded(worker):
         return 0
-    acquire(worker.run.locks + 8)
-    return worker.run.locks + 8
+    acquire(worker.run.locks + DICTIONARY_LOCK)
+    return worker.run.locks + DICTIONARY_LOCK
 
 
 @inlined
@@ -171,16 +185,17 @@ def free_retired(dictionary: Dictionary) -> None:
 
 @kernel
 def grow_by_copying(worker: Worker, buffer: Buffer, extra: int) -> bool:
-    larger = on_stack(Buffer, 1)
-    larger.data = 0
-    larger.size = buffer.size
-    larger.capacity = buffer.capacity
-    if not grow_buffer(worker, larger, extra):
+    """For a shared job. Needs the lock, and the gate closed."""
+    if buffer.size + extra <= buffer.capacity:
+        return True
+    capacity = 2 * (buffer.size + extra)
+    data = allocate(worker, capacity)
+    if not data:
         return False
-    copy_bytes(larger.data, buffer.data, buffer.size)
+    move_together(dictionary_of(worker).table.gate, data, buffer.data, buffer.size, 0)
     retire(worker, buffer.data)
-    atomic_write(address_of(buffer.data), larger.data)
-    buffer.capacity = larger.capacity
+    atomic_write(address_of(buffer.data), data)
+    buffer.capacity = capacity
     return True
 
 
@@ -188,10 +203,7 @@ def grow_by_copying(worker: Worker, buffer: Buffer, extra: int) -> bool:
 def grow_dictionary(worker: Worker, buffer: Buffer, extra: int) -> bool:
     """Holds the GIL, so that no thread forks while a buffer that its answers need is moving."""
     state = call_address(dictionary_of(worker).take_gil)
-    if is_threaded(worker):
-        grown = grow_by_copying(worker, buffer, extra)
-    else:
-        grown = grow_buffer(worker, buffer, extra)
+    grown = grow_buffer(worker, buffer, extra)
     call_address(dictionary_of(worker).drop_gil, state)
     return grown
 
@@ -201,68 +213,162 @@ def reserve_in_dictionary(worker: Worker, buffer: Buffer, extra: int) -> bool:
     return buffer.size + extra <= buffer.capacity or grow_dictionary(worker, buffer, extra)
 
 
-@kernel
-def grow_value_table(worker: Worker, table: HashTable) -> bool:
-    old = table.slots.address
-    if not move_table(worker, table, 1):
-        return False
-    retire(worker, old)
-    return True
+@inlined
+def block_fits(dictionary: Dictionary, ids: int, size: int) -> bool:
+    entries = dictionary.entries
+    return (
+        entries.size + ids * size_of(DictionaryEntry) <= entries.capacity
+        and dictionary.strings.size + size <= dictionary.strings.capacity
+        and has_room(dictionary.table, ids)
+    )
 
 
-@kernel
-def add_entry(worker: Worker, kind: int, bits: int, detail: int) -> int:
+@inlined
+def set_aside(worker: Worker, ids: int, size: int) -> None:
+    """Gives the worker new ids, new bytes or both. The table counts their slots as used."""
     dictionary = dictionary_of(worker)
-    if dictionary.size >= LOW_HALF:
+    if dictionary.size + ids > LOW_HALF:
         halt(worker, OUT_OF_MEMORY)
-        return 0
-    if not reserve_in_dictionary(worker, dictionary.entries, size_of(DictionaryEntry)):
-        return 0
-    entry = entry_of(dictionary, dictionary.size)
-    dictionary.entries.size += size_of(DictionaryEntry)
-    entry.kind = kind
-    entry.bits = bits
-    entry.detail = detail if detail or kind >= TEXT else dictionary.size
-    worker.fuel -= NEW_VALUE_STEPS
-    dictionary.size += 1
-    return dictionary.size - 1
+    elif ids:
+        zero_bytes(entry_of(dictionary, dictionary.size).address, ids * size_of(DictionaryEntry))
+        worker.next_id = dictionary.size
+        worker.id_end = dictionary.size + ids
+        dictionary.size += ids
+        dictionary.entries.size += ids * size_of(DictionaryEntry)
+        dictionary.table.used += ids
+    if size:
+        worker.next_byte = dictionary.strings.size
+        worker.byte_end = dictionary.strings.size + size
+        dictionary.strings.size += size
+
+
+@kernel
+def take_value_block(worker: Worker, needed: int) -> None:
+    """Leaves the gate, having tried to get the worker an id and so many bytes."""
+    dictionary = dictionary_of(worker)
+    gate = dictionary.table.gate
+    flag = address_of(worker.interning)
+    ids = BLOCK_IDS if worker.next_id == worker.id_end else 0
+    size = greater(needed, BLOCK_BYTES) if worker.next_byte + needed > worker.byte_end else 0
+    lock = lock_dictionary(worker)
+    fits = block_fits(dictionary, ids, size)
+    if fits:
+        set_aside(worker, ids, size)
+    unlock_dictionary(lock)
+    if fits:
+        leave_gate(flag)
+    elif close_gate(worker, gate, flag):
+        lock = lock_dictionary(worker)
+        grow_by_copying(worker, dictionary.entries, ids * size_of(DictionaryEntry))
+        grow_by_copying(worker, dictionary.strings, size)
+        unlock_dictionary(lock)
+        make_room(worker, dictionary.table, ids)
+        open_gate(gate)
 
 
 @inlined
 def claim(table: HashTable, at: int, digest: int, number: int) -> int:
-    """Puts a number in an empty slot, unless it is 0, and gives it back."""
-    if number:
-        atomic_write(table.slots.address + at * 8, digest & ~LOW_HALF | number)
-        table.used += 1
+    """Puts a number in an empty slot of a table that no other thread uses, and gives it back."""
+    table.slots[at] = digest & ~LOW_HALF | number
+    table.used += 1
     return number
 
 
 @inlined
-def add_number(worker: Worker, kind: int, bits: int, canonical: int) -> int:
+def find_value(dictionary: Dictionary, digest: int, kind: int, bits: int, size: int) -> int:
+    """Its id, or else the complement of the slot for it. For a string, `bits` is its address."""
+    table = dictionary.table
+    at = table_home(table, digest)
+    while True:
+        slot = atomic_read((table.slots + at).address)
+        if not slot:
+            return ~at
+        if same_digest(slot, digest):
+            entry = entry_of(dictionary, slot & LOW_HALF)
+            if kind < TEXT:
+                alike = entry.kind == kind and entry.bits == bits
+            else:
+                alike = entry.kind == kind and entry.detail == size
+                alike = alike and not compare_bytes(
+                    string_of(dictionary, entry).address, bits, size
+                )
+            if alike:
+                return slot & LOW_HALF
+        at = (at + 1) & table.mask
+
+
+@inlined
+def write_entry(worker: Worker, value: int, place: int, kind: int, bits: int, detail: int) -> int:
+    """A string is copied to `place` among the strings, or just after. Gives where it ends."""
+    dictionary = dictionary_of(worker)
+    entry = entry_of(dictionary, value)
+    entry.kind = kind
+    worker.fuel -= NEW_VALUE_STEPS
+    if kind < TEXT:
+        entry.bits = bits
+        entry.detail = detail if detail else value
+        return place
+    entry.bits = (place + 3) & -4 if kind >= LIST else place
+    entry.detail = detail
+    copy_bytes(string_of(dictionary, entry).address, bits, detail)
+    # The square makes text that keeps growing meet the limit on work before it fills memory.
+    worker.fuel -= detail >> 2 if kind >= LIST else detail + (detail >> 10) * (detail >> 11)
+    return entry.bits + detail
+
+
+@kernel
+def intern_together(worker: Worker, digest: int, kind: int, bits: int, detail: int) -> int:
     dictionary = dictionary_of(worker)
     table = dictionary.table
-    if not (has_room(table, 1) or grow_value_table(worker, table)):
+    flag = address_of(worker.interning)
+    needed = detail + 4 if kind >= TEXT else 0
+    while not worker.run.stop and enter_gate(worker, table.gate, flag):
+        found = find_value(dictionary, digest, kind, bits, detail) if table.slots else 0
+        if found > 0:
+            leave_gate(flag)
+            return found
+        value = worker.next_id
+        if value == worker.id_end or worker.next_byte + needed > worker.byte_end:
+            take_value_block(worker, needed)
+            continue
+        end = write_entry(worker, value, worker.next_byte, kind, bits, detail)
+        taken = atomic_replace((table.slots + ~found).address, 0, digest & ~LOW_HALF | value)
+        leave_gate(flag)
+        if taken:
+            worker.next_id += 1
+            worker.next_byte = end
+            return value
+    return 0
+
+
+@inlined
+def intern_value(worker: Worker, digest: int, kind: int, bits: int, detail: int) -> int:
+    """`bits` and `detail` are as in an entry, but for a string `bits` is its address."""
+    if is_threaded(worker):
+        return intern_together(worker, digest, kind, bits, detail)
+    dictionary = dictionary_of(worker)
+    if not make_room(worker, dictionary.table, 1):
         return 0
-    digest = mix(mix(kind, bits), 0)
-    at = table_home(table, digest)
-    while table.slots[at]:
-        if same_digest(table.slots[at], digest):
-            known = table.slots[at] & LOW_HALF
-            if (
-                entry_of(dictionary, known).bits == bits
-                and entry_of(dictionary, known).kind == kind
-            ):
-                return known
-        at = (at + 1) & table.mask
-    return claim(table, at, digest, add_entry(worker, kind, bits, canonical))
+    found = find_value(dictionary, digest, kind, bits, detail)
+    if found > 0:
+        return found
+    strings = dictionary.strings
+    if (
+        dictionary.size >= LOW_HALF
+        or not reserve_in_dictionary(worker, dictionary.entries, size_of(DictionaryEntry))
+        or (kind >= TEXT and not reserve_in_dictionary(worker, strings, detail + 4))
+    ):
+        halt(worker, OUT_OF_MEMORY)
+        return 0
+    strings.size = write_entry(worker, dictionary.size, strings.size, kind, bits, detail)
+    dictionary.entries.size += size_of(DictionaryEntry)
+    dictionary.size += 1
+    return claim(dictionary.table, ~found, digest, dictionary.size - 1)
 
 
 @kernel
 def intern_number(worker: Worker, kind: int, bits: int, canonical: int) -> int:
-    lock = lock_dictionary(worker)
-    value = add_number(worker, kind, bits, canonical)
-    unlock_dictionary(lock)
-    return value
+    return intern_value(worker, mix(mix(kind, bits), 0), kind, bits, canonical)
 
 
 @inlined
@@ -294,61 +400,13 @@ def digest_of_string(start: Bytes, size: int) -> int:
     return mix(mix(digest, tail), 0)
 
 
-@inlined
-def find_string(dictionary: Dictionary, digest: int, kind: int, start: Bytes, size: int) -> int:
-    """Its id, or else -1 minus the slot for it. Without the lock it may miss a string."""
-    shift = atomic_read(address_of(dictionary.table.shift))
-    slots = atomic_read(address_of(dictionary.table.slots))
-    at = unsigned_shift(digest, shift)
-    while True:
-        slot = atomic_read(slots + at * 8)
-        if not slot:
-            return -1 - at
-        if same_digest(slot, digest):
-            entry = entry_of(dictionary, slot & LOW_HALF)
-            alike = entry.kind == kind and entry.detail == size
-            if alike and not compare_bytes(
-                string_of(dictionary, entry).address, start.address, size
-            ):
-                return slot & LOW_HALF
-        at = (at + 1) & unsigned_shift(-1, shift)
-
-
-@inlined
-def add_string(worker: Worker, digest: int, kind: int, start: Bytes, size: int) -> int:
-    dictionary = dictionary_of(worker)
-    table = dictionary.table
-    if not (has_room(table, 1) or grow_value_table(worker, table)):
-        return 0
-    found = find_string(dictionary, digest, kind, start, size)
-    if found > 0:
-        return found
-    strings = dictionary.strings
-    if size > LOW_HALF or not reserve_in_dictionary(worker, strings, size + 4):
-        halt(worker, OUT_OF_MEMORY)
-        return 0
-    place = (strings.size + 3) & -4 if kind >= LIST else strings.size
-    copy_bytes(strings.data + place, start.address, size)
-    strings.size = place + size
-    # The square makes text that keeps growing meet the limit on work before it fills memory.
-    worker.fuel -= size >> 2 if kind >= LIST else size + (size >> 10) * (size >> 11)
-    return claim(table, -1 - found, digest, add_entry(worker, kind, place, size))
-
-
 @kernel
 def intern_string(worker: Worker, kind: int, start: Bytes, size: int) -> int:
     """`start` must not point into the dictionary, which may move."""
-    dictionary = dictionary_of(worker)
-    digest = digest_of_string(start, size)
-    if is_threaded(worker) and dictionary.table.shift:
-        # A known string needs no lock, and for a new one the wait for memory is over before it.
-        found = find_string(dictionary, digest, kind, start, size)
-        if found > 0:
-            return found
-    lock = lock_dictionary(worker)
-    value = add_string(worker, digest, kind, start, size)
-    unlock_dictionary(lock)
-    return value
+    if size > LOW_HALF:
+        halt(worker, OUT_OF_MEMORY)
+        return 0
+    return intern_value(worker, digest_of_string(start, size), kind, start.address, size)
 
 
 @kernel
