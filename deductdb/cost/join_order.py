@@ -15,7 +15,7 @@ from deductdb.cost.selectivity import Bindings
 from deductdb.cost.statistics import Statistics
 from deductdb.immutable import immutable
 from deductdb.syntax.tree import Atom, Condition, Literal, Range
-from deductdb.values.expressions import Call, Variable
+from deductdb.values.expressions import Call, Expression, Variable, variable_names
 
 StatisticsOf = Callable[[str], Statistics]
 """The statistics of each relation, by its name."""
@@ -23,8 +23,18 @@ StatisticsOf = Callable[[str], Statistics]
 ExtraCost = Callable[[Atom, Bindings], float]
 """What it costs to make an atom's rows available, given what is bound before it."""
 
-_Waiting = tuple[tuple[Literal, frozenset[str]], ...]
-"""Literals other than atoms and ranges, each with the variables that it needs."""
+
+@immutable
+class _WaitingLiteral:
+    """A literal other than an atom or a range."""
+
+    literal: Literal
+    needs: frozenset[str]
+    equates: tuple[tuple[str, Expression, frozenset[str]], ...]
+    """For `X = value`: X, the value and the variables in it."""
+
+
+_Waiting = tuple[_WaitingLiteral, ...]
 
 _LOOKUP = 2.0
 _INDEXING_A_ROW = 2.0
@@ -89,7 +99,9 @@ def order_joins(
     start = start or Bindings()
     visible = {*start.values, *binds(*body)}
     others = (each for each in body if not isinstance(each, Atom | Range))
-    waiting = tuple((each, frozenset(needs(each, visible))) for each in others)
+    waiting = tuple(
+        _WaitingLiteral(each, frozenset(needs(each, visible)), _equations(each)) for each in others
+    )
     # Ties go by name, so the order in which a body is written does not matter.
     loops = sorted((each for each in body if isinstance(each, Atom | Range)), key=_name)
     search = _BeamSearch(loops, statistics, extra)
@@ -131,14 +143,14 @@ class _BeamSearch:
         beam = [start]
         for _ in range(len(self._loops) - len(start.steps)):
             cheapest: dict[int, JoinOrder] = {}
-            for order in (each for prefix in beam for each in self.extensions(prefix)):
+            for order in (each for prefix in beam for each in self.extensions(prefix, width)):
                 if order.used not in cheapest or _promise(order) < _promise(cheapest[order.used]):
                     cheapest[order.used] = order
             allowed = [order for order in cheapest.values() if order.used not in avoided]
             beam = sorted(allowed or cheapest.values(), key=_promise)[:width] or beam
         return beam[0]
 
-    def extensions(self, prefix: JoinOrder) -> Iterator[JoinOrder]:
+    def extensions(self, prefix: JoinOrder, width: int) -> Iterator[JoinOrder]:
         known = prefix.result
         ready = [
             place
@@ -148,7 +160,7 @@ class _BeamSearch:
                 isinstance(each, Atom) or all(map(known.knows, (each.start, each.stop, each.step)))
             )
         ]
-        if not self._exhaustive:
+        if not self._exhaustive or (width == 1 and is_hurried()):
             linked = [i for i in ready if not known.values.keys().isdisjoint(self._names[i])]
             ready = (linked or ready)[: 2 * _WIDEST_BEAM] if prefix.steps else ready
         return (self.extend(prefix, place) for place in ready)
@@ -160,7 +172,9 @@ class _BeamSearch:
             after, keys = selectivity.join(before, literal, relation)
             if prefix.waiting and relation.indexed and not keys:
                 conditions = [
-                    each.test for each, _ in prefix.waiting if isinstance(each, Condition)
+                    each.literal.test
+                    for each in prefix.waiting
+                    if isinstance(each.literal, Condition)
                 ]
                 if keys := selectivity.ranges(literal, relation, conditions):
                     after = after.resized(after.rows * min(keys.values()))
@@ -192,25 +206,33 @@ def _settle(bindings: Bindings, waiting: _Waiting) -> tuple[Bindings, float, _Wa
     cost = 0.0
     while waiting:
         left = []
-        for literal, needed in waiting:
-            if needed <= bindings.values.keys():
+        known = set(bindings.values)
+        for each in waiting:
+            if each.needs <= known:
                 cost += bindings.rows * _SKIPPING_A_ROW
-                bindings = selectivity.apply(bindings, literal)
-            elif equated := _equated(literal, bindings):
-                bindings = equated
+                bindings = selectivity.apply(bindings, each.literal)
+                known.update(bindings.values)
+                continue
+            for name, value, needed in each.equates:
+                if needed <= known:
+                    bindings = bindings.resized(bindings.rows, {name: bindings.of(value)})
+                    known.add(name)
+                    break
             else:
-                left.append((literal, needed))
+                left.append(each)
         if len(left) == len(waiting):
             break
         waiting = tuple(left)
     return bindings, cost, waiting
 
 
-def _equated(literal: Literal, bindings: Bindings) -> Bindings | None:
+def _equations(literal: Literal) -> tuple[tuple[str, Expression, frozenset[str]], ...]:
     """`X = value` makes X as good as bound: the atom that binds it will look the value up."""
     match literal:
         case Condition(Call("=", (left, right))):
-            for variable, value in (left, right), (right, left):
-                if isinstance(variable, Variable) and bindings.knows(value):
-                    return bindings.resized(bindings.rows, {variable.name: bindings.of(value)})
-    return None
+            return tuple(
+                (variable.name, value, frozenset(variable_names(value)))
+                for variable, value in ((left, right), (right, left))
+                if isinstance(variable, Variable)
+            )
+    return ()

@@ -132,13 +132,13 @@ class _Projector:
         if recurses and not multiplies:
             return None
         statistics = self._statistics()
-        parts = list(self._narrowing_subjoins(rule, statistics))
-        if not parts:
-            return None
         whole = _cost(rule, self._recursive, statistics)
         # The estimates of a recursion are too rough to stake a helper on them alone.
         trusted = whole > _LEAST_COST and not recurses
-        if not trusted and not (multiplies and any(len(p.kept) <= _WIDEST_SET for p in parts)):
+        if not trusted and not multiplies:
+            return None
+        parts = list(self._narrowing_subjoins(rule, statistics))
+        if not trusted and all(len(part.kept) > _WIDEST_SET for part in parts):
             return None
         parts.sort(key=lambda part: order_joins(tuple(part.literals), statistics).cost)
         tolerated = _TOLERATED_LOSS_IN_RECURSION if recurses else _TOLERATED_LOSS
@@ -180,6 +180,7 @@ class _Projector:
         steps = () if driven or len(atoms) < 4 else order_joins(rule.body, statistics).steps
         ordered = atoms_of(step.literal for step in steps)
         prefixes = (ordered[:length] for length in range(3, min(len(ordered), _LONGEST_PREFIX + 1)))
+        names_of = {id(literal): variables_of(literal) for literal in rule.body}
         for joined in chain(combinations(atoms, 2), prefixes):
             uses, bound = Counter(name for atom in joined for name in binds(atom)), binds(*joined)
             shared = {name for name, count in uses.items() if count > 1}
@@ -187,7 +188,7 @@ class _Projector:
                 continue
             literals = [*joined, *(test for test, needed in tests if set(needed) <= set(bound))]
             rest = without(rule.body, *literals)
-            used = {*variable_names(*rule.head), *variables_of(*rest)}
+            used = set(variable_names(*rule.head)).union(*(names_of[id(each)] for each in rest))
             # The head's last column stays last, where it is copied as whole bitmaps.
             last = variable_names(*rule.head[-1:])
             kept = sorted((name for name in bound if name in used), key=last.__contains__)

@@ -55,7 +55,11 @@ def main(argv: Sequence[str]) -> int:
     folders = [*arguments.library_dir, *map(Path, program.pragmas.get("library-dir", "").split())]
     functors = load_implementations(run.schema, arguments.functors, libraries, folders)
     progress, stats = Progress(), None
-    with connect(progress=progress, **connect_options(arguments)) as db, progress.working():
+    options = connect_options(arguments)
+    if "cluster" not in options:
+        # The facts are in memory, and importing SQLAlchemy takes longer than compiling a few rules.
+        options.setdefault("engine", "native")
+    with connect(progress=progress, **options) as db, progress.working():
         if arguments.check:
             run.load(db, functors, with_inputs=False).add()
             db.validate()

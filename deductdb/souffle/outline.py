@@ -13,7 +13,6 @@ from deductdb.cache import key_of
 from deductdb.immutable import immutable
 from deductdb.pickles import read_object, write_object
 from deductdb.souffle.io.channels import ignored_parameters
-from deductdb.souffle.parser.reader import parse_expanded
 from deductdb.souffle.parser.statements import SouffleProgram
 from deductdb.souffle.preprocessor.expansion import ExpandedText
 from deductdb.souffle.translation.functors import malformed_patterns
@@ -42,6 +41,8 @@ class ProgramText:
 
     @cached_property
     def parsed(self) -> SouffleProgram:
+        from deductdb.souffle.parser.reader import parse_expanded
+
         program = parse_expanded(self._expanded)
         program.pragmas.update(self._pragmas)
         return program

@@ -22,7 +22,6 @@ from deductdb.souffle.io.outputs import check_targets, printed, write_files
 from deductdb.souffle.io.sqlite import read_view
 from deductdb.souffle.ordinals import Ordinals
 from deductdb.souffle.outline import ProgramText
-from deductdb.souffle.parser.reader import parse_expanded
 from deductdb.souffle.parser.statements import SouffleProgram, SouffleRule
 from deductdb.souffle.preprocessor.expansion import preprocess
 from deductdb.souffle.translation.functors import (
@@ -30,7 +29,6 @@ from deductdb.souffle.translation.functors import (
     ORDINAL,
     adapter_name,
 )
-from deductdb.souffle.translation.program import translate
 from deductdb.souffle.translation.schema import FLOAT, NUMBER, SYMBOL, UNSIGNED, Schema
 from deductdb.souffle.user_functors import Implementations, adapter
 from deductdb.storage.memory import MemoryTable
@@ -76,6 +74,9 @@ def load_program(
 
     An input reads the table of its name if there is one, and otherwise its file.
     """
+    from deductdb.souffle.parser.reader import parse_expanded
+    from deductdb.souffle.translation.program import translate
+
     program = parse_expanded(preprocess(path, definitions=[macros]))
     schema = Schema(program)
     inputs = _inputs(program, schema, Path(program.pragmas.get("fact-dir", ".")))
@@ -129,6 +130,8 @@ class Run:
 
         @cache
         def translated() -> Program:
+            from deductdb.souffle.translation.program import translate
+
             program = replace(text.parsed, rules=text.parsed.rules + facts)
             return translate(program, schema, files, for_proofs=False)
 

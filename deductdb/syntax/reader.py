@@ -3,9 +3,7 @@
 import os
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-from lark import Lark, UnexpectedInput
+from typing import TYPE_CHECKING, Any
 
 from deductdb.collector import collector_paused
 from deductdb.errors import Position, ProgramError, Source
@@ -14,6 +12,9 @@ from deductdb.syntax.facts import FactReader
 from deductdb.syntax.parsers import NodeMaker, load_parser
 from deductdb.syntax.syntax_errors import ParserState, syntax_error
 from deductdb.syntax.tree import Clause, Program, Query
+
+if TYPE_CHECKING:
+    from lark import Lark
 
 
 def read_source(path: str | os.PathLike[str], errors: str = "strict") -> Source:
@@ -57,11 +58,13 @@ def parse_query(text: str, name: str = "<query>") -> Query:
 
 
 @cache
-def _parser() -> Lark:
+def _parser() -> "Lark":
     return load_parser("datalog.lark", start=["program", "lone_query"], transformer=NodeMaker())
 
 
 def _parse(source: Source, start: str) -> Any:
+    from lark import UnexpectedInput
+
     _check_unicode(source)
     parser = _parser().parse_interactive(source.text, start)
     brackets: list[int] = []

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from deductdb.library import session
-from deductdb.souffle import outline
+from deductdb.souffle.parser import reader
 
 PATHS = """
 .decl edge(x: symbol, y: symbol) .input edge
@@ -25,7 +25,7 @@ def work(monkeypatch):
         function = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, **k: called.append(name) or function(*a, **k))
 
-    count(outline, "parse_expanded")
+    count(reader, "parse_expanded")
     count(session, "plan_program")
     return called
 

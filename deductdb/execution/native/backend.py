@@ -46,6 +46,8 @@ class _CompiledStep:
     sink: Sink
     rules: Sequence[RunningRule]
     schedule: Schedule
+    waiting: Sequence[tuple[str, RunningRule]] = ()
+    """The rules of an iteration that are not compiled yet, each with an input that is empty."""
 
 
 class NativeBackend:
@@ -60,7 +62,8 @@ class NativeBackend:
         self._repeated: dict[str, _CompiledStep | None] = {}
         """The relations of roll-ups and iterations, whose steps run often and are compiled once."""
         iterations = (step for step in plan.steps if isinstance(step, Iteration))
-        self._iterated = {name for step in iterations for name in walk.relations(step)}
+        self._iterated = {name: step for step in iterations for name in walk.relations(step)}
+        self._begun: set[int] = set()
         for step in plan.steps:
             for define in walk.defines(step) if isinstance(step, RollUp | Iteration) else ():
                 self._repeated[define.relation] = None
@@ -99,27 +102,43 @@ class NativeBackend:
 
     def _run_level(self, step: _CompiledStep, stats: StepStats | None) -> _CompiledStep:
         """Gives the step to run next time, which is another if a rule overdrew its budget."""
+        if not all(self._store.is_empty(name) for name, _ in step.waiting):
+            step = self._start_ready(step, [rule for _, rule in step.waiting], stats)
         before = [(rule.budget, rule.compiled) for rule in step.rules]
         self._run_seeds([step.sink], step.schedule, stats, step.rules)
         if all(
             r.budget == b and r.compiled is c for r, (b, c) in zip(step.rules, before, strict=True)
         ):
             return step
-        for rule, seconds in zip(step.rules, step.schedule.seconds(), strict=True):
-            rule.trial_seconds += seconds
-        return replace(step, schedule=_schedule(step.rules, stats))
+        return _with_rules(step, step.rules, stats)
 
     def _prepare_level(self, step: Define, stats: StepStats | None) -> _CompiledStep:
         """A roll-up keeps its planned orders: a level cannot be taken back and run again."""
+        if (iteration := self._iterated.get(step.relation)) and id(iteration) not in self._begun:
+            self._begun.add(id(iteration))
+            self._store.derived.update(layout.rows_of_iteration(iteration, self._store))
         relation = self._store.derived[step.relation]
         self._set_activity(step, [relation])
         sink = _sink(step, relation, only_branch=False)
         rules = [RunningRule(branch, sink) for _, branch in self._branches([step], self._repeated)]
         if step.relation in self._iterated:
-            self._joins.start(rules, stats)
-        else:
-            self._joins.compile(rules)
+            return self._start_ready(_CompiledStep(sink, (), _schedule((), stats)), rules, stats)
+        self._joins.compile(rules)
         return _CompiledStep(sink, rules, _schedule(rules, stats))
+
+    def _start_ready(
+        self, step: _CompiledStep, rules: Sequence[RunningRule], stats: StepStats | None
+    ) -> _CompiledStep:
+        """Adds to a step those of the rules that can match by now. The others wait."""
+        ready, waiting = [], []
+        for rule in rules:
+            names = (scan.relation for scan in walk.required_scans(rule.branch))
+            if empty := next(filter(self._store.is_empty, names), None):
+                waiting.append((empty, rule))
+            else:
+                ready.append(rule)
+        self._joins.start(ready, stats)
+        return _with_rules(replace(step, waiting=waiting), [*step.rules, *ready], stats)
 
     def _derive(self, step: Define, stats: StepStats | None) -> _CompiledStep:
         branches = self._branches([step])
@@ -323,6 +342,15 @@ def _sink(define: Define, relation: Relation, only_branch: bool) -> Sink:
 
 def _schedule(rules: Sequence[RunningRule], stats: StepStats | None) -> Schedule:
     return Schedule([rule.task for rule in rules], timed=stats is not None)
+
+
+def _with_rules(
+    step: _CompiledStep, rules: Sequence[RunningRule], stats: StepStats | None
+) -> _CompiledStep:
+    """The step with a new schedule. Its rules keep the time that they took in the old one."""
+    for rule, seconds in zip(step.rules, step.schedule.seconds(), strict=True):
+        rule.trial_seconds += seconds
+    return replace(step, rules=rules, schedule=_schedule(rules, stats))
 
 
 def _record_times(

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from deductdb.algebra import walk
 from deductdb.algebra.column_types import infer_types
-from deductdb.algebra.plan import Aggregate, Define, Fixpoint, Join, Project, Scan, Union
+from deductdb.algebra.plan import Aggregate, Define, Fixpoint, Iteration, Join, Project, Scan, Union
 from deductdb.analysis.window import Window
 from deductdb.execution.native.codegen.bounds import banded_relations
 from deductdb.execution.native.relations import PairRelation, Relation, RowRelation
@@ -21,6 +21,16 @@ def new_rows(define: Define, may_hold_floats: Sequence[bool]) -> RowRelation:
     relation = RowRelation(may_hold_floats, key)
     relation.growing = True
     return relation
+
+
+def rows_of_iteration(step: Iteration, store: RelationStore) -> dict[str, Relation]:
+    """Once its inputs exist, it is known which columns may hold floats."""
+    branches = [(define, branch) for define in step.defines for branch in walk.branches(define)]
+    types = infer_types(step.defines, branches, store.scan_types, store.parameter_types())
+    return {
+        each.relation: new_rows(each, [kind.may_hold_fractions for kind in types[each.relation]])
+        for each in step.defines
+    }
 
 
 def new_relations(

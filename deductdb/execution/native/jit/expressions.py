@@ -44,6 +44,8 @@ class ExpressionTranslator(IRBuilder):
         self.namespace = namespace
         self.local_numbers = {name: number for number, name in enumerate(local_names)}
         self.variables: dict[str, LValue] = {}
+        self.registers: dict[str, Operand] = {}
+        """The variables that are assigned in one place only, and so need no memory."""
         self.callees: dict[str, Kernel[..., Any]] = {}
 
     def global_named(self, node: ast.expr) -> Any:
@@ -55,6 +57,8 @@ class ExpressionTranslator(IRBuilder):
 
     def lvalue(self, node: ast.expr) -> LValue:
         if isinstance(node, ast.Name):
+            if node.id in self.registers and self.assigned >> self.local_numbers[node.id] & 1:
+                raise rejection(node, "a variable that is assigned only once has no address")
             if (
                 node.id not in self.variables
                 or not self.assigned >> self.local_numbers[node.id] & 1
@@ -101,6 +105,8 @@ class ExpressionTranslator(IRBuilder):
     def value(self, node: ast.expr) -> Operand:
         match node:
             case ast.Name(id=name) if name in self.local_numbers:
+                if name in self.registers and self.assigned >> self.local_numbers[name] & 1:
+                    return self.registers[name]
                 return self.load(self.lvalue(node))
             case ast.Name():
                 return _number(node, self.global_named(node))

@@ -1,6 +1,7 @@
 """Checks a kernel's statements, and translates the whole function to LLVM IR."""
 
 import ast
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -36,7 +37,8 @@ class FunctionTranslator(ExpressionTranslator):
         result: Any,
         body: Sequence[ast.stmt],
     ) -> None:
-        super().__init__(namespace, [*parameters, *_assigned_names(body)])
+        self._assignments = Counter([*parameters, *_assigned_names(body)])
+        super().__init__(namespace, list(self._assignments))
         self._parameters = parameters
         self._result = result
         self._body = body
@@ -99,6 +101,10 @@ class FunctionTranslator(ExpressionTranslator):
     def _assign(self, target: ast.expr, value: Operand) -> None:
         if isinstance(target, ast.Name):
             self.assigned |= 1 << self.local_numbers[target.id]
+            # Every use follows the one assignment on all paths, which is all that SSA form asks.
+            if self._assignments[target.id] == 1 and value.text.startswith("%"):
+                self.registers[target.id] = value
+                return
             if target.id not in self.variables:
                 self.variables[target.id] = self.local(value.type)
         place = self.lvalue(target)
