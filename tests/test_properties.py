@@ -94,6 +94,13 @@ def test_threads(path, program):
     assert_agrees(program, sqlite_file(program, path), options)
 
 
+@pytest.mark.usefixtures("eager_threads")
+@examples(20)
+@given(program=programs(shapes=AROUND_REPORTS))
+def test_aggregates_on_threads(path, program):
+    assert_agrees(program, sqlite_file(program, path), [{"engine": "native", "threads": 3}])
+
+
 def random_edges(seed, nodes, count):
     """Skewed, so that a few nodes have long lists and the rest short ones."""
     rng = Random(seed)
