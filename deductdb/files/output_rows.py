@@ -44,7 +44,8 @@ class OutputRows:
             partial(_spell_converted, spell, kind) if kind in CONVERTED_TYPES else spell
             for spell, kind in zip(layout.spellers, self._types, strict=True)
         ]
-        return self.held.lines(layout._replace(spellers=spellers))
+        plain = [at for at in layout.plain_integers if self._types[at] not in CONVERTED_TYPES]
+        return self.held.lines(layout._replace(spellers=spellers, plain_integers=plain))
 
 
 def _spell_converted(spell: Speller, kind: ColumnType, values: Column) -> Column:

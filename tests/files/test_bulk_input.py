@@ -52,6 +52,7 @@ def outcome(path, options, splitter):
 
 @pytest.fixture
 def short_pieces(monkeypatch):
+    monkeypatch.setattr(splitting, "_MOSTLY_NEW", 0)
     monkeypatch.setattr(decoding, "PIECE", 300)
     monkeypatch.setattr(grid_rows, "_TEXT_BEFORE_SPLITTER", 0)
 
@@ -61,6 +62,7 @@ def test_the_splitter_changes_no_result_or_message(tmp_path, monkeypatch, short_
     for seed in range(150):
         draw = random.Random(seed)
         monkeypatch.setattr(splitting, "_MOST_CELLS_KEPT", draw.choice([4, 1000]))
+        monkeypatch.setattr(splitting, "_TRIAL_CELLS", draw.choice([2, 1000]))
         separator, pools = draw.choice(",;\t"), draw.choices(COLUMNS, k=draw.randint(1, 4))
         rows = [[draw.choice(pool) for pool in pools] for _ in range(300)]
         rows = [[f'"{cell}"' if "," in cell else cell for cell in row] for row in rows]
@@ -85,6 +87,13 @@ def test_a_total_counts_the_repeated_cells(tmp_path, short_pieces):
     (tmp_path / "f.csv").write_text("item,count\n" + "pen,2\n" * 500 + "Total,1000\n")
     with pytest.raises(DataError, match=":502: the last row is the total"):
         load_file(tmp_path / "f.csv", None, splitting.NativeSplitter)
+
+
+def test_many_distinct_cells(tmp_path, monkeypatch):
+    monkeypatch.setattr(grid_rows, "_TEXT_BEFORE_SPLITTER", 0)
+    rows = [(n, f"name {n * 7 % 30_011}") for n in range(70_000)]
+    (tmp_path / "f.csv").write_text("id,name\n" + "".join(f"{n},{name}\n" for n, name in rows))
+    assert list(load_file(tmp_path / "f.csv", None, splitting.NativeSplitter).rows()) == rows
 
 
 @pytest.mark.parametrize("engine", ["native", "sql"])

@@ -17,6 +17,7 @@ MIXED = [*TEXTS, None, 0, -5, 2**62, 2.5, float("inf"), b"\xff", Decimal("1.25")
 POOLS = {
     "texts": [TEXTS, TEXTS, TEXTS],
     "pairs": [range(40), range(-5, 40)],
+    "extremes": [[-(2**63), 2**63 - 1, -1], [2**63 - 1, 1 - 2**63, 0, 10**18], range(300)],
     "mixed": [MIXED, MIXED],
     "nulls": [[None, "1,5"], [None, 1], [None, "x"]],
     "single": [MIXED],

@@ -57,7 +57,8 @@ class NativeAnswer(Answer):
         codes, values = array("I", [0]) * len(self), []
         numbering, into = Numbering(self._dictionary), Ids(codes.buffer_info()[0])
         for ids, count in self._chunks():
-            values += numbering.add(column_at(ids + index, self._width, count), into)
+            new = numbering.add(column_at(ids + index, self._width, count), into)
+            values += self._dictionary.decode(new) if new.count else ()
             into += count
         return codes, values
 

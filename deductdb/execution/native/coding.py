@@ -16,12 +16,13 @@ from deductdb.execution.native.runtime.values.columns import (
     ColumnTexts,
     has_null_row,
     join_lines,
+    spell_integers,
 )
 from deductdb.execution.native.runtime.values.encoding import IdColumn, renumber
-from deductdb.values.kinds import Value
+from deductdb.execution.native.runtime.values.text import LONGEST_INTEGER
 
 if TYPE_CHECKING:
-    from deductdb.files.formats.lines import LineLayout, Speller
+    from deductdb.files.formats.lines import LineLayout
 
 _PIECE = 2**18
 _MOST_TEXT_KEPT = 2**26
@@ -31,33 +32,30 @@ class Numbering:
     """Gives the ids of a column the codes from 0 up, as they first appear."""
 
     def __init__(self, dictionary: ValueDictionary) -> None:
-        self._dictionary = dictionary
         # Most ids are never met, and pages of a mapping cost nothing until they are touched.
         pages = mmap.mmap(-1, dictionary.native.size * Ids.item_size(), access=mmap.ACCESS_COPY)
         self._places = Ids(ctypes.addressof(ctypes.c_char.from_buffer(pages)), pages)
-        self._found = 0
+        self._new, self._found = Ids.new(ROWS_AT_ONCE), 0
 
     @property
     def has_null(self) -> bool:
         return bool(self._places[0])
 
-    def add(self, column: IdColumn, codes: Ids) -> list[Value]:
-        """Fills in the codes of more rows, and gives the values that are new."""
-        before, new = self._found, Ids.new(column.count)
-        self._found = renumber(column, codes, new + -before, self._places, before)
-        if self._found == before:
-            return []
-        return self._dictionary.decode(column_at(new, 1, self._found - before))
+    def add(self, column: IdColumn, codes: Ids) -> IdColumn:
+        """Fills in the codes of a chunk of rows, and gives the new ids, valid until the next."""
+        before = self._found
+        self._found = renumber(column, codes, self._new + -before, self._places, before)
+        return column_at(self._new, 1, self._found - before)
 
 
 class _SpelledColumn:
     """The text of each value met so far, between the marks that stand round it on a line."""
 
-    def __init__(
-        self, dictionary: ValueDictionary, spell: "Speller", before: str, after: str
-    ) -> None:
-        self._dictionary, self._spell = dictionary, spell
-        self._before, self._after = _encoded(before), _encoded(after)
+    def __init__(self, dictionary: ValueDictionary, layout: "LineLayout", place: int) -> None:
+        self._dictionary, self._spell = dictionary, layout.spellers[place]
+        self._has_plain_integers = place in layout.plain_integers
+        self._before = b"" if place else _encoded(layout.marks[0])
+        self._after = _encoded(layout.marks[place + 1])
         self._codes = Ids.new(ROWS_AT_ONCE)
         self._forget()
 
@@ -69,11 +67,29 @@ class _SpelledColumn:
     def add(self, column: IdColumn, into: ColumnTexts) -> None:
         if len(self._text) > _MOST_TEXT_KEPT:
             self._forget()
-        if values := self.numbering.add(column, self._codes):
-            self._append(self._spell(values))
+        new = self.numbering.add(column, self._codes)
+        if new.count and not (self._has_plain_integers and self._append_integers(new)):
+            self._append(self._spell(self._dictionary.decode(new)))
         into.codes = self._codes
         into.text = Bytes(self._text.buffer_info()[0])
         into.bounds = Words(self._bounds.buffer_info()[0])
+
+    def _append_integers(self, ids: IdColumn) -> bool:
+        both = self._before + self._after
+        widest, start = len(both) + LONGEST_INTEGER, self._bounds[-1]
+        marks, out = ColumnTexts.new(), ColumnTexts.new()
+        marks.text = Bytes.inside(both)
+        marks.bounds = mark_bounds = Words.of([0, len(self._before), len(both)])
+        text, bounds = Bytes.new(widest * ids.count), Words.new(ids.count + 1)
+        out.text, out.bounds, bounds[0] = text + -start, bounds, start
+        with self._dictionary.lock:
+            if not spell_integers(self._dictionary.native, ids, marks.keeping(mark_bounds), out):
+                return False
+        del self._text[-OVERRUN:]
+        self._text.frombytes(bytes(text.view(bounds[ids.count] - start)) + bytes(OVERRUN))
+        self._bounds.frombytes((bounds + 1).view(ids.count))
+        self.longest = max(self.longest, widest)
+        return True
 
     def _append(self, cells: Sequence[Any]) -> None:
         texts = list(map(str, cells))
@@ -94,13 +110,10 @@ class LineWriter:
     """Python spells each value of a column once, and machine code puts the lines together."""
 
     def __init__(self, dictionary: ValueDictionary, layout: "LineLayout", stride: int) -> None:
-        first, *afters = layout.marks
-        self._columns = [
-            _SpelledColumn(dictionary, spell, "" if place else first, after)
-            for place, (spell, after) in enumerate(zip(layout.spellers, afters, strict=True))
-        ]
+        width = len(layout.spellers)
+        self._columns = [_SpelledColumn(dictionary, layout, place) for place in range(width)]
         self._stride = stride
-        self._texts = ColumnTexts.new(len(afters))
+        self._texts = ColumnTexts.new(width)
         self._out, self._room = Bytes(0), 0
 
     def take(self, ids: Ids, count: int) -> None:

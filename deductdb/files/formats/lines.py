@@ -1,6 +1,6 @@
 """How rows become lines of text, described so that an executor can assemble them by itself."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -13,12 +13,14 @@ class LineLayout(NamedTuple):
     marks: Sequence[str]
     """The text before each cell, and then that after the last."""
     spellers: Sequence[Speller]
+    plain_integers: Collection[int] = ()
+    """The columns whose spellers write an integer as `str` does, and need not be asked."""
     null_line: str | None = None
     """The line for a row of nothing but nulls, if it is not like the others."""
 
     def lines(self, rows: Sequence[tuple[Any, ...]]) -> str:
         nulls = (None,) * len(self.spellers)
-        pieces, start = [], 0
+        pieces, start = list[str](), 0
         if self.null_line is not None and nulls in rows:
             for place in (place for place, row in enumerate(rows) if row == nulls):
                 pieces += self._filled(rows[start:place]), self.null_line

@@ -88,7 +88,7 @@ def _delimited(
     spellers = [partial(_csv_column, specials, formula_guard)] * len(names)
     marks = ["", *[separator] * (len(names) - 1), "\n"]
     # A row of nulls would otherwise be a blank row, which readers skip.
-    yield from rows.lines(LineLayout(marks, spellers, '""'.join(marks)))
+    yield from rows.lines(LineLayout(marks, spellers, range(len(names)), '""'.join(marks)))
 
 
 def _has_only_comma_values(column: Sequence[Any]) -> bool:
@@ -141,7 +141,7 @@ def _csv_text(text: str, specials: str, formula_guard: bool) -> str:
 def _objects(names: Sequence[str], rows: OutputRows, before: str, after: str) -> Iterator[str]:
     first, *others = (f"{_json_string(name)}: " for name in names)
     marks = [f"{before}{{{first}", *(f", {key}" for key in others), f"}}{after}"]
-    return rows.lines(LineLayout(marks, [_json_column] * len(names)))
+    return rows.lines(LineLayout(marks, [_json_column] * len(names), range(len(names))))
 
 
 def _json_column(column: Column) -> Column:

@@ -17,7 +17,7 @@ from deductdb.souffle.functions import bytes_of
 from deductdb.souffle.io.channels import Channel
 from deductdb.souffle.io.sqlite import changing, write_view
 from deductdb.souffle.io.terms import WRITERS, JsonWriter, TermWriter
-from deductdb.souffle.translation.schema import KINDS, SYMBOL
+from deductdb.souffle.translation.schema import KINDS, NUMBER, SYMBOL
 from deductdb.values.kinds import Value
 
 _THIN, _THICK = "-" * 15, "=" * 15
@@ -91,7 +91,8 @@ def _lines(channel: Channel, answer: Answer) -> Iterator[str]:
         return iter(["()\n" * len(answer)])
     marks = ["", *[channel.delimiter] * (width - 1), "\n"]
     spellers = [partial(_texts, kind, channel) for kind in channel.kinds]
-    return _in_order(answer).lines(LineLayout(marks, spellers))
+    numbers = [place for place, kind in enumerate(channel.kinds) if kind == NUMBER]
+    return _in_order(answer).lines(LineLayout(marks, spellers, numbers))
 
 
 def _in_order(answer: Answer) -> Answer:

@@ -5,18 +5,37 @@ from deductdb.execution.native.jit.intrinsics import (
     compare_bytes,
     copy_32_bytes,
     copy_bytes,
+    lesser,
     lowest_bit,
     matching_bytes,
+    on_stack,
+    prefetch,
     read_unaligned,
 )
 from deductdb.execution.native.jit.memory import Bytes, Ids, Struct, Words
-from deductdb.execution.native.runtime.values.dictionary import TEXT, dictionary_of, intern_string
+from deductdb.execution.native.runtime.buffers import LOW_HALF, table_home
+from deductdb.execution.native.runtime.values.dictionary import (
+    INTEGER,
+    TEXT,
+    Cell,
+    Dictionary,
+    dictionary_of,
+    digest_of_string,
+    entry_of,
+    intern_string,
+    string_of,
+    unpack,
+)
 from deductdb.execution.native.runtime.values.encoding import IdColumn
+from deductdb.execution.native.runtime.values.text import write_integer
 from deductdb.execution.native.runtime.worker import Worker
+from deductdb.values.kinds import MIN_INT
 
 OVERRUN = 32
 """Text is read and written in pieces of this size, so its memory must be that much longer."""
 LINE_END = 10
+PREFETCHED_CELLS = 32
+CELLS_IN_CACHE = 1 << 14
 
 
 class ColumnTexts(Struct):
@@ -52,6 +71,26 @@ def has_null_row(ids: Ids, stride: int, width: int, count: int) -> bool:
         if not present:
             return True
     return False
+
+
+@kernel
+def spell_integers(
+    dictionary: Dictionary, ids: IdColumn, marks: ColumnTexts, out: ColumnTexts
+) -> bool:
+    """Appends the text of each id between the two marks, if they are all integers."""
+    cell = on_stack(Cell, 1)
+    before = marks.bounds[1]
+    after = marks.bounds[2] - before
+    for row in range(ids.count):
+        unpack(dictionary, cell, ids.ids[row])
+        if cell.kind != INTEGER or cell.bits == MIN_INT:
+            return False
+        end = out.bounds[row] + before
+        copy_bytes(out.text.address + out.bounds[row], marks.text.address, before)
+        end += write_integer(out.text + end, cell.bits)
+        copy_bytes(out.text.address + end, marks.text.address + before, after)
+        out.bounds[row + 1] = end + after
+    return True
 
 
 @kernel
@@ -148,6 +187,37 @@ def same_bytes(one: Bytes, other: Bytes, size: int) -> bool:
 
 
 @kernel
+def prefetch_cells(dictionary: Dictionary, text: Bytes, starts: IdColumn, first: int) -> None:
+    """Finding a cell reads its slot, its entry and its text. For a group, those waits overlap."""
+    table = dictionary.table
+    count = lesser(starts.count - first, PREFETCHED_CELLS)
+    found = on_stack(Words, PREFETCHED_CELLS)
+    for at in range(count):
+        bounds = starts.ids + (first + at) * starts.stride
+        found[at] = table_home(table, digest_of_string(text + bounds[0], bounds[1] - bounds[0]))
+        prefetch((table.slots + found[at]).address)
+    for at in range(count):
+        found[at] = table.slots[found[at]] & LOW_HALF
+        prefetch(entry_of(dictionary, found[at]).address)
+    for at in range(count):
+        if found[at]:
+            prefetch(string_of(dictionary, entry_of(dictionary, found[at])).address)
+
+
+@kernel
+def copy_cells(text: Bytes, starts: IdColumn, column: CellCodes, out: Bytes) -> int:
+    """Takes every cell as new, and gives the size of their text."""
+    size = 0
+    for row in range(starts.count):
+        bounds = starts.ids + row * starts.stride
+        copy_bytes(out.address + size, text.address + bounds[0], bounds[1] - bounds[0])
+        size += bounds[1] - bounds[0]
+        column.codes[row] = column.next_code + row
+        column.first_rows[row] = row
+    return size
+
+
+@kernel
 def intern_cells(worker: Worker, text: Bytes, starts: IdColumn, column: CellCodes) -> None:
     """Adds the cells of a column to the dictionary, each with the separator that ends it."""
     above = text
@@ -155,6 +225,8 @@ def intern_cells(worker: Worker, text: Bytes, starts: IdColumn, column: CellCode
     code = 0
     column.new_count = 0
     for row in range(starts.count):
+        if row % PREFETCHED_CELLS == 0 and dictionary_of(worker).size > CELLS_IN_CACHE:
+            prefetch_cells(dictionary_of(worker), text, starts, row)
         bounds = starts.ids + row * starts.stride
         cell = text + bounds[0]
         size = bounds[1] - bounds[0]
