@@ -53,6 +53,10 @@ class Types:
     """If not, its sums are the same in whatever order they are added. It is kept apart from
     `members`: 1 joins 1.0, so a variable that is known to be whole may still be given a float."""
     may_hold_decimals: bool = False
+    date_part: str | None = None
+    """A function such as `month` that its values come from."""
+    truncated: str | None = None
+    """A column of a table that its values come from by way of `date_trunc`."""
 
     @property
     def may_hold_fractions(self) -> bool:
@@ -66,6 +70,8 @@ class Types:
             self.warning or other.warning,
             self.may_hold_floats or other.may_hold_floats,
             self.may_hold_decimals or other.may_hold_decimals,
+            self.date_part or other.date_part,
+            self.truncated or other.truncated,
         )
 
     def within(self, family: frozenset[ColumnType]) -> bool:
@@ -95,6 +101,7 @@ def only(member: ColumnType) -> Types:
 
 _ANY, _INTEGER = only("any"), only("integer")
 _DATES: frozenset[ColumnType] = frozenset({"date", "timestamp", "timestamptz"})
+_DATE_PARTS = ("year", "month", "day", "weekday")
 _CLOCK: Mapping[Expression, Types] = {
     Parameter(TODAY): only("date"),
     Parameter(NOW): only("timestamptz"),
@@ -168,7 +175,8 @@ def _of_date(call: Call, given: Types) -> Types:
     may_add_time = not isinstance(unit, Constant) or unit.value in TIME_UNITS
     if call.function == "date_add" and may_add_time and "date" in kinds:
         kinds = kinds - {"date"} | {"timestamp" if isinstance(unit, Constant) else "text"}
-    return _union(map(only, kinds))
+    source = given.stored if call.function == "date_trunc" else None
+    return replace(_union(map(only, kinds)), truncated=source or given.truncated)
 
 
 def types_of_aggregate(function: str | None, inputs: Types) -> Types:
@@ -204,6 +212,8 @@ def types_of(expression: Expression, scope: Scope) -> Types:
         return _union(types_of(branch, scope) for branch in expression.arguments[1:])
     if function.result == "date":
         return _of_date(expression, types_of(expression.arguments[0], scope))
+    if expression.function in _DATE_PARTS:
+        return replace(_INTEGER, date_part=expression.function)
     if function.result == "any" or function.result == "plain":
         return _COMPUTED[function.result]
     if function.result == "joined":

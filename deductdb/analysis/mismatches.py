@@ -15,6 +15,7 @@ from deductdb.analysis.core import CoreProgram
 from deductdb.analysis.variables import Body, inner_bodies
 from deductdb.errors import Position, ProgramError
 from deductdb.immutable import immutable
+from deductdb.syntax.hints import DATE_OF_TIMESTAMP
 from deductdb.syntax.tree import Assignment, Condition
 from deductdb.values.aggregates import AGGREGATES
 from deductdb.values.compare import COMPARISONS
@@ -26,6 +27,7 @@ Kind = Literal["numbers", "text", "bytes"]
 
 DATES: frozenset[ColumnType] = frozenset({"date", "timestamp", "timestamptz"})
 _TEXT: frozenset[ColumnType] = DATES | {"text", "time", "uuid"}
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
 @immutable
@@ -35,7 +37,8 @@ class TypedComparison:
     operand: Constant | Parameter
     other: Types
     operator: str | None
-    """None where the operand is the argument of an atom. With `in`, its elements are compared."""
+    """None where the operand is the argument of an atom. With `in`, its elements are compared.
+    The operand counts as the right side."""
     position: Position | None
 
     @property
@@ -111,12 +114,13 @@ class _MismatchChecker:
                     _reject_suspect(first | second, position)
                 if isinstance(a, Variable | Call) and isinstance(b, Variable | Call):
                     _check_join(first, second, test, position)
-                for one, other, types in ((a, b, second), (b, a, first)):
+                sides = (a, b, second, _MIRRORED.get(operator, operator)), (b, a, first, operator)
+                for one, other, types, symbol in sides:
                     if not isinstance(other, Constant | Parameter):
-                        yield from self._compared(one, types, operator, position, body, known)
+                        yield from self._compared(one, types, symbol, position, body, known)
                     elif isinstance(other, Parameter) and operator not in ("=", "!="):
                         # Its type is not known yet, and may turn out to be a date.
-                        yield from self._compared(one, Types(), operator, position, body, known)
+                        yield from self._compared(one, Types(), symbol, position, body, known)
 
     def _compared(
         self,
@@ -177,7 +181,19 @@ def _reject_suspect(types: Types, position: Position | None) -> None:
         )
 
 
+def _check_midnight(date: Types, moment: Types, position: Position | None) -> None:
+    if date.members == {"date"} and moment.truncated and moment.within(DATES - {"date"}):
+        raise ProgramError(
+            f"date_trunc of {moment.truncated} is a timestamp, which never equals a date",
+            position,
+            f"the date of a timestamp T is {DATE_OF_TIMESTAMP}",
+        )
+
+
 def _check_join(first: Types, second: Types, on: Expression, position: Position | None) -> None:
+    if not isinstance(on, Call) or on.function in ("=", "!="):
+        _check_midnight(first, second, position)
+        _check_midnight(second, first, position)
     text, number = (first, second) if kind_of(first) == "text" else (second, first)
     if (kind_of(text), kind_of(number)) != ("text", "numbers") or not (first | second).stored:
         return

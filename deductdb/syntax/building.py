@@ -63,7 +63,7 @@ class TreeBuilder:
     def __init__(self, source: Source, saved: bool = False) -> None:
         self._source = source
         self._saved = saved
-        self._statement_start = 0
+        self._statement_start = self._statement_end = 0
         self._wildcards = count(1)
         self._like_keywords: list[Variable] = []
         self._parameter: Parameter | None = None
@@ -116,7 +116,7 @@ class TreeBuilder:
         return Ordering(tuple(per), tuple(keys), limit, offset, self._place(node))
 
     def _begin(self, statement: Node) -> None:
-        self._statement_start = statement.start_pos
+        self._statement_start, self._statement_end = statement.start_pos, statement.end_pos
         self._wildcards = count(1)
         self._like_keywords.clear()
         self._parameter = None
@@ -272,6 +272,8 @@ class TreeBuilder:
             raise too_deep(position)
         if node.type in _NUMERIC_OPERANDS or (node.type == "NAME" and constants.is_variable(node)):
             self._report(pitfalls.commented_operand(position, self._statement_start))
+        if node.type not in ("NUMBER", "STRING") and node.end_pos + 1 == self._statement_end:
+            self._report(pitfalls.dotted_field(position))
         match node.type:
             case "NAME":
                 return self._word(self._name(node), position)

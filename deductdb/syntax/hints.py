@@ -13,8 +13,14 @@ IN_HINT = "write X in [1, 2] or not X in [1, 2], in lower case"
 COMMENT_HINT = "% and // start a comment; write mod for a remainder and div for a quotient"
 CLOCK_NAMES = ("now", "today", "current_date", "current_time", "current_timestamp")
 CLOCK_HINT = "write today() or now()"
+DATE_OF_TIMESTAMP = "substr(to_text(T), 1, 10)"
+FIELD_HINT = 'a period ends a clause; a field of a record is read as in R["name"]'
 
 _SQL = r"(?i:select|with|create|insert|update|delete|drop|alter|pragma)\s+[^\s(:.]"
+
+# In `R.name`, the parser takes the name for the start of the next statement.
+_BEFORE_FIELD = re.compile(r"(?:\b[A-Z_]\w*|\])\.\Z")
+_FIELD = re.compile(r"[^\W\d]\w*+(?!\()")
 
 # Each pattern is tried where the faulty statement starts.
 _FOR_STATEMENT = (
@@ -46,6 +52,7 @@ _FOR_PLACE = (
     (r"(?i:group\s+by)\b", "the other arguments of a head are the group: total(G, sum(X))"),
     (r"(?i:nulls\s+(first|last))\b", "nulls come last; coalesce(X, Least) puts them elsewhere"),
     (r"(?i:(per|order|sort|limit|offset|asc|desc)\b(?!\())|(?<=order )", _ORDER_HINT),
+    (r"(?<=if\(not )|(?<=if\()!", "put such a test in brackets, as in if((not X in L), A, B)"),
     (r"(?i:between)\b", "write Lo <= X, X <= Hi"),
     (r"(?<=(?i:\(distinct ))", "write count_distinct(X)"),
     (r"\^", "write ** for a power"),
@@ -75,6 +82,8 @@ _OTHER_NAMES = {
     CLOCK_NAMES: CLOCK_HINT,
     ("member", "memberchk"): "write X in List",
     ("nth", "nth1"): "write List[N], or entry(List, N, X)",
+    ("date", "to_date"): f"the date of a timestamp T is {DATE_OF_TIMESTAMP}",
+    ("strftime", "extract", "date_part"): "the parts of a date are year, month, day and weekday",
     ("ln",): "log is the natural logarithm",
     ("ifnull", "nvl", "isnull"): "write coalesce(X, Other), or X = null to test for null",
     ("cast", "int", "float", "str"): "to_int, to_float and to_text convert",
@@ -86,6 +95,9 @@ _OTHER_NAMES = {
 
 def hint_for_syntax(text: str, statement: int, place: int) -> str | None:
     """For a statement that starts at one index of the text and goes wrong at another."""
+    before = text[max(statement - 100, 0) : statement]
+    if _BEFORE_FIELD.search(before) and _FIELD.match(text, statement):
+        return FIELD_HINT
     for start, table in ((statement, _FOR_STATEMENT), (place, _FOR_PLACE)):
         for pattern, hint in table:
             if re.compile(pattern).match(text, start):

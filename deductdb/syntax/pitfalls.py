@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from deductdb.errors import Position, ProgramError
-from deductdb.syntax.hints import CLOCK_HINT, CLOCK_NAMES, COMMENT_HINT
+from deductdb.syntax.hints import CLOCK_HINT, CLOCK_NAMES, COMMENT_HINT, FIELD_HINT
 from deductdb.values.expressions import Constant, Expression, walk
 
 _COMMENTED_OPERAND = re.compile(
@@ -13,6 +13,7 @@ _COMMENTED_OPERAND = re.compile(
         [ \t]*+ (?: $ | [\r.,;)=<>!+*/%-] | mod\b | div\b )""",
     re.VERBOSE | re.MULTILINE,
 )
+_DOTTED_FIELD = re.compile(r"(\.[^\W\d]\w*+)\s*+\.")
 
 
 def clock_words(comparison: Expression) -> Iterator[ProgramError]:
@@ -40,6 +41,13 @@ def commented_operand(value: Position, statement_start: int) -> Iterator[Program
             return
     position = Position(value.source, *found.span("symbol"))
     yield ProgramError("this comment looks like part of the expression", position, COMMENT_HINT)
+
+
+def dotted_field(value: Position) -> Iterator[ProgramError]:
+    """`X = R.name.` would be `X = R.` and then the fact `name.`"""
+    if found := _DOTTED_FIELD.match(value.source.text, value.end):
+        position = Position(value.source, *found.span(1))
+        yield ProgramError("this looks like a field, but would be a fact", position, FIELD_HINT)
 
 
 def backspace_in_pattern(name: str, arguments: Sequence[Expression]) -> Iterator[ProgramError]:

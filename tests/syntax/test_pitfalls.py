@@ -115,3 +115,24 @@ def test_a_variable_that_occurs_once(db, clause, names):
         warnings.simplefilter("always")
         db.execute(f"e(1, 2). {clause}")
     assert [str(each.message).split("the variable ")[1].split()[0] for each in caught] == names
+
+
+@pytest.mark.parametrize(
+    "ending", ["X = R.name.", "X = R[1].name.", "X = R.a.b.", "R.age > 1.", "X = R.name, p(X)."]
+)
+def test_a_field_after_a_period_is_not_a_fact(ending):
+    for parse, start in ((parse_program, "q(X) :- p(R), "), (parse_query, "p(R), ")):
+        with pytest.raises(deductdb.ProgramError) as raised:
+            parse(start + ending)
+        assert 'R["name"]' in raised.value.hint
+
+
+def test_clauses_need_no_space_between_them():
+    assert len(parse_program("q(X):-p(R),X=R.p(1).r:-p(_).s.t:-p(X),X>1.u.").clauses) == 6
+
+
+def test_a_negated_test_of_if_is_pointed_to_brackets(ask):
+    with pytest.raises(deductdb.ProgramError) as raised:
+        parse_query("X = 1, Y = if(not X in [2], a, b)")
+    assert "brackets" in raised.value.hint
+    assert ask("?- Y = if((not 1 in [2]), a, b).") == {"a"}

@@ -29,7 +29,7 @@ def obstacle(step: Fixpoint) -> str | None:
     """Why the recursion cannot be a WITH RECURSIVE."""
     subject = f"the recursion of {predicates_of(step)}"
     if any(isinstance(define.source, Aggregate) for define in walk.defines(step)):
-        return f"{subject} goes through min or max, which WITH RECURSIVE cannot do"
+        return f"{subject} goes through an aggregate, which WITH RECURSIVE cannot do"
     branches = [branch for define in step.rounds for branch in walk.branches(define)]
     members = set(walk.relations(step))
     if any(_uses(branch, members) > 1 for branch in branches):

@@ -25,6 +25,7 @@ from deductdb.library.coercion.operands import (
     holds_only_numbers,
     mismatch,
     operand_check,
+    refuse_compound,
     untyped_check,
 )
 from deductdb.library.coercion.unification import Unification
@@ -135,6 +136,7 @@ def coerce(
             continue  # Rules are also checked with no query, and so with no parameters.
         value = parameters[operand.name] if isinstance(operand, Parameter) else operand.value
         if type(value) in COMPOUND_TYPES:
+            refuse_compound(alternatives, value)
             coercer.check_elements(alternatives, value)
             continue
         checks: list[OperandCheck | SpellingCheck | None]
@@ -148,6 +150,10 @@ def coerce(
         if stored and isinstance(value, str):
             first = max(stored, key=lambda each: each.orders)
             checks.append(SpellingCheck(first, partial(coercer.exact_text, operand)))
+        if isinstance(value, str):
+            truncated = (each for part in alternatives for each in part if each.other.truncated)
+            sample = cache(partial(coercer.exact_text, operand))
+            checks += (SpellingCheck(each, sample) for each in truncated)
         for check in filter(None, checks):
             if isinstance(operand, Parameter):
                 coercions[operand.name].checks.append(check)
@@ -211,7 +217,7 @@ class _Coercer:
         checks = [operand_check(alternatives, values[0], partial(self.is_held, first.operand))]
         only_numbers = cache(partial(self.holds_only_numbers, first.operand))
         checks.append(untyped_check(alternatives, values[0], only_numbers))
-        if first.other.stored and isinstance(values[0], str):
+        if (first.other.stored or first.other.truncated) and isinstance(values[0], str):
             checks.append(SpellingCheck(first, cache(partial(self.exact_text, first.operand))))
         for check, value in product(filter(None, checks), values):
             check.check(value)

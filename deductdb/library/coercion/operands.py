@@ -18,6 +18,7 @@ from deductdb.storage.connection import Connection
 from deductdb.storage.fitting import NUMBER_TEXT
 from deductdb.storage.spellings import BEYOND_PYTHON, parsed
 from deductdb.storage.stored import StoredColumn, StoredTable
+from deductdb.syntax.hints import DATE_OF_TIMESTAMP
 from deductdb.values.expressions import Parameter
 from deductdb.values.kinds import Value
 from deductdb.values.show import show_value
@@ -26,6 +27,7 @@ _Test = Callable[[Value], bool]
 
 _STORAGE_CLASSES = {"numbers": ("integer", "real"), "text": ("text",), "bytes": ("blob",)}
 _YEAR_OR_MONTH = re.compile(r"\d{4}(-(0[1-9]|1[0-2]))?")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d")
 _LIKE_DATE = re.compile(r"\d{1,4}[-/.: ]|\d{8}$|\d\d? ?[AaPp][Mm]|[A-Za-z]{3,9}[.,]? \d")
 _ISO = re.compile(r"\d{4}-(0\d|1[0-2])(-\d\d([ T]\d\d.*)?)?$|\d\d:\d\d[\d:.]*$")
@@ -149,7 +151,14 @@ class SpellingCheck:
     sample: Callable[[], Sequence[Value]]
 
     def check(self, value: Value) -> None:
-        if other := self._other_spelling(value):
+        if self._misses_midnight(value):
+            raise DataError(
+                f"{show_value(value)} is compared as text with date_trunc of the column "
+                f"{self.comparison.other.truncated}, which gives a time of day too",
+                self.comparison.position,
+                f"add the midnight to it, give a date from Python, or compare {DATE_OF_TIMESTAMP}",
+            )
+        if self.comparison.other.stored and (other := self._other_spelling(value)):
             raise DataError(
                 f"{show_value(value):.80} is compared as text with the column "
                 f"{self.comparison.other.stored}, which spells "
@@ -157,6 +166,15 @@ class SpellingCheck:
                 self.comparison.position,
                 "spell the text as the column does, or give a date or a time as a parameter",
             )
+
+    def _misses_midnight(self, value: Value) -> bool:
+        """As text a date is less than its own midnight, which only `<` and `>=` do not mind."""
+        if not self.comparison.other.truncated or self.comparison.operator in ("<", ">="):
+            return False
+        if not isinstance(value, str) or not _DATE.fullmatch(value):
+            return False
+        sample = self.sample()
+        return bool(sample) and all(map(_separator, sample))
 
     def _other_spelling(self, value: Value) -> Value:
         if given := _separator(value):
@@ -182,6 +200,8 @@ def _test(comparison: TypedComparison, kind: Kind, is_held: Callable[[Kind], boo
     other = comparison.other
     expected = kind_of(other)
     if not other.stored:
+        if other.date_part and (expected, kind) == ("numbers", "text"):
+            return lambda _: False  # Neither "01" nor "January" is a month.
         # Facts may hold any kind, but a count or a sum is not meant to be compared with "5".
         is_condition = comparison.operator and isinstance(comparison.operand, Parameter)
         return _is_no_numeral if is_condition and (expected, kind) == ("numbers", "text") else None
@@ -212,6 +232,26 @@ def _is_spelled(kind: ColumnType, orders: bool, value: Value) -> bool:
     return kind in DATES and bool(is_bound or BEYOND_PYTHON.fullmatch(text))
 
 
+def refuse_compound(alternatives: Alternatives, value: Value) -> None:
+    """Refuses a list or a record that stands where a column holds only single values."""
+    unsuited = [
+        [
+            each
+            for each in part
+            if each.operator != "in" and each.other.stored and kind_of(each.other)
+        ]
+        for part in alternatives
+    ]
+    if all(unsuited):
+        first = unsuited[0][0]
+        raise ProgramError(
+            f"this compares {show_value(value):.80} with the column {first.other.stored}, "
+            f"which holds {kind_of(first.other)}",
+            first.position,
+            "write X in List to match any element; parse_json reads a column of JSON text",
+        )
+
+
 def mismatch(value: Value, comparison: TypedComparison) -> DataError | ProgramError:
     operand, other = comparison.operand, comparison.other
     is_parameter = isinstance(operand, Parameter)
@@ -223,6 +263,8 @@ def mismatch(value: Value, comparison: TypedComparison) -> DataError | ProgramEr
     given = {"text": "the text ", "numbers": "the number ", "bytes": ""}[_kind_of_value(value)]
     given += f"{show_value(value):.80}"
     target = f"the column {other.stored}, which holds {held}" if other.stored else held
+    if other.date_part and not other.stored:
+        target = f"{other.date_part}(...), which gives numbers"
     if isinstance(operand, Parameter):
         message = f"parameter {operand.name} is {given}, but is compared with {target}"
         return DataError(message, comparison.position, hint)

@@ -12,7 +12,7 @@ from tests.test_cases import CASES, comparable, database_of, expected_rows
 
 SMALL = {name: case for name, case in CASES.items() if "load" not in case}
 each_case = pytest.mark.parametrize("case", SMALL.values(), ids=SMALL)
-REASONS = ("not linear", "min or max", "level by level", "nothing that means exactly")
+REASONS = ("not linear", "through an aggregate", "level by level", "nothing that means exactly")
 TYPES = {int: "bigint", float: "float8", str: "text", bytes: "bytea"}
 
 

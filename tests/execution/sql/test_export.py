@@ -49,7 +49,7 @@ def test_parameters_and_registered_rows_stay_values(plain, value):
     ("rules", "reason"),
     [
         ("p(X, W) :- p(X, Y), p(Y, Z), p(Z, W).", "not linear"),
-        ("p(X, min(D)) :- p(Y, E), parent(Y, X), D = E + 1.", "min or max"),
+        ("p(X, min(D)) :- p(Y, E), parent(Y, X), D = E + 1.", "through an aggregate"),
         ("p(X, sum(D)) :- p(Y, D), parent(Y, X).", "level by level"),
         ("p(X, Y) :- parent(X, _), Y = mine(X).", "mine is a Python function"),
         ("p(X, Y) :- parent(X, Y), matches(to_text(X), '1').", "matches"),

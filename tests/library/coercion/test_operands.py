@@ -162,3 +162,55 @@ def test_an_address_matches_as_it_is_typed(opened, postgres_url, engine):
     for typed in [*addresses, "10.0.0.1/32", "2001:DB8:0::1"]:
         assert db.query("blocked(A)", A=typed) and db.query(f'blocked("{typed}")')
     assert db.delete("blocked", ["10.0.0.1/32"]) == 1
+
+
+def test_a_part_of_a_date_is_not_compared_with_text(app):
+    app.execute('sale("2024-01-05").  yearly(year(D), count()) :- sale(D).')
+    for query in (
+        'sale(D), month(D) = "01"',
+        "sale(D), weekday(D) in [friday]",
+        'yearly("2024", N)',
+    ):
+        with pytest.raises(deductdb.ProgramError, match="which gives numbers"):
+            app.query(query)
+    assert list(app.query("yearly($Year, N)", Year=2024)) == [(1,)]
+    with pytest.raises(deductdb.DataError, match=r"year\(...\)"):
+        app.query("yearly($Year, N)", Year="2024")
+
+
+def test_a_list_is_not_matched_with_a_column_of_single_values(app):
+    assert not app.query("not barred($U)", U=5)
+    with pytest.raises(deductdb.ProgramError, match="which holds numbers"):
+        app.query("not barred($U)", U=[5])
+    for query in ("named([a])", "named(N), N = {a: 1}"):
+        with pytest.raises(deductdb.ProgramError, match="which holds text"):
+            app.query(query)
+    assert list(app.query("banned(U), U in $Ids", Ids=[5])) == [(5,)]
+
+
+def test_a_truncated_timestamp_in_text_does_not_silently_miss_its_date(tmp_path, opened):
+    path = f"sqlite:///{tmp_path}/visits.db"
+    sql(path, "CREATE TABLE visit (at timestamp)", "INSERT INTO visit VALUES ('2024-01-05 10:00')")
+    db = opened(path)
+    db.execute("daily(date_trunc(At, day), count()) :- visit(At).")
+    for test in (
+        'D = "2024-01-05"',
+        'D <= "2024-01-05"',
+        '"2024-01-05" < D',
+        'D in ["2024-01-05"]',
+    ):
+        with pytest.raises(deductdb.DataError, match="gives a time of day too"):
+            db.query(f"daily(D, N), {test}")
+    with pytest.raises(deductdb.DataError, match="gives a time of day too"):
+        db.query("daily($Day, N)", Day="2024-01-05")
+    assert list(db.query("daily($Day, N)", Day=date(2024, 1, 5))) == [(1,)]
+    assert list(db.query('daily(_D, N), "2024-01-05" <= _D, _D < "2024-01-06"')) == [(1,)]
+
+
+def test_a_truncated_timestamp_is_not_joined_with_a_date(opened, target):
+    db = opened(target)
+    db.register("visit", [TEN])
+    db.register("holiday", [TEN.date()])
+    with pytest.raises(deductdb.ProgramError, match="never equals a date"):
+        db.query("visit(At), holiday(date_trunc(At, day))")
+    assert db.query("visit(At), holiday(substr(to_text(At), 1, 10))")
