@@ -3,7 +3,8 @@
 A table's *version* (`Store.versions`) differs whenever its rows may, whoever wrote them. A `Feed`
 remembers the versions that its reader has seen. The `Journal` tells it which rows led from one
 version to another, where a transaction of this session is certain of that. Any other step between
-versions means that the table has to be read again, so no write is missed.
+versions means that the table has to be read again, so no write is missed, unless the table is
+tracked and its log has the rows.
 """
 
 import threading
@@ -14,9 +15,10 @@ from dataclasses import dataclass
 from weakref import ref
 
 from deductdb.analysis.catalog import Table
-from deductdb.storage.connection import Connection
+from deductdb.incremental.tracked import LogReader
+from deductdb.storage.connection import MOST_LOGGED_ROWS, Connection, TableColumns
 from deductdb.storage.sqlite.connection import SqliteConnection
-from deductdb.storage.sqlite.row_log import MOST_LOGGED_ROWS, RowLog, TableColumns
+from deductdb.storage.sqlite.row_log import RowLog
 from deductdb.storage.store import Store
 from deductdb.storage.stored import StoredTable
 from deductdb.values.kinds import Row
@@ -50,6 +52,8 @@ class Feed:
         self._polled: dict[Table, _TableState] = {}
         self._transitions: dict[Table, list[_Transition]] = {table: [] for table in columns}
         self._queued_rows = 0
+        self._logs = LogReader(columns)
+        self._reread: list[Table] = []
 
     def poll(self) -> dict[Table, Delta | None]:
         """What has happened to each table that may have changed since `accept`.
@@ -64,12 +68,17 @@ class Feed:
             seen = self._seen.get(table)
             if state.version is None or state != seen:
                 found[table] = seen and self._between(table, seen, state)
+        with store.reading() as connection:
+            self._logs.poll(connection, found)
         if unknown := [table for table, delta in found.items() if delta is None]:
             found.update(dict.fromkeys(store.synchronize(self.columns, unknown)))
+        self._reread = [table for table, delta in found.items() if delta is None]
         return found
 
     def accept(self) -> None:
         """The reader has taken in all that the last `poll` gave."""
+        with self._journal.store.reading() as connection:
+            self._logs.accept(connection, self._reread)
         self._seen = self._polled
         if self._queued_rows:
             self._drop_transitions()
@@ -124,8 +133,9 @@ class Journal:
 
     def state(self, table: Table, columns: tuple[int, ...], version: Hashable) -> _TableState:
         delta = self.uncommitted(table, columns)
-        if delta is None or not isinstance(table, StoredTable):
+        if delta is None or (table, columns) not in self._open.versions:
             return _TableState(version)
+        assert isinstance(table, StoredTable)
         return _TableState(self._open.versions[table, columns], delta or None)
 
     @contextmanager

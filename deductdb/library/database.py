@@ -27,7 +27,7 @@ from deductdb.library.request import Request
 from deductdb.library.result import Result
 from deductdb.library.rules import defining
 from deductdb.library.session import Session
-from deductdb.library.writes import constraints, deleting, inserting, saving
+from deductdb.library.writes import constraints, deleting, inserting, saving, tracking
 from deductdb.library.writes.materializing import materialize
 from deductdb.library.writes.transactions import Transactions, interruptible
 from deductdb.options import Options
@@ -387,6 +387,18 @@ class Database:
         name = None if table is None else as_name("the table", table)
         with self._transactions.begin() as connection:
             return materialize(self._session, connection, request, name, replace)
+
+    @interruptible
+    def track(self, table: str) -> None:
+        """Installs triggers and a log, from which views learn what other programs change."""
+        with self._transactions.begin() as connection:
+            tracking.track(self._session, connection, as_name("the table", table))
+
+    @interruptible
+    def untrack(self, table: str) -> None:
+        """Removes the triggers and the log of a table, if it has them."""
+        with self._transactions.begin() as connection:
+            tracking.untrack(self._session, connection, as_name("the table", table))
 
     @interruptible
     def save(self, path: object = None, *, overwrite: bool = False) -> saving.Saved:

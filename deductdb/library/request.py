@@ -1,9 +1,10 @@
 """What a caller asks of a session."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from deductdb.analysis.core import CoreProgram
 from deductdb.library.arguments import as_parameters, objects_among
 from deductdb.library.coercion.coercer import Coercion
 from deductdb.library.sources import type_of
@@ -31,6 +32,10 @@ class Request:
     """Identifies parsed queries in the plan cache, where a text is its own key."""
     defaults: frozenset[str] = frozenset()
     """The parameters that this call did not give itself."""
+    program: Callable[[], CoreProgram] | None = None
+    """Gives a program that was derived from the queries, to be planned in their place."""
+    is_saved: bool = False
+    """It comes from the database, so the session's parameters do not apply to it."""
 
     def supply(self, defaults: Mapping[str, object]) -> None:
         """Adds the parameters that it lacks."""

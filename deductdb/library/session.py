@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import TypeVar, cast
 
 from deductdb.algebra.plan import Plan
 from deductdb.algebra.planner import plan_program
@@ -35,7 +36,10 @@ from deductdb.syntax.reader import parse_program
 from deductdb.syntax.tree import Clause
 from deductdb.values.names import CLOCK
 
+_Made = TypeVar("_Made")
+
 _MOST_SNAPSHOTS = 20
+_MOST_REMEMBERED = 1000
 
 
 class Session(ForkAware):
@@ -66,6 +70,7 @@ class Session(ForkAware):
         self._on_cluster = cluster is not None
         self._profiler = TableProfiler(store)
         self._plans = PlanCache(store)
+        self._remembered: tuple[Hashable, dict[Hashable, object]] = None, {}
         self._schema: Hashable = object()
         self._revision: str | None = None
         self._rules_table: tuple[Hashable, bool] = (object(), False)
@@ -158,25 +163,44 @@ class Session(ForkAware):
 
         def make() -> Planned:
             core, coercions = self._analyse(request, clauses)
+            core = request.program() if request.program else core
             clock = [name for name in CLOCK if name in request.parameters]
             return Planned(self.lower(core, request.options), coercions, clock)
 
-        request.supply(self.parameters)
+        request.supply({} if request.is_saved else self.parameters)
         key = request.queries if isinstance(request.queries, str) else request.key
-        if clauses is not None or key is None:
+        # With other clauses, only a key that the caller gave can tell their plans apart.
+        key = key if clauses is None else request.key
+        if key is None:
             planned = make()
         else:
             with self.lock:
-                version = (self.clauses.version, self._schema, self.functions)
-                planned = self._plans.get(version, (key, request.shape(), request.options), make)
+                key = key, request.shape(), request.options
+                planned = self._plans.get(self._version, key, make)
         request.read_clock(planned.clock)
         request.coerce_parameters(planned.coercions, self.store)
         return planned.plan
 
-    def analyse(self, request: Request, whole: bool = False) -> CoreProgram:
+    @property
+    def _version(self) -> Hashable:
+        return self.clauses.version, self._schema, self.functions
+
+    def remembered(self, key: Hashable, make: Callable[[], _Made]) -> _Made:
+        """What `make` gives, kept until the clauses or the schema change. Needs a snapshot."""
+        with self.lock:
+            if self._remembered[0] != self._version or len(self._remembered[1]) > _MOST_REMEMBERED:
+                self._remembered = self._version, {}
+            known = self._remembered[1]
+            if key not in known:
+                known[key] = make()
+            return cast(_Made, known[key])
+
+    def analyse(
+        self, request: Request, whole: bool = False, clauses: Clauses | None = None
+    ) -> CoreProgram:
         """Checks a request and resolves its names. Needs a snapshot."""
-        request.supply(self.parameters)
-        core, coercions = self._analyse(request, None, whole)
+        request.supply({} if request.is_saved else self.parameters)
+        core, coercions = self._analyse(request, clauses, whole)
         request.coerce_parameters(coercions, self.store)
         return core
 

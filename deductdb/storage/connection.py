@@ -1,15 +1,18 @@
 """The interfaces of a database connection, and of whatever supplies connections."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Hashable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Generator, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from deductdb.forking import ForkAware
 from deductdb.immutable import immutable
+from deductdb.storage.change_log import ChangeLog
 from deductdb.storage.reader import Batch
 from deductdb.storage.stored import StoredTable
+from deductdb.values.kinds import Row
 
 DialectName = Literal["sqlite", "postgresql"]
 Arguments = Sequence[object] | Mapping[str, object]
@@ -18,7 +21,25 @@ TableName = tuple[str | None, str]
 
 Batches = Generator[Batch, None, None]
 
+TableColumns = tuple[StoredTable, tuple[int, ...]]
+"""A table, and the places of some of its columns."""
+
 BATCH_ROWS = 65_536
+MOST_LOGGED_ROWS = 200_000
+"""Past so many, reading a table again is cheaper than keeping its changes as Python objects."""
+
+
+class WrittenRows(Protocol):
+    """What the open transaction does to some tables."""
+
+    def certain_changes(self) -> Mapping[TableColumns, Counter[Row]]:
+        """How many copies of each row have come or, if negative, gone.
+
+        A table is left out if something may have changed it unseen, such as a trigger.
+        """
+
+    def savepoint(self) -> AbstractContextManager[None]:
+        """Forgets the statements of a block that fails, which the caller then rolls back."""
 
 
 class Connection(ForkAware, ABC):
@@ -57,6 +78,12 @@ class Connection(ForkAware, ABC):
     def rows(self, sql: str, arguments: Arguments = ()) -> list[tuple[Any, ...]]:
         return list(self.execute(sql, arguments).fetchall())
 
+    def modify(self, table: StoredTable, sql: str, arguments: Iterable[Arguments]) -> int:
+        """Runs an INSERT or a DELETE once for each set of arguments, and counts its rows."""
+        cursor = self.cursor()
+        cursor.executemany(sql, arguments)
+        return int(cursor.rowcount)
+
     @property
     def in_memory(self) -> bool:
         """Whether the database is in this process's memory, so that a fork copies it."""
@@ -77,6 +104,17 @@ class Connection(ForkAware, ABC):
     @abstractmethod
     def has_uncommitted_writes(self) -> bool:
         """Whether it may see rows that a rollback can still take back."""
+
+    @abstractmethod
+    def logging_rows(self, logged: Collection[TableColumns]) -> AbstractContextManager[WrittenRows]:
+        """Records the writes to these tables during a block, which is inside a `write`."""
+
+    @abstractmethod
+    def change_log(self) -> ChangeLog: ...
+
+    @abstractmethod
+    def tables_under(self, view: StoredTable) -> list[TableName] | None:
+        """The tables on whose rows those of a view depend, or None if that cannot be known."""
 
     @abstractmethod
     def schema_version(self) -> Hashable:

@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property, partial
 from itertools import count
@@ -82,6 +83,13 @@ class MemoryTable:
 
     def batch(self, columns: Sequence[int]) -> Batch:
         return Batch(self.size, [built(self.columns[index]) for index in columns])
+
+
+@dataclass(frozen=True, slots=True)
+class HeldTable(Table):
+    """A table that brings its own rows, and so needs no name in the catalog."""
+
+    rows: MemoryTable = field(kw_only=True)
 
 
 def _standard(kind: ColumnType, values: Sequence[Value]) -> list[Value]:

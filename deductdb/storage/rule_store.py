@@ -36,9 +36,9 @@ _WRITERS_WITHOUT_UPDATE = f"""
 
 
 def lock_constraints(connection: Connection, *, adding: bool) -> None:
-    """A write shares this lock, and a save that is adding constraints holds it alone.
+    """A write shares this lock, and a save that is adding rules holds it alone.
 
-    So either the write sees the new constraints, or the save sees the written rows. SQLite needs
+    So either the write sees the new rules, or the save sees the written rows. SQLite needs
     none of these locks, as it has one writer at a time.
     """
     if connection.dialect == "postgresql":

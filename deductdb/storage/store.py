@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, cast
 from deductdb.analysis.catalog import Table
 from deductdb.errors import DatabaseError, UsageError
 from deductdb.forking import ForkAware, critical
+from deductdb.storage.change_log import PREFIX as LOG_PREFIX
 from deductdb.storage.connection import Batches, Connection, TableName
 from deductdb.storage.connectors import connector_for
 from deductdb.storage.failures import database_error, is_driver_error
-from deductdb.storage.memory import MemoryTable
+from deductdb.storage.memory import HeldTable, MemoryTable
 from deductdb.storage.reader import Batch
 from deductdb.storage.stored import StoredTable
 
@@ -22,7 +23,12 @@ if TYPE_CHECKING:
     from deductdb.storage.generic.selects import CompiledSelect, RegisteredSelect
     from deductdb.storage.postgres.connection import PostgresConnection
 
-_OWN_TABLES = frozenset({"deductdb_meta", "deductdb_rules"})
+_OWN_TABLES = frozenset({"deductdb_meta", "deductdb_rules", "deductdb_live"})
+
+
+def is_own_table(name: str) -> bool:
+    """Whether deductdb keeps rules or a change log under this name."""
+    return name.casefold() in _OWN_TABLES or name.casefold().startswith(LOG_PREFIX)
 
 
 @dataclass(slots=True)
@@ -163,6 +169,8 @@ class Store(ForkAware):
         """The rows of a table that is not in the database."""
         if isinstance(table, StoredTable):
             return None
+        if isinstance(table, HeldTable):
+            return table.rows
         rows = self.resolve(self.attached[table.name])
         assert isinstance(rows, MemoryTable)
         return rows.read_as(tuple(column.type for column in table.columns))
@@ -302,5 +310,5 @@ class _Directory:
 
     def listed(self) -> list[str]:
         """Each table once, with its schema only where that is needed."""
-        names = (f"{schema}.{name}" if schema else name for schema, name in self.exact.values())
-        return [name for name in names if name not in _OWN_TABLES]
+        tables = (table for table in self.exact.values() if not is_own_table(table[1]))
+        return [f"{schema}.{name}" if schema else name for schema, name in tables]

@@ -1,5 +1,6 @@
 """Creating tables, and inserting and deleting their rows. Each change needs an open write."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from math import isqrt
@@ -166,7 +167,7 @@ def append(
     for rows in (most, isqrt(most), 1):
         if starts := range(done, len(data[0]) - rows + 1, rows):
             statement = start + ", ".join([placeholders(connection, width)] * rows) + end
-            connection.cursor().executemany(statement, (_cells(sent, at, rows) for at in starts))
+            connection.modify(table, statement, (_cells(sent, at, rows) for at in starts))
             done += len(starts) * rows
 
 
@@ -190,6 +191,12 @@ def absent(connection: Connection, table: StoredTable, rows: Collection[Row]) ->
     wanted = {_canonical(row): row for row in rows}
     found = {row for row, _ in _matches(connection, table, columns_of(table), wanted.keys(), [])}
     return [row for key, row in wanted.items() if key not in found]
+
+
+def copies(connection: Connection, table: StoredTable, rows: Collection[Row]) -> Counter[Row]:
+    """How often the table holds each of these rows, by its canonical values."""
+    wanted = set(map(_canonical, rows))
+    return Counter(row for row, _ in _matches(connection, table, columns_of(table), wanted, []))
 
 
 class Deletion(NamedTuple):
@@ -216,7 +223,7 @@ def delete(
     tests = list(_identity_tests(connection, identity, list(found)))
     source = f"FROM {_escaped(connection, from_clause(table))} WHERE"
     deleted = sum(
-        connection.execute(f"DELETE {source} {test}", keys).rowcount for test, keys in tests
+        connection.modify(table, f"DELETE {source} {test}", [keys]) for test, keys in tests
     )
     gone = deleted
     if deleted < len(found):  # A trigger or a policy may have spared rows.

@@ -11,17 +11,18 @@ from deductdb.errors import DataError, UsageError
 from deductdb.library.coercion.coercer import with_labels
 from deductdb.library.session import Session
 from deductdb.library.sources import InputBatch, default_names
-from deductdb.storage import rule_store, tables
+from deductdb.storage import tables
 from deductdb.storage.coded import converted_column
 from deductdb.storage.connection import Connection
 from deductdb.storage.spellings import SPELLED_TYPES, spelled_like
+from deductdb.storage.store import is_own_table
 from deductdb.storage.stored import StoredColumn, StoredTable
 from deductdb.values.kinds import Value
 
 
 def refuse_reserved(name: str) -> None:
-    if name.casefold() in (rule_store.META, rule_store.RULES):
-        raise UsageError(f"the name {name} is reserved for saved rules")
+    if is_own_table(name):
+        raise UsageError(f"the name {name} is reserved for saved rules and change logs")
 
 
 def writable(session: Session, name: str) -> StoredTable | None:

@@ -45,7 +45,8 @@ class _PendingSave:
 
     rules: dict[str, Rules]
     """Every group, as it is to be kept."""
-    changed: bool
+    changed: set[str]
+    """The groups whose saved text is to change."""
     facts: dict[str, list[Fact]]
     own: dict[str, tuple[Rules, int]]
     """The session's rules and how many they were, to tell whether they have changed since."""
@@ -62,7 +63,7 @@ def save(session: Session, transactions: Transactions, overwrite: bool) -> Saved
     nested = transactions.active
     with transactions.begin() as connection:
         with session.lock:
-            adding = any(rules.is_constraint for rules in session.clauses.own.values())
+            adding = bool(session.clauses.own)
         rule_store.lock_constraints(connection, adding=adding)
         rule_store.exclude_other_writers(connection)
         with session.locked():
@@ -72,6 +73,7 @@ def save(session: Session, transactions: Transactions, overwrite: bool) -> Saved
         if pending.changed:
             texts = [(rule.head.predicate if rule.head else None, _source(rule)) for rule in kept]
             rule_store.write_rules(connection, texts)
+            transactions.note_saved(pending.changed)
         # Other threads need the session's clauses until the commit lets them see the saved ones.
         transactions.on_commit(lambda: session.clauses.forget(pending.own, pending.facts))
         if nested:
@@ -152,7 +154,7 @@ def _prepare(
     check_clauses(Program((*firsts, *(rule for group in rules.values() for rule in group))))
     facts = {name: list(each) for name, each in clauses.facts.items()}
     own = {group: (each, each.changes) for group, each in clauses.own.items()}
-    return _PendingSave(rules, bool(unsaved or as_text), facts, own), rows
+    return _PendingSave(rules, {*unsaved, *as_text}, facts, own), rows
 
 
 def _refuse_conflict(session: Session, group: str) -> None:

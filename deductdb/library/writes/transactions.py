@@ -1,7 +1,7 @@
 """Transactions: every write is in one, and the outermost checks the constraints."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import wraps
@@ -9,9 +9,11 @@ from typing import ParamSpec, TypeVar
 
 from deductdb.errors import DatabaseError
 from deductdb.forking import ForkAware, critical
+from deductdb.library.rules.clauses import group_of
 from deductdb.library.session import Session
 from deductdb.library.writes import constraints
-from deductdb.storage.connection import Connection
+from deductdb.storage import rule_store
+from deductdb.storage.connection import Connection, WrittenRows
 
 Action = Callable[[], None]
 
@@ -22,9 +24,12 @@ _LONGEST_WAIT_SECONDS = 60
 
 
 @dataclass(slots=True)
-class _OutcomeHooks:
+class _Level:
     on_commit: list[Action] = field(default_factory=list)
     on_rollback: list[Action] = field(default_factory=list)
+    redefined: set[str] = field(default_factory=set)
+    """The groups of rules that it has saved."""
+    log: WrittenRows | None = None
 
 
 class Transactions(threading.local, ForkAware):
@@ -33,7 +38,7 @@ class Transactions(threading.local, ForkAware):
     def __init__(self, session: Session) -> None:
         ForkAware.__init__(self)
         self._session = session
-        self._levels: list[_OutcomeHooks] = []
+        self._levels: list[_Level] = []
 
     def after_fork(self) -> None:
         """A child is outside its parent's transaction."""
@@ -46,7 +51,7 @@ class Transactions(threading.local, ForkAware):
     @contextmanager
     def begin(self) -> Iterator[Connection]:
         self._session.check_open()
-        level, outer = _OutcomeHooks(), self._levels[-1] if self._levels else None
+        level, outer = _Level(), self._levels[-1] if self._levels else None
         depth = len(self._levels)
         try:
             self._levels.append(level)
@@ -56,9 +61,16 @@ class Transactions(threading.local, ForkAware):
                 self._session.journal.transaction() as connection,
             ):
                 self._session.catch_up()
-                yield connection
                 if outer is None:
-                    constraints.check_write(self._session, connection)
+                    logged = constraints.tables_to_log(self._session, connection)
+                    with connection.logging_rows(logged) if logged else nullcontext() as log:
+                        level.log = log
+                        yield connection
+                        _finish(self._session, connection, level)
+                else:
+                    log = self._levels[0].log
+                    with log.savepoint() if log else nullcontext():
+                        yield connection
         except BaseException:
             self._run(level.on_rollback[::-1])
             raise
@@ -68,6 +80,7 @@ class Transactions(threading.local, ForkAware):
             self._run(level.on_commit)
             self._session.notify()
         else:
+            outer.redefined |= level.redefined
             outer.on_commit += level.on_commit
             outer.on_rollback += level.on_rollback
 
@@ -90,10 +103,38 @@ class Transactions(threading.local, ForkAware):
     def on_rollback(self, action: Action) -> None:
         self._levels[-1].on_rollback.append(action)
 
+    def note_saved(self, groups: Iterable[str]) -> None:
+        self._levels[-1].redefined.update(groups)
+
     def _run(self, actions: list[Action]) -> None:
         with self._session.lock:
             for action in actions:
                 action()
+
+
+def _finish(session: Session, connection: Connection, level: _Level) -> None:
+    """Checks the constraints. On PostgreSQL, writes that need that take turns until they commit."""
+    rule_store.lock_constraints(connection, adding=False)
+    with session.locked():
+        constrained = bool(session.clauses.constraints())
+        any_saved = session.clauses.has_saved_constraints()
+    if not constrained:
+        rule_store.prevent_write_skew(connection, constrained=False)
+        return
+    if any_saved and session.store.attached:
+        saved = (
+            each
+            for each in session.clauses.constraints()
+            if group_of(each) in session.clauses.saved
+        )
+        constraints.refuse_hidden_tables(session, saved, "the saved constraints cannot be checked")
+    written = level.log.certain_changes() if level.log else {}
+    if connection.dialect == "postgresql":
+        affected = bool(level.redefined) or constraints.is_affected(session, connection, written)
+        if affected:
+            rule_store.exclude_other_writers(connection)
+        rule_store.prevent_write_skew(connection, constrained=affected and any_saved)
+    constraints.check_write(session, connection, written, level.redefined)
 
 
 def interruptible(method: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _Returned]:

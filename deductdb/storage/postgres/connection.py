@@ -4,7 +4,7 @@ import math
 import os
 import sys
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count, groupby
 from operator import itemgetter
@@ -15,9 +15,18 @@ import sqlalchemy
 from deductdb.analysis.catalog import Column
 from deductdb.errors import DatabaseError
 from deductdb.spool import Spool
-from deductdb.storage.connection import BATCH_ROWS, Batches, Connection, TableName
+from deductdb.storage.connection import (
+    BATCH_ROWS,
+    Arguments,
+    Batches,
+    Connection,
+    TableColumns,
+    TableName,
+)
 from deductdb.storage.failures import StaleSnapshot
 from deductdb.storage.postgres import schema
+from deductdb.storage.postgres.change_log import PostgresChangeLog
+from deductdb.storage.postgres.row_log import PostgresRowLog
 from deductdb.storage.reader import Batch
 from deductdb.storage.stored import StoredTable, from_clause, select_values, value_sql
 from deductdb.values.convert import to_value
@@ -79,6 +88,7 @@ _serials = count()
 
 class PostgresConnection(Connection):
     dialect = "postgresql"
+    _row_log: PostgresRowLog | None = None
 
     def __init__(
         self, connection: sqlalchemy.Connection, tracker: schema.SchemaTracker, *, lent: bool
@@ -226,6 +236,25 @@ class PostgresConnection(Connection):
 
     def has_uncommitted_writes(self) -> bool:
         return self.writes_open > 0 or self.rows("SELECT txid_current_if_assigned()") != [(None,)]
+
+    def modify(self, table: StoredTable, sql: str, arguments: Iterable[Arguments]) -> int:
+        if self._row_log and self._row_log.wants(table, sql):
+            return self._row_log.run(table, sql, arguments)
+        return super().modify(table, sql, arguments)
+
+    @contextmanager
+    def logging_rows(self, logged: Collection[TableColumns]) -> Iterator[PostgresRowLog]:
+        try:
+            self._row_log = PostgresRowLog(self, logged)
+            yield self._row_log
+        finally:
+            self._row_log = None
+
+    def change_log(self) -> PostgresChangeLog:
+        return PostgresChangeLog(self)
+
+    def tables_under(self, view: StoredTable) -> list[TableName] | None:
+        return schema.tables_under(self, view)
 
     def schema_version(self) -> Hashable:
         values, self._schema_at_start = self._schema_at_start, None

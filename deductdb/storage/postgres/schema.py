@@ -65,6 +65,19 @@ _BASE_TYPES = """
            CASE typnamespace WHEN 'pg_catalog'::regnamespace THEN typname::text ELSE '' END
     FROM base JOIN pg_type ON oid = type AND typtype != 'd'
 """
+# Built-in objects are not listed as dependencies.
+_VIEW_SOURCES = """
+    WITH RECURSIVE used(class, id) AS (
+        SELECT 'pg_class'::regclass::oid, %s::text::regclass::oid
+        UNION SELECT refclassid, refobjid FROM used
+        JOIN pg_rewrite r ON class = 'pg_class'::regclass AND ev_class = id
+        JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid)
+    SELECT CASE WHEN NOT pg_table_is_visible(c.oid) THEN nspname::text END, relname::text,
+           relkind IN ('r', 'p') AND NOT relrowsecurity
+    FROM used LEFT JOIN pg_class c ON class = 'pg_class'::regclass AND c.oid = id
+    LEFT JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind IS DISTINCT FROM 'v' AND class != 'pg_type'::regclass
+"""
 
 
 def _iso(moment: str, pattern: str, zone: str = "") -> str:
@@ -163,6 +176,12 @@ def describe(connection: Connection, name: TableName) -> tuple[int, StoredTable]
         table, columns, schema, int(size or 0), is_view=is_view, has_policies=has_policies
     )
     return identity, _estimated(connection, described) if size is None else described
+
+
+def tables_under(connection: Connection, view: StoredTable) -> list[TableName] | None:
+    """A function or a policy may read any table."""
+    rows = connection.rows(_VIEW_SOURCES, [from_clause(view)])
+    return [(schema, name) for schema, name, _ in rows] if all(row[2] for row in rows) else None
 
 
 def describe_query(connection: Connection, name: str, query: str) -> StoredTable:

@@ -10,16 +10,19 @@ from functools import lru_cache
 from itertools import count
 from typing import Any, Self
 
+from deductdb.storage.change_log import PREFIX as LOG_PREFIX
+
 _TICK_SECONDS = 0.011
 _COARSE_TICK_SECONDS = 2.0
 """For file systems that keep whole seconds."""
 
 _NAME = r'"(?:[^"]|"")*"|\w+'
 _CHANGES_NOTHING = re.compile(
-    r"\s*(SELECT|EXPLAIN|PRAGMA|BEGIN|COMMIT|SAVEPOINT|RELEASE|ROLLBACK)\b", re.IGNORECASE
+    r"\s*(SELECT|EXPLAIN|PRAGMA|BEGIN|COMMIT|SAVEPOINT|RELEASE|ROLLBACK|(CREATE|DROP) INDEX)\b",
+    re.IGNORECASE,
 )
 _CHANGES_A_TABLE = re.compile(
-    r"\s*(?:INSERT INTO|DELETE FROM|CREATE TABLE(?: IF NOT EXISTS)?|DROP TABLE(?: IF EXISTS)?)"
+    r"\s*(?:INSERT INTO|DELETE FROM|UPDATE(?! OR )|(?:CREATE|DROP) TABLE(?: IF(?: NOT)? EXISTS)?)"
     rf" (?:(?:{_NAME})\.)?({_NAME})(?: |$)"
 )
 _generations = count()
@@ -94,7 +97,7 @@ class WriteLog:
             if (schema := schema_version()) != self._schema:
                 self._schema, self._affected = schema, {}
             if name not in self._affected:
-                self._affected[name] = _affected_by(name, driver)
+                self._affected[name] = {name, *side_effects(name, driver)}
             affected = self._affected[name]
         self._uncommitted |= affected
         self._counts.update(affected)
@@ -125,29 +128,55 @@ def folded_name(text: str) -> str:
     return re.sub(r"""["'`\s]+""", " ", text).strip().casefold()
 
 
-def _affected_by(table: str, driver: sqlite3.Connection) -> set[str | None]:
+def side_effects(table: str, driver: sqlite3.Connection) -> set[str | None]:
     """The tables that a write to one can reach through triggers and foreign key actions.
 
     It errs toward more: a name counts wherever it occurs in a trigger or after REFERENCES.
     """
-    listing = "SELECT type, tbl_name, sql FROM sqlite_master WHERE type != 'index'"
+    listing = (
+        "SELECT type, tbl_name, sql FROM sqlite_master"
+        f" WHERE type != 'index' AND name NOT GLOB '{LOG_PREFIX}*'"
+    )
     objects = [
-        (kind, folded_name(name), folded_name(sql)) for kind, name, sql in driver.execute(listing)
+        (kind, folded_name(name), folded_name(sql)) for kind, name, sql in _rows(driver, listing)
     ]
     names = {name for _, name, _ in objects}
-    reached, pending = {table}, [table]
+    reached, pending = set[str](), [table]
     while pending:
         written, found = pending.pop(), set[str]()
         for kind, name, sql in objects:
             if name == written and sql.startswith("create virtual"):
                 return {None}
             if name == written and kind == "trigger":
-                found.update(other for other in names if _mentions(sql, other))
+                body = sql[re.search(r"\bbegin\b|$", sql).end() :]  # type: ignore[union-attr]
+                found.update(other for other in names if _mentions(body, other))
             elif kind == "table" and _mentions(sql.partition("references")[2], written):
                 found.add(name)
         pending += found - reached
         reached |= found
     return {*reached}
+
+
+def tables_under(view: str, driver: sqlite3.Connection) -> list[str] | None:
+    """The tables that a view names, itself or through other views. None if one is virtual."""
+    listing = "SELECT name, type, sql FROM sqlite_master WHERE type IN ('table', 'view')"
+    objects = {name: (kind, folded_name(sql)) for name, kind, sql in _rows(driver, listing)}
+    reached = [view] if view in objects else []
+    for name in reached:
+        kind, sql = objects[name]
+        if sql.startswith("create virtual"):
+            return None
+        if kind == "view":
+            named = (other for other in objects if _mentions(sql, folded_name(other)))
+            reached += [other for other in named if other not in reached]
+    return [name for name in reached if objects[name][0] == "table"]
+
+
+def _rows(driver: sqlite3.Connection, sql: str) -> sqlite3.Cursor:
+    """Plain tuples, whatever a lent connection's row factory."""
+    cursor = driver.cursor()
+    cursor.row_factory = None
+    return cursor.execute(sql)
 
 
 def _mentions(sql: str, name: str) -> bool:

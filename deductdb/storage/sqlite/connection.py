@@ -3,17 +3,18 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from itertools import count
 from typing import NoReturn
 
 from deductdb.errors import DatabaseError
-from deductdb.storage.connection import Batches, Connection, TableName
+from deductdb.storage.connection import Batches, Connection, TableColumns, TableName
 from deductdb.storage.failures import inherited_error
 from deductdb.storage.sqlite import schema
 from deductdb.storage.sqlite.bulk import read_table
-from deductdb.storage.sqlite.changes import FileMonitor, RecordingCursor, WriteLog
+from deductdb.storage.sqlite.change_log import SqliteChangeLog
+from deductdb.storage.sqlite.changes import FileMonitor, RecordingCursor, WriteLog, tables_under
 from deductdb.storage.sqlite.gate import Gate
 from deductdb.storage.sqlite.row_log import LoggingCursor, RowLog
 from deductdb.storage.stored import StoredTable, quote
@@ -52,7 +53,7 @@ class SqliteConnection(Connection):
         super().__init__(driver, lent=lent)
 
     def cursor(self) -> sqlite3.Cursor:
-        if self.writes_open and not (self.lent or self.running_plan):
+        if self.writes_open and not self.running_plan and (self.row_log or not self.lent):
             recording: LoggingCursor | RecordingCursor
             if self.row_log:
                 recording = self.driver.cursor(LoggingCursor)
@@ -60,6 +61,7 @@ class SqliteConnection(Connection):
             else:
                 recording = self.driver.cursor(RecordingCursor)
             recording.record = lambda sql: self._log.record(sql, self.schema_version, self.driver)
+            recording.row_factory = None
             return recording
         cursor = self.driver.cursor()
         cursor.row_factory = None
@@ -172,6 +174,29 @@ class SqliteConnection(Connection):
     def _require_transaction(self) -> None:
         if not self.driver.in_transaction:
             raise DatabaseError("the transaction ended early, as SQLite ends one on a grave error")
+
+    @contextmanager
+    def logging_rows(self, logged: Collection[TableColumns]) -> Iterator[RowLog]:
+        """It joins the log that the transaction may already have."""
+        outer = self.row_log
+        log = outer or RowLog(self.driver, (), shared=self.lent)
+        # What a write can reach is worked out from the main schema alone.
+        temporary = "SELECT 1 FROM sqlite_temp_master WHERE type = 'trigger'"
+        if not self.lent or not (self._files.keys() - {"main", "temp"} or self.rows(temporary)):
+            log.include(logged)
+        try:
+            self.row_log = log
+            yield log
+        finally:
+            self.row_log = outer
+
+    def change_log(self) -> SqliteChangeLog:
+        return SqliteChangeLog(self, list(self._files))
+
+    def tables_under(self, view: StoredTable) -> list[TableName] | None:
+        names = tables_under(view.name, self.driver)
+        is_main = schema.schema_of(self, view, list(self._files)) == "main"
+        return [(None, name) for name in names] if names is not None and is_main else None
 
     def _counter(self, pragma: str, schema: str = "main") -> Hashable:
         return self.rows(f"PRAGMA {quote(schema)}.{pragma}")[0]

@@ -6,16 +6,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
-from deductdb.storage.sqlite.changes import folded_name, target_of
+from deductdb.storage.connection import MOST_LOGGED_ROWS, TableColumns
+from deductdb.storage.sqlite.changes import folded_name, side_effects, target_of
 from deductdb.storage.stored import StoredColumn, StoredTable, from_clause, quote
 from deductdb.storage.tables import columns_of
 from deductdb.values.kinds import Row
-
-TableColumns = tuple[StoredTable, tuple[int, ...]]
-"""A table, and the places of some of its columns."""
-
-MOST_LOGGED_ROWS = 200_000
-"""Past so many, reading a table again is cheaper than keeping its changes as Python objects."""
 
 _SIGNS = {"INSERT INTO": 1, "DELETE FROM": -1}
 
@@ -27,13 +22,36 @@ class RowLog:
     own count. The rows that REPLACE deletes do not, so a table that asks for it is never certain.
     """
 
-    def __init__(self, driver: sqlite3.Connection, logged: Collection[TableColumns]) -> None:
+    def __init__(
+        self, driver: sqlite3.Connection, logged: Collection[TableColumns], shared: bool = False
+    ) -> None:
+        """A driver is `shared` if its owner can run statements that do not come through here."""
         self._driver = driver
-        self._logged = logged
+        self._logged = set(logged)
+        self._accounted = self._activity() if shared else None
         self._entries: list[tuple[TableColumns, int, list[Row]]] = []
         self._size = 0
         self._uncertain: frozenset[str | None] = frozenset()
         """Folded names of tables. None stands for every table."""
+
+    def _activity(self) -> int:
+        """A count that grows with each row written, and with each change to the schema."""
+        return self._driver.total_changes + int(self._rows("PRAGMA schema_version")[0][0])
+
+    def _rows(self, sql: str, *parameters: object) -> list[Any]:
+        cursor = self._driver.cursor()
+        cursor.row_factory = None
+        return cursor.execute(sql, parameters).fetchall()
+
+    def include(self, sources: Iterable[TableColumns]) -> None:
+        """Logs more tables. Nothing may have been written yet."""
+        self._logged.update(sources)
+
+    def certain_changes(self) -> dict[TableColumns, Counter[Row]]:
+        if self._accounted is not None and self._accounted != self._activity():
+            return {}
+        found = ((source, self.changes(source)) for source in self._logged)
+        return {source: delta for source, delta in found if delta is not None}
 
     def changes(self, source: TableColumns) -> Counter[Row] | None:
         """How many copies of each row have come, or if negative gone. None if not certain."""
@@ -65,6 +83,16 @@ class RowLog:
         self, cursor: sqlite3.Cursor, sql: str, parameters: Any, affected: Collection[str | None]
     ) -> None:
         """Runs a statement that may change the `affected` tables."""
+        if self._accounted is None:
+            self._run(cursor, sql, parameters, affected)
+            return
+        before = self._activity()
+        self._run(cursor, sql, parameters, affected)
+        self._accounted += self._activity() - before
+
+    def _run(
+        self, cursor: sqlite3.Cursor, sql: str, parameters: Any, affected: Collection[str | None]
+    ) -> None:
         before, total = self._uncertain, self._driver.total_changes
         self._uncertain = before.union(affected)
         verb = sql[: len("INSERT INTO")]
@@ -84,7 +112,7 @@ class RowLog:
         returning = f" RETURNING {', '.join(values) or 1}" if written else ""
         rows = sqlite3.Cursor.execute(cursor, sql + returning, parameters).fetchall()
         if self._driver.total_changes - total != (len(rows) if written else cursor.rowcount):
-            return
+            before = before.union(side_effects(target_of(sql) or "", self._driver))
         rows, start = _as_read(rows, columns), 0
         for source in written:
             stop = start + len(source[1])
@@ -95,8 +123,10 @@ class RowLog:
 
     def _can_return(self, table: StoredTable) -> bool:
         listing = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name = ?"
-        found = self._driver.execute(listing, [table.name]).fetchone()
-        return bool(found) and "replace" not in found[0].lower() and self._size < MOST_LOGGED_ROWS
+        found = self._rows(listing, table.name)
+        return (
+            bool(found) and "replace" not in found[0][0].lower() and self._size < MOST_LOGGED_ROWS
+        )
 
 
 def _as_read(rows: list[Row], columns: Sequence[StoredColumn]) -> list[Row]:
