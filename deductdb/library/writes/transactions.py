@@ -24,7 +24,7 @@ _LONGEST_WAIT_SECONDS = 60
 
 
 @dataclass(slots=True)
-class _Level:
+class _TransactionLevel:
     on_commit: list[Action] = field(default_factory=list)
     on_rollback: list[Action] = field(default_factory=list)
     redefined: set[str] = field(default_factory=set)
@@ -38,7 +38,7 @@ class Transactions(threading.local, ForkAware):
     def __init__(self, session: Session) -> None:
         ForkAware.__init__(self)
         self._session = session
-        self._levels: list[_Level] = []
+        self._levels: list[_TransactionLevel] = []
 
     def after_fork(self) -> None:
         """A child is outside its parent's transaction."""
@@ -51,7 +51,7 @@ class Transactions(threading.local, ForkAware):
     @contextmanager
     def begin(self) -> Iterator[Connection]:
         self._session.check_open()
-        level, outer = _Level(), self._levels[-1] if self._levels else None
+        level, outer = _TransactionLevel(), self._levels[-1] if self._levels else None
         depth = len(self._levels)
         try:
             self._levels.append(level)
@@ -112,7 +112,7 @@ class Transactions(threading.local, ForkAware):
                 action()
 
 
-def _finish(session: Session, connection: Connection, level: _Level) -> None:
+def _finish(session: Session, connection: Connection, level: _TransactionLevel) -> None:
     """Checks the constraints. On PostgreSQL, writes that need that take turns until they commit."""
     rule_store.lock_constraints(connection, adding=False)
     with session.locked():

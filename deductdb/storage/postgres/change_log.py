@@ -128,7 +128,7 @@ _SINCE = """
 """
 
 
-class _Position(NamedTuple):
+class _LogSnapshot(NamedTuple):
     signature: str
     log: str
     snapshot: str
@@ -185,11 +185,11 @@ class PostgresChangeLog:
         for (log,) in logs:
             if signature := self._signature(table, log):
                 [end] = self._connection.rows(f"SELECT {_END.format(log=log)}")
-                return _Position(signature, log, *end)
+                return _LogSnapshot(signature, log, *end)
         return None
 
     def since(self, table: StoredTable, position: Hashable) -> Logged | None:
-        assert isinstance(position, _Position)
+        assert isinstance(position, _LogSnapshot)
         if self._signature(table, position.log) != position.signature:
             return None
         log = position.log.replace("%", "%%")
@@ -211,7 +211,7 @@ class PostgresChangeLog:
         if not is_whole:
             return None
         changes = [(tuple(map(to_value, row[5:])), row[4]) for row in rows if row[4]]
-        return Logged(changes, _Position(position.signature, position.log, *end))
+        return Logged(changes, _LogSnapshot(position.signature, position.log, *end))
 
     def _signature(self, table: StoredTable, log: str) -> str | None:
         signature: str | None

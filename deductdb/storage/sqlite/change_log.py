@@ -22,7 +22,7 @@ _TOKEN = re.compile(
 _DIRECTION = re.compile(r"\b(ASC|DESC)\s*$", re.IGNORECASE)
 
 
-class _Position(NamedTuple):
+class _LogEntry(NamedTuple):
     schema: Hashable
     """Any change of the schema may have suspended the triggers, and VACUUM renumbers rows."""
     number: int
@@ -76,16 +76,16 @@ class SqliteChangeLog:
             return None
         last = f"SELECT number, nonce FROM {self._log(table)} ORDER BY number DESC LIMIT 1"
         version = self._schema_version(table)
-        return next((_Position(version, *entry) for entry in self._connection.rows(last)), None)
+        return next((_LogEntry(version, *entry) for entry in self._connection.rows(last)), None)
 
     def since(self, table: StoredTable, position: Hashable) -> Logged | None:
-        assert isinstance(position, _Position)
+        assert isinstance(position, _LogEntry)
         if position.schema != self._schema_version(table):
             return None
         entries = self._connection.rows(self._entries_sql(table), [position.number])
         if not entries or entries[0][:2] != position[1:]:
             return None
-        end, entries = _Position(position.schema, *entries[-1][:2]), entries[1:]
+        end, entries = _LogEntry(position.schema, *entries[-1][:2]), entries[1:]
         if any(sign == 0 for _, _, sign, *_ in entries) and self._may_log_out_of_order(table):
             return None
         return Logged(list(_net_changes(entries, len(table.columns))), end)
