@@ -9,7 +9,6 @@ from pathlib import Path
 from deductdb.errors import DataError
 from deductdb.files.csv.delimited import read_delimited
 from deductdb.files.formats.json_lines import read_json_lines
-from deductdb.files.formats.parquet import read_parquet
 from deductdb.files.formats.workbook import read_sheet
 from deductdb.files.inference.columns import read_grid
 from deductdb.files.inference.store import SplitterFactory
@@ -47,10 +46,16 @@ def load_file(
     options = options or FileOptions()
     with closing(Spool()) as spool, _read_errors(path):
         if (options.file_format or format_of(Path(path))) == "parquet":
-            table = read_parquet(Path(path), None)
+            table = _read_parquet(Path(path), None)
         else:
             table = _read(Path(path), options, (), spool, make_splitter)
         return MemoryTable(table.names, _whole_columns(table), table.types, table.column_warnings)
+
+
+def _read_parquet(path: Path, spool: Spool | None) -> FileTable:
+    from deductdb.files.formats.parquet import read_parquet
+
+    return read_parquet(path, spool)
 
 
 def _whole_columns(table: FileTable) -> Sequence[Sequence[Value]]:
@@ -88,7 +93,7 @@ def _read(
     if file_format in ("jsonl", "json"):
         return read_json_lines(path, options, spool)
     if file_format == "parquet":
-        return read_parquet(path, spool)
+        return _read_parquet(path, spool)
     with ExitStack() as resources:
         if file_format == "xlsx":
             grid = read_sheet(path, options, resources)

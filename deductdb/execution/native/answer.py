@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from deductdb.execution.answer import Answer
 from deductdb.execution.context import Context
-from deductdb.execution.native.coding import LineWriter, Numbering
 from deductdb.execution.native.context import ExecutionContext
 from deductdb.execution.native.dictionary import ValueDictionary, column_at
 from deductdb.execution.native.jit.memory import Ids
@@ -54,6 +53,8 @@ class NativeAnswer(Answer):
         return list(zip(*columns, strict=True)) if columns else [()] * count
 
     def coded_column(self, index: int) -> tuple["array[int]", Sequence[Value]]:
+        from deductdb.execution.native.coding import Numbering
+
         codes, values = array("I", [0]) * len(self), []
         numbering, into = Numbering(self._dictionary), Ids(codes.buffer_info()[0])
         for ids, count in self._chunks():
@@ -87,6 +88,8 @@ class NativeAnswer(Answer):
         if len(self) < _FEWEST_FOR_BULK:
             yield from super().lines(layout)
             return
+        from deductdb.execution.native.coding import LineWriter
+
         writer = LineWriter(self._dictionary, layout, self._width)
         for ids, count in self._chunks():
             writer.take(ids, count)
