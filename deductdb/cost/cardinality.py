@@ -69,8 +69,8 @@ class Cardinalities:
         return Statistics(matches.distinct(rule.head), tuple(map(matches.of, rule.head)))
 
 
-def stored_cardinalities(core: CoreProgram, profiler: Profiler | None) -> Cardinalities:
-    """For the tables of a program. Only the columns that it uses are looked at."""
+def used_columns(core: CoreProgram) -> dict[str, set[int]]:
+    """For each table, the columns whose values matter to some rule."""
     used: dict[str, set[int]] = {name: set() for name in core.tables}
     for rule in (rule for each in core.definitions.values() for rule in each.rules):
         atoms = [atom for atom, _ in signed_atoms(rule.body) if atom.predicate in used]
@@ -81,6 +81,12 @@ def stored_cardinalities(core: CoreProgram, profiler: Profiler | None) -> Cardin
                 for place, argument in enumerate(atom.arguments)
                 if not isinstance(argument, Variable) or uses[argument.name] > 1
             )
+    return used
+
+
+def stored_cardinalities(core: CoreProgram, profiler: Profiler | None) -> Cardinalities:
+    """For the tables of a program. Only the columns that it uses are looked at."""
+    used = used_columns(core)
     known = {}
     for name, table in core.tables.items():
         columns = sorted(used[name])

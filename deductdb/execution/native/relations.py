@@ -283,6 +283,9 @@ class RowRelation:
         self._arrangements = _among(self._arrangements, but)
         self._indexes = _among(self._indexes, but)
 
+    def as_rows(self, execution: ExecutionContext) -> "RowRelation":
+        return self
+
     def chunks(self, execution: ExecutionContext) -> Iterator[tuple[Ids, int]]:
         for start in range(0, len(self), ROWS_AT_ONCE):
             ids = Ids(self.native.ids.data) + start * len(self.may_hold_floats)

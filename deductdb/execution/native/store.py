@@ -18,6 +18,9 @@ _WITH_FLOATS, _WITHOUT_FLOATS = only("any"), only("integer")
 
 
 class RelationStore:
+    changes_in_place = False
+    """Code will run again after rows have come and gone, so it may not read a sorted copy."""
+
     def __init__(
         self,
         execution: ExecutionContext,

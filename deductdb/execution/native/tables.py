@@ -31,7 +31,7 @@ class TableCache:
 
     def __init__(self, reader: TableReader, plan: Plan) -> None:
         self._reader = reader
-        self._small = _small_integers(plan)
+        self._small = small_integers(plan)
         self.dictionary = ValueDictionary(self._small)
         self._loaded: dict[Table, LoadedTable] = {}
 
@@ -39,7 +39,7 @@ class TableCache:
         """A dictionary only grows, so one that is mostly left over from past runs is dropped."""
         in_use = sum(table.new_values for table in self._loaded.values())
         garbage = len(self.dictionary) - in_use
-        roomy = self._small * 2 >= _small_integers(plan)
+        roomy = self._small * 2 >= small_integers(plan)
         return roomy and garbage <= max(in_use, _TOLERATED_GARBAGE)
 
     def load(self, execution: ExecutionContext, plan: Plan) -> Mapping[str, LoadedTable]:
@@ -81,7 +81,7 @@ class TableCache:
         return loaded
 
 
-def _small_integers(plan: Plan) -> int:
+def small_integers(plan: Plan) -> int:
     """How many integers are their own ids.
 
     That suits keys that count up from 1, and keeps arrays indexed by id in proportion to the data.

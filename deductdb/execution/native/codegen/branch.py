@@ -112,6 +112,8 @@ class BranchEmitter:
     def _join_band(self, access: ScanAccess, later: Sequence[Operator]) -> bool:
         """A join need not try every row of its key, if later tests bound its other columns."""
         relation, names, execution = access.relation, access.names, self._store.execution
+        if self._store.changes_in_place:
+            return False
         if isinstance(relation, RowRelation) and relation.native.keeps_best:
             return False
         if isinstance(relation, PairRelation) if relation.growing else len(relation) < _FEW_ROWS:
@@ -123,8 +125,7 @@ class BranchEmitter:
         decides = self._wants_one_match and not any(isinstance(each, Join) for each in later)
         if len(bounds) < (2 if access.bound and not decides else 1):
             return False
-        if isinstance(relation, PairRelation):
-            relation = relation.as_rows(execution)
+        relation = relation.as_rows(execution)
         index = BandIndex(relation, names.index(bounds[0].column), names.index(bounds[-1].column))
         index.native.growing = relation.growing
         index.native.needs_modest_numbers = any(bound.solved for bound in bounds)

@@ -56,7 +56,8 @@ class HashIndex(Struct):
     earlier: Annotated[Buffer, EMBEDDED]
     filter: Words
     """A Bloom filter of the hashed keys, with one hash and a byte for each slot. Most lookups in an
-    inner loop find nothing, and this tells them from an eighth of the memory."""
+    inner loop find nothing, and this tells them from an eighth of the memory. Null where rows are
+    also removed."""
     heads: Ids
     """For a key of one column, the `head_count` ids from `lowest` on, which are not hashed."""
     lowest: int
@@ -212,7 +213,7 @@ def last_match(worker: Worker, index: HashIndex, row: Ids) -> int:
         return 0
     digest = digest_of_key(worker, lookup, row)
     bit = filter_bit(index, digest)
-    if not index.filter[bit >> 6] >> (bit & 63) & 1:
+    if index.filter and not index.filter[bit >> 6] >> (bit & 63) & 1:
         return 0
     slot = find_slot(worker, lookup, Ids(index.rows.visible.data), index.rows.width, row, digest)
     return lookup.table.slots[slot] & LOW_HALF
