@@ -196,7 +196,7 @@ def _register(
     for name, table in _table_names(loaded, schema).items():
         db.register(table, loaded[name])
     for name, signature in schema.functors.items():
-        db.function(adapter(signature, functors), name=adapter_name(name))
+        db.function(adapter(signature, schema, functors), name=adapter_name(name))
     if not program.functions.isdisjoint(("ord", "as")):
         tables_read = [(schema.kinds(name), table) for name, table in loaded.items()]
         ordinals = cache(lambda: _ordinals(program, schema, tables_read))

@@ -9,15 +9,17 @@ from typing import Any
 
 from deductdb.errors import ProgramError, UsageError
 from deductdb.souffle.functions import bytes_of, float_value, symbol_of, text_of, unsigned, wrapped
+from deductdb.souffle.translation.records import EMPTY_RECORD
 from deductdb.souffle.translation.schema import (
     FLOAT,
+    KINDS,
     NUMBER,
     SYMBOL,
     UNSIGNED,
     FunctorSignature,
     Schema,
 )
-from deductdb.values.kinds import Failure, Value
+from deductdb.values.kinds import Failure, Row, Value
 from deductdb.values.show import failure
 
 Implementations = Mapping[str, Callable[..., object]]
@@ -38,7 +40,7 @@ _SUFFIX = {"darwin": ".dylib", "win32": ".dll"}.get(sys.platform, ".so")
 
 
 def adapter(
-    signature: FunctorSignature, find: Callable[[], Implementations]
+    signature: FunctorSignature, schema: Schema, find: Callable[[], Implementations]
 ) -> Callable[..., Value]:
     """Converts arguments and checks results. As in Soufflé, code is looked for only on a call."""
     name = signature.declaration.name.text
@@ -53,7 +55,7 @@ def adapter(
             result = function(*arguments)
         except Exception as error:
             raise failure(f"{error!r} was raised", f"@{name}", *values) from error
-        value = _from_python(result, signature.result.kind)
+        value = _from_python(result, signature.result.kind, schema)
         if value is None:
             cause = f"the result {result!r:.60} is not of the type {signature.result.name}"
             raise failure(cause, f"@{name}", *values)
@@ -62,15 +64,55 @@ def adapter(
     return call
 
 
-def _from_python(result: Any, kind: str) -> Value:
-    """None if the result is not of this kind."""
+def _from_python(result: Any, kind: str, schema: Schema) -> Value:
+    """None if the result is not of this kind. It has no recursion, since records nest deeply."""
+    done: list[Value] = []
+    # With no kind, an entry stands for a record: what goes before its fields, and their number.
+    pending: list[tuple[Any, str | None]] = [(result, kind)]
+    while pending:
+        part, own = pending.pop()
+        if own is None:
+            label, size = part
+            start = len(done) - size
+            done[start:] = [(*label, *done[start:])]
+        elif own in KINDS:
+            if (value := _primitive(part, own)) is None:
+                return None
+            done.append(value)
+        elif shape := _shape(part, own, schema):
+            label, kinds = shape
+            pending.append(((label, len(kinds)), None))
+            pending += reversed(list(zip(part[len(label) :], kinds, strict=True)))
+        else:
+            return None
+    return done[0]
+
+
+def _shape(value: object, kind: str, schema: Schema) -> tuple[Row, list[str]] | None:
+    """What stands before the fields of a record or a branch, and their kinds, if the value fits."""
+    if not isinstance(value, tuple | list):
+        return None
+    label: Row
+    if constructor := schema.records.get(kind):
+        if not value:
+            return (), []
+        label = () if constructor.types else EMPTY_RECORD
+    elif value and isinstance(value[0], str):
+        constructor, label = schema.branches.get(value[0]), (str(value[0]),)
+    if not constructor or constructor.kind != kind:
+        return None
+    kinds = [each.kind for each in constructor.types]
+    return (label, kinds) if len(value) == len(label) + len(kinds) else None
+
+
+def _primitive(result: Any, kind: str) -> Value:
     if kind in (NUMBER, UNSIGNED):
         return wrapped(int(result)) if hasattr(result, "__index__") else None
     if kind == FLOAT:
-        return float_value(float(result)) if hasattr(result, "__float__") else None
-    if kind == SYMBOL:
-        return symbol_of(result) if isinstance(result, str | bytes) else None
-    return tuple(result) if isinstance(result, tuple | list) else None
+        # A NaN inside a record reaches the functor as text, and may come back so.
+        is_float = hasattr(result, "__float__") or result in ("nan", "-nan")
+        return float_value(float(result)) if is_float else None
+    return symbol_of(result) if isinstance(result, str | bytes) else None
 
 
 def load_implementations(
