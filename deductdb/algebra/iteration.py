@@ -66,33 +66,36 @@ class _IterationPlanner:
         for each in self._members:
             own = statistics.known[generated(each.name, "dropped")] = statistics(each.name)
             by_round = Statistics(own.rows, (Distribution.uniform(ROUNDS), *own.columns))
-            statistics.known[generated(each.name, "base")] = own
+            statistics.known |= {base.name: own for base in self._bases(each)}
             for stage in ("offered", "rejected", "kept"):
                 statistics.known[generated(each.name, stage)] = by_round
 
     def steps(self) -> list[Step]:
         members = self._members
         bases = [
-            plan_once(self._base(each), self._statistics)
-            for each in members
-            if self._has_base(each)
+            plan_once(base, self._statistics) for each in members for base in self._bases(each)
         ]
         subsumed = [each for each in members if each.name in self._subsumptions]
         defines = (
             *(self._define(each, "offered", self._offers(each)) for each in members),
             *(self._define(each, "rejected", self._rejections(each)) for each in subsumed),
-            *(self._define(each, "kept", [self._keeping(each)]) for each in members),
+            *(self._define(each, "kept", self._keeping(each)) for each in members),
             *(self._define(each, "dropped", self._drops(each)) for each in subsumed),
         )
         iteration = Iteration(defines, tuple(map(self._iterated, members)))
         return [*bases, iteration, *map(self._remaining, members)]
 
-    def _base(self, member: Definition) -> Definition:
+    def _bases(self, member: Definition) -> list[Definition]:
+        """The rows that need no recursion. For a choice, the facts and each rule stay apart."""
         rules = tuple(rule for rule in member.rules if not atoms_of(rule.body, self._all))
-        return Definition(generated(member.name, "base"), member.arity, rules, member.facts)
-
-    def _has_base(self, member: Definition) -> bool:
-        return bool(member.facts or self._base(member).rules)
+        whole = Definition(generated(member.name, "base"), member.arity, rules, member.facts)
+        parts = [whole]
+        if member.retention and member.retention.keys:
+            parts = [replace(whole, rules=())] + [
+                Definition(generated(whole.name, number), member.arity, (rule,))
+                for number, rule in enumerate(rules)
+            ]
+        return [each for each in parts if each.facts or each.rules]
 
     def _iterated(self, member: Definition) -> Iterated:
         retention = member.retention or Retention()
@@ -134,8 +137,8 @@ class _IterationPlanner:
         }
 
     def _offers(self, member: Definition) -> Iterator[_Branch]:
-        if self._has_base(member):
-            copy = copy_rule(generated(member.name, "base"), member.arity)
+        for base in self._bases(member):
+            copy = copy_rule(base.name, member.arity)
             yield replace(copy, body=(equality(_NOW, Constant(0)), *copy.body)), None
         for rule in member.rules:
             earlier = _staged(
@@ -164,12 +167,15 @@ class _IterationPlanner:
                 yield self._version(rule, {**worse})
                 yield self._version(rule, {**worse, **better})
 
-    def _keeping(self, member: Definition) -> _Branch:
+    def _keeping(self, member: Definition) -> Iterator[_Branch]:
+        """A choice goes through these in turn, so the rows of an earlier rule win."""
         row = copy_rule(member.name, member.arity).head
         body: Body = (_staged(Atom(member.name, row), "offered", _NOW),)
         if member.name in self._subsumptions:
             body += (Negation((_staged(Atom(member.name, row), "rejected", _NOW),)),)
-        return Rule(row, body), 0
+        for base in self._bases(member)[:-1]:
+            yield Rule(row, (equality(_NOW, Constant(0)), *body, Atom(base.name, row))), None
+        yield Rule(row, body), 0
 
     def _drops(self, member: Definition) -> Iterator[_Branch]:
         """A present row may be subsumed once the other row is new, or one that the test reads."""

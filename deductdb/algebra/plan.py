@@ -282,10 +282,10 @@ class Iterated:
     """One predicate of an iteration. Its rows are those of `kept` that are not in `dropped`."""
 
     kept: str
-    """A relation of (round, row...), whose definition has one branch."""
+    """A relation of (round, row...)."""
     dropped: str | None = None
     keys: tuple[tuple[int, ...], ...] = ()
-    """Of the rows with equal values in one of these, only the least of the first round is kept."""
+    """Of the rows equal in one of these, the first is kept: by round, by branch, then ascending."""
     limit: int | None = None
     """The iteration ends with the round in which the predicate reaches this many rows."""
 

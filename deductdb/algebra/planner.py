@@ -79,7 +79,7 @@ def _plan(
     for stratum in strata(program):
         members = [program.definitions[name] for name in stratum.names]
         if any(each.retention for each in members):
-            planner.add_iteration(members)
+            planner.add_iteration(members, stratum.recursive)
         elif stratum.recursive and cyclic_totals and has_monotone_totals(members):
             planner.add_monotone_totals(members)
             # A negative input is no error where the data has no cycle.
@@ -126,8 +126,8 @@ class _Planner:
         self._statistics.add([definition])
         self.steps.append(plan_once(definition, self._statistics))
 
-    def add_iteration(self, members: Sequence[Definition]) -> None:
-        self._statistics.add(members, recursive=True)
+    def add_iteration(self, members: Sequence[Definition], recursive: bool) -> None:
+        self._statistics.add(members, recursive)
         self.steps += plan_iteration(members, self._statistics)
         names = ", ".join(each.name for each in members if each.retention)
         self._notes.append(f"{names}: an iteration, since rows are chosen or dropped in each round")

@@ -33,10 +33,11 @@ def iterate(
         backend.set_parameter(PREVIOUS_LEVEL, level - 1)
         for define in step.defines:
             if chooser := choosers.get(define.relation):
-                (offered,) = walk.branches(define)
-                assert isinstance(offered, Project)
-                chosen = Values(chooser.choose(backend.rows(offered)))
-                define = replace(define, source=Union((chosen,)))
+                chosen: list[Row] = []
+                for offered in walk.branches(define):
+                    assert isinstance(offered, Project)
+                    chosen += chooser.choose(backend.rows(offered))
+                define = replace(define, source=Union((Values(chosen),)))
             sizes[define.relation] += backend.define(define, stats)
             if backend.take_failure():
                 audit(define)

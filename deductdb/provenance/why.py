@@ -94,6 +94,14 @@ def why(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evaluate) 
         proofs = prove(_DerivationGraph(core, instances).goal(goal.name))
         if proofs is None and (partial_totals := monotone_readings(core)):
             proofs = prove(_DerivationGraph(core, instances, partial_totals).goal(goal.name))
+    if proofs is None and any(
+        each.retention and each.retention.subsumption for each in core.definitions.values()
+    ):
+        raise EvaluationError(
+            "this holds, but only by way of a row that was subsumed or improved later",
+            asked,
+            "a proof is made of the rows that remain",
+        )
     if proofs is None:
         raise EvaluationError(
             "this holds, but only by way of a min or max that was improved later",

@@ -86,6 +86,28 @@ def test_functors_in_python(folder):
     assert "not of the type symbol" in folder.error(FUNCTORS, "--functors", "f.py")
 
 
+TERMS = """.type L = [h:float, t:L] .type T = A {l:L, u:unsigned} | B {} .type O = C {}
+           .functor f():T stateful .decl r(t:T) .output r
+           r(@f()). r($A([1.0, nil], 18446744073709551615))."""
+
+
+def test_fields_of_a_result_are_converted(folder):
+    folder.write("f.py", "f = lambda: ['A', [1, []], 2**64 - 1]")
+    folder.output(TERMS, "--functors", "f.py")
+    assert folder.read("r.csv") == "$A([1, nil], 18446744073709551615)\n"
+
+
+@pytest.mark.parametrize(
+    "result",
+    ["()", "('C',)", "('D',)", "('B', 1)", "('A', (1,), 1)", "('A', ('x', ()), 1)", "('A', 0, 1)"],
+)
+def test_fields_of_a_result_are_checked(folder, result):
+    folder.write("f.py", f"f = lambda: {result}")
+    error = folder.error(TERMS, "--functors", "f.py")
+    assert "p.dl:3" in error
+    assert "not of the type T" in error
+
+
 @pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 def test_functors_in_a_library(folder):
     folder.write(
@@ -138,6 +160,12 @@ def test_why_of_an_eqrel_is_a_chain_of_given_pairs(loaded):
     assert steps == [("same(3, 4)", 3), ("same(3, 2)", 3), ("same(1, 2)", 3)]
     assert db.why("same(1, 2)").kind == "rule"
     assert "e(1, 7)  [fails]" in str(db.why_not("same(1, 7)"))
+
+
+def test_why_of_a_row_that_follows_from_subsumed_rows(loaded):
+    db = loaded(".decl z(x:number) z(1). z(x + 1) :- z(x), x < 3. z(a) <= z(b) :- a < b.")
+    with pytest.raises(deductdb.errors.EvaluationError, match="subsumed"):
+        db.why("z(3)")
 
 
 def test_why_of_retained_rows(loaded):

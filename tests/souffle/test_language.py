@@ -156,6 +156,11 @@ RETENTION = {
         "n(1). n(2). n(3). r(x, y) :- n(x), n(y).", "1\t1|2\t2|3\t3"),
     "joint domain": (EDGES + ".decl r(x:number, y:number, z:number) choice-domain (x, y)\n"
         "r(x, 0, y) :- e(x, y, _).", "1\t0\t2|2\t0\t1|3\t0\t2"),
+    "choice of facts": (".decl r(x:number, y:number) choice-domain x r(1, 2). r(1, 3).", "1\t2"),
+    "limit of facts": (NUMBERS + ".limitsize r(n=3) r(0). r(1).", "0|1"),
+    "earlier rules choose first": (EDGES + ".decl r(x:number, y:number) choice-domain x\n"
+        "r(3, 9). r(x, 7) :- e(x, 4, _). r(x, 5) :- e(x, _, _). r(y, 0) :- e(_, y, _).",
+        "1\t5|2\t7|3\t9|4\t0"),
     "limit": (NUMBERS + ".limitsize r(n=3) r(0). r(x + 1) :- r(x).", "0|1|2"),
     "limit ends a round": (NUMBERS + ".limitsize r(n=4) r(1). r(2 * x), r(2 * x + 1) :- r(x).",
         "1|2|3|4|5|6|7"),
