@@ -40,6 +40,7 @@ from deductdb.syntax.tree import Assignment, Atom, Condition, Negation
 from deductdb.values.expressions import Call, Constant, Variable
 from deductdb.values.kinds import Value
 from deductdb.values.names import given_pairs
+from deductdb.values.show import show_value
 
 
 def why_not(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evaluate) -> WhyNot:
@@ -142,6 +143,22 @@ class _FailureSearch:
             attempts.append(Attempt(own[0].position, (), " ".join(at.text.split()), at, {}))
         self.attempts += attempts
 
+    def _other_rank(self, atom: Atom, binding: Binding) -> tuple[str, str] | None:
+        """If the row is kept with another rank: that rank, and the comparison that fails."""
+        definition = self._core.definitions.get(atom.predicate)
+        if definition is None or definition.window is None:
+            return None
+        ranks, pattern = dict(definition.window.ranks), _pattern(atom, binding)
+        asked = [column for column in pattern if column in ranks]
+        columns = numbered("X", definition.arity)
+        values = {columns[i].name: value for i, value in pattern.items() if i not in ranks}
+        if asked and (found := self._one_match((Atom(definition.name, columns),), values)):
+            for column in asked:
+                if (rank := found[columns[column].name]) != pattern[column]:
+                    has, wanted = show_value(rank), show_value(pattern[column])
+                    return f"{has} = {ranks[column]}()", f"{has} = {wanted}"
+        return None
+
     def _group_of(self, definition: Definition) -> list[int] | None:
         """The columns that name a group, if the predicate aggregates, itself or in a helper."""
         if definition.aggregates:
@@ -222,6 +239,8 @@ class _FailureSearch:
                 yield replace(each, matched=(*matched, *each.matched), bindings=bindings)
             return
         text = show_written(failed.written, values, self._core)
+        if isinstance(first, Atom) and (other := self._other_rank(first, values)):
+            matched, text = (*matched, text, other[0]), other[1]
         blockers = self._blockers(failed, values) if isinstance(first, Negation) else ()
         yield Attempt(rule.position, matched, text, first.position, named(values), blockers)
 

@@ -116,6 +116,8 @@ def test_proofs_name_the_order(database):
     assert premises == ['s("ann", "x", 5)', "per G order by V desc limit 3"]
     assert 's("ann", "x", 5)' in str(db.why("s(N, _, V) order by V desc limit 1 offset 2"))
     assert db.why_not("best(x, fay, _)").attempts[0].failed == "per G order by V desc limit 3"
+    [misplaced] = db.why_not("best(x, ann, 1)").attempts
+    assert (misplaced.matched[-1], misplaced.failed) == ("3 = rank()", "3 = 1")
     assert db.why_not("best(x, zed, _)").attempts[0].failed == 's("zed", "x", V)'
     assert db.why_not("s(N, _, _) limit 0").attempts[0].failed == "limit 0"
     assert db.why_not("top(x, cy)").instead == ('top("x", "bob")',)
