@@ -12,7 +12,13 @@ from tests.test_cases import CASES, comparable, database_of, expected_rows
 
 SMALL = {name: case for name, case in CASES.items() if "load" not in case}
 each_case = pytest.mark.parametrize("case", SMALL.values(), ids=SMALL)
-REASONS = ("not linear", "through an aggregate", "level by level", "nothing that means exactly")
+REASONS = (
+    "not linear",
+    "through an aggregate",
+    "level by level",
+    "nothing that means exactly",
+    "no lists or records",
+)
 TYPES = {int: "bigint", float: "float8", str: "text", bytes: "bytea"}
 
 
