@@ -32,6 +32,11 @@ PREPROCESSOR = {
         "# ifdef A\nr(2).\n# else\nr(3).\n# endif\n#else\nr(4).\n#error no\n#endif",
         "2",
     ),
+    "characters": (
+        NUMBERS + "#define a 1\n#define MODE 'a'\n"
+        "#if MODE == 97 && 'b' > MODE && '\\n' == 10 && '\\x41' == '\\101'\nr(a).\n#endif",
+        "1",
+    ),
     "short circuit": (NUMBERS + "#if 0 && 1 / 0 || (1 ? 010 : 0) == 8\nr(1).\n#endif", "1"),
     "undef": (NUMBERS + "#define A\n#undef A\n#ifndef A\nr(__LINE__).\n#endif", "5"),
     "width": (NUMBERS + "r(RAM_DOMAIN_SIZE).", "64"),

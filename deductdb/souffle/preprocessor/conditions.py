@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 from deductdb.errors import Position, ProgramError
 from deductdb.souffle.functions import quotient, wrapped
-from deductdb.souffle.preprocessor.macros import IDENTIFIER, MAX_DEPTH, Macros, tokens_of
+from deductdb.souffle.preprocessor.macros import CHARACTER, IDENTIFIER, MAX_DEPTH, Macros, tokens_of
 
 _INTEGER = re.compile(r"(0x[0-9a-f]{1,16}|0b[01]{1,64}|0[0-7]{0,22}|[1-9]\d{0,19})[ul]*", re.I)
 _UNARY: Mapping[str, Callable[[int], int]] = {
@@ -102,6 +102,8 @@ class _Evaluation:
         if number := _INTEGER.fullmatch(text):
             digits = number[1]
             return int(digits, 8 if digits[0] == "0" and digits.isdigit() else 0)
+        if re.fullmatch(CHARACTER, text):
+            return ord(text[1:-1].encode().decode("unicode_escape"))
         if re.fullmatch(IDENTIFIER, text):
             return 0
         raise self._unexpected(text)

@@ -12,10 +12,11 @@ from deductdb.immutable import immutable
 
 COMMENT = r"//(?:\\\r?\n|[^\n])*|/\*(?s:.*?)\*/"
 STRING = r'"(?:\\\r?\n|\\.|[^"\\\n])*"'
+CHARACTER = r"""'(?:[ -&(-\[\]-~]|\\[abfnrtv\\'"]|\\[0-3]?[0-7]{1,2}|\\x[0-9A-Fa-f]{2})'"""
 NUMBER = r"[0-9][\w.]*"
 IDENTIFIER = r"[A-Za-z_]\w*"
 TOKEN = re.compile(
-    rf"(?P<space>(?:\s|\\\r?\n|{COMMENT})+)|{STRING}|{NUMBER}|{IDENTIFIER}"
+    rf"(?P<space>(?:\s|\\\r?\n|{COMMENT})+)|{STRING}|{CHARACTER}|{NUMBER}|{IDENTIFIER}"
     r"|##|\.\.\.|&&|\|\||<<|>>|[<>=!]=|.",
     re.ASCII,
 )
