@@ -4,7 +4,9 @@ import argparse
 from random import Random
 
 from benchmarks.measure import (
+    Measurement,
     agreed,
+    cold_cache,
     hardware,
     import_engine,
     in_fresh_process,
@@ -76,9 +78,14 @@ def answer(text: str, engine: str) -> int:
         return len(db.query("result(X)"))
 
 
+def first_run(text: str, engine: str) -> Measurement:
+    with cold_cache():
+        return in_fresh_process(answer, text, engine)
+
+
 def seconds(program: tuple[list[str], int], engine: str, repeat: int) -> float:
     clauses, expected = program
-    run = median(in_fresh_process(answer, "\n".join(clauses), engine) for _ in range(repeat))
+    run = median(first_run("\n".join(clauses), engine) for _ in range(repeat))
     agreed({"Python": expected, engine: run.answer})
     return run.seconds
 
@@ -100,7 +107,7 @@ def main() -> None:
             tenth, whole = (seconds(program, engine, settings.repeat) for program in programs)
             rows.append([f"{size:,} {label}", engine, tenth, whole, whole / tenth])
     header = ["Program", "Engine", "A tenth (s)", "Whole (s)", "Ratio"]
-    print_table("Large programs, from connect to the answer", header, rows)
+    print_table("Large programs, from connect to the answer, with no rule cached", header, rows)
     print(f"{hardware()}.")
 
 

@@ -6,6 +6,7 @@ import os
 import pkgutil
 import platform
 import resource
+import shutil
 import signal
 import statistics
 import subprocess
@@ -16,6 +17,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
 from types import ModuleType
@@ -153,6 +155,37 @@ def run_command(
 def deductdb_command(*arguments: str | Path) -> list[str | Path]:
     """A command line for the `deductdb` that is installed beside this interpreter."""
     return [Path(sys.executable).with_name("deductdb"), *arguments]
+
+
+@contextmanager
+def cold_cache() -> Iterator[None]:
+    """Processes that start within it find the runtime and the parsers cached, but no rules."""
+    with tempfile.TemporaryDirectory() as folder, _cache_in(folder):
+        shutil.copytree(_first_use().name, folder, dirs_exist_ok=True)
+        yield
+
+
+@contextmanager
+def _cache_in(folder: str) -> Iterator[None]:
+    before = os.environ.get("DEDUCTDB_CACHE", "")
+    os.environ["DEDUCTDB_CACHE"] = folder
+    try:
+        yield
+    finally:
+        os.environ["DEDUCTDB_CACHE"] = before
+
+
+@cache
+def _first_use() -> "tempfile.TemporaryDirectory[str]":
+    """The cache that a trivial program in each dialect leaves."""
+    folder = tempfile.TemporaryDirectory()
+    programs = {"run": "p(1). ?- p(X).", "souffle": ".decl p(x: number) .printsize p p(1)."}
+    with tempfile.TemporaryDirectory() as scratch:
+        for command, text in programs.items():
+            (program := Path(scratch, "first.dl")).write_text(text)
+            with _cache_in(folder.name):
+                run_command(deductdb_command(command, program, "--engine", "native"))
+    return folder
 
 
 def median(runs: Iterable[Measurement]) -> Measurement:

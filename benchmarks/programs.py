@@ -1,5 +1,7 @@
 """Other people's Soufflé programs, as whole processes, beside Soufflé's interpreter.
 
+The cold run is the first of its program: the cache then has the runtime, but no plan or rule.
+
 `--programs` names a folder with these checkouts and facts. What it lacks is skipped.
 
     doop/               plast-lab/doop                     doop-facts/facts/
@@ -29,6 +31,7 @@ from statistics import geometric_mean
 from benchmarks.measure import (
     Measurement,
     agreed,
+    cold_cache,
     deductdb_command,
     hardware,
     median,
@@ -133,22 +136,19 @@ def _run(command: Sequence[str | Path], case: Case, threads: int) -> Measurement
 
 
 def _compare(name: str, case: Case, threads: int, repeats: int) -> list[object]:
-    commands = {
-        "souffle": ["souffle", "--wno=all"],
-        "deductdb": deductdb_command("souffle", *case.own_flags),
-    }
-    runs = {
-        contender: median(_run(command, case, threads) for _ in range(repeats))
-        for contender, command in commands.items()
-    }
+    interpreter, own = ["souffle", "--wno=all"], deductdb_command("souffle", *case.own_flags)
+    runs = {"souffle": median(_run(interpreter, case, threads) for _ in range(repeats))}
+    with cold_cache():
+        runs["deductdb, cold"] = _run(own, case, threads)
+        runs["deductdb"] = median(_run(own, case, threads) for _ in range(repeats))
     rows = 0
     for file in sorted({file for run in runs.values() for file in run.answer}):
         place = f"{name}, {file or 'standard output'}"
         rows += agreed({f"{who} on {place}": run.answer.get(file) for who, run in runs.items()})[0]
-    theirs, ours = runs.values()
+    theirs, cold, ours = runs.values()
     peaks = megabytes(theirs.peak_bytes), megabytes(ours.peak_bytes)
     compared = "sizes" if case.sizes_only else "rows"
-    times = theirs.seconds, ours.seconds, theirs.seconds / ours.seconds
+    times = theirs.seconds, ours.seconds, theirs.seconds / ours.seconds, cold.seconds
     return [name, rows, compared, *times, *peaks]
 
 
@@ -174,7 +174,7 @@ def main() -> None:
                 print(f"Skipped {name}: {missing} is absent.\n")
                 continue
             rows.append(_compare(name, case, arguments.threads, arguments.repeats))
-    header = ["Program", "Rows", "Compared", "Soufflé, s", "deductdb, s", "Ratio"]
+    header = ["Program", "Rows", "Compared", "Soufflé, s", "deductdb, s", "Ratio", "Cold, s"]
     print_table("Whole processes", [*header, "Soufflé, MB", "deductdb, MB"], rows)
     if rows:
         print(f"Geometric mean of the ratios: {geometric_mean(row[5] for row in rows):.2f}")

@@ -38,7 +38,7 @@ from deductdb.analysis.rules import (
 from deductdb.analysis.strata import strata
 from deductdb.analysis.variables import FreshNames, binds, needs, variables_of
 from deductdb.cost.cardinality import Cardinalities
-from deductdb.cost.join_order import order_joins
+from deductdb.cost.join_order import JoinOrder, is_hurried, order_joins
 from deductdb.immutable import immutable
 from deductdb.rewrite.context import PassContext
 from deductdb.syntax.tree import Atom, Condition, Literal, Negation
@@ -140,7 +140,7 @@ class _Projector:
         parts = list(self._narrowing_subjoins(rule, statistics))
         if not trusted and all(len(part.kept) > _WIDEST_SET for part in parts):
             return None
-        parts.sort(key=lambda part: order_joins(tuple(part.literals), statistics).cost)
+        parts.sort(key=lambda part: _estimated_order(tuple(part.literals), statistics).cost)
         tolerated = _TOLERATED_LOSS_IN_RECURSION if recurses else _TOLERATED_LOSS
         found = []
         for place, part in enumerate(parts[:_MOST_TRIED]):
@@ -177,7 +177,7 @@ class _Projector:
         ]
         # A part without a recursive atom would not be restricted to a round's new rows.
         driven = bool(atoms_of(atoms, self._recursive))
-        steps = () if driven or len(atoms) < 4 else order_joins(rule.body, statistics).steps
+        steps = () if driven or len(atoms) < 4 else _estimated_order(rule.body, statistics).steps
         ordered = atoms_of(step.literal for step in steps)
         prefixes = (ordered[:length] for length in range(3, min(len(ordered), _LONGEST_PREFIX + 1)))
         names_of = {id(literal): variables_of(literal) for literal in rule.body}
@@ -206,15 +206,23 @@ def _split(rule: Rule, part: _Subjoin, name: str) -> tuple[Definition, Rule]:
     return Definition(name, len(part.kept), (own,)), rest
 
 
+def _estimated_order(
+    body: tuple[Literal, ...], statistics: Cardinalities, first: Atom | None = None
+) -> JoinOrder:
+    return order_joins(body, statistics, first=first, greedy=is_hurried())
+
+
 def _merges_rows(part: _Subjoin, statistics: Cardinalities) -> bool:
-    matches = order_joins(tuple(part.literals), statistics).result
+    matches = _estimated_order(tuple(part.literals), statistics).result
     return matches.rows > _CLEAR_GAIN * matches.distinct(variables(part.kept))
 
 
 def _cost(rule: Rule, recursive: Container[str], statistics: Cardinalities) -> float:
     """A recursive rule runs for the new rows of each recursive atom, but finds a match once."""
     leaders: Sequence[Atom | None] = atoms_of(rule.body, recursive) or [None]
-    return sum(order_joins(rule.body, statistics, first=a).cost for a in leaders) / len(leaders)
+    return sum(_estimated_order(rule.body, statistics, first=a).cost for a in leaders) / len(
+        leaders
+    )
 
 
 def _independent_part(rule: Rule, recursive: Container[str]) -> _Subjoin | None:

@@ -74,3 +74,15 @@ def test_only_what_is_needed_is_imported(environment, arguments, unwanted):
     modules = after_running(arguments.split(), "*sys.modules", environment).split()
     heavy = "prompt_toolkit numpy openpyxl pyarrow distributed"
     assert {*modules} & {*unwanted.split(), *heavy.split()} == set()
+
+
+def test_a_second_run_of_a_souffle_program_imports_no_parser(environment):
+    Path("even.dl").write_text(
+        ".decl even(x: number) .decl odd(x: number) .output odd\n"
+        "even(0). odd(x + 1) :- even(x), x < 4. even(x + 1) :- odd(x)."
+    )
+    heavy = {"lark", "sqlalchemy", "networkx"}
+    for expected in {"lark"}, set():
+        modules = after_running(["souffle", "even.dl"], "*sys.modules", environment).split()
+        assert heavy.intersection(modules) == expected
+        assert Path("odd.csv").read_text() == "1\n3\n"
