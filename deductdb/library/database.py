@@ -376,17 +376,18 @@ class Database:
         table: str | None = None,
         *,
         replace: bool = False,
+        live: bool | None = None,
         **parameters: object,
     ) -> int:
         """Writes a predicate or a query's answer to a table, and says how many rows it has.
 
-        Without `replace`, it replaces only a table that it made itself.
+        Without `replace`, it replaces only a table that it made itself. A `live` table is saved
+        with the clauses that it needs, and every write updates it, until `live=False`.
         """
-        check_flags(replace=replace)
+        check_flags(replace=replace, live=False if live is None else live)
         request = self._request(query, parameters)
         name = None if table is None else as_name("the table", table)
-        with self._transactions.begin() as connection:
-            return materialize(self._session, connection, request, name, replace)
+        return materialize(self._session, self._transactions, request, name, replace, live)
 
     @interruptible
     def track(self, table: str) -> None:

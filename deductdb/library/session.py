@@ -29,6 +29,7 @@ from deductdb.options import Options
 from deductdb.storage import rule_store, tables
 from deductdb.storage.connection import Connection
 from deductdb.storage.failures import StaleSnapshot
+from deductdb.storage.rule_store import Revision
 from deductdb.storage.sampling import TableProfiler
 from deductdb.storage.store import Store
 from deductdb.storage.stored import StoredTable
@@ -57,6 +58,8 @@ class Session(ForkAware):
         self.progress = progress
         self.executor = Executor(store, cluster)
         self.journal = Journal(store)
+        self.live_tables: dict[Hashable, object] = {}
+        """The maintained answers of live tables, by their definitions."""
         self.listeners: dict[object, Callable[[], None]] = {}
         """What to call after each commit and each change of the clauses, by its owner."""
         self.clauses = Clauses()
@@ -72,7 +75,7 @@ class Session(ForkAware):
         self._plans = PlanCache(store)
         self._remembered: tuple[Hashable, dict[Hashable, object]] = None, {}
         self._schema: Hashable = object()
-        self._revision: str | None = None
+        self._revision: Revision | None = None
         self._rules_table: tuple[Hashable, bool] = (object(), False)
         """A version of the schema, and whether it has saved rules."""
         super().__init__()
@@ -114,7 +117,7 @@ class Session(ForkAware):
         with self.locked():
             pass
 
-    def _versions(self, connection: Connection) -> tuple[Hashable, str | None]:
+    def _versions(self, connection: Connection) -> tuple[Hashable, Revision | None]:
         """The versions of the schema and the saved rules. Reading them may wait for a writer."""
         schema = self.store.schema_version()
         known, has_rules = self._rules_table
@@ -123,7 +126,7 @@ class Session(ForkAware):
             self._rules_table = (schema, has_rules)
         return schema, rule_store.read_revision(connection) if has_rules else None
 
-    def _refresh(self, connection: Connection, schema: Hashable, revision: str | None) -> None:
+    def _refresh(self, connection: Connection, schema: Hashable, revision: Revision | None) -> None:
         """Makes the saved rules those of this snapshot. Needs the lock."""
         self._schema = schema
         if revision != self._revision:
@@ -186,8 +189,8 @@ class Session(ForkAware):
         return self.clauses.version, self._schema, self.functions
 
     def remembered(self, key: Hashable, make: Callable[[], _Made]) -> _Made:
-        """What `make` gives, kept until the clauses or the schema change. Needs a snapshot."""
-        with self.lock:
+        """What `make` gives, kept until the clauses or the schema change."""
+        with self.locked():
             if self._remembered[0] != self._version or len(self._remembered[1]) > _MOST_REMEMBERED:
                 self._remembered = self._version, {}
             known = self._remembered[1]
@@ -251,6 +254,14 @@ class Session(ForkAware):
         return [Result(*pair, stats) for pair in zip(plan.goals, answers, strict=True)]
 
     @property
+    def has_live_tables(self) -> bool:
+        """As of the last snapshot."""
+        return bool(self._revision and self._revision.format == rule_store.LIVE_FORMAT)
+
+    def spellings(self, name: str) -> list[str]:
+        return _CatalogForRules(self.store, self.clauses).spellings(name)
+
+    @property
     def catalog(self) -> Catalog:
         return _CatalogForRules(self.store, self.clauses)
 
@@ -270,6 +281,7 @@ class Session(ForkAware):
             self.store.close()
             self.executor.close()
             self.listeners.clear()
+            self.live_tables.clear()
             self.closed = True
 
 

@@ -24,6 +24,9 @@ Batches = Generator[Batch, None, None]
 TableColumns = tuple[StoredTable, tuple[int, ...]]
 """A table, and the places of some of its columns."""
 
+Written = Mapping[TableColumns, Counter[Row]]
+"""How many copies of each row have come or, if negative, gone."""
+
 BATCH_ROWS = 65_536
 MOST_LOGGED_ROWS = 200_000
 """Past so many, reading a table again is cheaper than keeping its changes as Python objects."""
@@ -32,11 +35,8 @@ MOST_LOGGED_ROWS = 200_000
 class WrittenRows(Protocol):
     """What the open transaction does to some tables."""
 
-    def certain_changes(self) -> Mapping[TableColumns, Counter[Row]]:
-        """How many copies of each row have come or, if negative, gone.
-
-        A table is left out if something may have changed it unseen, such as a trigger.
-        """
+    def certain_changes(self) -> Written:
+        """A table is left out if something may have changed it unseen, such as a trigger."""
 
     def savepoint(self) -> AbstractContextManager[None]:
         """Forgets the statements of a block that fails, which the caller then rolls back."""

@@ -10,13 +10,13 @@ from deductdb.immutable import immutable
 from deductdb.storage import tables
 from deductdb.storage.connection import Connection
 from deductdb.storage.fitting import Misfit, converted
+from deductdb.storage.live_store import INDEX_PREFIX
 from deductdb.storage.stored import (
     SUSPECT_MARK,
     StoredColumn,
     StoredTable,
     from_clause,
     quote,
-    select_values,
 )
 from deductdb.values.compare import canonical
 from deductdb.values.kinds import Row, Value
@@ -75,9 +75,8 @@ def dependents(connection: Connection, table: StoredTable) -> list[str]:
     """What DROP TABLE would take along, in words."""
     if connection.dialect == "postgresql":
         marks = tables.ANSWER_MARK, tables.COPY_MARK
-        return [
-            name for (name,) in connection.rows(_POSTGRES_DEPENDENTS, [from_clause(table), *marks])
-        ]
+        rows = connection.rows(_POSTGRES_DEPENDENTS, [from_clause(table), *marks])
+        return [name for (name,) in rows if INDEX_PREFIX not in name]
     return _sqlite_clauses(connection, table) + [
         name
         for schema in (table.schema or "main", "temp")
@@ -86,6 +85,7 @@ def dependents(connection: Connection, table: StoredTable) -> list[str]:
             " WHERE type IN ('index', 'trigger') AND tbl_name = ? COLLATE NOCASE",
             [table.name],
         )
+        if INDEX_PREFIX not in name
     ]
 
 
@@ -97,6 +97,14 @@ def _sqlite_clauses(connection: Connection, table: StoredTable) -> list[str]:
     return sorted({f"its {clause.upper()}" for clause in _SQLITE_CLAUSE.findall(definition)})
 
 
+def can_hold(connection: Connection, column: StoredColumn, values: Sequence[Value]) -> bool:
+    try:
+        converted(values, column, connection.dialect)
+    except Misfit:
+        return False
+    return True
+
+
 def widen(
     connection: Connection,
     table: StoredTable,
@@ -105,13 +113,11 @@ def widen(
     values: Sequence[Value],
 ) -> bool:
     """Lets a column hold these values of a type, or says that it cannot: SQLite alters no types."""
-    try:
-        converted(values, column, connection.dialect)
-        if connection.dialect == "sqlite" or column.type == kind or {column.type, kind} <= _NUMBERS:
-            return True
-    except Misfit:
-        if connection.dialect == "sqlite":
-            return False
+    fits = can_hold(connection, column, values)
+    if connection.dialect == "sqlite":
+        return fits
+    if fits and (column.type == kind or {column.type, kind} <= _NUMBERS):
+        return True
     name, new_type = quote(column.name), tables.sql_type(connection, kind)
     if {column.type, kind} <= _NUMBERS:
         # Only numeric holds what neither a bigint nor a float does.
@@ -139,28 +145,36 @@ def drop(connection: Connection, table: StoredTable) -> None:
     connection.execute(f"DROP TABLE {from_clause(table)}")
 
 
-def clear(connection: Connection, table: StoredTable, answer: Iterable[Row]) -> list[str]:
-    """Makes room for an answer, and gives the key on which to upsert it, if any.
+def make_room(
+    connection: Connection,
+    table: StoredTable,
+    gone: Sequence[Row],
+    new: Iterable[Row],
+    *,
+    everything: bool,
+) -> tuple[list[str], int]:
+    """Removes rows. Gives the key on which to upsert the new ones, if any, and how many went.
 
     Deleting a row would cascade to the rows that refer to it. So in a table that foreign keys
-    refer to, a row stays if the answer has its key, and no row that is referred to may go.
+    refer to, a row stays if a new one has its key, and no row that is referred to may go.
     """
-    keys = _foreign_keys(connection, table)
+    keys, columns = _foreign_keys(connection, table) if gone else [], tables.columns_of(table)
     if not keys:
-        connection.execute(f"DELETE FROM {from_clause(table)}")
-        return []
+        if everything:
+            return [], connection.execute(f"DELETE FROM {from_clause(table)}").rowcount
+        return [], tables.delete(connection, table, columns, gone).deleted if gone else 0
     names = {name for key in keys for name in key.columns}
-    places = [place for place, column in enumerate(table.columns) if column.name in names]
-    columns = [tables.columns_of(table)[place] for place in places]
-    kept = {tuple(canonical(row[place]) for place in places) for row in answer}
-    stale = [
-        row
-        for row in connection.rows(select_values(table, list(columns)))
-        if None in row or tuple(map(canonical, row)) not in kept
-    ]
+    places = [place for place, column in enumerate(columns) if column.name in names]
+
+    def key_of(row: Row) -> Row:
+        return tuple(canonical(row[place]) for place in places)
+
+    kept = set(map(key_of, new))
+    stale = [row for row in gone if None in key_of(row) or key_of(row) not in kept]
+    deleted = 0
     if stale:
         before = [_referring_rows(connection, table, key) for key in keys]
-        tables.delete(connection, table, columns, stale)
+        deleted = tables.delete(connection, table, columns, stale).deleted
         for key, count in zip(keys, before, strict=True):
             if key.partly_hidden or _referring_rows(connection, table, key) < count:
                 raise ConstraintError(
@@ -168,7 +182,7 @@ def clear(connection: Connection, table: StoredTable, answer: Iterable[Row]) -> 
                     f"{'may refer' if key.partly_hidden else 'refers'} to",
                     hint="delete those rows first, with the rows that refer to them",
                 )
-    return list(keys[0].columns)
+    return list(keys[0].columns), len(gone) - len(stale) + deleted
 
 
 def _referring_rows(connection: Connection, table: StoredTable, key: _ForeignKey) -> int:

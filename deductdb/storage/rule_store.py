@@ -5,6 +5,7 @@ docs/storage.md describes the format.
 
 import secrets
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from deductdb.errors import DatabaseError
 from deductdb.storage.connection import Connection
@@ -12,6 +13,8 @@ from deductdb.storage.stored import quote
 from deductdb.storage.tables import placeholders
 
 FORMAT = 1
+LIVE_FORMAT = 2
+"""That of a database with live tables, which a release that would not update them refuses."""
 META = "deductdb_meta"
 RULES = "deductdb_rules"
 
@@ -83,15 +86,22 @@ def prevent_write_skew(connection: Connection, *, constrained: bool) -> None:
         )
 
 
-def read_revision(connection: Connection) -> str:
-    """A text that changes with each save of rules. Refuses a format that it does not know."""
+class Revision(NamedTuple):
+    format: int
+    text: str
+    """It changes with each save of rules, and with the list of live tables."""
+
+
+def read_revision(connection: Connection) -> Revision:
+    """Refuses a format that it does not know."""
     meta = dict(connection.rows(f"SELECT key, value FROM {META}"))
     written = str(meta.get("format"))
-    if written == str(FORMAT):
-        return str(meta.get("revision"))
-    if written.isdecimal() and float(written) > FORMAT:
+    if written in (str(FORMAT), str(LIVE_FORMAT)):
+        return Revision(int(written), str(meta.get("revision")))
+    if written.isdecimal() and float(written) > LIVE_FORMAT:
         raise DatabaseError(
-            f"this database was saved in format {written}, which is newer than format {FORMAT}",
+            f"this database was saved in format {written}, "
+            f"which is newer than format {LIVE_FORMAT}",
             hint="upgrade deductdb",
         )
     raise DatabaseError(f"the table {META} is damaged: its format is {meta.get('format')!r}")
@@ -105,15 +115,22 @@ def read_rules(connection: Connection) -> list[tuple[int, str]]:
 
 def write_rules(connection: Connection, rules: Sequence[tuple[str | None, str]]) -> None:
     """Replaces every saved clause. Each is a predicate (None for a constraint) and source text."""
-    for definition in _DEFINITIONS:
-        connection.execute(f"CREATE TABLE IF NOT EXISTS {definition}")
+    mark_revision(connection)
     connection.execute(f"DELETE FROM {RULES}")
     connection.cursor().executemany(
         f"INSERT INTO {RULES} (number, predicate, source) VALUES {placeholders(connection, 3)}",
         [(number, *rule) for number, rule in enumerate(rules, 1)],
     )
-    connection.cursor().executemany(
-        f"INSERT INTO {META} (key, value) VALUES {placeholders(connection, 2)}"
-        " ON CONFLICT (key) DO UPDATE SET value = excluded.value",
-        [("format", str(FORMAT)), ("revision", secrets.token_hex(8))],
+
+
+def mark_revision(connection: Connection, new_format: int | None = None) -> None:
+    """Tells other sessions that what is saved has changed. It creates the tables if need be."""
+    for definition in _DEFINITIONS:
+        connection.execute(f"CREATE TABLE IF NOT EXISTS {definition}")
+    start = (
+        f"INSERT INTO {META} (key, value) VALUES {placeholders(connection, 2)} ON CONFLICT (key)"
     )
+    overwrite = f"{start} DO UPDATE SET value = excluded.value"
+    connection.execute(overwrite, ["revision", secrets.token_hex(8)])
+    statement = overwrite if new_format else f"{start} DO NOTHING"
+    connection.execute(statement, ["format", str(new_format or FORMAT)])

@@ -223,6 +223,12 @@ class Store(ForkAware):
             alike = [other for other in self.attached if other.casefold() == name.casefold()]
             if alike and name not in tables.exact:
                 return self._describe(alike[0], self.attached[alike[0]])
+            return self.find_stored(name)
+
+    def find_stored(self, name: str) -> StoredTable | None:
+        """The database's own table, whatever is attached."""
+        with self.reading() as connection:
+            tables = self._tables(connection)
             found = tables.exact.get(name) or tables.folded.get(name.casefold())
             return connection.describe(found) if found else None
 

@@ -256,7 +256,7 @@ def test_format_1_is_still_read(opened, path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("UPDATE deductdb_meta SET value = '2' WHERE key = 'format'", "format 2, which is newer"),
+        ("UPDATE deductdb_meta SET value = '3' WHERE key = 'format'", "format 3, which is newer"),
         ("DELETE FROM deductdb_meta", "damaged"),
         ("UPDATE deductdb_rules SET source = 'p(' WHERE number = 2", r"deductdb_rules\[2\]"),
     ],
@@ -272,7 +272,7 @@ def test_a_file_upgraded_meanwhile_is_not_written(opened, path):
     shutil.copy(FORMAT_1, path)
     db = opened(path)
     db.execute("p(X) :- X = 1.")
-    sql(path, "UPDATE deductdb_meta SET value = '2' WHERE key = 'format'")
+    sql(path, "UPDATE deductdb_meta SET value = '3' WHERE key = 'format'")
     with pytest.raises(deductdb.DatabaseError, match="newer"):
         db.save()
 

@@ -1,7 +1,7 @@
 """The clauses of a session: the saved rules, overlaid with its unsaved rules and facts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -280,6 +280,16 @@ class Clauses:
         other.saved = {
             g: rules for g, rules in self.saved.items() if rules.signatures or self.rules(g)
         }
+        return other
+
+    def with_own(self, groups: Container[str]) -> "Clauses":
+        """The saved clauses, and the session's own of only these groups. It is for reading."""
+        other = Clauses()
+        other.saved = self.saved
+        other.own = {group: each for group, each in self.own.items() if group in groups}
+        other.facts = {group: each for group, each in self.facts.items() if group in groups}
+        other.replaced = {group: each for group, each in self.replaced.items() if group in groups}
+        other.declarations = {g: each for g, each in self.declarations.items() if g in groups}
         return other
 
     def copy(self, changing: Program | None = None) -> "Clauses":

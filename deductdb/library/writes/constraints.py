@@ -1,21 +1,18 @@
 """Checking integrity constraints: rules with no head, whose bodies must have no match."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from deductdb.analysis.catalog import Table
 from deductdb.analysis.strata import reachable
 from deductdb.errors import ConstraintError, ProgramError, UsageError
 from deductdb.library.request import Request
 from deductdb.library.rules.clauses import Clauses, group_of
 from deductdb.library.rules.dependencies import used_predicates
 from deductdb.library.session import Session
-from deductdb.storage.connection import Connection, TableColumns
+from deductdb.storage.connection import Connection, TableColumns, Written
 from deductdb.storage.memory import MemoryTable
-from deductdb.storage.stored import StoredTable
 from deductdb.syntax.tree import Clause, Query
 from deductdb.values.kinds import Row
 from deductdb.values.show import show_value
@@ -23,22 +20,20 @@ from deductdb.values.show import show_value
 if TYPE_CHECKING:
     from deductdb.library.writes.violations import ConstraintCheck
 
-Written = Mapping[TableColumns, Counter[Row]]
-"""What a transaction is known to have done. A table that is left out may have changed anyhow."""
-
 _ROWS_SHOWN = 10
 
 
 def tables_to_log(session: Session, connection: Connection) -> Collection[TableColumns]:
     """The tables whose changes the constraints will need at the end of a write."""
-    if not session.clauses.constraints():
-        return ()
+    with session.lock:
+        if not session.clauses.constraints():
+            return ()
     logged: list[TableColumns] = []
     with session.reading():
         for check in _checks(session):
             with suppress(ProgramError, UsageError):  # The write may create what is missing.
-                for table in check.core.tables.values():
-                    logged += _sources(session, connection, table) or ()
+                for key in check.core.tables:
+                    logged += check.sources(connection, key) or ()
     return logged
 
 
@@ -52,7 +47,7 @@ def check_write(
     with session.reading():
         for check in _checks(session):
             with _named_as_a_constraint():
-                changes = _changes(session, connection, check.core.tables, written)
+                changes = check.changes(connection, written)
                 if changes is None or (redefined and _reads_any(session, check, redefined)):
                     rows = check.violations()
                 else:
@@ -64,8 +59,7 @@ def check_write(
 def is_affected(session: Session, connection: Connection, written: Written) -> bool:
     """Whether a write may have changed a table that a constraint reads."""
     with session.reading(), _named_as_a_constraint():
-        tables = (check.core.tables for check in _checks(session))
-        return any(_changes(session, connection, each, written) != {} for each in tables)
+        return any(check.changes(connection, written) != {} for check in _checks(session))
 
 
 def _checks(session: Session) -> "Sequence[ConstraintCheck]":
@@ -83,42 +77,9 @@ def _checks(session: Session) -> "Sequence[ConstraintCheck]":
     return session.remembered(("constraints", request.shape(), session.options), make)
 
 
-def _sources(session: Session, connection: Connection, table: Table) -> list[TableColumns] | None:
-    """The stored tables that decide a table's rows, or None if any may."""
-
-    def find() -> list[TableColumns] | None:
-        if not isinstance(table, StoredTable):
-            return []
-        if table.query or table.has_policies:
-            return None
-        names = connection.tables_under(table) if table.is_view else [(table.schema, table.name)]
-        found = map(connection.describe, names or ())
-        return None if names is None else [(t, tuple(range(len(t.columns)))) for t in found]
-
-    # On PostgreSQL, the version of the schema does not tell when a view is redefined.
-    is_view = isinstance(table, StoredTable) and table.is_view
-    return find() if is_view else session.remembered(("sources", table), find)
-
-
-def _changes(
-    session: Session, connection: Connection, tables: Mapping[str, Table], written: Written
-) -> dict[str, Counter[Row]] | None:
-    """The changes to a program's tables, or None if they are not known row by row."""
-    changes = {}
-    for key, table in tables.items():
-        sources = _sources(session, connection, table)
-        if sources is None or not all(source in written for source in sources):
-            return None
-        for source in sources:
-            if any(written[source].values()):
-                if isinstance(table, StoredTable) and table.is_view:
-                    return None
-                changes[key] = written[source]
-    return changes
-
-
 def _reads_any(session: Session, check: "ConstraintCheck", groups: Collection[str]) -> bool:
-    names = _used_by(session.clauses, [check.constraint]) | {group_of(check.constraint)}
+    with session.locked():
+        names = _used_by(session.clauses, [check.constraint]) | {group_of(check.constraint)}
     return not {name.casefold() for name in names}.isdisjoint(map(str.casefold, groups))
 
 

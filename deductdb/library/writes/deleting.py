@@ -14,6 +14,7 @@ from deductdb.library.sources import InputBatch
 from deductdb.library.writes.inserting import (
     find_column,
     named_columns,
+    refuse_live,
     refuse_view,
     target_columns,
     writable,
@@ -32,7 +33,7 @@ _UNLOCKED_ATTEMPTS = 3
 def delete_rows(
     session: Session, connection: Connection, name: str, batches: Iterable[InputBatch]
 ) -> int:
-    table, count = _deletable(session, name), 0
+    table, count = _deletable(session, connection, name), 0
     for batch in map(InputBatch.for_table, batches):
         columns = [
             read_as(column, kind)
@@ -58,7 +59,7 @@ def delete_matches(session: Session, connection: Connection, request: Request) -
     if query.ordering:
         hint = "order in a rule, and join the table with that: t(id: I), oldest(I)"
         raise UsageError("a delete cannot have an order or a limit", query.ordering.position, hint)
-    table = _deletable(session, atom.predicate)
+    table = _deletable(session, connection, atom.predicate)
     if table.name != atom.predicate and session.clauses.of(atom.predicate):
         raise UsageError(f"{atom.predicate} is not the table {table.name}", atom.position)
     # Beside other writers, only all of its values tell a matched row from one that came later.
@@ -125,11 +126,12 @@ def _retried(
     return attempt().deleted
 
 
-def _deletable(session: Session, name: str) -> StoredTable:
+def _deletable(session: Session, connection: Connection, name: str) -> StoredTable:
     table = writable(session, name)
     if table is None:
         defined = session.clauses.of(name)
         hint = "use retract for facts that are not saved, and for rules" if defined else None
         raise UsageError(f"there is no table {name}", hint=hint)
     refuse_view(table)
+    refuse_live(session, connection, table)
     return table

@@ -11,7 +11,7 @@ from deductdb.errors import DataError, UsageError
 from deductdb.library.coercion.coercer import with_labels
 from deductdb.library.session import Session
 from deductdb.library.sources import InputBatch, default_names
-from deductdb.storage import tables
+from deductdb.storage import live_store, tables
 from deductdb.storage.coded import converted_column
 from deductdb.storage.connection import Connection
 from deductdb.storage.spellings import SPELLED_TYPES, spelled_like
@@ -59,22 +59,28 @@ def create(
 
 
 def insert(
-    session: Session,
-    connection: Connection,
-    name: str,
-    batches: Iterable[InputBatch],
-    key: Sequence[str] = (),
+    session: Session, connection: Connection, name: str, batches: Iterable[InputBatch]
 ) -> int:
     table, count = writable(session, name), 0
     refuse_view(table)
+    refuse_live(session, connection, table)
     for batch in map(InputBatch.for_table, batches):
         table = table or create(session, connection, name, new_columns(connection, batch))
-        columns = target_columns(table, batch)
-        tables.append(
-            connection, table, columns, _as_stored(connection, table, columns, batch), count, key
-        )
+        append(connection, table, batch, count)
         count += len(batch.columns[0])
     return count
+
+
+def append(
+    connection: Connection,
+    table: StoredTable,
+    batch: InputBatch,
+    rows_before: int = 0,
+    key: Sequence[str] = (),
+) -> None:
+    columns = target_columns(table, batch)
+    data = _as_stored(connection, table, columns, batch)
+    tables.append(connection, table, columns, data, rows_before, key)
 
 
 def _as_stored(
@@ -168,6 +174,33 @@ def find_column(columns: Sequence[StoredColumn], name: str) -> StoredColumn | No
 
 def _listing(table: StoredTable) -> str:
     return f"its columns are {', '.join(column.name for column in table.columns)}"
+
+
+def live_tables(session: Session, connection: Connection) -> Mapping[str, StoredTable]:
+    """The live tables by their saved names, without any that have been dropped."""
+
+    def find() -> dict[str, StoredTable]:
+        entries = live_store.read_entries(connection) if session.has_live_tables else []
+        return {
+            name: table
+            for name, *_ in entries
+            if (table := session.store.find_stored(name))
+            and live_store.is_marked(connection, table)
+        }
+
+    return session.remembered("live tables", find)
+
+
+def refuse_live(session: Session, connection: Connection, table: StoredTable | None) -> None:
+    if (
+        table
+        and session.has_live_tables
+        and live_store.name_of(table) in live_tables(session, connection)
+    ):
+        raise UsageError(
+            f"{table.name} is a live table, whose rows follow from other tables",
+            hint="write those, or make it an ordinary table: materialize(..., live=False)",
+        )
 
 
 def refuse_view(table: StoredTable | None) -> None:

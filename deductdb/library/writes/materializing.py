@@ -1,119 +1,132 @@
-"""Writing an answer to a table."""
+"""Writing a query's answer to a table, once or as a live table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from enum import Enum
 
-from deductdb.analysis.catalog import Column, ColumnType
-from deductdb.analysis.hints import counted
+from deductdb.analysis.parameters import written_parameters
 from deductdb.analysis.sugar.head_aggregates import rank_called
-from deductdb.errors import DataError, UsageError
+from deductdb.errors import UsageError
 from deductdb.library.request import Request
-from deductdb.library.result import Result
+from deductdb.library.rules.clauses import group_of
 from deductdb.library.rules.defining import bare_name
+from deductdb.library.rules.dependencies import used_predicates
 from deductdb.library.session import Session
-from deductdb.library.sources import InputBatch, default_names
-from deductdb.library.writes import inserting
-from deductdb.storage import refresh, tables
-from deductdb.storage.coded import CodedColumn
+from deductdb.library.sources import default_names, type_of
+from deductdb.library.writes import inserting, saved_parameters, saving
+from deductdb.library.writes.answers import write_answer
+from deductdb.library.writes.transactions import Transactions
+from deductdb.storage import live_store, rule_store, tables
 from deductdb.storage.connection import Connection
-from deductdb.storage.stored import StoredTable
-from deductdb.syntax.tree import Atom, HeadAggregate, Query
-from deductdb.values.convert import CONVERTED_TYPES
+from deductdb.storage.live_store import LiveEntry
+from deductdb.syntax.show import show_clause
+from deductdb.syntax.tree import Atom, Clause, HeadAggregate, Query
+from deductdb.values.convert import from_value
 from deductdb.values.expressions import Expression, Variable
-from deductdb.values.json_text import as_json_text
-from deductdb.values.kinds import Value
+from deductdb.values.names import CLOCK
 
 
 def materialize(
-    session: Session, connection: Connection, request: Request, name: str | None, force: bool
+    session: Session,
+    transactions: Transactions,
+    request: Request,
+    name: str | None,
+    force: bool,
+    live: bool | None,
 ) -> int:
+    """With `live` None, a table stays live or not as it is."""
     predicate = bare_name(request.queries) if isinstance(request.queries, str) else None
     name = name or predicate
     if name is None:
         raise UsageError("give the table's name, as table=...")
-    old = inserting.writable(session, name)
-    old_mark = old and tables.mark_of(connection, old)
-    inserting.refuse_view(old)
-    if old and not old_mark and not force:
-        raise UsageError(
-            f"the table {old.name} exists, and was not made by materialize",
-            hint="choose another name, or give replace=True (--replace) to lose its rows",
+    with transactions.begin() as connection:
+        if live or inserting.live_tables(session, connection):
+            # In the order in which other writers take them, before any lock on the table.
+            rule_store.lock_constraints(connection, adding=True)
+            rule_store.exclude_other_writers(connection)
+            session.catch_up()
+        old = inserting.writable(session, name)
+        inserting.refuse_view(old)
+        was_live = bool(
+            old and live_store.name_of(old) in inserting.live_tables(session, connection)
         )
-    if old:
-        tables.lock(connection, old)
-    names = _column_names(session, predicate) if predicate else None
-    if predicate and names is not None:
-        atom = Atom(predicate, tuple(Variable(f"V{index}") for index in range(len(names))))
-        request = replace(request, queries=[Query((atom,))])
-    [result] = session.ask(request)
-    if not result.columns:
-        raise UsageError("a query with no variables has no columns to write")
-
-    # Rules read the table of their own name. They must go on reading one that they read before,
-    # but must ignore a copy of their own answer, which goes stale.
-    fed_rules = old is not None and old.name == name and old_mark != tables.COPY_MARK
-    is_copy = bool(session.clauses.rules(name)) and not fed_rules
-    mark = tables.COPY_MARK if is_copy else tables.ANSWER_MARK
-    coded = [CodedColumn(*result.answer.coded_column(at)) for at in range(len(result.columns))]
-    values = [[as_json_text(each) for each in c.values if each is not None] for c in coded]
-    columns = list(map(_column, names or result.columns, result.types, values))
-    batches = [InputBatch(coded, result.types)] if len(result) else []
-    if old and not old_mark:
-        refresh.refuse_referred(connection, old)
-    if old:
-        same = old_mark == mark and name.endswith(old.name) and _is_like(connection, old, columns)
-        dependents = [] if same else refresh.dependents(connection, old)
-        if same or dependents:
-            _widen(connection, old, columns, values, dependents)
-            return _refill(session, connection, name, result, batches)
-        refresh.drop(connection, old)
-    inserting.create(session, connection, name, columns, mark)
-    return inserting.insert(session, connection, name, batches)
+        if old and not (force or was_live or tables.mark_of(connection, old)):
+            raise UsageError(
+                f"the table {old.name} exists, and was not made by materialize",
+                hint="choose another name, or give replace=True (--replace) to lose its rows",
+            )
+        if old:
+            tables.lock(connection, old)
+        names = _column_names(session, predicate) if predicate else None
+        if predicate and names is not None:
+            atom = Atom(predicate, tuple(Variable(f"V{index}") for index in range(len(names))))
+            request = replace(request, queries=[Query((atom,))])
+        if live or (was_live and live is None):
+            name = live_store.name_of(old) if old else name
+            return _make_live(session, transactions, connection, request, name, names)
+        [result] = session.ask(request)
+        if not result.columns:
+            raise UsageError("a query with no variables has no columns to write")
+        if old and was_live:
+            live_store.drop_index(connection, old)
+        _unlist(session, connection, live_store.name_of(old) if old else name)
+        write_answer(session, connection, name, result, names or result.columns)
+        return len(result)
 
 
-def _is_like(connection: Connection, table: StoredTable, columns: Sequence[Column]) -> bool:
-    def shape(described: Sequence[Column]) -> list[tuple[str, str]]:
-        return [(each.name, tables.sql_type(connection, each.type)) for each in described]
-
-    return shape(table.columns) == shape(columns)
-
-
-def _widen(
-    connection: Connection,
-    table: StoredTable,
-    columns: Sequence[Column],
-    values: Sequence[Sequence[Value]],
-    dependents: Sequence[str],
-) -> None:
-    """Makes a table that must be kept fit the answer, or refuses."""
-    loss = f"and making it anew would lose {', '.join(dependents)}"
-    hint = f"alter or drop {table.name} yourself, or choose another name"
-    # Variables start with a capital, and the columns of a user's table seldom do.
-    if [c.name.casefold() for c in table.columns] != [c.name.casefold() for c in columns]:
-        raise UsageError(f"the table {table.name} has other columns, {loss}", hint=hint)
-    for old, new, held in zip(tables.columns_of(table), columns, values, strict=True):
-        if dependents and held and not refresh.widen(connection, table, old, new.type, held):
-            message = f"the column {old.name} of {table.name} cannot hold the answer, {loss}"
-            raise DataError(message, hint=hint)
+def _unlist(session: Session, connection: Connection, name: str) -> None:
+    """The list may also still have a table of this name that was dropped."""
+    entries = _entries(session, connection)
+    others = [entry for entry in entries if entry.name.casefold() != name.casefold()]
+    if others != entries:
+        live_store.write_entries(connection, others)
 
 
-def _refill(
+def _entries(session: Session, connection: Connection) -> list[LiveEntry]:
+    return live_store.read_entries(connection) if session.store.find(live_store.LIVE) else []
+
+
+def _make_live(
     session: Session,
+    transactions: Transactions,
     connection: Connection,
+    request: Request,
     name: str,
-    result: Result,
-    batches: Iterable[InputBatch],
+    names: Sequence[str] | None,
 ) -> int:
+    """Saves the query with the clauses that it needs, since other sessions have to run it."""
+    from deductdb.library.writes.live_tables import LiveTable
+
+    [query] = request.parsed()
+    with session.locked():
+        session.analyse(request)
+        saving.refuse_session_only(
+            session, Clause(None, query.body, query.position, query.ordering)
+        )
+        used = used_predicates(Clause(None, query.body))
+        needed = session.clauses.needed_by(used, session.spellings).clauses
+    saving.save(session, transactions, overwrite=False, only=set(map(group_of, needed)))
+    written = {each.name for each in written_parameters([query, *needed])}
+    parameters = {
+        key: from_value(value, _type_of(request.objects.get(key)))
+        for key, value in request.parameters.items()
+        if key not in CLOCK and (key in written or key not in request.defaults)
+    }
+    text = request.queries if isinstance(request.queries, str) else show_clause(query)
+    live = LiveTable(session, LiveEntry(name, text, saved_parameters.encode(parameters), ""))
+    stamp = live.fill(connection, names)
     table = inserting.writable(session, name)
     assert table is not None
-    key = refresh.clear(connection, table, result.answer)
-    count = inserting.insert(session, connection, name, batches, key)
-    if (held := tables.count(connection, table)) != count:
-        raise DataError(
-            f"the answer has {counted(count, 'row')}, but {table.name} would hold {held:,}",
-            hint="a unique key, a trigger or row-level security is in the way",
-        )
-    return count
+    entry = LiveEntry(live_store.name_of(table), *live.definition[1:], stamp)
+    others = [each for each in _entries(session, connection) if each.name != entry.name]
+    live_store.write_entries(connection, [*others, entry])
+    session.live_tables[live.definition] = live
+    return len(live)
+
+
+def _type_of(given: object) -> str:
+    """An enum is saved as the label that its column was found to use."""
+    return "any" if isinstance(given, Enum) else type_of(given)
 
 
 def _column_names(session: Session, predicate: str) -> list[str] | None:
@@ -139,9 +152,3 @@ def _label(argument: Expression | HeadAggregate) -> str:
     if rank := rank_called(argument):
         return rank
     return argument.name if isinstance(argument, Variable) else ""
-
-
-def _column(name: str, declared: ColumnType, values: Sequence[Value]) -> Column:
-    """Typed by its values, since a SQLite column may hold other kinds than it declares."""
-    known = declared if declared in CONVERTED_TYPES or not values else "any"
-    return InputBatch([values], [known], [name]).for_table().described()[0]

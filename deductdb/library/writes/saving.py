@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -59,7 +59,13 @@ def has_unsaved(session: Session) -> bool:
         return not copied and bool(clauses.facts or clauses.unsaved_groups())
 
 
-def save(session: Session, transactions: Transactions, overwrite: bool) -> Saved:
+def save(
+    session: Session,
+    transactions: Transactions,
+    overwrite: bool,
+    only: Container[str] | None = None,
+) -> Saved:
+    """Saves all the session's clauses, or `only` those of some predicates."""
     nested = transactions.active
     with transactions.begin() as connection:
         with session.lock:
@@ -67,7 +73,7 @@ def save(session: Session, transactions: Transactions, overwrite: bool) -> Saved
         rule_store.lock_constraints(connection, adding=adding)
         rule_store.exclude_other_writers(connection)
         with session.locked():
-            pending, rows = _prepare(session, connection, overwrite)
+            pending, rows = _prepare(session, connection, overwrite, only)
         added = sum(_write_facts(session, connection, name, facts) for name, facts in rows.items())
         kept = [rule for rules in pending.rules.values() for rule in rules]
         if pending.changed:
@@ -130,10 +136,10 @@ def _fill_copy(session: Session, path: Path) -> tuple[int, Saved]:
 
 
 def _prepare(
-    session: Session, connection: Connection, overwrite: bool
+    session: Session, connection: Connection, overwrite: bool, only: Container[str] | None
 ) -> tuple[_PendingSave, dict[str, list[Clause]]]:
     """What the save is to write, and the facts that go to tables. Raises if it cannot be done."""
-    clauses = session.clauses
+    clauses = session.clauses if only is None else session.clauses.with_own(only)
     if clauses.declarations:
         name = next(iter(clauses.declarations))
         raise UsageError(f"{name} comes from a Soufflé program, which cannot be saved")
@@ -143,7 +149,7 @@ def _prepare(
         if not overwrite:
             _refuse_conflict(session, group)
         for rule in clauses.rules(group):
-            _refuse_session_only(session, rule)
+            refuse_session_only(session, rule)
     rules = {group: Rules(clauses.rules(group)) for group in clauses.groups()}
     rows = {name: [fact.clause for fact in facts] for name, facts in clauses.facts.items()}
     as_text = [name for name in rows if not _belong_in_table(session, connection, rows[name])]
@@ -167,7 +173,7 @@ def _refuse_conflict(session: Session, group: str) -> None:
         )
 
 
-def _refuse_session_only(session: Session, rule: Clause) -> None:
+def refuse_session_only(session: Session, rule: Clause) -> None:
     arguments = rule.head.arguments if rule.head else ()
     # A Python function hides a newer aggregate of its name.
     totals = (each for each in arguments if isinstance(each, HeadAggregate))

@@ -113,28 +113,35 @@ class Transactions(threading.local, ForkAware):
 
 
 def _finish(session: Session, connection: Connection, level: _TransactionLevel) -> None:
-    """Checks the constraints. On PostgreSQL, writes that need that take turns until they commit."""
+    """Updates the live tables, then checks the constraints.
+
+    On PostgreSQL, the writes that need either take turns from here to their commit.
+    """
     rule_store.lock_constraints(connection, adding=False)
     with session.locked():
-        constrained = bool(session.clauses.constraints())
-        any_saved = session.clauses.has_saved_constraints()
-    if not constrained:
-        rule_store.prevent_write_skew(connection, constrained=False)
-        return
-    if any_saved and session.store.attached:
-        saved = (
-            each
-            for each in session.clauses.constraints()
-            if group_of(each) in session.clauses.saved
-        )
+        is_live, checked = session.has_live_tables, session.clauses.constraints()
+        saved = [each for each in checked if group_of(each) in session.clauses.saved]
+    if saved and session.store.attached:
         constraints.refuse_hidden_tables(session, saved, "the saved constraints cannot be checked")
-    written = level.log.certain_changes() if level.log else {}
+    written = level.log.certain_changes() if level.log and not is_live else {}
     if connection.dialect == "postgresql":
-        affected = bool(level.redefined) or constraints.is_affected(session, connection, written)
-        if affected:
+        takes_turn = is_live or bool(
+            checked and (level.redefined or constraints.is_affected(session, connection, written))
+        )
+        if takes_turn:
             rule_store.exclude_other_writers(connection)
-        rule_store.prevent_write_skew(connection, constrained=affected and any_saved)
-    constraints.check_write(session, connection, written, level.redefined)
+        rule_store.prevent_write_skew(
+            connection, constrained=is_live or (takes_turn and bool(saved))
+        )
+    if is_live:
+        from deductdb.library.writes.live_tables import update_all
+
+        update_all(session, connection)
+        written = level.log.certain_changes() if level.log else {}
+    else:
+        session.live_tables.clear()
+    if checked:
+        constraints.check_write(session, connection, written, level.redefined)
 
 
 def interruptible(method: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _Returned]:

@@ -21,6 +21,7 @@ from deductdb.rewrite.context import PassContext
 from deductdb.rewrite.delta_rules import NoDeltaRules, Seed, delta_name, former_name
 from deductdb.rewrite.normalize_closures import normalize_closures
 from deductdb.storage import tables
+from deductdb.storage.connection import Connection, TableColumns, Written
 from deductdb.storage.memory import HeldTable, MemoryTable
 from deductdb.storage.spellings import standard
 from deductdb.storage.stored import StoredColumn, StoredTable, select_values
@@ -53,13 +54,48 @@ class ConstraintCheck:
         self._clauses = clauses
         self._queries = [Query(constraint.body, constraint.position)]
         self._programs: dict[tuple[_Rewrite, frozenset[Seed]], CoreProgram] = {}
+        self._sources: dict[str, list[TableColumns]] = {}
         self._may_gain = cache(lambda seeds: delta_rules.may_gain(self.core, seeds))
 
     @cached_property
     def core(self) -> CoreProgram:
         options = self._session.options
-        core = self._session.analyse(Request(self._queries, {}, options), clauses=self._clauses)
+        with self._session.locked():
+            core = self._session.analyse(Request(self._queries, {}, options), clauses=self._clauses)
         return normalize_closures(core, PassContext(options, stored_cardinalities(core, None)))
+
+    def sources(self, connection: Connection, key: str) -> list[TableColumns] | None:
+        """The stored tables that decide the rows of one of its tables, or None if any may."""
+        if key in self._sources:
+            return self._sources[key]
+        table = self.core.tables[key]
+        if not isinstance(table, StoredTable):
+            return []
+        if table.query or table.has_policies:
+            return None
+        names = connection.tables_under(table) if table.is_view else [(table.schema, table.name)]
+        if names is None:
+            return None
+        found = [
+            (each, tuple(range(len(each.columns)))) for each in map(connection.describe, names)
+        ]
+        # On PostgreSQL, the version of the schema need not change when a view is redefined.
+        if not table.is_view or connection.dialect == "sqlite":
+            self._sources[key] = found
+        return found
+
+    def changes(self, connection: Connection, written: Written) -> Changes | None:
+        """Those of its tables, or None if they are not known row by row."""
+        changes = {}
+        for key, table in self.core.tables.items():
+            sources = self.sources(connection, key)
+            if sources is None or not all(source in written for source in sources):
+                return None
+            for source in (source for source in sources if any(written[source].values())):
+                if isinstance(table, StoredTable) and table.is_view:
+                    return None
+                changes[key] = written[source]
+        return changes
 
     def violations(self) -> list[Row]:
         return list(self._ask(key="whole")[0].answer)
@@ -159,7 +195,9 @@ class ConstraintCheck:
         chosen = replace(session.options, **options) if options else session.options  # type: ignore[arg-type]
         request = Request(self._queries, parameters or {}, chosen, key=key and (self, key))
         request.defaults, request.program = frozenset(request.parameters), program
-        return session.run(session.plan(request, self._clauses), request)
+        with session.locked():
+            plan = session.plan(request, self._clauses)
+        return session.run(plan, request)
 
 
 def _as_read(table: Table, changes: Counter[Row]) -> Counter[Row]:
