@@ -17,7 +17,9 @@ _HASHED = 2**61
 
 
 class Ordinals:
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, symbols: Iterable[Iterable[Value]]) -> None:
+        """The `symbols` come in batches, which are numbered only as far as is needed."""
+        self._unread = iter(symbols)
         self._numbers: defaultdict[str, dict[Value, int]] = defaultdict(dict)
         self._values: defaultdict[str, dict[int, Value]] = defaultdict(dict)
         for kind in schema.records:
@@ -33,8 +35,15 @@ class Ordinals:
         sizes = iter(numbers.__len__, -1)
         deque(map(numbers.setdefault, values, sizes), maxlen=0)  # A loop at the speed of C.
 
+    def _read_more(self, kind: str) -> bool:
+        batch = next(self._unread, None) if kind == SYMBOL else None
+        if batch is not None:
+            self.add(batch)
+        return batch is not None
+
     def number(self, value: Value, kind: str) -> int:
-        number = self._numbers[kind].get(value)
+        while (number := self._numbers[kind].get(value)) is None and self._read_more(kind):
+            pass
         if number is None:
             content = (
                 fold(value, lambda _, parts: _hash(parts)) if isinstance(value, tuple) else value
@@ -47,6 +56,8 @@ class Ordinals:
 
     def value(self, number: int, kind: str) -> Value:
         numbers, values = self._numbers[kind], self._values[kind]
+        while number >= len(numbers) and self._read_more(kind):
+            pass
         if len(values) < len(numbers):  # Few programs go from numbers back to values.
             values.update(zip(numbers.values(), numbers, strict=True))
         if number not in values:

@@ -34,6 +34,7 @@ from deductdb.souffle.user_functors import Implementations, adapter
 from deductdb.storage.memory import MemoryTable
 from deductdb.syntax.tree import Atom, Program, Query
 from deductdb.values.expressions import Variable
+from deductdb.values.kinds import Value
 from deductdb.values.names import generated
 
 _COLUMN_TYPES: Mapping[str, Sequence[ColumnType]] = {
@@ -199,20 +200,19 @@ def _register(
         db.function(adapter(signature, schema, functors), name=adapter_name(name))
     if not program.functions.isdisjoint(("ord", "as")):
         tables_read = [(schema.kinds(name), table) for name, table in loaded.items()]
-        ordinals = cache(lambda: _ordinals(program, schema, tables_read))
+        ordinals = cache(lambda: Ordinals(schema, _symbols(program, tables_read)))
         db.function(lambda value, kind=SYMBOL: ordinals().number(value, kind), name=ORDINAL)
         db.function(lambda number, kind: ordinals().value(number, kind), name=FROM_ORDINAL)
 
 
-def _ordinals(
-    program: SouffleProgram, schema: Schema, tables: Iterable[tuple[Sequence[str], MemoryTable]]
-) -> Ordinals:
-    ordinals = Ordinals(schema)
-    ordinals.add(map(symbol_of, program.symbols))
+def _symbols(
+    program: SouffleProgram, tables: Iterable[tuple[Sequence[str], MemoryTable]]
+) -> Iterator[Iterable[Value]]:
+    """Those of the program and then of each input, in order of appearance."""
+    yield map(symbol_of, program.symbols)
     for kinds, table in tables:
         columns = [c for c, kind in zip(table.columns, kinds, strict=True) if kind == SYMBOL]
-        ordinals.add(chain.from_iterable(zip(*columns, strict=True)))
-    return ordinals
+        yield chain.from_iterable(zip(*columns, strict=True))
 
 
 def _read(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
