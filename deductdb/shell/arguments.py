@@ -149,10 +149,13 @@ def _program_parser(command: str) -> argparse.ArgumentParser:
         add("--format", choices=formats, help="default: as the name of --output ends, or table")
         add("--into", metavar="TABLE", help="write the answer to this table of --db")
         add("--replace", action="store_true", help="let --into replace a table it did not make")
+        add("--live", action="store_true", help="have every later write update the --into table")
+        add("--watch", action="store_true", help="then print + and - rows as the inputs change")
         return parser
     # So that any command line of run can be explained by changing one word.
     add("--into", help=argparse.SUPPRESS)
-    add("--replace", action="store_true", help=argparse.SUPPRESS)
+    for flag in ("--replace", "--live", "--watch"):
+        add(flag, action="store_true", help=argparse.SUPPRESS)
     if command == "sql":
         add("--format", choices=formats, help=argparse.SUPPRESS)
         add("--dialect", choices=flags.DIALECTS, help="default: that of --db, or sqlite")
@@ -214,8 +217,12 @@ def _repl_usage_error(arguments: argparse.Namespace) -> str | None:
 def _run_usage_error(arguments: argparse.Namespace) -> str | None:
     if arguments.format in ("xlsx", "parquet") and not arguments.output:
         return f"--format {arguments.format} needs --output FILE"
+    if arguments.watch and (arguments.into is not None or arguments.output or arguments.stats):
+        other = "--output" if arguments.output else "--stats" if arguments.stats else "--into"
+        return f"--watch cannot go with {other}"
     if arguments.into is None:
-        return "--replace needs --into" if arguments.replace else None
+        flag = "--replace" if arguments.replace else "--live" if arguments.live else None
+        return flag and f"{flag} needs --into"
     if arguments.output or arguments.readonly:
         return f"--into cannot go with {'--output' if arguments.output else '--readonly'}"
     return None if arguments.db else "--into needs --db"

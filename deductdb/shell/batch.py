@@ -2,6 +2,8 @@
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 from deductdb.analysis.hints import counted, did_you_mean
 from deductdb.analysis.parameters import written_parameters
@@ -11,12 +13,17 @@ from deductdb.library.database import Database, connect
 from deductdb.library.result import Result
 from deductdb.shell import terminal
 from deductdb.shell.arguments import PLAN_FORMATS
-from deductdb.shell.flags import connect_options
+from deductdb.shell.flags import Load, connect_options
 from deductdb.shell.output import Output, format_named_by
 from deductdb.shell.parameters import read_argument
 from deductdb.shell.progress import Progress
 from deductdb.syntax.reader import parse_program, parse_query, read_source
 from deductdb.syntax.tree import Program, Query
+
+if TYPE_CHECKING:
+    from deductdb.shell.watching import FileWatch
+
+_ORIGIN = "<program>"
 
 
 def run_command(arguments: argparse.Namespace) -> None:
@@ -27,6 +34,9 @@ def run_command(arguments: argparse.Namespace) -> None:
     writes = arguments.command == "run" and arguments.into is not None
     if writes and len(queries) != 1:
         raise UsageError(f"--into takes one query, not {len(queries)}", hint="give it with -q")
+    watches = arguments.command == "run" and arguments.watch
+    if watches and len(queries) != 1:
+        raise UsageError(f"--watch takes one query, not {len(queries)}", hint="give it with -q")
     if not queries and arguments.command != "run":
         raise UsageError("the program has no query", hint="give one with -q")
     with connect(
@@ -36,12 +46,15 @@ def run_command(arguments: argparse.Namespace) -> None:
         progress=progress,
         **connect_options(arguments),
     ) as db:
+        files = _file_watches(db, arguments) if watches else []
         load_inputs(db, arguments, progress)
         with progress.working("checking the program"):
-            db.add(program, replace=True)
+            db.add(program, replace=True, origin=_ORIGIN)
             db.validate()
             _check_parameters(db, (*program.queries, *queries))
-        if arguments.command == "run":
+        if watches:
+            _watch(db, queries[0], files, arguments, progress)
+        elif arguments.command == "run":
             _run(db, queries, arguments, progress)
         else:
             with progress.working():
@@ -54,7 +67,11 @@ def load_inputs(db: Database, arguments: argparse.Namespace, progress: Progress)
     db.parameters.update((name, read_argument(value)) for name, value in arguments.param)
     for load in arguments.load:
         with progress.working(f"reading {load.path}"):
-            db.load_file(load.name, load.path, **(arguments.file_options | load.options))
+            _load(db, load, arguments)
+
+
+def _load(db: Database, load: Load, arguments: argparse.Namespace) -> None:
+    db.load_file(load.name, load.path, **(arguments.file_options | load.options))
 
 
 def _check_parameters(db: Database, queries: Sequence[Query]) -> None:
@@ -86,7 +103,9 @@ def _run(
             results = db.ask(queries, stats=arguments.stats)
     if arguments.into is not None:
         with progress.working(f"writing {arguments.into}"):
-            count = db.materialize(queries[0], table=arguments.into, replace=arguments.replace)
+            count = db.materialize(
+                queries[0], arguments.into, replace=arguments.replace, live=arguments.live or None
+            )
         terminal.note(f"wrote {counted(count, 'row')} to {arguments.into}")
     elif results:
         output_format = arguments.format or format_named_by(arguments.output) or "table"
@@ -97,6 +116,35 @@ def _run(
         from deductdb.execution.report import show_stats
 
         terminal.note(show_stats(results[0].stats))
+
+
+def _file_watches(db: Database, arguments: argparse.Namespace) -> "list[FileWatch]":
+    from deductdb.shell.watching import FileWatch
+
+    def read_again() -> None:
+        db.add(read_program(arguments.programs), replace=True, origin=_ORIGIN)
+
+    files = [FileWatch([each.path], partial(_load, db, each, arguments)) for each in arguments.load]
+    return (
+        files if "-" in arguments.programs else [*files, FileWatch(arguments.programs, read_again)]
+    )
+
+
+def _watch(
+    db: Database,
+    query: Query,
+    files: "Sequence[FileWatch]",
+    arguments: argparse.Namespace,
+    progress: Progress,
+) -> None:
+    from deductdb.shell.watching import Watch, follow
+
+    with progress.working():
+        db.check()
+        view = db.watch(query)
+    output, output_format = Output(None, arguments.formula_guard), arguments.format or "table"
+    output.answers([view.result()], output_format)
+    follow(Watch(view), files, output, output_format)
 
 
 def _described(db: Database, queries: Sequence[Query], arguments: argparse.Namespace) -> str:

@@ -34,6 +34,7 @@ from deductdb.shell.repl.registry import (
 )
 from deductdb.shell.repl.session import ROWS_AT_PROMPT, ReplSession
 from deductdb.shell.repl.statements import split_clauses
+from deductdb.shell.watching import Watch
 from deductdb.syntax.reader import parse_query
 from deductdb.syntax.show import show_clause, show_name
 from deductdb.syntax.tree import Atom, Literal
@@ -149,6 +150,19 @@ def why_not(session: ReplSession, text: str) -> None:
     with session.working():
         attempts = session.db.why_not(required(text))
     session.output.text(terminal.escape_controls(str(attempts)))
+
+
+@command("watch", "[QUERY|off]", "show an answer, and from then on its changes", ("off",))
+def watch(session: ReplSession, text: str) -> None:
+    if not text:
+        _list(session, (each.label for each in session.watches), "nothing is watched")
+    elif text.lower() == "off":
+        session.stop_watching()
+    else:
+        with session.working():
+            view = session.db.watch(text)
+        session.show([view.result()])
+        session.watches.append(Watch(view, text))
 
 
 class _ImportParser(argparse.ArgumentParser):

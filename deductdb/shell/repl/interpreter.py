@@ -42,12 +42,22 @@ def run_lines(session: ReplSession, lines: Iterable[str], name: str, first: int 
             waiting.append(statement)
             continue
         _add_all(session, waiting, name)
+        if waiting:
+            _show_changes(session)
         waiting.clear()
         with reporting(session):
             _run(session, statement, name)
         if session.finished:
             return
+        _show_changes(session)
     _add_all(session, waiting, name)
+    _show_changes(session)
+
+
+def _show_changes(session: ReplSession) -> None:
+    with reporting(session):
+        for report in session.watched_changes():
+            report()
 
 
 def run_text(session: ReplSession, text: str, name: str) -> None:

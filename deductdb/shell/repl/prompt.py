@@ -1,15 +1,19 @@
 """The prompt at a terminal, with its keys, colours and history."""
 
 import argparse
+import asyncio
 import os
 import re
 import sys
+import time
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import platformdirs
 from prompt_toolkit import PromptSession
+from prompt_toolkit.application import run_in_terminal
 from prompt_toolkit.auto_suggest import AutoSuggestFromHistory
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import has_focus
@@ -26,6 +30,7 @@ from deductdb.shell.repl.interpreter import reporting, run_text
 from deductdb.shell.repl.session import ReplSession
 from deductdb.shell.repl.statements import TOKEN, ends_value, is_complete
 from deductdb.shell.terminal import without_passwords
+from deductdb.shell.watching import POLL_SECONDS
 from deductdb.syntax.constants import KEYWORDS, is_variable
 
 _BARE_COMMAND = re.compile(r"\s*(help|exit|quit)\s*;?\s*", re.IGNORECASE)
@@ -33,6 +38,8 @@ _SQL = re.compile(r"\s*(select|with|insert|update|delete|create|drop)\s+[\w*].*;
 """SQL typed by mistake is submitted at once, as waiting for a period would look like a hang."""
 _TOKEN = re.compile(rf"(?P<command>(?m:^)\ *\.[^\W\d]\w*) | {TOKEN.pattern} | \s+", re.VERBOSE)
 _ENDS_OPERAND = re.compile(r"""(?!not\b)(\b\w+|[)\]}"'])\s+(not\s+)?$""")
+_IDLE_PER_BUSY = 10
+"""Typing waits for a refresh, so a slow one is run less often."""
 _ORDER_WORDS = ("per", "order", "by", "asc", "desc", "limit", "offset")
 _STYLES = {
     "command": "ansimagenta bold",
@@ -78,7 +85,10 @@ def _read_eval_print(session: ReplSession) -> None:
 
 def _run_one_input(session: ReplSession, prompt: PromptSession[str]) -> None:
     try:
-        text = prompt.prompt("deductdb*> " if session.in_transaction else "deductdb> ")
+        text = prompt.prompt(
+            "deductdb*> " if session.in_transaction else "deductdb> ",
+            pre_run=partial(_keep_watching, session, prompt) if session.watches else None,
+        )
     except EOFError:
         text = ".quit"
     if bare := _BARE_COMMAND.fullmatch(text):
@@ -88,6 +98,28 @@ def _run_one_input(session: ReplSession, prompt: PromptSession[str]) -> None:
             run_text(session, text, "<input>")
     except KeyboardInterrupt:
         terminal.note("\ncancelled")
+
+
+def _keep_watching(session: ReplSession, prompt: PromptSession[str]) -> None:
+    """Prints the changes that other programs make above the prompt, while it waits for input."""
+
+    async def poll() -> None:
+        busy = 0.0
+        while True:
+            await asyncio.sleep(max(POLL_SECONDS, _IDLE_PER_BUSY * busy))
+            started = time.monotonic()
+            with reporting(session):
+                reports = session.watched_changes()
+                busy = time.monotonic() - started
+                if reports:
+                    await run_in_terminal(partial(_call_all, reports))
+
+    prompt.app.create_background_task(poll())
+
+
+def _call_all(calls: Iterable[Callable[[], None]]) -> None:
+    for call in calls:
+        call()
 
 
 def _is_ready(text: str) -> bool:

@@ -4,6 +4,7 @@ import argparse
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -20,6 +21,7 @@ from deductdb.shell.batch import load_inputs
 from deductdb.shell.flags import SETTINGS, connect_options
 from deductdb.shell.output import Output, format_named_by
 from deductdb.shell.progress import Progress
+from deductdb.shell.watching import Watch
 
 ROWS_AT_PROMPT = 100
 
@@ -37,6 +39,7 @@ class ReplSession:
         self.mode: str = arguments.format or "table"
         self.output = Output(formula_guard=arguments.formula_guard)
         self.timer = False
+        self.watches: list[Watch] = []
         self.max_rows = ROWS_AT_PROMPT if confirm else None
         self.progress = Progress()
         self.finished = False
@@ -67,10 +70,31 @@ class ReplSession:
 
     def close(self) -> None:
         try:
+            self.stop_watching()
             if self._transaction:
                 self.rollback()
         finally:
             self.db.close()
+
+    def stop_watching(self) -> None:
+        while self.watches:
+            self.watches.pop().view.close()
+
+    def watched_changes(self) -> list[Callable[[], None]]:
+        """Calls that print what has changed in the watched queries. A transaction's has to wait."""
+        output, reports = self.output, list[Callable[[], None]]()
+        for watch in () if self.in_transaction else self.watches:
+            try:
+                text = watch.changes(
+                    format_named_by(output.path) or self.mode, output.formula_guard
+                )
+            except Error as error:
+                reports.append(partial(self.fail, error))
+                continue
+            if text:
+                heading = f"% {watch.label}\n" if len(self.watches) > 1 else ""
+                reports.append(partial(output.text, heading + text))
+        return reports
 
     def may_leave(self) -> bool:
         if self.confirm is None:

@@ -1,7 +1,9 @@
 """The prompt, through a pseudo-terminal. Every step waits for output, never for a time."""
 
 import re
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pexpect
@@ -168,3 +170,10 @@ def test_run_shows_progress_and_stops_on_ctrl_c(spawn):
     run.child.send(CTRL_C)
     assert run.ended() == 130
     assert plain(run.child.before).endswith("interrupted\n")
+
+
+def test_a_watch_shows_another_programs_write_while_the_prompt_waits(repl):
+    assert "cathy" in repl.enter(".watch parent(sarah, P)")
+    with closing(sqlite3.connect("family.db")) as other, other:
+        other.execute("INSERT INTO parent VALUES ('sarah', 'zed')")
+    repl.child.expect_exact("+ zed")
