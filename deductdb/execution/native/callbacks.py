@@ -9,7 +9,7 @@ from typing import Any
 from deductdb.algebra.plan import Define, Reduce
 from deductdb.execution.limits import aggregate_error
 from deductdb.execution.native.dictionary import ValueDictionary
-from deductdb.execution.native.runtime.rows.aggregation import RunningTotal
+from deductdb.execution.native.runtime.rows.totals import RunningTotal
 from deductdb.execution.native.runtime.values.comparison import EQUAL, GREATER, LESS
 from deductdb.execution.native.runtime.values.dictionary import Cell
 from deductdb.execution.native.runtime.worker import APPLY, ORDER, SPILL, Worker

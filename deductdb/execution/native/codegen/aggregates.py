@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from deductdb.execution.native.codegen.scope import BoundValue, KernelScope
 from deductdb.execution.native.codegen.writer import KernelWriter
 from deductdb.execution.native.relations import RowRelation
-from deductdb.execution.native.runtime.rows.aggregation import AVERAGE, COUNT, SUM
+from deductdb.execution.native.runtime.rows.totals import AVERAGE, COUNT, SUM
 from deductdb.execution.native.runtime.values.comparison import GREATER, LESS
 from deductdb.values.aggregates import AggregateFunction
 

@@ -16,12 +16,9 @@ from deductdb.execution.native.relations import PairRelation, RowRelation
 from deductdb.execution.native.runtime.bitmaps.sets import BitmapMap
 from deductdb.execution.native.runtime.buffers import Extent
 from deductdb.execution.native.runtime.rows.aggregation import (
-    COUNT_BYTES,
-    INTEGER_BYTES,
     AggregateColumn,
     Finishing,
     Grouping,
-    RunningTotal,
     finish_column,
     free_grouping,
 )
@@ -29,6 +26,7 @@ from deductdb.execution.native.runtime.rows.arrays import find_groups
 from deductdb.execution.native.runtime.rows.holistic import COLLECTS, INPUT_WIDTH, finish_holistic
 from deductdb.execution.native.runtime.rows.keys import BATCH_ROWS
 from deductdb.execution.native.runtime.rows.sorting import Sorter
+from deductdb.execution.native.runtime.rows.totals import COUNT_BYTES, INTEGER_BYTES, RunningTotal
 from deductdb.execution.native.sorting import describe_sort
 from deductdb.execution.native.tasks import ROW_GRAIN, SERIAL, Schedule, TaskSpec
 from deductdb.options import MAX_THREADS

@@ -17,6 +17,7 @@ from deductdb.execution.native.jit.intrinsics import (
     atomic_replace,
     atomic_write,
     c_sched_yield,
+    c_usleep,
     call_address,
 )
 from deductdb.execution.native.jit.memory import Ids, Struct
@@ -35,9 +36,10 @@ NEW_ROW_STEPS = 6
 NEW_VALUE_STEPS = 4
 PYTHON_CALL_STEPS = 100
 SPINS_BEFORE_YIELDING = 256
+NAP_MICROSECONDS = 100
 LOCKS = 64
-DICTIONARY_LOCK, GROUPING_LOCK = 8, 16
-"""The offsets of two more locks in `RunState.locks`."""
+DICTIONARY_LOCK, GROUPING_LOCK, PYTHON_LOCK = 8, 16, 24
+"""The offsets of three more locks in `RunState.locks`."""
 TRIAL_SHARE = 8
 GRACE = 16
 """A rule that has read one part in TRIAL_SHARE of its input may spend GRACE times its limit."""
@@ -223,3 +225,14 @@ def acquire(lock: int) -> None:
 @inlined
 def release(lock: int) -> None:
     atomic_write(lock, 0)
+
+
+@kernel
+def call_python_in_turn(worker: Worker, request: int, first: int, second: int, third: int) -> None:
+    """Threads that all call Python would spend their time on passing the GIL. So the others nap."""
+    lock = worker.run.locks + PYTHON_LOCK
+    while not atomic_replace(lock, 0, 1):
+        if POSIX:
+            c_usleep(NAP_MICROSECONDS)
+    call_python(worker, request, first, second, third)
+    release(lock)

@@ -1,19 +1,12 @@
-"""Aggregates, and hash aggregation of batches of rows.
-
-A sum is exact. It is kept as an integer and two floats, and what those cannot hold is *spilled* to
-a list in Python. So it does not depend on how threads divide its addends.
+"""Hash aggregation of batches of rows.
 
 Threads share the table of groups. They improve a minimum or maximum by compare-and-swap. Each has
 totals of its own for the first groups, which are likely the busiest, and locks those of later ones.
 """
 
-from typing import Annotated
-
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import (
     address_of,
-    as_bits,
-    as_float,
     atomic_read,
     atomic_read_id,
     atomic_replace,
@@ -21,15 +14,11 @@ from deductdb.execution.native.jit.intrinsics import (
     atomic_write,
     c_free,
     copy_bytes,
-    magnitude,
     on_stack,
     prefetch,
-    size_of,
     sum_overflows,
-    to_float,
-    zero_bytes,
 )
-from deductdb.execution.native.jit.memory import U32, Ids, Struct, Words
+from deductdb.execution.native.jit.memory import Ids, Struct, Words
 from deductdb.execution.native.runtime.buffers import allocate
 from deductdb.execution.native.runtime.rows.arrays import (
     RowArray,
@@ -43,7 +32,16 @@ from deductdb.execution.native.runtime.rows.arrays import (
     state_of,
 )
 from deductdb.execution.native.runtime.rows.keys import BATCH_ROWS
-from deductdb.execution.native.runtime.values.arithmetic import fits_float
+from deductdb.execution.native.runtime.rows.totals import (
+    COUNT,
+    INTEGER_BYTES,
+    RunningTotal,
+    add_to_sum,
+    clear_total,
+    finish_total,
+    merge_totals,
+    spill,
+)
 from deductdb.execution.native.runtime.values.comparison import EQUAL, LESS, order_cells
 from deductdb.execution.native.runtime.values.dictionary import (
     FLOAT,
@@ -52,101 +50,23 @@ from deductdb.execution.native.runtime.values.dictionary import (
     Cell,
     canonical_id,
     dictionary_of,
-    fill,
     intern_cell,
     intern_integer,
     unpack,
 )
 from deductdb.execution.native.runtime.worker import (
     GROUPING_LOCK,
-    SPILL,
-    TOTAL,
     Worker,
     acquire,
     back_off,
-    call_python,
     release,
     spend,
 )
 from deductdb.options import MAX_THREADS
 
-COUNT, SUM, AVERAGE = range(3)
-FAR_FROM_OVERFLOW = 1e280
-COUNT_BYTES, INTEGER_BYTES = 8, 24
-"""A group keeps only so much of a `RunningTotal` for a count, and for a sum of integers."""
 PRIVATE_GROUPS = 4096
 LOCKED = 1 << 62
 """In the count of a total that a thread is adding to."""
-
-
-class RunningTotal(Struct):
-    """The state of a count, sum or average."""
-
-    count: int
-    integers: int
-    spilled: Annotated[int, U32]
-    """The number of Python's list of further addends, or 0."""
-    has_floats: Annotated[int, U32]
-    high: float
-    low: float
-    """What rounding has left out of `high`."""
-
-
-@kernel
-def clear_total(total: RunningTotal) -> None:
-    zero_bytes(total.address, size_of(RunningTotal))
-
-
-@inlined
-def rounding_error(left: float, right: float) -> float:
-    """What `left + right` lacks of the exact sum (Knuth's two-sum)."""
-    total = left + right
-    from_right = total - left
-    return (left - (total - from_right)) + (right - from_right)
-
-
-@kernel
-def spill(worker: Worker, total: RunningTotal, kind: int, bits: int) -> None:
-    cell = on_stack(Cell, 1)
-    fill(cell, kind, bits)
-    total.spilled = call_python(worker, SPILL, total.spilled, cell.address, 0)
-
-
-@kernel
-def add_to_sum(worker: Worker, total: RunningTotal, cell: Cell) -> None:
-    if cell.kind == NULL:
-        return
-    total.count += 1
-    if cell.kind == INTEGER:
-        if sum_overflows(total.integers, cell.bits):
-            spill(worker, total, INTEGER, total.integers)
-            total.integers = 0
-        total.integers += cell.bits
-    elif cell.kind == FLOAT and magnitude(as_float(cell.bits)) < FAR_FROM_OVERFLOW:
-        total.has_floats = 1
-        error = rounding_error(total.high, as_float(cell.bits))
-        total.high += as_float(cell.bits)
-        rest = rounding_error(total.low, error)
-        total.low += error
-        if rest != 0.0:
-            spill(worker, total, FLOAT, as_bits(rest))
-    else:
-        spill(worker, total, cell.kind, cell.bits)
-
-
-@kernel
-def merge_totals(worker: Worker, total: RunningTotal, part: RunningTotal) -> None:
-    count = total.count + part.count
-    cell = on_stack(Cell, 1)
-    fill(cell, INTEGER, part.integers)
-    add_to_sum(worker, total, cell)
-    for at in range(2 * part.has_floats):
-        fill(cell, FLOAT, as_bits(part.low if at else part.high))
-        add_to_sum(worker, total, cell)
-    if part.spilled:
-        fill(cell, INTEGER, 0)
-        total.spilled = call_python(worker, SPILL, total.spilled, cell.address, part.spilled)
-    total.count = count
 
 
 @kernel
@@ -177,28 +97,6 @@ def improve(worker: Worker, best: Ids, cell: Cell, better: int) -> bool:
             return True
         if atomic_replace_id(best.address, old, value):
             return True
-
-
-@kernel
-def finish_total(
-    worker: Worker, total: RunningTotal, method: int, aggregate: int, out: Cell
-) -> None:
-    """Computes the result. Hard cases go to Python, which knows them by `aggregate`."""
-    fill(out, NULL, 0)
-    whole = to_float(total.integers)
-    rest = rounding_error(total.high, whole)
-    exact = fits_float(total.integers) and rounding_error(total.low, rest) == 0.0
-    number = (total.high + whole) + (total.low + rest)
-    if method == COUNT:
-        fill(out, INTEGER, total.count)
-    elif method == SUM and not total.spilled and not total.has_floats:
-        fill(out, INTEGER, total.integers)
-    elif total.spilled or not exact:
-        call_python(worker, TOTAL, aggregate, out.address, total.address)
-    elif method == SUM:
-        fill(out, FLOAT, as_bits(number))
-    elif total.count:
-        fill(out, FLOAT, as_bits(number / to_float(total.count)))
 
 
 class AggregateColumn(Struct):

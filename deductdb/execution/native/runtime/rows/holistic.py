@@ -4,13 +4,6 @@ from deductdb.execution.native.jit.function import kernel
 from deductdb.execution.native.jit.intrinsics import c_free, on_stack
 from deductdb.execution.native.jit.memory import Ids
 from deductdb.execution.native.runtime.buffers import allocate
-from deductdb.execution.native.runtime.rows.aggregation import (
-    AVERAGE,
-    RunningTotal,
-    add_to_sum,
-    clear_total,
-    finish_total,
-)
 from deductdb.execution.native.runtime.rows.arrays import RowArray, row_at
 from deductdb.execution.native.runtime.rows.sorting import (
     SortEntry,
@@ -19,6 +12,13 @@ from deductdb.execution.native.runtime.rows.sorting import (
     run_length,
     sort_entries,
     sorted_value,
+)
+from deductdb.execution.native.runtime.rows.totals import (
+    AVERAGE,
+    RunningTotal,
+    add_to_sum,
+    clear_total,
+    finish_total,
 )
 from deductdb.execution.native.runtime.values.dictionary import (
     LIST,

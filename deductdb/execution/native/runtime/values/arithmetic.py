@@ -25,7 +25,12 @@ from deductdb.execution.native.runtime.values.dictionary import (
     Cell,
     fill,
 )
-from deductdb.execution.native.runtime.worker import APPLY, Worker, call_python, spend
+from deductdb.execution.native.runtime.worker import (
+    APPLY,
+    Worker,
+    call_python_in_turn,
+    spend,
+)
 from deductdb.values.kinds import MIN_INT
 
 INFINITY = float("inf")
@@ -43,7 +48,7 @@ def apply_function(
     if spend(worker, 1) and not (
         fast_path and call_address(fast_path, worker, out, operands, count)
     ):
-        call_python(worker, APPLY, function, out.address, operands.address)
+        call_python_in_turn(worker, APPLY, function, out.address, operands.address)
 
 
 @inlined
