@@ -112,8 +112,9 @@ class Dataflow:
             return
         relation.native.is_old = 1
         for log, sign in (relation.added, 1), (relation.removed, -1):
-            rows: list[Row] = [row for row, count in delta.items() for _ in range(count * sign)]
+            rows: list[Row] = [row for row, count in delta.items() if count * sign > 0]
             if rows:
+                rows += (r for r, n in delta.items() if n * sign > 1 for _ in range(n * sign - 1))
                 batch = Batch(len(rows), list(zip(*rows, strict=True)))
                 loaded = load_rows(execution, len(rows[0]), [batch])
                 append_rows_of(execution, _fitting(relation, loaded), log)

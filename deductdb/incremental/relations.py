@@ -8,18 +8,23 @@ from collections.abc import Sequence
 
 from deductdb.execution.native.codegen.sinks import PairSink, RowSink, Sink
 from deductdb.execution.native.context import ExecutionContext
-from deductdb.execution.native.jit.memory import Ids, freed_with
+from deductdb.execution.native.jit.memory import Bytes, Ids, freed_with
 from deductdb.execution.native.relations import Arrangement, PairRelation, Relation, RowRelation
 from deductdb.execution.native.runtime.bitmaps.sets import BitmapMap
+from deductdb.execution.native.runtime.buffers import Extent
 from deductdb.execution.native.runtime.evaluation.projection import (
     NO_KEY,
     Projection,
     project_pages,
 )
 from deductdb.execution.native.runtime.mutable.differences import (
+    MissingWords,
+    RowMatching,
     list_changed_pairs,
     log_missing_words,
-    log_row_difference,
+    log_unmatched_rows,
+    match_rows,
+    publish_logs,
 )
 from deductdb.execution.native.runtime.mutable.relations import (
     KeptArrangement,
@@ -36,7 +41,7 @@ from deductdb.execution.native.runtime.mutable.rows import (
     push_rows,
 )
 from deductdb.execution.native.runtime.rows.indexes import HashIndex
-from deductdb.execution.native.tasks import SERIAL, Schedule, TaskSpec
+from deductdb.execution.native.tasks import PAGE_GRAIN, ROW_GRAIN, SERIAL, Schedule, TaskSpec
 
 _IDS_PER_CHANGE = 4
 _STEPS_PER_INDEX = 12
@@ -93,8 +98,12 @@ class MutablePairs(PairRelation, _Indexed):
 
     def log_difference(self, execution: ExecutionContext, fresh: Relation) -> None:
         new, old = self._arranged(execution, fresh), self.store.native
-        log_missing_words(execution.worker, new, old, self.mutable.added)
-        log_missing_words(execution.worker, old, new, self.mutable.removed)
+        tasks = []
+        for one, other, log in (new, old, self.mutable.added), (old, new, self.mutable.removed):
+            task = MissingWords.new()
+            task.other, task.log = other, log
+            tasks.append(TaskSpec(log_missing_words.address, task, one.pages, PAGE_GRAIN))
+        execution.execute(Schedule(tasks))
 
     def _arranged(self, execution: ExecutionContext, fresh: Relation) -> BitmapMap:
         sets = fresh.sets(execution, self.arrangement)
@@ -150,7 +159,14 @@ class MutableRows(RowRelation, _Indexed):
 
     def log_difference(self, execution: ExecutionContext, fresh: Relation) -> None:
         rows = fresh.as_rows(execution)
-        log_row_difference(execution.worker, self.mutable, rows.native)
+        extent = Extent.new()
+        extent.data, extent.stop = rows.native.ids.data, len(rows)
+        matched, cursors = Bytes.new(len(self)), Ids.new(0 if self.is_set else len(self))
+        task = RowMatching.new()
+        task.relation, task.matched, task.cursors = self.mutable, matched, cursors
+        grain = ROW_GRAIN if self.is_set else SERIAL
+        execution.execute(Schedule([TaskSpec(match_rows.address, task, extent, grain)]))
+        log_unmatched_rows(execution.worker, task)
 
 
 class LiveRelation:
@@ -182,6 +198,7 @@ class LiveRelation:
         """Makes these rows the new state, which `turn` then applies."""
         self.native.is_old = 1
         self.rows.log_difference(execution, fresh)
+        publish_logs(self.native)
         execution.check()
 
     def logged(self) -> tuple[int, int]:

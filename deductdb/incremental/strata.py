@@ -25,7 +25,11 @@ SHARE_OF_FULL_RUN = 1 / 5
 """How much of the work of computing a stratum afresh an update may spend before it gives up."""
 LEAST_STEPS = 200_000
 """Generating the code for a full run takes about as long as so many steps."""
-_STEPS_PER_CHANGED_ITEM = 20
+_FEW_ITEMS = 100
+_STEPS_PER_ITEM = 20
+_COST_OF_UPDATING = 4
+"""An update finds a derivation in each phase, and has its indexes to change. So it costs at least
+so many times its share of a full run, and a large one need not even be tried."""
 _DRIFT_TO_PLAN_AGAIN = 4
 
 
@@ -115,8 +119,11 @@ class LiveStratum:
         """Logs what the changes of its inputs do to it, if there is a cheap way."""
         items = sum(sum(counts) for each, counts in changed.items() if each in self.inputs)
         steps = LEAST_STEPS + int(self._steps * SHARE_OF_FULL_RUN)
-        steps -= items * _STEPS_PER_CHANGED_ITEM
-        return self._updater is not None and steps > 0 and self._updater.update(changed, steps)
+        if items > _FEW_ITEMS:
+            share = items / max(sum(len(each.rows) for each in self.inputs), 1)
+            if max(share * self._steps * _COST_OF_UPDATING, items * _STEPS_PER_ITEM) > steps:
+                return False
+        return self._updater is not None and self._updater.update(changed, steps)
 
     def recompute(self, changed: Changed) -> None:
         """Computes it afresh from its inputs, and logs the difference."""

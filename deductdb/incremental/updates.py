@@ -241,4 +241,4 @@ class RecomputeGroups:
 
 def goal_for(definition: Definition) -> Goal:
     columns = tuple(map(str, range(definition.arity)))
-    return Goal(definition.name, columns, ("any",) * definition.arity)
+    return Goal(definition.name, columns, tuple("any" for _ in columns))

@@ -5,8 +5,10 @@ them the relation can be turned to its old state and back, at the cost of the ch
 """
 
 from deductdb.execution.native.jit.function import inlined, kernel
+from deductdb.execution.native.jit.intrinsics import prefetch
 from deductdb.execution.native.jit.memory import Ids, Struct
 from deductdb.execution.native.runtime.bitmaps.changes import Change
+from deductdb.execution.native.runtime.bitmaps.insertion import PREFETCH_DISTANCE, prefetch_place
 from deductdb.execution.native.runtime.bitmaps.sets import BitmapMap, first_member, set_at, word_of
 from deductdb.execution.native.runtime.buffers import LOW_HALF, free_buffer
 from deductdb.execution.native.runtime.evaluation.projection import NO_KEY
@@ -17,7 +19,9 @@ from deductdb.execution.native.runtime.mutable.bitmaps import (
 )
 from deductdb.execution.native.runtime.mutable.rows import (
     LinkedIndex,
+    home_slot,
     insert_row,
+    prefetch_links,
     remove_row,
     set_row_count,
 )
@@ -138,8 +142,28 @@ def narrow_item(worker: Worker, relation: MutableRelation, item: Ids, present: b
 
 
 @kernel
+def look_ahead(worker: Worker, relation: MutableRelation, items: RowArray, number: int) -> None:
+    """Prefetches what the items after this one will touch, to overlap their cache misses."""
+    if number + PREFETCH_DISTANCE >= items.count:
+        return
+    far = row_at(items, number + PREFETCH_DISTANCE)
+    if relation.sets:
+        members = set_at(relation.sets, Change(far.address).key)
+        if members:
+            prefetch_place(members, Change(far.address).word)
+    linked = relation.indexes
+    while linked:
+        prefetch(home_slot(worker, linked.index, far).address)
+        linked = LinkedIndex(linked.next)
+    if relation.indexes and relation.indexes.index.rows.count:
+        near = row_at(items, number + PREFETCH_DISTANCE // 2)
+        prefetch_links(relation.indexes, home_slot(worker, relation.indexes.index, near)[0])
+
+
+@kernel
 def remove_items(worker: Worker, relation: MutableRelation, items: RowArray) -> None:
     for number in range(items.count):
+        look_ahead(worker, relation, items, number)
         remove_item(worker, relation, row_at(items, number))
 
 
@@ -151,6 +175,7 @@ def turn_relation(worker: Worker, relation: MutableRelation, to_old: int) -> Non
         remove_items(worker, relation, relation.added if to_old else relation.removed)
         items = relation.removed if to_old else relation.added
         for number in range(items.count):
+            look_ahead(worker, relation, items, number)
             insert_item(worker, relation, row_at(items, number))
         relation.is_old = to_old
 

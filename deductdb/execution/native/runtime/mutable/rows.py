@@ -6,7 +6,7 @@ Their hash indexes are chained both ways, so a row leaves its chain at once howe
 from typing import Annotated
 
 from deductdb.execution.native.jit.function import inlined, kernel
-from deductdb.execution.native.jit.intrinsics import copy_bytes, lesser, on_stack
+from deductdb.execution.native.jit.intrinsics import copy_bytes, lesser, on_stack, prefetch
 from deductdb.execution.native.jit.memory import EMBEDDED, Ids, Struct, Words
 from deductdb.execution.native.runtime.buffers import (
     LOW_HALF,
@@ -65,6 +65,23 @@ def slot_for(worker: Worker, index: HashIndex, row: Ids, digest: int) -> Words:
 @kernel
 def slot_of_row(worker: Worker, index: HashIndex, row: Ids) -> Words:
     return slot_for(worker, index, row, digest_of_key(worker, index.lookup, row))
+
+
+@inlined
+def home_slot(worker: Worker, index: HashIndex, row: Ids) -> Words:
+    table = index.lookup.table
+    return table.slots + table_home(table, digest_of_key(worker, index.lookup, row))
+
+
+@inlined
+def prefetch_links(linked: LinkedIndex, slot: int) -> None:
+    """For the row that a slot of the first index points to."""
+    number = (slot & LOW_HALF) - 1
+    prefetch(row_at(linked.index.rows, number).address)
+    while linked:
+        prefetch(linked.index.earlier.data + number * 4)
+        prefetch(linked.later.data + number * 4)
+        linked = LinkedIndex(linked.next)
 
 
 @kernel
