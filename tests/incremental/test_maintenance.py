@@ -33,13 +33,13 @@ PROGRAMS = {
 def full_runs(monkeypatch):
     """The tables that are read and the strata that are computed afresh, from now on."""
     runs = []
-    for owner, name in (LiveStratum, "_evaluate"), (Dataflow, "_read"):
 
-        def counted(*arguments, original=getattr(owner, name), name=name):
-            runs.append(name)
-            return original(*arguments)
+    def count_calls(owner, name):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given: runs.append(name) or original(*given))
 
-        monkeypatch.setattr(owner, name, counted)
+    count_calls(LiveStratum, "_evaluate")
+    count_calls(Dataflow, "_read")
     return runs
 
 
