@@ -7,7 +7,7 @@ several. Helper predicates are sets, so multiplicities pass through them in an e
 from collections import defaultdict
 from collections.abc import Container, Iterable
 
-from deductdb.analysis.binding import complete
+from deductdb.analysis.binding import bind, complete
 from deductdb.analysis.core import Definition, Rule
 from deductdb.analysis.disjunction import FEW_BRANCHES, branches, multiply_out
 from deductdb.analysis.names import Resolver
@@ -95,7 +95,7 @@ class Matches:
         return [
             Rule(
                 self._clause.head,
-                (*each, *self._unextended(shape, by_shape)),
+                (*each, *self._unextended(shape, self._wider(shape, body, by_shape))),
                 self._clause.position,
             )
             for shape, each in by_shape.items()
@@ -166,12 +166,27 @@ class Matches:
             for atom, negative in signed_atoms([literal])
         )
 
-    def _unextended(self, shape: Shape, by_shape: dict[Shape, Body]) -> Body:
+    def _wider(self, shape: Shape, body: Body, by_shape: dict[Shape, Body]) -> list[Body]:
+        """The alternatives that may extend a match, as far as that is known before recursing."""
+        wider = [each for other, each in by_shape.items() if shape < other]
+        if all(map(self._is_final, wider)):
+            return wider
+        # The narrower match has satisfied the literals outside the `;` already.
+        common = [each for each in body if not isinstance(each, Disjunction)]
+        rest = tuple(each for each in body if each not in common or self._is_final((each,)))
+        found = []
+        for each in multiply_out(rest, (), self._clause, FEW_BRANCHES) or []:
+            binding = bind(each, (), self._clause, null_binds=True)
+            extends = shape < _shape(binding.ready).union(shape.intersection(variables_of(*common)))
+            if extends and self._is_final(each) and all(n in common for n in binding.waiting):
+                found.append(binding.ready)
+        return found
+
+    def _unextended(self, shape: Shape, wider: list[Body]) -> Body:
         """Holds unless another alternative extends this match with further variables."""
-        wider = [body for other, body in by_shape.items() if shape < other and self._is_final(body)]
         if not wider:
             return ()
-        keys = tuple(self._null_safe_keys(sorted(shape)))
+        keys = tuple(self._null_safe_keys(sorted(shape.intersection(*map(_shape, wider)))))
         columns = [key.variable.name for key in keys]
         rules = [self._clause.rule(columns, (*body, *keys)) for body in wider]
         helper = self._definitions.add_helper(self._clause.predicate, rules)

@@ -66,3 +66,9 @@ def test_a_proof_rests_on_no_cycle(database):
     assert rows == set(MUTUAL[:3])
     assert "own" in str(db.why("share(a, b, 70)"))
     assert "> 50" in str(db.why_not("controls(d, e)"))
+
+
+def test_a_match_that_an_alternative_extends_counts_once_in_a_recursion_too(ask):
+    rules = """e(1, 2). e(2, 3). f(2, 7). f(2, 8). on(1). on(Y) :- t(Y, N), N >= 1.
+    t(Y, count()) :- on(X), e(X, Y), (f(Y, _Z) ; Y > 1)."""
+    assert ask(f"{rules} ?- t(Y, N).") == {(2, 2), (3, 1)}
