@@ -55,7 +55,7 @@ class NativeAnswer(Answer):
     def coded_column(self, index: int) -> tuple["array[int]", Sequence[Value]]:
         from deductdb.execution.native.coding import Numbering
 
-        codes, values = array("I", [0]) * len(self), []
+        codes, values = array("I", [0]) * len(self), list[Value]()
         numbering, into = Numbering(self._dictionary), Ids(codes.buffer_info()[0])
         for ids, count in self._chunks():
             new = numbering.add(column_at(ids + index, self._width, count), into)
