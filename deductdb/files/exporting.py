@@ -3,7 +3,7 @@
 import gzip
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, Protocol, cast
@@ -14,7 +14,8 @@ from deductdb.files.formats.text_writers import TEXT_WRITERS, UNGUARDED_WRITERS,
 from deductdb.files.options import format_of, is_compressed, library_errors
 from deductdb.files.output_rows import HeldRows, OutputRows
 
-BINARY_FORMATS = ("xlsx", "parquet")
+FILE_FORMATS = ("xlsx", "parquet", "svg", "dot")
+"""Those that are written only as a whole file."""
 
 _MOST_SHEET_ROWS = 2**20 - 1
 _DEVICE_FOLDERS = (Path("/dev"), Path("/dev/fd"))
@@ -58,29 +59,51 @@ def write_file(
     """Write an answer in the format that is given, or else that the file's name ends with."""
     path = Path(path)
     file_format = file_format or format_of(path)
-    if file_format not in (known := (*TEXT_WRITERS, *BINARY_FORMATS)):
+    if file_format not in (known := (*TEXT_WRITERS, *FILE_FORMATS)):
         raise UsageError(f"cannot write {path} as {file_format!r}", hint=f"use {', '.join(known)}")
-    if file_format in BINARY_FORMATS and not answer.columns:
+    if file_format == "xlsx":
+        write_workbook(path, [answer])
+    elif file_format == "parquet":
+        _require_columns(answer, file_format)
+        with output_file(path) as file, library_errors(path, file_format):
+            import pyarrow.parquet
+
+            pyarrow.parquet.write_table(cast(Any, answer).to_arrow(), file)
+    else:
+        pieces = _text(answer, file_format, formula_guard)
+        with output_file(path) as file:
+            file.writelines(map(str.encode, pieces))
+
+
+def write_workbook(path: Path, answers: Sequence[Exportable]) -> None:
+    """An xlsx file with a sheet for each answer."""
+    for answer in answers:
+        _require_columns(answer, "xlsx")
+        if len(answer) > _MOST_SHEET_ROWS:
+            raise DataError(
+                f"xlsx cannot hold {len(answer):,} rows: a sheet takes {_MOST_SHEET_ROWS:,}",
+                hint="write CSV or Parquet",
+            )
+    with output_file(path) as file, library_errors(path, "xlsx"):
+        from deductdb.files.formats.sheet_writer import write_sheets
+
+        write_sheets(file, ((answer.columns, ordered_batches(answer)) for answer in answers))
+
+
+def _require_columns(answer: Exportable, file_format: str) -> None:
+    if not answer.columns:
         raise DataError(f"a query with no variables has no rows to write as {file_format}")
-    if file_format == "xlsx" and len(answer) > _MOST_SHEET_ROWS:
-        raise DataError(
-            f"xlsx cannot hold {len(answer):,} rows: a sheet takes {_MOST_SHEET_ROWS:,}",
-            hint="write CSV or Parquet",
-        )
-    with output_file(path) as file:
-        if file_format in TEXT_WRITERS:
-            writers = TEXT_WRITERS if formula_guard else {**TEXT_WRITERS, **UNGUARDED_WRITERS}
-            file.writelines(map(str.encode, answer_text(answer, writers[file_format])))
-            return
-        with library_errors(path, file_format):
-            if file_format == "xlsx":
-                from deductdb.files.formats.sheet_writer import write_sheet
 
-                write_sheet(file, answer.columns, ordered_batches(answer))
-            else:
-                import pyarrow.parquet
 
-                pyarrow.parquet.write_table(cast(Any, answer).to_arrow(), file)
+def _text(answer: Exportable, file_format: str, formula_guard: bool) -> Iterator[str]:
+    if file_format in TEXT_WRITERS:
+        writers = TEXT_WRITERS if formula_guard else {**TEXT_WRITERS, **UNGUARDED_WRITERS}
+        return answer_text(answer, writers[file_format])
+    from deductdb.files.formats.graphviz import dot_lines, draw
+
+    if file_format == "dot":
+        return dot_lines(answer.columns, ordered_batches(answer))
+    return iter([draw(answer.columns, ordered_batches(answer)).svg])
 
 
 @contextmanager

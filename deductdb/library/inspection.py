@@ -20,6 +20,7 @@ _Evaluate = Callable[[CoreProgram], list[Answer]]
 
 def explain(session: Session, request: Request, format: str) -> str:
     from deductdb.algebra.drawing import graph_dot, plan_dot
+    from deductdb.algebra.folding import PrintedTree
     from deductdb.algebra.printing import show_plan
     from deductdb.execution.report import show_stats
 
@@ -36,8 +37,9 @@ def explain(session: Session, request: Request, format: str) -> str:
             return plan_dot(shown)
         results = session.run(plan, request) if request.stats else []
         if results and (stats := results[0].stats):
-            return f"{show_plan(shown, (stats.executor, stats.reason))}\n\n{show_stats(stats)}"
-        return show_plan(shown, session.executor.choose(shown, request.options))
+            text = show_plan(shown, (stats.executor, stats.reason))
+            return PrintedTree(f"{text}\n\n{show_stats(stats)}")
+        return PrintedTree(show_plan(shown, session.executor.choose(shown, request.options)))
 
 
 def as_sql(session: Session, request: Request, dialect: str | None) -> str:

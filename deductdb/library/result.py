@@ -3,7 +3,7 @@
 import html
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deductdb.analysis.catalog import ColumnType
 from deductdb.analysis.core import Goal
@@ -12,6 +12,9 @@ from deductdb.execution.context import Stats
 from deductdb.library import frames
 from deductdb.library.arguments import as_path, check_optional_texts
 from deductdb.values.convert import from_rows
+
+if TYPE_CHECKING:
+    from deductdb.files.formats.graphviz import Picture
 
 _ROWS_IN_REPR = 5
 _ROWS_IN_HTML = 50
@@ -65,10 +68,21 @@ class Result:
         check_optional_texts(source=source, target=target)
         return frames.to_networkx(self.answer, self.columns, self.types, source, target)
 
+    def draw(self, source: str | None = None, target: str | None = None) -> "Picture":
+        """A picture by Graphviz, with an arrow for each row. Other columns label the arrows.
+
+        By default an arrow leads from column one to column two.
+        """
+        from deductdb.files.exporting import ordered_batches
+        from deductdb.files.formats.graphviz import draw
+
+        check_optional_texts(source=source, target=target)
+        return draw(self.columns, ordered_batches(self), source, target)
+
     def to_file(
         self, path: object, file_format: str | None = None, *, formula_guard: bool = True
     ) -> None:
-        """Writes CSV, TSV, JSON, JSON lines, xlsx or Parquet, by default as the name ends.
+        """Writes CSV, TSV, JSON, JSON lines, xlsx, Parquet, SVG or DOT, by default as named.
 
         In CSV and TSV, `formula_guard` puts an apostrophe before text that a spreadsheet would run.
         """
@@ -91,7 +105,8 @@ class Result:
         body = "".join(_html_row("td", row) for row in islice(self, _ROWS_IN_HTML))
         shown = f"the first {_ROWS_IN_HTML} of " if len(self) > _ROWS_IN_HTML else ""
         return (
-            f"<table><thead>{_html_row('th', self.columns)}</thead><tbody>{body}</tbody></table>"
+            '<table class="tex2jax_ignore mathjax_ignore">'  # Jupyter typesets text between two $.
+            f"<thead>{_html_row('th', self.columns)}</thead><tbody>{body}</tbody></table>"
             f"<p>{shown}{self._count()}</p>"
         )
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from deductdb.algebra.folding import folding_html
 from deductdb.errors import Position
 from deductdb.provenance.tree import BRANCHES, place
 from deductdb.values.kinds import Value
@@ -41,6 +42,9 @@ class WhyNot:
         branches += map(_branch, self.attempts)
         branches = branches or [("no rule has a head that matches", ())]
         return "\n".join([f"{self.text}  [does not hold]", *_lines(branches)])
+
+    def _repr_html_(self) -> str:
+        return folding_html(str(self))
 
 
 def _branch(attempt: Attempt) -> tuple[str, list[str]]:

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Literal
 
 from deductdb.algebra.drawing import dot_string
+from deductdb.algebra.folding import folding_html
 from deductdb.errors import Position
 from deductdb.values.kinds import Row, Value
 
@@ -50,6 +51,9 @@ class Proof:
 
     def __str__(self) -> str:
         return "\n".join(_lines(self))
+
+    def _repr_html_(self) -> str:
+        return folding_html(str(self))
 
     def to_dot(self) -> str:
         """A graph for Graphviz, with an arrow from each premise to what follows from it."""

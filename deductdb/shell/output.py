@@ -6,11 +6,12 @@ from pathlib import Path
 from deductdb.analysis.hints import counted
 from deductdb.errors import UsageError
 from deductdb.files.exporting import (
-    BINARY_FORMATS,
+    FILE_FORMATS,
     Exportable,
     answer_text,
     output_file,
     write_file,
+    write_workbook,
 )
 from deductdb.files.formats.text_writers import TEXT_WRITERS, UNGUARDED_WRITERS, TextWriter
 from deductdb.files.options import format_of
@@ -27,7 +28,7 @@ WRITERS: Mapping[str, TextWriter] = {
 
 def format_named_by(path: str | None) -> str | None:
     ending = format_of(Path(path or ""))
-    return ending if ending in (*WRITERS, *BINARY_FORMATS) else None
+    return ending if ending in (*WRITERS, *FILE_FORMATS) else None
 
 
 class Output:
@@ -37,9 +38,11 @@ class Output:
         self.path = path
         self.formula_guard = formula_guard
         self._used = False
+        self._sheets: list[Exportable] = []
 
     def text(self, text: str) -> None:
-        if self.path and format_named_by(self.path) in BINARY_FORMATS:
+        named = format_named_by(self.path)
+        if named in FILE_FORMATS and named != "dot":  # Plans and proofs come as DOT too.
             raise UsageError(f"{self.path} can take only an answer, not text")
         self._write([text if text.endswith("\n") else f"{text}\n"])
 
@@ -52,9 +55,13 @@ class Output:
             self._answers(answers, output_format)
 
     def _answers(self, answers: Sequence[Exportable], output_format: str) -> None:
-        if output_format not in BINARY_FORMATS:
+        if output_format not in FILE_FORMATS:
             writers = WRITERS if self.formula_guard else {**WRITERS, **UNGUARDED_WRITERS}
             self._write(_answers_text(answers, output_format, writers[output_format]))
+        elif self.path and output_format == "xlsx":
+            # A workbook cannot be appended to, and must be whole after each answer.
+            write_workbook(Path(self.path), [*self._sheets, *answers])
+            self._sheets += answers
         elif self.path and len(answers) == 1 and not self._used:
             write_file(self.path, answers[0], output_format)
             self._used = True

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from typing import IO, Any
@@ -18,25 +18,28 @@ _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _NEEDS_ESCAPE = re.compile("\r|_(?=x[0-9A-Fa-f]{4}_)")
 
 
-def write_sheet(file: IO[bytes], names: Sequence[str], batches: Batches) -> None:
+def write_sheets(file: IO[bytes], tables: Iterable[tuple[Sequence[str], Batches]]) -> None:
+    """Each table is the names of its columns, and its rows."""
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
 
     book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet("Answer")
 
-    def append(row: Sequence[object]) -> None:
+    def append(sheet: Any, row: Sequence[object]) -> None:
         if all(obj is None for obj in row):
             row = [""] * len(row)  # A blank row would be skipped on reading.
         sheet.append([_fill(WriteOnlyCell(sheet), obj) for obj in row])
 
     try:
-        append(names)
-        for batch in batches:
-            for row in batch:
-                append(row)
+        for number, (names, batches) in enumerate(tables, 1):
+            sheet = book.create_sheet("Answer" if number == 1 else f"Answer {number}")
+            append(sheet, names)
+            for batch in batches:
+                for row in batch:
+                    append(sheet, row)
+            sheet.close()  # Each open sheet holds a file.
     finally:
-        book.save(file)  # Only saving removes openpyxl's temporary file.
+        book.save(file)  # Only saving removes openpyxl's temporary files.
 
 
 def _fill(cell: Any, obj: Any) -> Any:
