@@ -166,6 +166,17 @@ def _is(source: object, package: str, *classes: str) -> bool:
     return module is not None and isinstance(source, tuple(getattr(module, c) for c in classes))
 
 
+def is_tabular(source: object) -> bool:
+    """Whether it is a data frame, a graph or an answer, and so can only be meant as a relation."""
+    return (
+        isinstance(source, Result)
+        or _is(source, "pandas", "DataFrame", "Series")
+        or _is(source, "polars", "DataFrame", "LazyFrame")
+        or _is(source, "pyarrow", "Table", "RecordBatch")
+        or _is(source, "networkx", "Graph")
+    )
+
+
 def _edges(graph: Any, attributes: Sequence[str]) -> list[tuple[Any, ...]]:
     edges = [(*ends, *map(data.get, attributes)) for *ends, data in graph.edges(data=True)]
     if not graph.is_directed():

@@ -21,6 +21,7 @@ OWN_PARSERS = {
 """Commands that parse their own arguments, each in the module of its name."""
 
 PLAN_FORMATS = ("text", "dot", "graph")
+_FILE_FORMATS = ("xlsx", "parquet", "svg", "dot")
 
 _SQLITE_URL = re.compile(
     r"(?=sqlite[+\w]*://|file:)(sqlite[+\w]*:///?)?(file:(//[^/]*)?)?"
@@ -144,7 +145,7 @@ def _program_parser(command: str) -> argparse.ArgumentParser:
     add("-o", "--output", metavar="FILE", help="write to this file, once all has gone well")
     stats_help = "run, and report rounds, tuples and times"
     add("--stats", action="store_true", help=argparse.SUPPRESS if command == "sql" else stats_help)
-    formats: tuple[str, ...] = (*flags.OUTPUT_FORMATS, "xlsx", "parquet")
+    formats: tuple[str, ...] = (*flags.OUTPUT_FORMATS, *_FILE_FORMATS)
     if command == "run":
         add("--format", choices=formats, help="default: as the name of --output ends, or table")
         add("--into", metavar="TABLE", help="write the answer to this table of --db")
@@ -162,7 +163,7 @@ def _program_parser(command: str) -> argparse.ArgumentParser:
     else:
         add(
             "--format",
-            choices=(*PLAN_FORMATS, *formats),
+            choices=list(dict.fromkeys((*PLAN_FORMATS, *formats))),
             metavar="|".join(PLAN_FORMATS),
             help="a tree, or for Graphviz the plan (dot) or the predicate graph (graph)",
         )
@@ -192,7 +193,7 @@ def _usage_error(arguments: argparse.Namespace) -> str | None:
     inputs = [arguments.db, *arguments.programs, *(load.path for load in arguments.load)]
     if arguments.output and any(is_same_file(arguments.output, path) for path in inputs):
         return f"--output would overwrite {arguments.output}, which is an input"
-    if arguments.stats and arguments.format in PLAN_FORMATS[1:]:
+    if arguments.command != "run" and arguments.stats and arguments.format in PLAN_FORMATS[1:]:
         return f"--stats cannot go with --format {arguments.format}"
     return _run_usage_error(arguments) if arguments.command == "run" else None
 
@@ -215,7 +216,7 @@ def _repl_usage_error(arguments: argparse.Namespace) -> str | None:
 
 
 def _run_usage_error(arguments: argparse.Namespace) -> str | None:
-    if arguments.format in ("xlsx", "parquet") and not arguments.output:
+    if arguments.format in _FILE_FORMATS and not arguments.output:
         return f"--format {arguments.format} needs --output FILE"
     if arguments.watch and (arguments.into is not None or arguments.output or arguments.stats):
         other = "--output" if arguments.output else "--stats" if arguments.stats else "--into"

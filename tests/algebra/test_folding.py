@@ -21,11 +21,11 @@ def test_a_proof_folds_and_its_text_stays_text(db):
     db.register("e", [("a", "<b>\n└─ &lt;"), ("<b>\n└─ &lt;", "c")])
     db.execute(RULES)
     middle = r'"<b>\n└─ &lt;"'
-    below = {f"r({middle}, c)  [rule at <text>:1]": [f"e({middle}, c)  [stored]"]}
-    tree = {"r(a, c)  [rule at <text>:1]": [f"e(a, {middle})  [stored]", below]}
+    below = {f'r({middle}, "c")  [rule at <text>:1]': [f'e({middle}, "c")  [stored]']}
+    tree = {'r("a", "c")  [rule at <text>:1]': [f'e("a", {middle})  [stored]', below]}
     assert nested(db.why("r(a, c)")._repr_html_()) == [tree]
     [tree] = nested(db.why_not("r(c, a)")._repr_html_())
-    assert len(tree["r(c, a)  [does not hold]"]) == 2
+    assert len(tree['r("c", "a")  [does not hold]']) == 2
 
 
 def test_a_plan_folds_by_section(db):

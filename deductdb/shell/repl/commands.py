@@ -1,6 +1,7 @@
 """The REPL's dot commands: those that show, those that change, and those that set options."""
 
 import argparse
+import os
 import re
 from collections.abc import Iterable
 from itertools import chain
@@ -11,6 +12,8 @@ from deductdb.analysis.catalog import Table
 from deductdb.analysis.hints import counted
 from deductdb.errors import UsageError
 from deductdb.library.database import Database
+from deductdb.library.rules.clauses import group_of
+from deductdb.library.rules.defining import bare_name
 from deductdb.options import Options
 from deductdb.shell import terminal
 from deductdb.shell.flags import (
@@ -35,7 +38,7 @@ from deductdb.shell.repl.registry import (
 from deductdb.shell.repl.session import ROWS_AT_PROMPT, ReplSession
 from deductdb.shell.repl.statements import split_clauses
 from deductdb.shell.watching import Watch
-from deductdb.syntax.reader import parse_query
+from deductdb.syntax.reader import parse_program, parse_query
 from deductdb.syntax.show import show_clause, show_name
 from deductdb.syntax.tree import Atom, Literal
 from deductdb.values.convert import to_value
@@ -48,6 +51,7 @@ parent(cathy, john).         a fact
 elder(P) :- parent(_, P).    a rule
 ?- elder(Who).               a query
 """
+_INTO = re.compile(r"(?P<query>.*\S)\s+into\s+(?P<table>`[^`]+`|\w+)\.?", re.IGNORECASE)
 _SWITCH = ("on", "off")
 SETTING_WORDS = {
     **{name: setting.choices for name, setting in SETTINGS.items()},
@@ -174,24 +178,69 @@ class _ImportParser(argparse.ArgumentParser):
 def read(session: ReplSession, text: str) -> None:
     given, rest = flags(text, "souffle")
     (path,) = words(rest, 1, 1)
-    with session.working(f"reading {path}"):
+    with session.working(f"reading {path}"), session.changes.recording(f".read {text}"):
         results = session.db.load(path, dialect=min(given, default=None))
     session.show(results)
 
 
-@command("import", "FILE [TABLE] [FILE OPTIONS]", "add a file's rows to a table", FILE_FLAGS)
-def import_file(session: ReplSession, text: str) -> None:
+def _file_arguments(text: str) -> argparse.Namespace:
     parser = _ImportParser(add_help=False, allow_abbrev=False)
     parser.add_argument("file")
-    parser.add_argument("table", nargs="?")
+    parser.add_argument("name", nargs="?")
     add_file_flags(parser)
-    given = parser.parse_intermixed_args(words(text, 1, None))
-    table = given.table or Path(given.file).name.partition(".")[0]
+    return parser.parse_intermixed_args(words(text, 1, None))
+
+
+def _named_after(file: str) -> str:
+    return Path(file).name.partition(".")[0]
+
+
+def _heading(db: Database, name: str) -> str:
+    table = db.table(name)
+    return f"{name}({', '.join(column.name for column in table.columns) if table else ''})"
+
+
+@command("load", "FILE [NAME] [FILE OPTIONS]", "make a relation of a file, for now", FILE_FLAGS)
+def load_file(session: ReplSession, text: str) -> None:
+    given = _file_arguments(text)
+    name, file = given.name, given.file
+    if not name and not os.path.exists(file) and (pair := re.fullmatch(r"(\w+)=(.+)", file)):
+        name, file = pair[1], os.path.expanduser(pair[2])  # As --load has it.
+    if not name and not given.file_options and file.lower().endswith(".dl"):
+        read(session, text)
+        return
+    name = name or _named_after(file)
+    with session.working(f"reading {file}"), session.changes.recording(f".load {text}", ()):
+        session.db.load_file(name, file, **given.file_options)
+    session.loaded.append((name, file))
+    session.tell(f"loaded {_heading(session.db, name)}, for this session")
+
+
+@command("import", "FILE [TABLE] [FILE OPTIONS]", "add a file's rows to a table", FILE_FLAGS)
+def import_file(session: ReplSession, text: str) -> None:
+    given = _file_arguments(text)
+    table = given.name or _named_after(given.file)
     with session.working(f"importing {given.file}"):
         count = session.db.import_file(table, given.file, **given.file_options)
-    found = session.db.table(table)
-    columns = ", ".join(column.name for column in found.columns) if found else ""
-    session.tell(f"imported {counted(count, 'row')} into {table}({columns})")
+    session.changes.wrote(".import")
+    session.tell(f"imported {counted(count, 'row')} into {_heading(session.db, table)}")
+
+
+@command("materialize", "[--replace] [--live] NAME|QUERY [into TABLE]", "store an answer's rows")
+def materialize(session: ReplSession, text: str) -> None:
+    session.refuse_after_error(".materialize")
+    given, rest = flags(text, "replace", "live")
+    into = _INTO.fullmatch(required(rest))
+    query = into["query"] if into else rest
+    table = bare_name(into["table"] if into else query)
+    if table is None:
+        raise WrongArguments("name the table to write to")
+    with session.working(f"writing {table}"):
+        count = session.db.materialize(
+            query, table, replace="replace" in given, live="live" in given or None
+        )
+    session.changes.wrote(".materialize")
+    session.tell(f"wrote {counted(count, 'row')} to {_heading(session.db, table)}")
 
 
 @command("insert", "FACT...", "add rows to tables")
@@ -204,6 +253,7 @@ def insert(session: ReplSession, text: str) -> None:
         count = sum(
             session.db.insert(table, new, columns) for (table, columns), new in rows.items()
         )
+    session.changes.wrote(".insert")
     session.tell(f"inserted {counted(count, 'row')}")
 
 
@@ -220,14 +270,31 @@ def delete(session: ReplSession, text: str) -> None:
     session.refuse_after_error(".delete")
     with session.working():
         count = session.db.delete(required(text))
+    session.changes.wrote(".delete")
     session.tell(f"deleted {counted(count, 'row')}")
 
 
 @command("retract", "NAME|CLAUSE", "remove a clause, or all those of a predicate")
 def retract(session: ReplSession, text: str) -> None:
     is_whole = required(text).endswith(".") or not any(mark in text for mark in ("(", ":-"))
-    count = session.db.retract(text if is_whole else f"{text}.")
+    whole = text if is_whole else f"{text}."
+    name = bare_name(whole)
+    groups = [name] if name else map(group_of, parse_program(whole, "<text>", saved=True).clauses)
+    with session.changes.recording(f".retract {text}", groups):
+        count = session.db.retract(whole)
     session.tell(f"retracted {counted(count, 'clause')}")
+
+
+@command("edit", "NAME", "change a predicate's clauses in your editor")
+def edit_clauses(session: ReplSession, text: str) -> None:
+    from deductdb.shell.repl.editor import edit
+
+    edit(session, words(text, 1, 1)[0])
+
+
+@command("undo", "", "take back the last change to the clauses, or the last .load")
+def undo(session: ReplSession, text: str) -> None:
+    session.tell(f"took back {session.changes.undo()}")
 
 
 @command("save", "[--overwrite] [FILE]", "store the clauses in the database, or in a copy of it")
@@ -239,9 +306,11 @@ def save(session: ReplSession, text: str) -> None:
         raise WrongArguments("this database is only in memory, so name a file to save it in")
     with session.working("saving"):
         saved = session.db.save(*path, overwrite=bool(given))
+    session.changes.wrote(".save")
     session.tell(f"saved {counted(saved.facts, 'fact')} and {counted(saved.rules, 'rule')}")
     if session.in_memory:  # Later writes would otherwise miss the file, and be lost.
         session.open(path[0], readonly=False)
+        session.changes.wrote(".save")
         session.tell(f"the database is now {path[0]}")
 
 

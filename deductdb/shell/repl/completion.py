@@ -52,7 +52,7 @@ class SessionCompleter(Completer):
             return _matching(_bare([*SETTING_WORDS.get(before[0], ()), "default"]), word)
         if _TAKES_PATH.search(command.arguments) and all(w.startswith("-") for w in before):
             return PathCompleter(expanduser=True).get_completions(Document(word), event)
-        if command.words and command.name != "import":
+        if command.words and command.name not in ("import", "load"):
             return _matching(_bare(command.words), word)
         return self._in_clause(text) if command.arguments else ()
 

@@ -1,9 +1,12 @@
 """Runs typed or piped input. An error is reported, and the next statement runs."""
 
 import argparse
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import accumulate, groupby
 
+from deductdb.analysis.hints import counted
 from deductdb.analysis.singletons import warn_of_singletons
 from deductdb.errors import Error, ProgramError
 from deductdb.shell import terminal
@@ -13,12 +16,14 @@ from deductdb.shell.repl.session import ReplSession
 from deductdb.shell.repl.statements import (
     COMMAND,
     InputStatement,
+    hinting_at_queries,
     lines_of,
     split_clauses,
     split_statements,
 )
 from deductdb.syntax.reader import parse_program
-from deductdb.syntax.tree import Program
+from deductdb.syntax.show import show_name
+from deductdb.syntax.tree import Clause, Program
 
 _HOW_TO_ASK = "to ask a query, start with ?-"
 
@@ -86,7 +91,12 @@ def _add_all(session: ReplSession, statements: Sequence[InputStatement], name: s
         return
     try:
         text = "".join(statement.text for statement in statements)
-        session.db.add(program := _parse(text, statements[0].line, name))
+        program = _parse(text, statements[0].line, name)
+        ends = list(accumulate((len(s.text) for s in statements), initial=statements[0].line - 1))
+        by_statement = groupby(
+            program.clauses, lambda clause: clause.position and bisect(ends, clause.position.start)
+        )
+        _add_clauses(session, [list(clauses) for _, clauses in by_statement])
         warn_of_singletons(program)
     except Error:
         half = len(statements) // 2
@@ -105,9 +115,10 @@ def _run(session: ReplSession, statement: InputStatement, name: str) -> None:
     text = statement.text
     if not statement.finished and statement.kind == "queries" and _ends_in_query(text):
         text += "."
-    program = _parse(text, statement.line, name)
-    if program.clauses:
-        _add(session, program)
+    with hinting_at_queries():
+        program = _parse(text, statement.line, name)
+        if program.clauses:
+            _add(session, program)
     if program.queries:
         with session.working():
             results = session.db.ask(program.queries)
@@ -124,7 +135,7 @@ def _add(session: ReplSession, program: Program) -> None:
     fact = first.head if session.confirm and len(program.clauses) == 1 and not first.body else None
     warn_of_singletons(program)
     try:
-        session.db.add(program)
+        _add_clauses(session, [program.clauses])
     except ProgramError as error:
         if fact and "?-" not in (error.hint or ""):
             error.hint = f"{error.hint}; " * bool(error.hint) + _HOW_TO_ASK
@@ -134,3 +145,24 @@ def _add(session: ReplSession, program: Program) -> None:
         or any(clause.body for clause in session.db.clauses(fact.predicate))
     ):
         session.tell(f"added a fact to {fact.predicate}; {_HOW_TO_ASK}")
+
+
+def _add_clauses(session: ReplSession, statements: Sequence[Sequence[Clause]]) -> None:
+    """Says where a rule joins others, since one that is typed again to mend it replaces nothing."""
+    clauses = (clause for each in statements for clause in each) if session.confirm else ()
+    names = dict.fromkeys(each.head.predicate for each in clauses if each.head and each.body)
+    earlier = {name: _rule_count(session, name) for name in names}
+    session.changes.add(statements)
+    for name, count in earlier.items():
+        shown, now = show_name(name), _rule_count(session, name)
+        if now == count:
+            session.tell(f"{shown} has that rule already")
+        elif count:
+            session.tell(
+                f"added to the {counted(count, 'earlier rule')} of {shown}; "
+                f".edit {shown} changes them, and .undo takes this back"
+            )
+
+
+def _rule_count(session: ReplSession, name: str) -> int:
+    return sum(bool(clause.body) for clause in session.db.clauses(name))

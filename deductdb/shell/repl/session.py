@@ -21,6 +21,7 @@ from deductdb.shell.batch import load_inputs
 from deductdb.shell.flags import SETTINGS, connect_options
 from deductdb.shell.output import Output, format_named_by
 from deductdb.shell.progress import Progress
+from deductdb.shell.repl.undo import UndoStack
 from deductdb.shell.watching import Watch
 
 ROWS_AT_PROMPT = 100
@@ -50,6 +51,9 @@ class ReplSession:
         self._arguments = arguments
         self.target: str | None = arguments.db
         self.db = self._connect(arguments.db, arguments.readonly, connect_options(arguments))
+        self.changes = UndoStack(self.db)
+        self.loaded = [(load.name, load.path) for load in arguments.load]
+        """The relations that are read from files, and those files."""
 
     def _connect(self, target: str | None, readonly: bool, options: dict[str, Any]) -> Database:
         db = connect(target, readonly=readonly, progress=self.progress, **options)
@@ -67,6 +71,8 @@ class ReplSession:
         db = self._connect(target, readonly or self._arguments.readonly, options)
         self.close()
         self.db, self.target = db, target
+        self.changes = UndoStack(db)
+        del self.loaded[len(self._arguments.load) :]
 
     def close(self) -> None:
         try:
@@ -113,7 +119,7 @@ class ReplSession:
                 yield "There are unsaved clauses."
         except Error as error:  # A database that is locked or gone must not keep anyone here.
             yield f"Clauses may be unsaved ({error.message})."
-        if self.in_memory and {*self.db.tables()} - {load.name for load in self._arguments.load}:
+        if self.in_memory and {*self.db.tables()} - {name for name, _ in self.loaded}:
             yield "There are unsaved tables in memory."
 
     def fail(self, error: Exception) -> None:
@@ -140,7 +146,7 @@ class ReplSession:
     def send_output_to(self, path: str | None) -> None:
         if path and is_same_file(path, self.target):
             raise UsageError(f"answers would overwrite {path}, which is the database")
-        if path and any(is_same_file(path, load.path) for load in self._arguments.load):
+        if path and any(is_same_file(path, file) for _, file in self.loaded):
             raise UsageError(f"answers would overwrite {path}, which is an input")
         self.output = Output(path, self.output.formula_guard)
 
@@ -178,6 +184,7 @@ class ReplSession:
         transaction, self._transaction = self._transaction, None
         if transaction is None:
             raise UsageError("no transaction is open", hint="start one with .begin")
+        self.changes.end_transaction()
         return transaction
 
     @contextmanager

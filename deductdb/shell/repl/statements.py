@@ -2,9 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Literal
 
+from deductdb.errors import Error, Position, ProgramError
 from deductdb.immutable import immutable
+from deductdb.syntax.constants import KEYWORDS, is_variable
+from deductdb.syntax.hints import SCHEMA_HINT
+from deductdb.syntax.reader import parse_query
 
 TOKEN = re.compile(
     r"""(?P<comment>(?:%|//).*|/\*(?s:.*?)\*/)
@@ -93,6 +98,39 @@ def split_clauses(text: str) -> list[str]:
     ends = [token.end() for token in TOKEN.finditer(text) if token[0] == "."]
     parts = (text[start:end] for start, end in zip([0, *ends], [*ends, None], strict=True))
     return [part for part in parts if any(t.lastgroup != "comment" for t in TOKEN.finditer(part))]
+
+
+@contextmanager
+def hinting_at_queries() -> Iterator[None]:
+    """An error in what would be a query with variables, but for its `?-`, gets that as its hint."""
+    try:
+        yield
+    except ProgramError as error:
+        if error.position and error.hint != SCHEMA_HINT:
+            with suppress(Error):
+                error.hint = _query_hint(error.position) or error.hint
+        raise
+
+
+def _query_hint(place: Position) -> str | None:
+    clause: list[re.Match[str]] = []
+    for token in TOKEN.finditer(place.source.text):
+        if token[0] == "." and token.end() > place.start:
+            break
+        if token[0] == ".":
+            clause.clear()
+        elif token.lastgroup != "comment":
+            clause.append(token)
+    names = (token[0] for token in clause if token.lastgroup == "name")
+    variables = [name for name in names if is_variable(name) and name.lower() not in KEYWORDS]
+    if not variables or any(token.lastgroup == "arrow" for token in clause):
+        return None
+    text = place.source.text[clause[0].start() : clause[-1].end()]
+    query = parse_query(text)
+    hint = f"to ask, write ?- {text}."
+    if len(query.body) > 1 or variables[0].startswith("_"):
+        return hint
+    return f'{hint}  In a fact, text such as "{variables[0]}" needs quotes'
 
 
 def ends_value(token: str) -> bool:

@@ -6,6 +6,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import openpyxl
 import pexpect
 import pytest
 
@@ -177,3 +178,36 @@ def test_a_watch_shows_another_programs_write_while_the_prompt_waits(repl):
     with closing(sqlite3.connect("family.db")) as other, other:
         other.execute("INSERT INTO parent VALUES ('sarah', 'zed')")
     repl.child.expect_exact("+ zed")
+
+
+def test_mending_a_rule(repl, rows):
+    assert "loaded kin(child, parent)" in repl.enter(".load parent.csv kin --header")
+    assert repl.enter("elder(P) :- kin(_, P).") == ""
+    assert "added to the 1 earlier rule of elder" in repl.enter("elder(P) :- kin(P, _).")
+    assert repl.enter(".undo") == "took back elder(P) :- kin(P, _).\n"
+    assert "has that rule already" in repl.enter("elder(P) :- kin(_, P).")
+    assert "to ask, write ?- elder(Who)." in repl.enter("elder(Who).")
+    assert repl.enter(".materialize elder") == "wrote 2 rows to elder(P)\n"
+    assert rows("elder") == [("cathy",), ("john",)]
+    assert "cannot take back" in repl.enter(".undo")
+
+    repl.enter(".output both.xlsx")
+    assert "wrote 2 rows" in repl.enter("?- elder(Who).")
+    assert "wrote 1 row" in repl.enter("?- kin(sarah, P).")
+    assert [sheet.max_row for sheet in openpyxl.load_workbook("both.xlsx")] == [3, 2]
+
+
+def test_the_editor_has_the_terminal(environment):
+    Path("editor").write_text('printf "new text: "; read -r line; echo "$line" > "$1"')
+    repl = Terminal(["family.db"], environment | {"VISUAL": "sh editor"})
+    with closing(repl.child):
+        repl.ready()
+        repl.enter("p(1).")
+        repl.type(".edit p\r", until="new text: ")
+        repl.type("p(2\r", until=r"(?s)syntax error.*Edit again\? \[y/N\] ")
+        repl.type("y\r", until="new text: ")
+        repl.child.send("p(2). p(3).\r")
+        assert "p now has 2 clauses" in repl.ready()
+        assert repl.enter(".rules") == "p(2).\np(3).\n"
+        assert repl.enter(".undo") == "took back .edit p\n"
+        assert repl.enter(".rules") == "p(1).\n"
