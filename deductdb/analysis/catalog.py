@@ -38,7 +38,7 @@ class Table:
     """A table, a view, a loaded file or a registered object. It may hold duplicates."""
 
     name: str
-    columns: tuple[Column, ...]
+    columns: tuple[Column, ...] = field(hash=False)
     schema: str | None = None
     size: int = field(default=1000, compare=False)
     """An estimate of the number of rows."""

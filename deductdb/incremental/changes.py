@@ -67,7 +67,7 @@ class Feed:
             state = self._polled[table] = self._journal.state(table, self.columns[table], version)
             seen = self._seen.get(table)
             if state.version is None or state != seen:
-                found[table] = seen and self._between(table, seen, state)
+                found[table] = self._between(table, seen, state) if seen else None
         with store.reading() as connection:
             self._logs.poll(connection, found)
         if unknown := [table for table, delta in found.items() if delta is None]:

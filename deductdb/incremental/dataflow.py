@@ -1,6 +1,7 @@
 """All the relations of one plan, from its tables to its goal, and how a change passes through."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 
 from deductdb.algebra import walk
 from deductdb.algebra.plan import Plan
@@ -10,14 +11,19 @@ from deductdb.analysis.strata import strata
 from deductdb.cost.cardinality import used_columns
 from deductdb.execution.context import Context
 from deductdb.execution.native.dictionary import ValueDictionary
+from deductdb.execution.native.jit.memory import Ids
 from deductdb.execution.native.relations import RowRelation, load_rows
 from deductdb.execution.native.runtime.mutable.relations import forget_changes
+from deductdb.execution.native.runtime.mutable.rows import push_rows
 from deductdb.incremental.changes import Delta, Journal
 from deductdb.incremental.relations import LiveRelation, append_rows_of
 from deductdb.incremental.strata import LiveStratum, live_bag, steps_by_stratum
 from deductdb.incremental.workspace import Changed, Workspace
 from deductdb.storage.reader import Batch
 from deductdb.values.kinds import Row, Value
+
+_FEW_ROWS = 8
+"""Up to so many are encoded value by value, which is quicker than setting up for a batch."""
 
 
 class Outgrown(Exception):
@@ -58,9 +64,11 @@ class Dataflow:
         self.last = next(each for each in self._strata if self.goal in each.relations)
 
     def _read(self, table: Table) -> RowRelation:
-        execution, columns = self.workspace.execution, self._feed.columns[table]
-        execution.activity = f"reading {table.name}"
-        return load_rows(execution, len(columns), self._reader.read(table, columns))
+        columns = self._feed.columns[table]
+        with self.workspace.full_run() as execution:
+            execution.activity = f"reading {table.name}"
+            self._reader.allow_threads(execution.threads)
+            return load_rows(execution, len(columns), self._reader.read(table, columns))
 
     def poll(self) -> Mapping[Table, Delta | None]:
         """Changes nothing, so an error here does no harm."""
@@ -115,9 +123,24 @@ class Dataflow:
             rows: list[Row] = [row for row, count in delta.items() if count * sign > 0]
             if rows:
                 rows += (r for r, n in delta.items() if n * sign > 1 for _ in range(n * sign - 1))
-                batch = Batch(len(rows), list(zip(*rows, strict=True)))
-                loaded = load_rows(execution, len(rows[0]), [batch])
-                append_rows_of(execution, _fitting(relation, loaded), log)
+                self._log_rows(relation, rows, log)
+
+    def _log_rows(self, relation: LiveRelation, rows: list[Row], log: RowRelation) -> None:
+        execution, floats = self.workspace.execution, relation.rows.may_hold_floats
+        if len(rows) > _FEW_ROWS:
+            batch = Batch(len(rows), list(zip(*rows, strict=True)))
+            loaded = load_rows(execution, len(floats), [batch])
+            append_rows_of(execution, _fitting(relation, loaded), log)
+            return
+        ids = []
+        for row in rows:
+            for value, may_be_float in zip(row, floats, strict=True):
+                if isinstance(value, float | Decimal) and not may_be_float:
+                    raise Outgrown
+                ids.append(execution.id_of(value))
+        execution.check()
+        push_rows(execution.worker, log.native, Ids.of(ids), len(rows))
+        execution.check()
 
 
 def _fitting(relation: LiveRelation, rows: RowRelation) -> RowRelation:

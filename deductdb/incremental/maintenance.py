@@ -80,7 +80,7 @@ class MaintainedAnswer:
                 if not plan.fallback:
                     raise
             except MemoryError:
-                with state.dataflow.workspace.execution:  # It makes the error that users get.
+                with state.dataflow.workspace.execution:  # It turns this into a LimitError.
                     raise
         del state
         return self._rebuild(plan, context)
@@ -121,7 +121,7 @@ class MaintainedAnswer:
         return Difference(*rows, goal, old.plan.goals[0] if old else goal)
 
     def _build(self, plan: Plan, dictionary: ValueDictionary, context: Context) -> Dataflow:
-        with ExecutionContext(dictionary, context):
+        with ExecutionContext(dictionary, context):  # It turns a MemoryError into a LimitError.
             try:
                 return Dataflow(self._journal, plan, dictionary, context)
             except EvaluationError as error:

@@ -33,7 +33,8 @@ Changed = dict[LiveRelation, tuple[int, int]]
 class Workspace:
     def __init__(self, dictionary: ValueDictionary, context: Context) -> None:
         self.context = context
-        serial = replace(context, options=replace(context.options, threads=1))
+        # `max_memory` would count all that the process gains in the life of the view.
+        serial = replace(context, options=replace(context.options, threads=1, max_memory=None))
         self.execution = ExecutionContext(dictionary, serial)
         """Runs the delta rules, whose code holds the addresses of its callbacks."""
         weakref.finalize(self, self.execution.__exit__, None, None, None).atexit = False

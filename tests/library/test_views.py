@@ -186,6 +186,17 @@ def test_ctrl_c_in_the_middle_of_a_refresh_leaves_the_view_as_it_was(db, calls):
     assert rows_of(view.refresh()) == ([(9,), (10,)], [(2,)])
 
 
+def test_running_out_of_memory_leaves_the_view_as_it_was(db):
+    db.insert("size", [(2,)])
+    view = db.watch("size(N), range(X, 0, N), Y = X + 0.5, Z = -X", max_memory=50 * 2**20)
+    db.insert("size", [(10**9,)])
+    with pytest.raises(deductdb.LimitError, match="memory"):
+        view.refresh()
+    assert len(view) == 2
+    db.delete("size", [(10**9,)])
+    assert not view.refresh()
+
+
 def test_a_dropped_table_is_an_error_until_it_is_back(sqlite_file, opened):
     path = sqlite_file("CREATE TABLE e (a, b); INSERT INTO e VALUES (1, 2)")
     view = opened(path).watch("e(X, Y)")
