@@ -17,6 +17,8 @@ from deductdb.errors import (
 )
 
 __all__ = [
+    "AsyncDatabase",
+    "AsyncView",
     "ClusterError",
     "ConstraintError",
     "DataError",
@@ -31,9 +33,11 @@ __all__ = [
     "View",
     "ViewChange",
     "connect",
+    "connect_async",
 ]
 
 if TYPE_CHECKING:
+    from deductdb.library.awaitable import AsyncDatabase, AsyncView, connect_async
     from deductdb.library.database import Database, connect
     from deductdb.library.result import Result
     from deductdb.library.views import View, ViewChange
@@ -42,6 +46,7 @@ if TYPE_CHECKING:
 else:
     _HOMES = {"connect": "database", "Database": "database", "Result": "result"}
     _HOMES |= {"View": "views", "ViewChange": "views"}
+    _HOMES |= dict.fromkeys(["connect_async", "AsyncDatabase", "AsyncView"], "awaitable")
 
     def __getattr__(name):
         """Puts off importing the compiler and SQLAlchemy until they are used."""

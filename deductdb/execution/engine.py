@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 from weakref import WeakKeyDictionary
 
 from deductdb.algebra.plan import Plan
@@ -22,6 +22,9 @@ from deductdb.values.kinds import Value
 if TYPE_CHECKING:
     from deductdb.execution.native.executor import NativeExecutor
     from deductdb.execution.sql.executor import SqlExecutor
+    from deductdb.storage.generic.connection import GenericConnection
+
+_ONLY_READ = "rules run as SQL only in SQLite and PostgreSQL"
 
 
 @dataclass(slots=True)
@@ -67,6 +70,8 @@ class Executor:
         if self._cluster and self._cluster.takes(plan):
             return "cluster", "its closures are planned for one"
         executor, reason = self._preference(plan, options)
+        if executor == "sql" and self._store.dialect == "generic":
+            return "native", _ONLY_READ
         if executor == "sql" and (obstacle := self._sql.obstacle(plan, options)):
             return "native", obstacle
         return executor, reason
@@ -97,12 +102,24 @@ class Executor:
                     f"the native executor answers in place of SQL: {reason}", stacklevel=1
                 )
         _record(context, "native", reason)
+        if self._store.dialect == "generic":
+            self._push_selections(plan, context)
         self._store.allow_threads(context.options.threads or available_cores())
         return self._native.run(plan, context)
+
+    def _push_selections(self, plan: Plan, context: Context) -> None:
+        from deductdb.algebra.selections import filters_of
+
+        # Pinned rows have been read already, and serve other plans too.
+        if not self._store.is_pinned:
+            with self._store.reading() as connection:
+                cast("GenericConnection", connection).filters = filters_of(plan, context.parameters)
 
     def _preference(self, plan: Plan, options: Options) -> tuple[str, str]:
         if options.engine != "auto":
             return options.engine, "as asked"
+        if self._store.dialect == "generic":
+            return "native", _ONLY_READ
         history = self._history(plan)
         costs = history.costs
         if history.runs > costs.runs_in_sql:
@@ -116,6 +133,8 @@ class Executor:
         return history
 
     def _run_in_sql(self, plan: Plan, context: Context) -> list[Answer]:
+        if self._store.dialect == "generic":
+            raise Unsupported(_ONLY_READ)
         if context.options.engine == "sql":
             return self._sql.run(plan, context, math.inf)
         history = self._history(plan)

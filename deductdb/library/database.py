@@ -1,5 +1,6 @@
 """`connect`, and the object that it gives."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar, overload
@@ -37,6 +38,7 @@ from deductdb.syntax.tree import Atom, Clause, Program, Query
 from deductdb.values.expressions import Variable
 
 if TYPE_CHECKING:
+    from deductdb.library.pooling import Lease, SessionPool
     from deductdb.library.views import View
     from deductdb.provenance.attempts import WhyNot
     from deductdb.provenance.tree import Proof
@@ -85,6 +87,7 @@ class Database:
     def __init__(self, session: Session) -> None:
         self._opened = session
         self._transactions = Transactions(session)
+        self._copies: SessionPool | None = None
 
     @property
     def _session(self) -> Session:
@@ -94,6 +97,26 @@ class Database:
     def close(self) -> None:
         """Drops unsaved clauses. A connection or an engine that was passed in stays open."""
         self._opened.close()
+        if self._copies:
+            self._copies.clear()
+
+    def using(self, target: object) -> "Database":
+        """This program on one request's SQLAlchemy Session, Connection or Engine.
+
+        It has the unsaved clauses, functions, registered relations, options and parameters of this
+        object, and the tables and saved rules of the target. Once closed, its plans serve the next
+        request.
+        """
+        pool = self._pool()
+        return LeasedDatabase(pool.take(target) or pool.open(target))
+
+    def _pool(self) -> "SessionPool":
+        session = self._session
+        if self._copies is None:
+            from deductdb.library.pooling import SessionPool
+
+            self._copies = SessionPool(session)
+        return self._copies
 
     def __enter__(self) -> "Database":
         return self
@@ -209,7 +232,7 @@ class Database:
             self._session.store.detach(name)
 
     @interruptible
-    def load_file(self, name: str, path: object, **file_options: Any) -> None:
+    def load_file(self, /, name: str, path: object, **file_options: Any) -> None:
         """Makes a relation of a file for this session."""
         self.register(name, sources.loaded_file(as_path(path), file_options))
 
@@ -345,7 +368,7 @@ class Database:
             return inserting.insert(self._session, connection, as_name("the table", table), batches)
 
     @interruptible
-    def import_file(self, table: str, path: object, **file_options: Any) -> int:
+    def import_file(self, /, table: str, path: object, **file_options: Any) -> int:
         """Adds the rows of a file to a table, which it creates if need be, and says how many."""
         name, file = as_name("the table", table), as_path(path)
         with self._transactions.begin() as connection:
@@ -443,3 +466,35 @@ class Database:
             )
             keywords = {name: keywords[name] for name in keywords if name not in OPTION_NAMES}
         return Request(queries, as_parameters(keywords), options, stats, objects_among(keywords))
+
+
+class LeasedDatabase(Database):
+    """What `using` gives. Closing it, or dropping it, hands its session on."""
+
+    def __init__(self, lease: "Lease") -> None:
+        self._lease = lease
+        super().__init__(lease.session)
+
+    def watch(self, query: str | Query, /, **parameters: object) -> "View":
+        self._lease.reusable = False
+        return super().watch(query, **parameters)
+
+    def _pool(self) -> "SessionPool":
+        self._lease.reusable = False
+        return super()._pool()
+
+    def close(self) -> None:
+        if self._opened.closed:
+            return
+        if not self._lease.can_end():
+            super().close()
+            return
+        # From now on the session is another request's, and this object must not reach it.
+        self._opened = copy.copy(self._opened)
+        self._opened.closed = True
+        self._transactions = Transactions(self._opened)
+        self._lease.end()
+
+    def __del__(self) -> None:
+        if not self._opened.closed and self._lease.can_end():
+            self._lease.end()

@@ -76,6 +76,8 @@ class Session(ForkAware):
         self._remembered: tuple[Hashable, dict[Hashable, object]] = None, {}
         self._schema: Hashable = object()
         self._revision: Revision | None = None
+        self._seen = threading.local()
+        """The versions that each thread's snapshot has."""
         self._rules_table: tuple[Hashable, bool] = (object(), False)
         """A version of the schema, and whether it has saved rules."""
         super().__init__()
@@ -128,10 +130,17 @@ class Session(ForkAware):
 
     def _refresh(self, connection: Connection, schema: Hashable, revision: Revision | None) -> None:
         """Makes the saved rules those of this snapshot. Needs the lock."""
-        self._schema = schema
+        self._schema, self._seen.versions = schema, (schema, revision)
         if revision != self._revision:
             self.clauses.set_saved(() if revision is None else _saved_clauses(connection))
             self._revision = revision
+
+    def _realign(self) -> None:
+        """Needs the lock. Meanwhile, another thread may have read another tenant's database."""
+        seen = getattr(self._seen, "versions", None)
+        if seen and seen != (self._schema, self._revision) and self.store.is_reading:
+            with self.store.reading() as connection:
+                self._refresh(connection, *seen)
 
     def ask(self, request: Request, clauses: Clauses | None = None) -> list[Result]:
         """Answers a request, with `clauses` in place of the session's own if they are given."""
@@ -178,8 +187,11 @@ class Session(ForkAware):
             planned = make()
         else:
             with self.lock:
-                key = key, request.shape(), request.options
-                planned = self._plans.get(self._version, key, make)
+                self._realign()
+                # Tenants with schemas of their own take turns, so each keeps its plans.
+                version = self.clauses.version, self.functions, self.store.attached
+                key = key, request.shape(), request.options, self._schema
+                planned = self._plans.get(version, key, make)
         request.read_clock(planned.clock)
         request.coerce_parameters(planned.coercions, self.store)
         return planned.plan
@@ -212,6 +224,7 @@ class Session(ForkAware):
     ) -> tuple[CoreProgram, Mapping[str, Coercion]]:
         queries = request.parsed()
         with self.lock:
+            self._realign()
             clauses = clauses or self.clauses
             catalog = _CatalogForRules(self.store, clauses)
             comparisons: list[Alternatives] = []

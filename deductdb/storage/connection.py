@@ -14,7 +14,8 @@ from deductdb.storage.reader import Batch
 from deductdb.storage.stored import StoredTable
 from deductdb.values.kinds import Row
 
-DialectName = Literal["sqlite", "postgresql"]
+DialectName = Literal["sqlite", "postgresql", "generic"]
+"""`generic` is any other database, which is only read, through SQLAlchemy."""
 Arguments = Sequence[object] | Mapping[str, object]
 TableName = tuple[str | None, str]
 """A schema, or None where the name alone finds the table, and a name."""
@@ -166,6 +167,10 @@ class Connector(ForkAware, ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def lend(self, target: object) -> None:
+        """Goes on with another lender of the same origin or, given None, lets go of this one."""
+        raise NotImplementedError
 
     def route(self, statement: Any) -> Route:
         return Route(statement)

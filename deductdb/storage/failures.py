@@ -6,12 +6,17 @@ import sys
 from deductdb.errors import ConstraintError, DatabaseError, Error
 
 URL_HINT = "write postgresql://USER:PASSWORD@HOST:PORT/NAME, with %40 for @ in a password"
-_PASSWORD = re.compile(r"(://[^:/\s]*:)\S+(?=@)|(password\s*=\s*)(?:'(?:\\.|[^'])*'|\S+)")
+_PASSWORD = re.compile(
+    r"(://[^:/\s]*:)\S+(?=@)|((?:password|(?i:pwd))\s*=\s*)(?:'(?:\\.|[^'])*'|\S+)"
+)
 """Found by its place, since masking its text would reveal a password that equals a name."""
 _BASES = {
     "sqlite3": "Error",
     "psycopg": "Error",
     "psycopg2": "Error",
+    "deductdb.storage.postgres.async_drivers": "AsyncpgError",
+    "duckdb": "Error",
+    "pymysql": "Error",
     "sqlalchemy.exc": "SQLAlchemyError",
 }
 _SQLITE_HINTS = {
@@ -42,7 +47,9 @@ def is_driver_error(error: BaseException) -> bool:
 def database_error(error: BaseException, database: str) -> Error:
     """Names the database and the cause, but neither the statement nor the password."""
     cause = getattr(error, "orig", None) or error
-    said = str(cause.args[0] if cause.args else cause).partition("\nLINE ")[0]
+    # MariaDB's drivers give a number before the message.
+    said = next((each for each in cause.args if isinstance(each, str)), str(cause))
+    said = said.partition("\nLINE ")[0]
     message = f"{database}: " + _PASSWORD.sub(r"\1\2***", " ".join(said.split()))
     if any(kind.__name__ == "IntegrityError" for kind in type(cause).__mro__):
         return ConstraintError(message)

@@ -65,7 +65,7 @@ class TableProfiler:
             samples = ([held.columns[place][row] for row in rows] for place in places)
             return [from_sample(each, held.size) for each in samples if each]
         assert isinstance(table, StoredTable)
-        if table.is_view:
+        if table.is_view or self._store.dialect == "generic":
             return []
         columns = [
             each for place in places if isinstance(each := table.columns[place], StoredColumn)

@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, cast
@@ -20,6 +20,7 @@ from deductdb.storage.stored import StoredTable
 
 if TYPE_CHECKING:
     from deductdb.spool import Spool
+    from deductdb.storage.generic.connection import GenericConnection
     from deductdb.storage.generic.selects import CompiledSelect, RegisteredSelect
     from deductdb.storage.postgres.connection import PostgresConnection
 
@@ -68,6 +69,9 @@ class Store(ForkAware):
         self.attached: dict[str, MemoryTable | RegisteredSelect] = {}
         self._attachments = 0
         self._state = _ThreadState()
+        self._borrowed: set[Connection] = set()
+        self.before_commit: Callable[[], None] | None = None
+        """It may raise, to roll a write back."""
         self._closed = False
         self._directory: _Directory | None = None
         super().__init__()
@@ -85,6 +89,15 @@ class Store(ForkAware):
     @property
     def is_reading(self) -> bool:
         return self._state.snapshot is not None
+
+    @property
+    def in_use(self) -> bool:
+        """Whether any thread has a connection."""
+        return bool(self._borrowed)
+
+    def lend(self, target: object) -> None:
+        """See `Connector.lend`."""
+        self._connector.lend(target)
 
     @property
     def _snapshot(self) -> _Snapshot:
@@ -116,8 +129,10 @@ class Store(ForkAware):
             with critical(), self._connector.borrow() as connection:
                 try:
                     state.connection, connection.thread = connection, threading.get_ident()
+                    self._borrowed.add(connection)
                     yield connection
                 finally:
+                    self._borrowed.discard(connection)
                     state.connection = connection.thread = None
         except Exception as error:
             if not is_driver_error(error):
@@ -154,6 +169,8 @@ class Store(ForkAware):
             raise UsageError("the database cannot be written while a query is reading it")
         with self._borrow() as connection, connection.write():
             yield connection
+            if self.before_commit:
+                self.before_commit()
 
     def attach(self, name: str, source: "MemoryTable | RegisteredSelect") -> None:
         """Makes a relation of rows or of a live query. It hides any table of that name."""
@@ -296,7 +313,8 @@ class Store(ForkAware):
         return self.is_reading and self._snapshot.pin is not None
 
     def _copy(self, tables: Sequence[tuple[StoredTable, Sequence[int]]]) -> None:
-        spools = cast("PostgresConnection", self._snapshot.connection).read_together(tables)
+        connection = cast("PostgresConnection | GenericConnection", self._snapshot.connection)
+        spools = connection.read_together(tables)
         for (table, columns), spool in zip(tables, spools, strict=True):
             self._snapshot.copies[table] = columns, spool
 

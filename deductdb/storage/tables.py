@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from math import isqrt
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from deductdb.analysis.catalog import Column, ColumnType
 from deductdb.errors import DataError
@@ -22,6 +22,9 @@ from deductdb.storage.stored import (
 from deductdb.values.compare import canonical
 from deductdb.values.kinds import Row, Value
 from deductdb.values.show import show_value
+
+if TYPE_CHECKING:
+    from deductdb.storage.generic.connection import GenericConnection
 
 ANSWER_MARK = "deductdb_answer"
 COPY_MARK = "deductdb_copy"
@@ -101,7 +104,7 @@ def _mark_sql(mark: str) -> str:
 
 
 def mark_of(connection: Connection, table: StoredTable) -> str | None:
-    if table.query:
+    if table.query or connection.dialect == "generic":
         return None
     if connection.dialect == "sqlite":
         texts = [sqlite_definition(connection, table)]
@@ -124,6 +127,8 @@ def count(connection: Connection, table: StoredTable) -> int:
 
 def sample(connection: Connection, table: StoredTable, column: Column) -> list[Value]:
     """A few of a column's values, other than null."""
+    if connection.dialect == "generic":
+        return cast("GenericConnection", connection).sample(table, column, _SAMPLED_ROWS)
     value = value_sql(column)
     rows = f"SELECT {value} FROM {from_clause(table)} AS t WHERE {value} IS NOT NULL"
     return [found for (found,) in connection.rows(f"{rows} LIMIT {_SAMPLED_ROWS}")]

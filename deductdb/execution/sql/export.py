@@ -80,6 +80,8 @@ _TEMPLATES: WeakKeyDictionary[Plan, _ExportedStatement] = WeakKeyDictionary()
 
 def to_sql(plan: Plan, store: Store, dialect: str | None, parameters: Mapping[str, Value]) -> str:
     name = "postgresql" if dialect == "postgres" else dialect or store.dialect
+    if store.dialect == "generic":
+        raise _not_exported(store)
     if name not in _DIALECTS:
         raise UsageError(f"dialect must be one of {', '.join(_DIALECTS)}, not {dialect!r}")
     with _refusing(name):
@@ -88,6 +90,13 @@ def to_sql(plan: Plan, store: Store, dialect: str | None, parameters: Mapping[st
         if name == "sqlite":
             _check_depth(text, plan.tables.values())
         return text
+
+
+def _not_exported(store: Store) -> UsageError:
+    return UsageError(
+        f"SQL is written only for tables of SQLite and PostgreSQL, not for {store.name}",
+        hint="run the query instead",
+    )
 
 
 def _check_depth(statement: str, tables: Iterable[Table]) -> None:
@@ -106,6 +115,8 @@ def _check_depth(statement: str, tables: Iterable[Table]) -> None:
 
 def to_select(plan: Plan, store: Store, parameters: Mapping[str, Value]) -> Query:
     """Reads the statement as a subquery, so that the caller's clauses apply to its answer."""
+    if store.dialect == "generic":
+        raise _not_exported(store)
     with _refusing(store.dialect):
         template = _template(plan, store, parameters)
         for name in template.parameters:

@@ -120,7 +120,10 @@ class SqliteRunner(Runner):
     _hold: sqlite3.Cursor
 
     def __init__(self, connection: Connection, context: Context, budget: float) -> None:
-        super().__init__(connection, context, Monitor(time.thread_time, budget, context.progress))
+        # Behind a proxy, statements run on another thread than this.
+        is_direct = isinstance(connection.driver, sqlite3.Connection)
+        clock = time.thread_time if is_direct else time.monotonic
+        super().__init__(connection, context, Monitor(clock, budget, context.progress))
         self.dialect = SqliteDialect if only_selects(connection) else CallbackDialect
         self._callbacks: Callbacks | None = None
 

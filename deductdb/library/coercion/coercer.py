@@ -257,7 +257,7 @@ class _Coercer:
         return replace(core, goals=goals)
 
     def _table(self, key: str, table: Table) -> Table:
-        in_postgres = self.store.dialect != "sqlite" and isinstance(table, StoredTable)
+        in_postgres = self.store.dialect == "postgresql" and isinstance(table, StoredTable)
         columns = []
         for index, column in enumerate(table.columns):
             kind = self._class_of_column(key, index).type

@@ -99,6 +99,8 @@ class Clauses:
 
     def __init__(self) -> None:
         self.version = 0
+        self.reloads = 0
+        """How many of those versions came from reading the saved rules."""
         self.handovers = 0
         """How often a save has moved clauses from the session to the database."""
         self.saved: dict[str, Rules] = {}
@@ -239,6 +241,7 @@ class Clauses:
 
     def set_saved(self, clauses: Iterable[Clause]) -> None:
         self.version += 1
+        self.reloads += 1
         self.saved = {group: Rules(rules) for group, rules in grouped(clauses).items()}
         for group, rules in self.saved.items():
             self._note(rules, group)
@@ -304,6 +307,15 @@ class Clauses:
                 other.facts[group] = Facts(self.facts[group])
         other.declarations, other.replaced = dict(self.declarations), dict(self.replaced)
         other._origins, other._files = dict(self._origins), set(self._files)
+        return other
+
+    def without_saved(self) -> "Clauses":
+        """A copy for another database, which has saved rules of its own."""
+        other = self.copy()
+        other.saved, other._dependencies = {}, Dependencies()
+        other._places, other._constraints = dict(self._places), dict(self._constraints)
+        for rule in chain.from_iterable(other.own.values()):
+            other._dependencies.add(rule)
         return other
 
     def _drop_facts(self, name: str, facts: Iterable[Fact]) -> None:

@@ -1,6 +1,7 @@
 """Adding and retracting a session's clauses and functions."""
 
 import re
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from deductdb.analysis.core import Goal
 from deductdb.analysis.rules import recursions
 from deductdb.analysis.singletons import warn_of_singletons
 from deductdb.errors import UsageError
+from deductdb.forking import critical
 from deductdb.library.arguments import as_text, wrong_type
 from deductdb.library.request import Request
 from deductdb.library.result import Result
@@ -19,6 +21,7 @@ from deductdb.syntax.reader import parse_program
 from deductdb.syntax.tree import Clause, Program
 
 _BARE_NAME = re.compile(r"\s*(?:`([^`]+)`|([^\s(),.:`]+))\s*")
+_adding_a_function = threading.Lock()
 
 
 def bare_name(text: str) -> str | None:
@@ -90,5 +93,6 @@ def add_function(session: Session, function: Callable[..., object], name: str | 
     name = as_text("the name", getattr(function, "__name__", "") if name is None else name)
     if not name.isidentifier():
         raise UsageError(f"rules cannot call a function named {name!r}", hint="give it a name=")
-    with session.lock:
+    # The session's lock may be held by a thread that waits for the caller's event loop.
+    with critical(), _adding_a_function:
         session.functions = {**session.functions, name: function}

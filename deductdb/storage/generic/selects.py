@@ -1,5 +1,6 @@
 """SQLAlchemy's selects as relations."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,7 +15,7 @@ from deductdb.storage.memory import MemoryTable
 from deductdb.storage.spellings import read_as
 from deductdb.storage.stored import StoredTable
 
-_BYTES = {"sqlite": "x'{}'", "postgresql": "decode('{}', 'hex')"}
+_BYTES = {"sqlite": "x'{}'", "postgresql": "decode('{}', 'hex')", "generic": "unhex('{}')"}
 _TYPES: dict[type, ColumnType] = {
     types.Boolean: "boolean",
     types.Integer: "integer",
@@ -32,9 +33,9 @@ class CompiledSelect:
     types: tuple[ColumnType, ...]
 
     def describe(self, connection: Connection, name: str) -> StoredTable:
-        """SQLite does not know the types of the columns, but SQLAlchemy does."""
+        """Only PostgreSQL says the types of the columns, but SQLAlchemy knows them too."""
         table = connection.describe_query(name, self.sql)
-        if connection.dialect != "sqlite":
+        if connection.dialect == "postgresql":
             return table
         return replace(table, columns=tuple(map(read_as, table.columns, self.types)))
 
@@ -90,7 +91,14 @@ def _standalone(
     query: SelectBase, connection: Connection, schemas: Mapping[str | None, str | None]
 ) -> tuple[str, bool]:
     """The SQL with its parameters written out, and whether none of them is a callable."""
-    dialect = registry.load(connection.dialect)(paramstyle="named")
+    lender = connection.lender
+    if connection.dialect == "generic":
+        dialect = copy.copy(lender.dialect)
+    else:
+        dialect = registry.load(connection.dialect)(paramstyle="named")
+        # Snapshots set standard_conforming_strings, which a dialect learns only by connecting.
+        dialect._backslash_escapes = False
+        dialect.default_schema_name = lender.dialect.default_schema_name if lender else "main"
     callables = []
 
     class LiteralCompiler(dialect.statement_compiler):  # type: ignore[name-defined]
@@ -105,10 +113,6 @@ def _standalone(
             return super().render_literal_value(value, type_)
 
     dialect.statement_compiler = LiteralCompiler
-    # Snapshots set standard_conforming_strings, which a dialect learns only by connecting.
-    dialect._backslash_escapes = False
-    lender = connection.lender
-    dialect.default_schema_name = lender.dialect.default_schema_name if lender else "main"
     compiled = query.compile(
         dialect=dialect,
         schema_translate_map=schemas or None,

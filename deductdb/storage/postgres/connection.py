@@ -4,8 +4,8 @@ import math
 import os
 import sys
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import count, groupby
 from operator import itemgetter
 from typing import Any
@@ -15,6 +15,7 @@ import sqlalchemy
 from deductdb.analysis.catalog import Column
 from deductdb.errors import DatabaseError
 from deductdb.spool import Spool
+from deductdb.storage.awaiting import on_loop, stopped_by
 from deductdb.storage.connection import (
     BATCH_ROWS,
     Arguments,
@@ -25,6 +26,7 @@ from deductdb.storage.connection import (
 )
 from deductdb.storage.failures import StaleSnapshot
 from deductdb.storage.postgres import schema
+from deductdb.storage.postgres.async_drivers import controls_transaction
 from deductdb.storage.postgres.change_log import PostgresChangeLog
 from deductdb.storage.postgres.row_log import PostgresRowLog
 from deductdb.storage.reader import Batch
@@ -91,9 +93,14 @@ class PostgresConnection(Connection):
     _row_log: PostgresRowLog | None = None
 
     def __init__(
-        self, connection: sqlalchemy.Connection, tracker: schema.SchemaTracker, *, lent: bool
+        self,
+        connection: sqlalchemy.Connection,
+        driver: Any,
+        tracker: schema.SchemaTracker,
+        *,
+        lent: bool,
     ) -> None:
-        super().__init__(connection.connection.driver_connection, lent=lent)
+        super().__init__(driver, lent=lent)
         self.lender = connection
         self._tracker = tracker
         self._owns_snapshot = False
@@ -104,11 +111,24 @@ class PostgresConnection(Connection):
         self._postponed: str | None = None
         """The end of a savepoint, which is needless if only a ROLLBACK follows."""
 
-    def cursor(self) -> Any:
-        """Either driver's, giving tuples and bytes whatever the connection's own settings."""
+    def execute(self, sql: str, arguments: Arguments = ()) -> Any:
+        self._end_savepoint()
+        with nullcontext() if controls_transaction(sql) else stopped_by(self.driver.cancel):
+            return super().execute(sql, arguments)
+
+    def _end_savepoint(self) -> None:
         if ending := self._postponed:
             self._postponed = None
             self.execute(ending)
+
+    def _in_lender(self, step: Callable[[], Any]) -> Any:
+        return on_loop(step) if self.lender.dialect.is_async else step()
+
+    def cursor(self) -> Any:
+        """Any driver's, giving tuples and bytes whatever the connection's own settings."""
+        self._end_savepoint()
+        if self.lender.dialect.driver == "asyncpg":
+            return self.driver.cursor()
         if self.lender.dialect.driver == "psycopg":
             return self.driver.cursor(row_factory=sys.modules["psycopg.rows"].tuple_row)
         extensions = sys.modules["psycopg2.extensions"]
@@ -201,22 +221,22 @@ class PostgresConnection(Connection):
     @contextmanager
     def _transaction(self, *, keep: bool) -> Iterator[None]:
         """Under autocommit, SQLAlchemy's transaction means nothing, and may be the caller's."""
-        transaction = None if self.driver.autocommit else self.lender.begin()
+        transaction = None if self.driver.autocommit else self._in_lender(self.lender.begin)
         try:
             if not transaction:
                 self.execute("BEGIN")
             yield
             if keep and transaction:
-                transaction.commit()
+                self._in_lender(transaction.commit)
             elif keep:
                 self.execute("COMMIT")
         finally:
             if self._status == _LOST:
-                self.lender.invalidate()
+                self._in_lender(self.lender.invalidate)
             elif not transaction and self._status != _IDLE:
                 self.execute("ROLLBACK")
             if transaction:
-                self.lender.rollback()
+                self._in_lender(self.lender.rollback)
 
     @contextmanager
     def savepoint(self, *, keep: bool, first: str = "") -> Iterator[None]:
@@ -240,7 +260,8 @@ class PostgresConnection(Connection):
     def modify(self, table: StoredTable, sql: str, arguments: Iterable[Arguments]) -> int:
         if self._row_log and self._row_log.wants(table, sql):
             return self._row_log.run(table, sql, arguments)
-        return super().modify(table, sql, arguments)
+        with stopped_by(self.driver.cancel):
+            return super().modify(table, sql, arguments)
 
     @contextmanager
     def logging_rows(self, logged: Collection[TableColumns]) -> Iterator[PostgresRowLog]:
