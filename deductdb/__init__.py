@@ -36,6 +36,12 @@ __all__ = [
     "connect_async",
 ]
 
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext deductdb` calls."""
+    import_module("deductdb.shell.notebook").add_magics(shell)
+
+
 if TYPE_CHECKING:
     from deductdb.library.awaitable import AsyncDatabase, AsyncView, connect_async
     from deductdb.library.database import Database, connect
