@@ -1,9 +1,19 @@
-"""A wiki that keeps its data in SQLAlchemy models, and its access policy in access.dl."""
+"""A wiki in FastAPI that keeps its data in SQLAlchemy models, and its access policy in access.dl.
 
+pip install fastapi httpx aiosqlite greenlet
+"""
+
+import asyncio
+from contextlib import asynccontextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
 
-from sqlalchemy import ForeignKey, create_engine, select
-from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
+from fastapi import Body, Depends, FastAPI, Header, HTTPException, Query, Request
+from pydantic import Field
+from sqlalchemy import ForeignKey, select
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 import deductdb
 
@@ -56,26 +66,102 @@ def add_sample_rows(session):
     )
 
 
-def readable_titles(session, db, who):
+@asynccontextmanager
+async def lifespan(app):
+    """Makes a sample database, and reads the rules once."""
+    with TemporaryDirectory() as folder:
+        engine = create_async_engine(f"sqlite+aiosqlite:///{folder}/wiki.db")
+        async with engine.begin() as connection:
+            await connection.run_sync(Base.metadata.create_all)
+        async with AsyncSession(engine) as session, session.begin():
+            add_sample_rows(session)
+        async with deductdb.connect_async(engine) as rules:
+            await rules.load(Path(__file__).with_name("access.dl"))
+            app.state.engine, app.state.rules = engine, rules
+            yield
+        await engine.dispose()
+
+
+async def request_session(request: Request):
+    async with AsyncSession(request.app.state.engine, expire_on_commit=False) as session:
+        yield session
+
+
+Session = Annotated[AsyncSession, Depends(request_session)]
+
+
+async def request_rules(request: Request, session: Session):
+    async with request.app.state.rules.using(session) as db:
+        yield db
+
+
+Rules = Annotated[deductdb.AsyncDatabase, Depends(request_rules)]
+# A real application would take the user from its login, not from a header.
+User = Annotated[str, Header(alias="X-User")]
+PageId = Annotated[int, Field(ge=1, lt=2**31)]
+
+app = FastAPI(lifespan=lifespan)
+
+
+async def require(db, who, action, page):
+    if not await db.query("may(Who, Action, Page)", Who=who, Action=action, Page=page):
+        raise HTTPException(403, f"{who} may not {action} page {page}")
+
+
+@app.get("/pages/{page}")
+async def read_page(page: PageId, who: User, session: Session, db: Rules):
+    await require(db, who, "read", page)
+    return (await session.get_one(Page, page)).title
+
+
+@app.get("/pages")
+async def list_pages(
+    who: User,
+    session: Session,
+    db: Rules,
+    offset: Annotated[int, Query(ge=0, le=10_000)] = 0,
+    limit: Annotated[int, Query(ge=1, le=100)] = 20,
+):
     """The rules become a subquery, so the database filters, sorts and pages in one statement."""
-    allowed = db.select("may(_Who, read, Page)", _Who=who)
-    return session.scalars(select(Page.title).where(Page.id.in_(allowed)).order_by(Page.id)).all()
+    allowed = await db.select("may(_Who, read, Page)", _Who=who)
+    titles = select(Page.title).where(Page.id.in_(allowed)).order_by(Page.title, Page.id)
+    return (await session.scalars(titles.offset(offset).limit(limit))).all()
 
 
-def main():
-    engine = create_engine("sqlite://")
-    Base.metadata.create_all(engine)
-    with Session(engine) as session, deductdb.connect(session) as db:
-        add_sample_rows(session)
-        db.load(Path(__file__).with_name("access.dl"))
-        for who in ("ada", "ben"):
-            print(who, "reads", ", ".join(readable_titles(session, db, who)))
-            print(who, "may edit Incidents:", bool(db.query("may(Who, write, 4)", Who=who)))
+@app.post("/pages/{parent}", status_code=201)
+async def add_page(
+    parent: PageId, title: Annotated[str, Body(embed=True)], who: User, session: Session, db: Rules
+):
+    """The rules see the new page before it is committed. A refusal rolls it back."""
+    session.add(page := Page(title=title, parent=parent))
+    await session.flush()
+    await require(db, who, "write", page.id)
+    await session.commit()
+    return page.id
 
-        # Queries see what the session has not committed.
-        session.add(Membership(member="ada", group="contractors"))
-        print("as a contractor, ada reads", ", ".join(readable_titles(session, db, "ada")))
+
+@asynccontextmanager
+async def client_in_process():
+    from httpx import ASGITransport, AsyncClient
+
+    client = AsyncClient(transport=ASGITransport(app), base_url="http://localhost")
+    async with lifespan(app), client:
+        yield client
+
+
+async def main():
+    async with client_in_process() as client:
+        for who, method, path, body in [
+            ("ada", "GET", "/pages/4", None),
+            ("ben", "GET", "/pages/4", None),
+            ("ben", "POST", "/pages/3", {"title": "Backdoors"}),
+            ("ada", "POST", "/pages/3", {"title": "Audits"}),
+            ("ada", "GET", "/pages?limit=3", None),
+            ("ben", "GET", "/pages?limit=3", None),
+        ]:
+            response = await client.request(method, path, json=body, headers={"X-User": who})
+            print(who, method, path, response.status_code, response.text)
 
 
 if __name__ == "__main__":
-    main()
+    asyncio.run(main())
