@@ -72,8 +72,8 @@ def prepare(name: str, settings: argparse.Namespace, folder: Path) -> Case:
     with closing(sqlite3.connect(database)) as db, db:
         for table, data in scenario.tables(Random(settings.seed)).items():
             db.execute(f"CREATE TABLE {table} ({data.columns})")
-            rows = list(data.rows)
-            db.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows)
+            marks = ", ".join("?" for _ in data.columns.split(","))
+            db.executemany(f"INSERT INTO {table} VALUES ({marks})", data.rows)
     return Case(database, scenario.rules, "can(P, Action, File)")
 
 

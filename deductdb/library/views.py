@@ -146,7 +146,9 @@ class View(ForkAware):
 
     def _update_once(self) -> ViewChange:
         session, request = self._session, replace(self._request)
-        with session.reading() as connection, self._lock:
+        session.check_open()
+        # A snapshot from before the lock could be older than what another thread has published.
+        with session.store.borrow(), self._lock, session.reading() as connection:
             answer = self._answer
             plan = session.plan(request)
             context = Context(

@@ -118,7 +118,8 @@ class Store(ForkAware):
             self._connector.close()
 
     @contextmanager
-    def _borrow(self) -> Iterator[Connection]:
+    def borrow(self) -> Iterator[Connection]:
+        """Gives this thread the connection that the blocks inside will use."""
         state = self._state
         try:
             if state.connection:
@@ -146,7 +147,7 @@ class Store(ForkAware):
         Without them, each plan that is run still does, and after `pin` they all see the same.
         """
         state = self._state
-        with self._borrow() as connection:
+        with self.borrow() as connection:
             if state.snapshot:
                 yield connection
                 return
@@ -167,7 +168,7 @@ class Store(ForkAware):
             raise DatabaseError(f"{self.name} was opened read-only")
         if self.is_reading:
             raise UsageError("the database cannot be written while a query is reading it")
-        with self._borrow() as connection, connection.write():
+        with self.borrow() as connection, connection.write():
             yield connection
             if self.before_commit:
                 self.before_commit()

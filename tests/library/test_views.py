@@ -228,7 +228,7 @@ def test_threads_that_write_are_all_heard_once(sqlite_file, opened):
     heard = listening(view)
 
     def write(number):
-        for step in range(15):
+        for step in range(40):
             db.insert("e", [(number, step)])
 
     threads = [threading.Thread(target=write, args=(number,)) for number in range(3)]
