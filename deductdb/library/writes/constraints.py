@@ -72,9 +72,7 @@ def _checks(session: Session) -> "Sequence[ConstraintCheck]":
             checks += (ConstraintCheck(session, each, saved) for each in saved.constraints())
         return checks
 
-    request = Request([], {}, session.options)
-    request.supply(session.parameters)
-    return session.remembered(("constraints", request.shape(), session.options), make)
+    return session.remembered(("constraints", session.options), make)
 
 
 def _reads_any(session: Session, check: "ConstraintCheck", groups: Collection[str]) -> bool:

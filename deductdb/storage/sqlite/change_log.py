@@ -60,7 +60,7 @@ class SqliteChangeLog:
             if (name if kind == "table" else name.rpartition(" ")[0]).casefold() in logs
         ]
         for kind, name in found:
-            self._connection.execute(f"DROP {kind} IF EXISTS {schema}.{quote(name)}")
+            self._connection.execute(f"DROP {kind.upper()} IF EXISTS {schema}.{quote(name)}")
         return bool(found)
 
     def position(self, table: StoredTable) -> Hashable | None:

@@ -146,7 +146,7 @@ class LoggingCursor(sqlite3.Cursor):
     """Gives the tables that a statement may change."""
 
     def execute(self, sql: str, parameters: Any = (), /) -> Self:
-        if affected := self.record(sql):
+        if (affected := self.record(sql)) or sql.startswith(("CREATE", "DROP")):
             self.log.run(self, sql, parameters, affected)
             return self
         return super().execute(sql, parameters)
