@@ -4,6 +4,7 @@ import argparse
 import operator
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -71,8 +72,11 @@ def _database(arguments: argparse.Namespace) -> Iterator[Database | None]:
 
 
 def _database_evidence(db: Database, model: markov.Model) -> markov.Evidence:
-    evidence = markov.database_evidence(db, model)
-    if not evidence.atoms and not evidence.functions:
+    with warnings.catch_warnings(record=True) as caught:
+        evidence = markov.database_evidence(db, model)
+    for warning in caught:
+        terminal.note(f"warning: {warning.message}")
+    if not evidence.atoms and not evidence.functions and not evidence.constants:
         terminal.note("warning: no table or rule is named like a predicate of the model")
     return evidence
 

@@ -1,6 +1,7 @@
 """Prepares inference: grounds the model, and simplifies it by the hard clauses."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -28,6 +29,7 @@ from deductdb.markov.language.formulas import (
 from deductdb.markov.language.model import Model, domains_of
 
 _BYTES_PER_ANSWER = 400
+_USUAL_VARIABLE = re.compile(r"\w\d*'*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +60,7 @@ def open_predicates(
     opened, shut = as_predicates("open", open, model), as_predicates("closed", closed, model)
     if both := [name for name in opened if name in shut]:
         raise UsageError(f"{both[0]} cannot be both open and closed")
+    shut = [*shut, *(name for name in model.predicates if model.signatures[name].closed)]
     return [
         name
         for name in model.predicates
@@ -78,6 +81,7 @@ def build_problem(
     _check_weights(model)
     model, notes = with_constants_of(queries, model, evidence)
     world = World(expanded(model, [evidence]), evidence, open)
+    notes += (note for query in queries for note in _check_variables(query, world))
     atoms = np.unique(joined(_matches(query, world, known, settings) for query in queries))
     decided = np.full(len(atoms), UNKNOWN)
     for name, part in world.split(atoms):
@@ -97,6 +101,11 @@ def build_problem(
     state = layout.state(solution[contains(rest.atoms, network.atoms)])
     predicates = list(dict.fromkeys(query.name for query in queries))
     notes += _empty_queries(world, predicates)
+    notes += (
+        f"{name} is declared closed, so its atoms that are not listed are false"
+        for name in predicates
+        if model.signatures[name].closed and name not in open
+    )
     return Problem(world, predicates, atoms, decided, layout, state, notes)
 
 
@@ -119,6 +128,27 @@ def _check_weights(model: Model) -> None:
         if statement.weight is None and not statement.hard:
             hint = "put a weight before it, end it with a period to make it hard, or learn weights"
             raise ProgramError("this formula has no weight", statement.position, hint)
+
+
+def _check_variables(query: AtomicFormula, world: World) -> list[str]:
+    """Refuses a variable spelled like a constant, and notes one that may be meant as one."""
+    notes = []
+    for term, kind in world.model.typed_terms(query):
+        if not isinstance(term, Var) or term.position is None:
+            continue
+        quoted = show_constant(term.name)
+        if term.name in world.codes[kind]:
+            raise ProgramError(
+                f"{term.name} is a variable here, but there is also a {kind} of that name",
+                term.position,
+                f"write {quoted} for that {kind}, or rename the variable to ask about every {kind}",
+            )
+        if term.name != kind and not _USUAL_VARIABLE.fullmatch(term.name):
+            notes.append(
+                f"{term.name} is a variable, so it stands for every {kind}; "
+                f"write {quoted} for a constant"
+            )
+    return notes
 
 
 def _matches(query: AtomicFormula, world: World, known: bool, settings: Settings) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from deductdb.errors import DataError, Position
 from deductdb.markov.language.formulas import show_constant, show_ground
-from deductdb.values.kinds import Row
+from deductdb.values.kinds import Row, Value
 
 Truth = bool | None
 """None is `?P(A)`."""
@@ -24,6 +24,8 @@ class Evidence:
     """For each function, rows of its arguments followed by its result."""
     first_uses: dict[tuple[str, int, bool], Position | None] = field(default_factory=dict)
     """The first position of each (name, arity, is a function), for errors against the model."""
+    constants: dict[str, list[Value]] = field(default_factory=dict)
+    """For each type, constants that it has even if no atom mentions them."""
 
     def add_atom(self, name: str, row: Row, truth: Truth, position: Position | None = None) -> None:
         self.first_uses.setdefault((name, len(row), False), position)
@@ -60,4 +62,6 @@ class Evidence:
                 both.add_atom(name, row, truth)
         for name, values in other.functions.items():
             both.add_values(name, values)
+        for kind, members in (*self.constants.items(), *other.constants.items()):
+            both.constants.setdefault(kind, []).extend(members)
         return both

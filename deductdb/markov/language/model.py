@@ -37,13 +37,15 @@ class Signature:
     exclusive: tuple[int, ...] = ()
     """The arguments marked `!`. Their values are mutually exclusive and exhaustive."""
     is_function: bool = False
+    closed: bool = False
+    """Whether it is declared with Tuffy's `*`, so that atoms which are not listed are false."""
     position: Position | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         if self.is_function:
             return f"{self.types[-1]} {show_call(self.name, self.types[:-1])}"
         marked = [name + "!" * (place in self.exclusive) for place, name in enumerate(self.types)]
-        return show_call(self.name, marked)
+        return "*" * self.closed + show_call(self.name, marked)
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,6 +172,8 @@ def domains_of(model: Model, databases: Iterable[Evidence]) -> dict[str, list[Va
     for evidence in (model.function_values, *databases):
         for (name, arity, is_function), position in evidence.first_uses.items():
             model.checked_signature(name, arity, is_function, position)
+        for kind, values in evidence.constants.items():
+            found.setdefault(kind, set()).update(values)
         for name, rows in (*evidence.atoms.items(), *evidence.functions.items()):
             for place, kind in enumerate(model.signatures[name].types):
                 found[kind].update(row[place] for row in rows)

@@ -166,6 +166,8 @@ class _ModelReader:
 
     def _declare(self, node: Any, position: Position) -> bool:
         """A lone atom is a declaration where it is the first of its predicate."""
+        if closed := node.data == "either_sign":
+            [node] = node.children
         if node.data not in ("call", "name"):
             return False
         name, *places = node.children
@@ -173,7 +175,7 @@ class _ModelReader:
             return False
         types = tuple(str(place.children[0]) for place in places)
         exclusive = tuple(i for i, place in enumerate(places) if place.data == "exclusive")
-        signature = Signature(str(name), types, exclusive, position=position)
+        signature = Signature(str(name), types, exclusive, closed=closed, position=position)
         return self.signatures.setdefault(str(name), signature) is signature
 
 
