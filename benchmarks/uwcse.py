@@ -57,11 +57,12 @@ def predict(
     area: markov.Evidence,
     hidden: Sequence[str],
     outcome: Outcome,
+    threads: int | None = None,
 ) -> None:
     shown = markov.Evidence(area.name, {p: r for p, r in area.atoms.items() if p not in hidden})
     closed = [name for name in model.predicates if name not in hidden]
     start = time.perf_counter()
-    marginals = markov.infer(model, shown, TARGET, closed=closed)
+    marginals = markov.infer(model, shown, TARGET, closed=closed, threads=threads)
     outcome.inference_seconds += time.perf_counter() - start
     outcome.error = max(outcome.error, marginals.error)
     for *people, probability in marginals.rows(TARGET):
@@ -74,7 +75,9 @@ def read(folder: Path) -> tuple[markov.Model, dict[str, markov.Evidence]]:
     return markov.read_model(folder / "uw.mln"), areas
 
 
-def cross_validate(folder: Path, learner: str, conditions: Sequence[str]) -> dict[str, Outcome]:
+def cross_validate(
+    folder: Path, learner: str, conditions: Sequence[str], threads: int | None = None
+) -> dict[str, Outcome]:
     """Each fold grounds and learns from scratch, as a run of `deductdb mln learn` would."""
     model, areas = read(folder)
     outcomes = {condition: Outcome() for condition in conditions}
@@ -86,11 +89,11 @@ def cross_validate(folder: Path, learner: str, conditions: Sequence[str]) -> dic
             queried = HIDDEN[condition] if learner == "discriminative" else ()
             if queried not in learned:
                 start = time.perf_counter()
-                weighted = markov.learn(model, training, discriminative=queried)
+                weighted = markov.learn(model, training, discriminative=queried, threads=threads)
                 learned[queried] = weighted, time.perf_counter() - start
             weighted, seconds = learned[queried]
             outcome.learning_seconds += seconds
-            predict(weighted, area, HIDDEN[condition], outcome)
+            predict(weighted, area, HIDDEN[condition], outcome, threads)
     return outcomes
 
 
@@ -139,6 +142,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=FOLDER, help="holds uw.mln and the areas")
     parser.add_argument("--learner", choices=LEARNERS, help="default: both")
     parser.add_argument("--all-information", action="store_true", help="hide only advisedBy")
+    parser.add_argument("--threads", type=int, help="default: every core")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw precision and recall")
     arguments = parser.parse_args()
     if not (arguments.data / "uw.mln").is_file():
@@ -146,7 +150,8 @@ def main() -> None:
     conditions = list(HIDDEN)[: 1 if arguments.all_information else None]
     panels: dict[str, dict[str, Outcome]] = {condition: {} for condition in conditions}
     for learner in [arguments.learner] if arguments.learner else LEARNERS:
-        for condition, outcome in cross_validate(arguments.data, learner, conditions).items():
+        outcomes = cross_validate(arguments.data, learner, conditions, arguments.threads)
+        for condition, outcome in outcomes.items():
             panels[condition][learner] = outcome
     print(f"{hardware()}\n")
     for condition, outcomes in panels.items():

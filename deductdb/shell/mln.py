@@ -77,7 +77,7 @@ def _add_learning(parser: argparse.ArgumentParser, command: str) -> None:
         "--prior",
         type=float,
         metavar="SD",
-        help="the prior's standard deviation (default: up to 2)",
+        help="the prior's standard deviation (default: 2)",
     )
     add("--add-units", action="store_true", help="add a formula P(x) for each predicate")
 

@@ -1,4 +1,4 @@
-"""Approximate MAP states, by MaxWalkSAT and simulated annealing."""
+"""Approximate MAP states and starts for chains, by MaxWalkSAT and simulated annealing."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from deductdb.markov.arrays import Array, owners
 from deductdb.markov.inference.graph import FactorGraph
 from deductdb.markov.inference.kernels.chain import Chain, new_chain
 from deductdb.markov.inference.kernels.mcsat import new_scratch
-from deductdb.markov.inference.kernels.sweeps import run_sweeps
+from deductdb.markov.inference.kernels.sweeps import run_sweeps, sample_features
 from deductdb.markov.inference.kernels.walksat import max_walksat
 from deductdb.markov.inference.workers import Workers
 
@@ -42,6 +42,26 @@ def random_start(
     return np.where(variables_of(graph, components[broken]), solution, state)
 
 
+def extreme_start(
+    graph: FactorGraph, solution: Array, components: Array, truth: bool, workers: Workers
+) -> Array:
+    """The state with every plain atom true, or false, as far as the hard clauses allow."""
+    plain = (np.diff(graph.first_slot) == 2) & variables_of(graph, components)
+    state = np.where(plain, graph.first_slot[:-1] + truth, solution).astype(np.int32)
+    if not graph.hard.any():
+        return state
+    broken = search(graph, state, components, 10, False, workers)[:, 0] > 0
+    return np.where(variables_of(graph, components[broken]), solution, state)
+
+
+def settle(graph: FactorGraph, state: Array, sweeps: int, workers: Workers) -> Chain:
+    """Runs Gibbs sweeps over every component, in place."""
+    chain, empty = new_chain(graph, state), np.zeros(len(graph.weight) + 1, np.int64)
+    features, unused = (empty, empty, np.zeros(0)), np.zeros((1, 1))
+    sample_features(graph, chain, new_scratch(graph), features, False, sweeps, unused, workers.stop)
+    return chain
+
+
 def best_state(graph: FactorGraph, solution: Array, components: Array, workers: Workers) -> Array:
     """The best of several tries, for each of these components."""
 
@@ -49,7 +69,7 @@ def best_state(graph: FactorGraph, solution: Array, components: Array, workers: 
         state = random_start(graph, solution, components, True, workers, number)
         # MaxWalkSAT's noise keeps a large component far from its best, and annealing does not.
         if number:
-            _anneal(graph, state, components, workers)
+            anneal(graph, state, components, workers)
         return state, search(graph, state, components, 100, True, workers)[:, 1]
 
     states, costs = map(np.array, zip(*workers.map(attempt, range(_TRIES)), strict=True))
@@ -59,7 +79,7 @@ def best_state(graph: FactorGraph, solution: Array, components: Array, workers: 
     return best
 
 
-def _anneal(graph: FactorGraph, state: Array, components: Array, workers: Workers) -> None:
+def anneal(graph: FactorGraph, state: Array, components: Array, workers: Workers) -> None:
     chain, scratch = new_chain(graph, state), new_scratch(graph)
     replicas = Chain(*(part[np.newaxis] for part in chain))
     order, sums = np.zeros(1, np.int64), np.zeros((2, len(graph.variable)))

@@ -10,7 +10,8 @@ from deductdb.markov.inference.graph import FactorGraph
 from deductdb.markov.inference.kernels.chain import Chain
 from deductdb.markov.inference.kernels.mcsat import new_scratch
 from deductdb.markov.inference.kernels.sweeps import run_sweeps
-from deductdb.markov.inference.local_search import random_start
+from deductdb.markov.inference.local_search import anneal, extreme_start, random_start
+from deductdb.markov.inference.modes import leaders
 from deductdb.markov.inference.workers import Workers
 
 CHAINS = 8
@@ -85,6 +86,14 @@ class _TemperedChain:
         self.states = np.tile(start, (rungs, 1))
         self.orders = {component: np.arange(len(betas)) for component, betas in ladders.items()}
 
+    def coldest(self) -> Array:
+        """The state of each component's replica at temperature 1."""
+        rungs = np.zeros(len(self.graph.first_variable) - 1, np.int64)
+        rungs[list(self.orders)] = [order[0] for order in self.orders.values()]
+        by_variable = rungs[owners(self.graph.first_variable)]
+        state: Array = self.states[by_variable, np.arange(len(by_variable))]
+        return state
+
     def run(self, components: list[int], walks: Array, sweeps: int) -> Array:
         """The mean probability of each slot."""
         graph, rungs, slots = self.graph, len(self.states), len(self.graph.variable)
@@ -100,6 +109,32 @@ class _TemperedChain:
         return means
 
 
+def _start(
+    graph: FactorGraph, solution: Array, components: Array, chain: int, workers: Workers
+) -> Array:
+    """Chains start far apart, so that they find the modes and slow mixing shows as disagreement."""
+    if chain < 2:
+        workers.seed(chain)
+        return extreme_start(graph, solution, components, bool(chain), workers)
+    state = random_start(graph, solution, components, chain % 2 == 0, workers, chain)
+    if chain == CHAINS - 1:
+        large = np.diff(graph.first_variable)[components] > _MAX_TEMPERED
+        anneal(graph, state, components[large], workers)
+    return state
+
+
+def _leave_poor_modes(
+    samplers: list[_TemperedChain], marginals: Array, active: Array, workers: Workers
+) -> None:
+    """Restarts the chains that are in modes of negligible mass from the best one."""
+    graph, states = samplers[0].graph, [sampler.coldest() for sampler in samplers]
+    chosen = leaders(graph, states, marginals, workers)
+    moved = (chosen != np.arange(CHAINS)[:, np.newaxis]) & active
+    for chain, component in np.argwhere(moved).tolist():
+        part = slice(*graph.first_variable[component : component + 2])
+        samplers[chain].states[:, part] = states[chosen[chain, component]][part]
+
+
 def sample(
     graph: FactorGraph,
     solution: Array,
@@ -110,8 +145,7 @@ def sample(
 ) -> SampledMarginals:
     """Samples each component until its `wanted` slots are close enough, or its samples run out.
 
-    Each round is twice as long as the last, and all that came before it is burn-in. Half of the
-    chains start at modes and half at random solutions, so that slow mixing shows as disagreement.
+    Each round is twice as long as the last, and all that came before it is burn-in.
     """
     settings = workers.settings
     sizes, strengths = np.diff(graph.first_variable), coupling(graph)
@@ -121,7 +155,7 @@ def sample(
     slot_components = owners(graph.first_variable)[graph.variable]
 
     def start(chain: int) -> _TemperedChain:
-        state = random_start(graph, solution, components, chain % 2 == 0, workers, chain)
+        state = _start(graph, solution, components, chain, workers)
         return _TemperedChain(graph, state, ladders, workers)
 
     def advance(chain: int) -> Array:
@@ -137,8 +171,10 @@ def sample(
     means, errors = np.zeros((2, len(graph.variable)))
     sweeps = min(_FIRST_SWEEPS, max(allowed() // (2 * CHAINS), 1))
     round_number = 0
-    earlier = np.mean(workers.map(advance, range(CHAINS)), axis=0)
+    by_chain = np.array(workers.map(advance, range(CHAINS)))
+    earlier = by_chain.mean(axis=0)
     while active.any():
+        _leave_poor_modes(samplers, by_chain, active, workers)
         sweeps, round_number = 2 * sweeps, round_number + 1
         by_chain = np.array(workers.map(advance, range(CHAINS)))
         fresh = active[slot_components]

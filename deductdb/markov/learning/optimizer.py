@@ -28,7 +28,8 @@ _MAX_DENSE = 500
 @dataclass(frozen=True, slots=True)
 class Prior:
     means: Array
-    deviation: float
+    deviation: float | Array
+    """The standard deviation of all weights, or of each."""
 
     def __call__(self, weights: Array) -> tuple[float, Array]:
         scores = (weights - self.means) / self.deviation
@@ -63,5 +64,7 @@ def _axes(root: Matrix, prior: Prior) -> Array | Matrix:
     if root.shape[1] > _MAX_DENSE:
         scales = (root.power(2).sum(axis=0) + least) ** -0.5
         return sparse.dia_array((scales, 0), (len(scales), len(scales))).tocsr()
-    values, vectors = np.linalg.eigh((root.T @ root).toarray())
-    return vectors / np.sqrt(values.clip(0) + least)
+    extra = np.eye(root.shape[1]) * (least - np.min(least))
+    values, vectors = np.linalg.eigh((root.T @ root).toarray() + extra)
+    axes: Array = vectors / np.sqrt(values.clip(0) + np.min(least))
+    return axes

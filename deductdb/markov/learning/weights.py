@@ -37,18 +37,19 @@ from deductdb.markov.learning.pseudolikelihood import (
     PseudoLikelihood,
     count_differences,
 )
-from deductdb.markov.learning.runaway import RunawayCheck
+from deductdb.markov.learning.rivals import RivalSearch
 
 _DECIMALS = 6
-_WIDEST_PRIOR = 2.0
-_NARROWEST_PRIOR = 0.02
+_DEFAULT_PRIOR = 2.0
+_HELD_PRIOR = 1e-4
+_MAX_REFITS = 30
 
 
 @dataclass(frozen=True, slots=True)
 class TrainingStatistics:
     """All that fitting needs of one database."""
 
-    evidence: Evidence
+    search: RivalSearch
     changes: list[CountDifferences]
     conditional: TrainingNetwork | None
 
@@ -73,33 +74,33 @@ def learn(
     model = replace(model, statements=list(map(_as_one_feature, model.statements)))
     if all(statement.hard for statement in model.statements):
         raise UsageError("the model has no weights to learn, since it has no soft formulas")
-    counted = [statistics_of(model, evidence, queried, workers.settings) for evidence in databases]
+    counted = [statistics_of(model, evidence, queried, workers) for evidence in databases]
     return fitted(model, counted, workers)
 
 
 def statistics_of(
-    model: Model, evidence: Evidence, queried: Sequence[str], settings: Settings
+    model: Model, evidence: Evidence, queried: Sequence[str], workers: Workers
 ) -> TrainingStatistics:
+    settings = workers.settings
     settings.report(f"grounding {evidence.name}")
     with Grounder(World(model, evidence, ()), settings) as grounder:
         grounder.check_hard()
         changes = list(
             map(count_differences, pseudolikelihood_networks(grounder, queried or model.predicates))
         )
-        return TrainingStatistics(
-            evidence, changes, conditional_network(grounder, queried) if queried else None
-        )
+        conditional = conditional_network(grounder, queried) if queried else None
+        networks = {tuple(queried): conditional} if conditional else {}
+        return TrainingStatistics(RivalSearch(grounder, networks, workers), changes, conditional)
 
 
 def fitted(model: Model, databases: Sequence[TrainingStatistics], workers: Workers) -> Model:
     means = np.array([statement.weight or 0.0 for statement in model.statements])
-    loss = PseudoLikelihood([part for each in databases for part in each.changes], len(means))
+    prior = Prior(means, workers.settings.prior or _DEFAULT_PRIOR)
     # The matrices are too small for BLAS's threads, which would also change the last digits.
     with threadpool_limits(1):
-        largest = max(databases, key=lambda each: sum(c.repeats.sum() for c in each.changes))
-        prior, weights = _prior_and_weights(model, loss, means, largest.evidence, workers)
-        if examples := [each.conditional for each in databases if each.conditional]:
-            weights = fit_conditional(examples, loss.curvature, prior, weights, workers)
+        weights = _fit_against_rivals(databases, prior, means, workers)
+        if any(each.conditional for each in databases):
+            weights = _fit_discriminatively(databases, prior, weights, workers)
     statements = [
         statement if statement.hard else replace(statement, weight=round(weight, _DECIMALS) + 0.0)
         for statement, weight in zip(model.statements, weights.tolist(), strict=True)
@@ -107,31 +108,58 @@ def fitted(model: Model, databases: Sequence[TrainingStatistics], workers: Worke
     return replace(model, statements=statements)
 
 
-def _prior_and_weights(
-    model: Model, loss: PseudoLikelihood, means: Array, evidence: Evidence, workers: Workers
-) -> tuple[Prior, Array]:
-    """A prior that was not given is halved until the weights are safe, and then once more.
+def _pseudolikelihood(
+    databases: Sequence[TrainingStatistics], rivals: list[CountDifferences], weight_count: int
+) -> PseudoLikelihood:
+    changes = [part for each in databases for part in each.changes]
+    return PseudoLikelihood(changes + rivals, weight_count)
 
-    The last halving is for worlds that are larger than the one that was looked at.
+
+def _fit_against_rivals(
+    databases: Sequence[TrainingStatistics], prior: Prior, weights: Array, workers: Workers
+) -> Array:
+    """Maximises the pseudo-likelihood, again with each rival that the result prefers to the data.
+
+    With a prior of the user's own, there is no search for rivals.
     """
     settings = workers.settings
+    rivals: list[CountDifferences] = []
+    for _ in range(_MAX_REFITS):
+        loss = _pseudolikelihood(databases, rivals, len(weights))
+        weights = minimise(loss, loss.curvature, prior, weights, "pseudo-likelihood", settings)
+        searches = [] if settings.prior else [each.search for each in databases]
+        if not (found := [rival for search in searches for rival in search.rivals(weights)]):
+            return weights
+        rivals += found
+        settings.report(f"refitting against {len(rivals)} worlds that beat the data")
+    raise DataError(
+        "every fit makes worlds that are unlike the training data far more probable than it",
+        hint="remove formulas that reward pairs of true atoms, or give a narrow prior",
+    )
 
-    def fit(deviation: float, start: Array) -> tuple[Prior, Array]:
-        prior = Prior(means, deviation)
-        return prior, minimise(loss, loss.curvature, prior, start, "pseudo-likelihood", settings)
 
-    prior, weights = fit(settings.prior or _WIDEST_PRIOR, means)
-    if settings.prior:
-        return prior, weights
-    check = RunawayCheck(model, evidence, workers)
-    with check.grounder:
-        while prior.deviation > _NARROWEST_PRIOR and (name := check.culprit(weights)):
-            settings.report(f"a prior of {prior.deviation:g} makes {name} true nearly everywhere")
-            prior, weights = fit(prior.deviation / 2, weights)
-    if prior.deviation < _WIDEST_PRIOR:
-        prior, weights = fit(prior.deviation / 2, weights)
-        settings.report(f"the prior's standard deviation is {prior.deviation:g}")
-    return prior, weights
+def _fit_discriminatively(
+    databases: Sequence[TrainingStatistics], prior: Prior, weights: Array, workers: Workers
+) -> Array:
+    """Maximises the conditional likelihood, with the weights that rivals corrected held fixed."""
+
+    def culprits() -> Array:
+        found = [formula for each in databases for formula in each.search.culprits]
+        return np.isin(np.arange(len(weights)), found)
+
+    examples = [each.conditional for each in databases if each.conditional]
+    loss = _pseudolikelihood(databases, [], len(weights))
+    while True:
+        held = culprits()
+        holding = Prior(
+            np.where(held, weights, prior.means), np.where(held, _HELD_PRIOR, prior.deviation)
+        )
+        weights = fit_conditional(examples, loss.curvature, holding, weights, workers)
+        # Under this prior the pseudo-likelihood has the same optimum, so it can stand in.
+        centred = replace(prior, means=weights + prior.deviation**2 * loss(weights)[1])
+        weights = _fit_against_rivals(databases, centred, weights, workers)
+        if (culprits() == held).all():
+            return weights
 
 
 def _as_databases(given: Evidence | Iterable[Evidence]) -> list[Evidence]:

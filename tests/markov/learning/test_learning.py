@@ -4,6 +4,7 @@ import random
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime, minimize
+from scipy.special import binom, softmax
 
 from deductdb import ConstraintError, Error, markov
 from deductdb.markov.arguments import Settings
@@ -171,7 +172,7 @@ def test_refusals(model, data, kind, message):
         learn(model, data)
 
 
-def test_the_default_prior_keeps_a_rare_predicate_rare():
+def test_the_default_keeps_a_rare_predicate_rare():
     model = "p = {1, ..., 24}\nAdvises(p, p)\nAdvises(a, s)\n"
     model += "!(a = b) ^ Advises(a, s) => !Advises(b, s)"
     atoms = [f"Advises({(s * k + k) % 24 + 1}, {s})" for s in range(1, 9) for k in (1, 2, 3)]
@@ -181,4 +182,19 @@ def test_the_default_prior_keeps_a_rare_predicate_rare():
         return np.mean(list(markov.infer(learned, None, "Advises", max_samples=500).values()))
 
     assert density(prior=2) > 0.9
-    assert density() < 0.15
+    assert density() == pytest.approx(len(atoms) / 24**2, rel=0.25)
+
+
+@pytest.mark.parametrize("queried", [(), "Advises"])
+@pytest.mark.parametrize("others", [[], ["\n".join(f"Tag({n})" for n in range(2000))]])
+def test_weights_hold_in_a_larger_world_whatever_else_is_learned(queried, others):
+    model = "Advises(teacher, student)\nTag(item)\nAdvises(a, s)\nTag(i)\n"
+    model += "Advises(a, s) ^ Advises(b, s) => a = b"
+    atoms = [f"!Advises({n}, {n})" for n in range(21, 41)]
+    atoms += [f"Advises({(3 * s + k) % 20}, {s})" for s in range(7) for k in range(3)]
+    learned = learn(model, "\n".join(atoms), *others, discriminative=queried)
+    # One student's atoms depend only on how many are true, so the sum over worlds is short.
+    unit, _, pair = weights_of(learned)
+    counts = np.arange(161)
+    chances = softmax(np.log(binom(160, counts)) + unit * counts - pair * counts * (counts - 1))
+    assert chances @ counts / 160 == pytest.approx(21 / (40 * 27), rel=0.3)
