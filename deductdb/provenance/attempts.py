@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from deductdb.algebra.folding import folding_html
 from deductdb.errors import Position
@@ -45,6 +46,9 @@ class WhyNot:
 
     def _repr_html_(self) -> str:
         return folding_html(str(self))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
 
 
 def _branch(attempt: Attempt) -> tuple[str, list[str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 from deductdb.algebra.drawing import dot_string
 from deductdb.algebra.folding import folding_html
@@ -54,6 +54,9 @@ class Proof:
 
     def _repr_html_(self) -> str:
         return folding_html(str(self))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
 
     def to_dot(self) -> str:
         """A graph for Graphviz, with an arrow from each premise to what follows from it."""

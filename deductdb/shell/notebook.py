@@ -28,7 +28,7 @@ _VIEWS = ("draw", "why", "why-not", "explain")
 _USAGE = f"usage: %%datalog [NAME...] [--db VARIABLE] [{'|'.join(f'--{v}' for v in _VIEWS)}]"
 
 
-class _CellParser(argparse.ArgumentParser):
+class _MagicParser(argparse.ArgumentParser):
     def __init__(self) -> None:
         super().__init__(add_help=False, allow_abbrev=False)
         self.add_argument("names", nargs="*")
@@ -61,7 +61,8 @@ class NotebookSession:
                 self.db.add(Program(), replace=True, origin=f"<cell for {name}>")
             for name, clauses in groups.items():
                 self.db.add(Program(tuple(clauses)), replace=True, origin=f"<cell for {name}>")
-            self._read_frames(self._needed([*program.clauses, *program.queries])[0])
+            used, _ = self._needed([*program.clauses, *program.queries])
+            self._read_frames({*used, *groups})
             if any(clause.head is None for clause in program.clauses):
                 self.db.check()
             answers = self._answers(program.queries, view)
@@ -157,7 +158,7 @@ class DatalogMagics(Magics):
             return self._current.run(Program((), (parse_query(line, source),)), cell="")[0]
 
     def _run_cell(self, line: str, cell: str, source: str) -> Any:
-        given = _CellParser().parse_intermixed_args(line.split())
+        given = _MagicParser().parse_intermixed_args(line.split())
         for name in given.names:
             if not name.isidentifier() or iskeyword(name):
                 raise UsageError(f"{name!r} cannot be the name of a variable", hint=_USAGE)

@@ -97,6 +97,7 @@ def test_the_example(manager, draws):
     assert "frame 1 120.0 1 wheel 2 58.0" in " ".join(bill["text/plain"].split())
     assert [each["image/svg+xml"].count('class="edge"') for each in pictures] == [11] * draws
     assert "<details" in proof["text/html"] and "[stored]" in proof["text/html"]
+    assert "└─" in proof["text/plain"]
     assert "<details" in plan["text/html"] and plan["text/plain"].startswith("Rules\n")
 
 

@@ -200,7 +200,7 @@ def _heading(db: Database, name: str) -> str:
     return f"{name}({', '.join(column.name for column in table.columns) if table else ''})"
 
 
-@command("load", "FILE [NAME] [FILE OPTIONS]", "make a relation of a file, for now", FILE_FLAGS)
+@command("load", "FILE [NAME] [FILE OPTIONS]", "read a file as a session's relation", FILE_FLAGS)
 def load_file(session: ReplSession, text: str) -> None:
     given = _file_arguments(text)
     name, file = given.name, given.file
