@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
+from deductdb.errors import UsageError
 from deductdb.forking import ForkAware
 from deductdb.storage.awaiting import AwaitedCall, Cancelled, current_call
 
@@ -21,7 +22,14 @@ _SECONDS_BETWEEN_INTERRUPTS = 0.05
 
 
 def blocking_target(target: object) -> object:
-    """The Engine, Connection or Session inside an async one. Anything else stays as it is."""
+    """The Engine, Connection or Session inside an async one, or the one that a scope gives now."""
+    if type(getattr(target, "pool", None)).__name__ == "SingletonThreadPool":
+        raise UsageError(
+            "this Engine gives each thread another database in memory",
+            hint="give it poolclass=StaticPool, or use a file",
+        )
+    if (orm := sys.modules.get("sqlalchemy.orm")) and isinstance(target, orm.scoped_session):
+        return target()
     module = sys.modules.get("sqlalchemy.ext.asyncio")
     if module is None:
         return target

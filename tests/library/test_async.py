@@ -255,6 +255,28 @@ async def test_views(url):
 
 
 @on_a_loop
+async def test_a_view_of_a_tracked_table(url):
+    async with filled(url) as pool, deductdb.connect_async(pool) as db:
+        await db.track("edge")
+        await db.execute(PATHS)
+        await db.materialize("path(A, B)", "paths", live=True)
+        view = await db.watch("path(1, B)")
+        for end in (4, 5):
+            async with pool.begin() as connection:
+                await connection.execute(sa.insert(Edge).values(a=3, b=end))
+            assert list((await view.refresh()).added) == [(end,)]
+        await db.insert("edge", [(5, 6)])
+        assert await db.query("paths(1, 6)")
+
+
+@on_a_loop
+async def test_an_engine_with_a_database_for_each_thread_is_refused():
+    bind = sa.create_engine("sqlite://", poolclass=sa.SingletonThreadPool)
+    with pytest.raises(deductdb.UsageError, match="each thread"):
+        await deductdb.connect_async(bind)
+
+
+@on_a_loop
 async def test_connect_inside_run_sync(url, engine):
     def work(session):
         session.add(Edge(a=3, b=4))

@@ -48,6 +48,7 @@ class SqlExecutor:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._compiled: WeakKeyDictionary[Plan, dict[Hashable, _Compiled]] = WeakKeyDictionary()
+        self._obstacles: WeakKeyDictionary[Plan, str | None] = WeakKeyDictionary()
 
     def obstacle(self, plan: Plan, options: Options) -> str | None:
         """Why SQL will not run the plan, as far as its shape tells."""
@@ -176,8 +177,10 @@ class SqlExecutor:
             return "one statement has no rounds to force or count"
         if single_statement.written_rows(plan, self._store) > _MOST_WRITTEN_ROWS:
             return "too many rows are outside the database to write them in a statement"
-        refusal = single_statement.obstacle(single_statement.expanded_steps(plan))
-        return str(refusal) if refusal else None
+        if plan not in self._obstacles:
+            refusal = single_statement.obstacle(single_statement.expanded_steps(plan))
+            self._obstacles[plan] = str(refusal) if refusal else None
+        return self._obstacles[plan]
 
     def _run_single_statements(
         self, plan: Plan, runner: Runner, compiled: _Compiled

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deductdb.errors import Error, LimitError
 from deductdb.execution.answer import Answer
@@ -21,10 +21,12 @@ from deductdb.execution.sql.refusals import NO_LISTS, ConcurrentCommit, OverBudg
 from deductdb.execution.sql.statements import SqlStatement, StatementBuilder
 from deductdb.spool import Spool
 from deductdb.storage.connection import Connection
-from deductdb.storage.postgres.connection import PostgresConnection
 from deductdb.storage.sqlite.connection import SqliteConnection
 from deductdb.values.kinds import Row
 from deductdb.values.nested import COMPOUND_TYPES
+
+if TYPE_CHECKING:
+    from deductdb.storage.postgres.connection import PostgresConnection
 
 _OPERATIONS_PER_CHECK = 5000
 _WORK_OF_AN_OPERATION = 2
@@ -202,7 +204,7 @@ class _PostgresWithFallback(PostgresDialect):
 
 class PostgresRunner(Runner):
     dialect = _PostgresWithFallback
-    connection: PostgresConnection
+    connection: "PostgresConnection"
 
     def __init__(self, connection: Connection, context: Context, budget: float) -> None:
         super().__init__(connection, context, Monitor(time.monotonic, budget, context.progress))

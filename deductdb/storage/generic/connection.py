@@ -137,26 +137,26 @@ class GenericConnection(Connection):
         table = StoredTable(name[1], tuple(self._reflect(name)), name[0])
         if self._call(self._backend.is_view, name, self._schema):
             return replace(table, size=UNKNOWN_SIZE, is_view=True)
-        some: Any = select(literal_column("1").label("one")).select_from(_source(table))
+        some: Any = select(literal_column("1").label("one")).select_from(self._source(table))
         counted = select(func.count()).select_from(some.limit(_COUNTED_ROWS).subquery())
         [[(size,)]] = self._fetch(counted)
         return replace(table, size=size)
 
     def describe_query(self, name: str, query: str) -> StoredTable:
         table = StoredTable(name, (), is_view=True, query=query)
-        empty: Any = select(literal_column("*")).select_from(_source(table)).where(false())
+        empty: Any = select(literal_column("*")).select_from(self._source(table)).where(false())
         names = self._call(lambda: self.lender.execute(empty).freeze()().keys())
         return replace(table, columns=tuple(map(StoredColumn, names)))
 
     def sample(self, table: StoredTable, column: Column, count: int) -> list[Value]:
         assert isinstance(column, StoredColumn)
-        stored = _source(table).c[column.name]
+        stored = self._source(table).c[column.name]
         some = select(values.reading(column, stored)).where(stored.is_not(None)).limit(count)
         found = [value for rows in self._fetch(some) for (value,) in rows]
         return values.converted(column, table.name, found)
 
     def read(self, table: StoredTable, columns: Sequence[int], threads: int) -> Batches:
-        source = _source(table)
+        source = self._source(table)
         outputs = _outputs(table, source, columns) or [literal_column("1")]
         for rows in self._fetch(self._select(table, source, outputs)):
             yield _batch(rows, table, columns, 0)
@@ -167,7 +167,7 @@ class GenericConnection(Connection):
         Each table has columns of its own, so that no value is converted to another's type. A first
         branch without rows gives each column its type.
         """
-        sources = [_source(table) for table, _ in tables]
+        sources = [self._source(table) for table, _ in tables]
         outputs = [
             _outputs(table, source, columns)
             for (table, columns), source in zip(tables, sources, strict=True)
@@ -186,6 +186,15 @@ class GenericConnection(Connection):
                 table, columns = tables[number]
                 spools[number].append([_batch(list(part), table, columns, 1 + starts[number])])
         return spools
+
+    def _source(self, table: StoredTable) -> Any:
+        """Its columns have no types, so that SQLAlchemy converts none of their values."""
+        # A dialect may not know every keyword. Oracle's reflects NAME as name, which stays bare.
+        quoted = partial(quoted_name, quote=not self.lender.dialect.requires_name_normalize or None)
+        name = quoted_name(f"({table.query})", False) if table.query else quoted(table.name)
+        columns: Any = (sqlalchemy.column(quoted(column.name)) for column in table.columns)
+        schema = table.schema and quoted(table.schema)
+        return sqlalchemy.table(name, *columns, schema=schema).alias("t")
 
     def _select(self, table: StoredTable, source: Any, outputs: Sequence[Any]) -> Any:
         labelled = (each.label(f"c{place}") for place, each in enumerate(outputs))
@@ -237,13 +246,6 @@ def _column(table: StoredTable, place: int) -> StoredColumn:
     column = table.columns[place]
     assert isinstance(column, StoredColumn)
     return column
-
-
-def _source(table: StoredTable) -> Any:
-    """Its columns have no types, so that SQLAlchemy converts none of their values."""
-    name = quoted_name(f"({table.query})", False) if table.query else quoted_name(table.name, None)
-    columns: Any = (sqlalchemy.column(column.name) for column in table.columns)
-    return sqlalchemy.table(name, *columns, schema=table.schema).alias("t")
 
 
 def _outputs(table: StoredTable, source: Any, places: Sequence[int]) -> list[Any]:

@@ -67,6 +67,13 @@ def test_rules_run_natively_over_current_rows(source, opened):
         assert db.query("path(1, 5)", engine="sql")
 
 
+def test_any_name_may_be_a_table_s_or_a_column_s(source, opened):
+    quote = source.dialect.identifier_preparer.quote_identifier
+    for name in ("semi", "offset", "Odd 5% :x 'y'"):
+        run(source, f"CREATE TABLE {quote(name)} AS SELECT 1 AS {quote(name)}")
+        assert list(opened(source).query(f"`{name}`(N), N > 0")) == [(1,)]
+
+
 def test_a_view_follows_the_source(source, opened):
     run(source, EDGES)
     db = opened(source)
