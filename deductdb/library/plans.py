@@ -34,9 +34,9 @@ class PlanCache:
         self._selects: dict[Hashable, list[str]] = {}
         """For each query that reads registered selects, their names."""
         self._entries: OrderedDict[Hashable, Planned] = OrderedDict()
-        self._version: Hashable = None
+        self._version: object = None
 
-    def get(self, version: Hashable, key: Hashable, make: Callable[[], Planned]) -> Planned:
+    def get(self, version: object, key: Hashable, make: Callable[[], Planned]) -> Planned:
         """A change of `version` drops every plan.
 
         The caller's Session can change the SQL of a registered select, as with a filter for each
