@@ -1,6 +1,6 @@
 """Refreshing a live view after a write, beside evaluating its query afresh.
 
-python -m benchmarks.live [--only NAME...] [--scale X] [--writes N]
+python -m benchmarks.live [--only NAME...] [--scale X] [--writes N] [--writes-only]
 
 A fresh evaluation is a query on a new connection, with its machine code already compiled. Each
 write inserts or deletes one random row, and is not timed. The view's rows are compared with a fresh
@@ -17,6 +17,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from random import Random
 from time import perf_counter
@@ -43,6 +44,8 @@ ACCESS_SCALE = 0.02
 FRESH_RUNS = 3
 CYCLE_DELETIONS = 10
 BULK_SHARE = 0.1
+TREE_EDGES = (500_000, 5_000_000)
+ANCESTORS = "anc(X, Y) :- edge(X, Y). anc(X, Z) :- edge(X, Y), anc(Y, Z)."
 
 
 @dataclass(frozen=True)
@@ -184,16 +187,83 @@ def refresh_times(name: str, case: Case, count: int, seed: int) -> Times:
     return times
 
 
+def random_tree(path: Path, size: int, rng: Random) -> None:
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("CREATE TABLE edge (child INTEGER, parent INTEGER)")
+        edges = ((node, rng.randrange(node)) for node in range(1, size + 1))
+        db.executemany("INSERT INTO edge VALUES (?, ?)", edges)
+        db.execute("CREATE INDEX up ON edge (child)")
+        db.execute("CREATE INDEX down ON edge (parent)")
+
+
+def median_ms(action, count: int, prepare=lambda: None) -> float:
+    times = []
+    for _ in range(count):
+        prepare()
+        start = perf_counter()
+        action()
+        times.append(perf_counter() - start)
+    return statistics.median(times) * 1000
+
+
+def write_costs(folder: Path, settings: argparse.Namespace) -> None:
+    """Each insert gives a node of a random tree a second, older parent, and so closes no cycle."""
+    rng, count, rows = Random(settings.seed), settings.writes, []
+
+    def edge(size: int) -> tuple[int, int]:
+        child = rng.randrange(size // 2, size)
+        return child, rng.randrange(child)
+
+    for size in (int(each * settings.scale) for each in TREE_EDGES):
+        random_tree(path := folder / f"tree{size}.db", size, rng)
+        with import_engine().connect(path) as db, closing(sqlite3.connect(path)) as other:
+
+            def insert(db=db, size=size) -> None:
+                db.insert("edge", [edge(size)])
+
+            def insert_outside(other=other, size=size) -> None:
+                with other:
+                    other.execute("INSERT INTO edge VALUES (?, ?)", edge(size))
+
+            plain = median_ms(insert, count)
+            db.execute(f"{ANCESTORS} :- anc(X, X).")
+            rows.append(["insert under :- anc(X, X).", size, median_ms(insert, count), plain])
+            if size != int(TREE_EDGES[0] * settings.scale):
+                continue
+            db.retract(":- anc(X, X).")
+            query = "edge(A, B), edge(B, C)"
+            for label in ("untracked", "tracked"):
+                with db.watch(query) as view:
+                    cost = median_ms(view.refresh, min(count, 20), insert_outside)
+                    agreed({"view": row_checksum(view), "query": row_checksum(db.query(query))})
+                rows.append([f"refresh after an outside insert, {label}", size, cost, plain])
+                db.track("edge")
+            db.untrack("edge")
+            db.materialize(query, table="copy")
+            unchanged = median_ms(partial(db.materialize, query, table="copy"), FRESH_RUNS)
+            rows.append(["materialize with nothing changed", size, unchanged, plain])
+            db.materialize(query, table="copy", live=True)
+            rows.append(["insert under a live table", size, median_ms(insert, count), plain])
+            table = other.execute("SELECT * FROM copy")
+            agreed({"table": row_checksum(table), "query": row_checksum(db.query(query))})
+    header = ["operation", "edges", "median, ms", "plain insert, ms", "ratio"]
+    print_table("Writes", header, [[*row, row[2] / row[3]] for row in rows])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--writes", type=int, default=200)
+    parser.add_argument("--writes-only", action="store_true", help="skip the four views")
     catalog.add_arguments(parser)
     settings = parser.parse_args()
     print(hardware(), end="\n\n")
     speeds, sizes, cycles, gains = [], [], [], []
     with tempfile.TemporaryDirectory() as folder:
+        write_costs(Path(folder), settings)
+        if settings.writes_only:
+            return
         for name in settings.only:
             case = prepare(name, settings, Path(folder))
             query = in_fresh_process(query_bytes, case).answer

@@ -2,10 +2,13 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
+from typing import TypeVar
 
 from deductdb.analysis.core import CoreProgram, Definition
 from deductdb.analysis.variables import signed_atoms
 from deductdb.immutable import immutable
+
+_Node = TypeVar("_Node")
 
 Reads = Mapping[str, Collection[str]]
 """The predicates that each predicate reads. Those that are not keys read nothing."""
@@ -77,7 +80,7 @@ def reading_path(reads: Reads, reader: str, read: str) -> list[str]:
     return list(reversed(networkx.shortest_path(graph, read, reader)))
 
 
-def reachable(reads: Reads, roots: Iterable[str]) -> set[str]:
+def reachable(reads: Mapping[_Node, Collection[_Node]], roots: Iterable[_Node]) -> set[_Node]:
     """The roots and all that they read, directly or not."""
     found = set(roots)
     pending = list(found)

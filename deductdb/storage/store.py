@@ -288,7 +288,11 @@ class Store(ForkAware):
         elif stored:
             with self.reading() as connection:
                 found.update(zip(stored, connection.versions(stored), strict=True))
-        return [rows.serial if (rows := self.in_memory(each)) else found[each] for each in tables]
+        for table in tables:
+            # A table that holds its own rows serves one query, and is not worth caching.
+            if not isinstance(table, HeldTable) and (rows := self.in_memory(table)):
+                found[table] = rows.serial
+        return [found.get(table) for table in tables]
 
     def synchronize(
         self, columns: Mapping[Table, Sequence[int]], stale: Collection[Table]

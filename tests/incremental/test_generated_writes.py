@@ -148,3 +148,21 @@ def test_postgres(server, follow, program, seed):
         connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
         write_tables(program, connection, "%s")
     follow(program, server, Random(seed))
+
+
+def test_a_view_does_not_read_a_tracked_table_again(opened, target, monkeypatch):
+    db = opened(target)
+    db.insert("edge", [(1, 2), (2, 3)])
+    db.insert("mark", [3])
+    for table in db.tables():
+        db.track(table)
+    view = db.watch("edge(X, Y), mark(Y)")
+    db.materialize("edge(X, Y), mark(Y)", table="marked", live=True)
+    sql(target, "INSERT INTO edge VALUES (8, 9)")  # After a change of schema, it is read once.
+    db.insert("mark", [4])
+    view.refresh()
+    monkeypatch.setattr(db._session.store, "read", None)
+    sql(target, "UPDATE edge SET column2 = 4 WHERE column1 = 1")
+    db.delete("mark", [3])
+    view.refresh()
+    assert list(view) == sql(target, "SELECT * FROM marked") == [(1, 4)]

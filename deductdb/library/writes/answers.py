@@ -191,7 +191,7 @@ def _unmatched(session: Session, table: StoredTable, answer: InputBatch) -> list
         )
         for name, (own, other) in sides.items()
     }
-    goals = tuple(Goal(name, names, ("any",) * len(names)) for name in sides)
+    goals = tuple(Goal(name, names, tuple(answer.types)) for name in sides)
     options = replace(session.options, engine="native", magic=False)
     with session.reading():
         plan = session.lower(

@@ -5,7 +5,7 @@ That is right only if the table still holds the session's last answer, which its
 another session's write or a rollback, the whole answer is compared with the table instead.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from deductdb.algebra.plan import Plan
 from deductdb.errors import DatabaseError, Error, UsageError
@@ -27,6 +27,8 @@ from deductdb.values.names import CLOCK
 
 _SAMPLED_ROWS = 2000
 _SEARCHABLE = ("integer", "text")
+_NO_FUNCTIONS: Mapping[str, Callable[..., object]] = {}
+"""Always the same object, since other functions would have the answer built again."""
 
 
 class LiveTable:
@@ -81,7 +83,9 @@ class LiveTable:
             with session.locked():
                 plan = session.plan(request, session.clauses.as_saved())
             self._refuse_unsteady(plan, request)
-            context = Context(request.options, request.parameters, {}, None, session.progress)
+            context = Context(
+                request.options, request.parameters, _NO_FUNCTIONS, None, session.progress
+            )
             return self._answer.refresh(plan, context)
 
     def _refuse_unsteady(self, plan: Plan, request: Request) -> None:

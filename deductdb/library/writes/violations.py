@@ -148,9 +148,9 @@ class ConstraintCheck:
                 formers[name] = Definition(name, arities[name], rules)
             else:
                 formers[name] = Definition(name, arities[name], facts=tuple(rows))
-        key = (variant, *formers.values()) if is_small else None
+        plan_key = (variant, *formers.values()) if is_small else None
         answer, *unsure = self._ask(
-            key, lambda: prune(with_definitions(program, formers)), parameters
+            plan_key, lambda: prune(with_definitions(program, formers)), parameters
         )
         if any(unsure):
             raise NoDeltaRules

@@ -214,11 +214,10 @@ class PostgresChangeLog:
         return Logged(changes, _LogSnapshot(position.signature, position.log, *end))
 
     def _signature(self, table: StoredTable, log: str) -> str | None:
-        signature: str | None
         [(signature,)] = self._connection.rows(
             _SIGNATURE, {"table": from_clause(table), "log": log}
         )
-        return signature
+        return str(signature) if signature else None
 
     def _place(self, table: StoredTable) -> tuple[int, str]:
         """The table's object id, and SQL for its schema."""

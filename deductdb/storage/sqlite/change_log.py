@@ -227,7 +227,7 @@ def _index_parts(definition: str) -> tuple[list[str], str]:
 
 def _net_changes(entries: Sequence[tuple[Any, ...]], width: int) -> Iterator[tuple[Row, int]]:
     """A row that was in a write's way is counted by whether it was there, and is now."""
-    histories: dict[Hashable, list[tuple[int, int | None, Row]]] = {}
+    histories: dict[tuple[object, ...], list[tuple[int, int | None, Row]]] = {}
     for _, _, sign, is_there, *values in entries:
         identity = tuple((value, type(value)) for value in values[width:])
         histories.setdefault(identity, []).append((sign, is_there, tuple(values[:width])))
