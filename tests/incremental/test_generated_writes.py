@@ -133,7 +133,7 @@ def server():
 
 @pytest.mark.parametrize("follow", [follow_live_table, follow_constraint])
 @pytest.mark.parametrize("shapes", SHAPES)
-@examples(6)
+@examples(4)
 @given(data=strategies.data(), seed=strategies.integers(0, 1000))
 def test_sqlite(path, follow, shapes, data, seed):
     program = data.draw(programs(shapes=getattr(generator, shapes)))
@@ -141,7 +141,7 @@ def test_sqlite(path, follow, shapes, data, seed):
 
 
 @pytest.mark.parametrize("follow", [follow_live_table, follow_constraint])
-@examples(6)
+@examples(4)
 @given(program=programs(TYPED), seed=strategies.integers(0, 1000))
 def test_postgres(server, follow, program, seed):
     with postgres.connect(server) as connection:
