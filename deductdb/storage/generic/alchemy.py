@@ -14,6 +14,7 @@ from sqlalchemy import (
     NullPool,
     Pool,
     QueuePool,
+    SingletonThreadPool,
     StaticPool,
     create_engine,
     event,
@@ -37,6 +38,7 @@ from deductdb.storage.sqlite.connection import SqliteConnection
 Bind = Engine | sqlalchemy.Connection
 
 _CONNECT_SECONDS = 10
+_SHARING_POOLS = (SingletonThreadPool, StaticPool)
 _POSTGRES_DRIVERS = ("psycopg", "psycopg2", "psycopg_async", "asyncpg")
 _DRIVER_HINTS = {
     "duckdb": "pip install duckdb duckdb-engine",
@@ -208,6 +210,9 @@ class _BindConnector(Connector):
                 if _inherited_pools and getattr(bind.connection, "_pool", 0) in _inherited_pools:
                     raise inherited_error(f"the connection to {self.name}")
                 yield self._wrap(bind, bind.connection.driver_connection)
+        elif isinstance(bind.pool, _SHARING_POOLS) and _dialect_of(bind.url) == "generic":
+            with self._turn, _joining(bind) as connection:
+                yield GenericConnection(connection, self.name, self._reflections, pooled=False)
         elif _dialect_of(bind.url) == "generic":
             with self._connect_to_server(bind) as connection:
                 yield GenericConnection(connection, self.name, self._reflections, pooled=True)
@@ -282,6 +287,25 @@ class _BindConnector(Connector):
         if not self._lent:
             engine = self._bind.engine
             on_loop(engine.dispose) if engine.dialect.is_async else engine.dispose()
+
+
+@contextmanager
+def _joining(engine: Engine) -> Iterator[sqlalchemy.Connection]:
+    """The one connection of a pool, on which its other users may have a transaction open.
+
+    So none is begun or rolled back. Only DuckDB's driver begins none by itself.
+    """
+    is_static = isinstance(engine.pool, StaticPool)
+    if is_static and engine.name != "duckdb":
+        raise UsageError(
+            "a query would end the transaction on the only connection of a StaticPool",
+            hint="give a Connection or a Session of this Engine",
+        )
+    pooled: Any = engine.raw_connection()
+    try:
+        yield sqlalchemy.Connection(engine, pooled, _allow_autobegin=False)
+    finally:
+        pooled._close_special(transaction_reset=is_static)
 
 
 def _for_driver(

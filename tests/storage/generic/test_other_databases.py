@@ -286,6 +286,17 @@ def test_the_command_line_opens_a_duckdb_file(source, tmp_path):
     assert (done.stderr, done.stdout.split()[-1]) == ("", "4")
 
 
+@pytest.mark.parametrize("pool", [sa.SingletonThreadPool, sa.StaticPool])
+def test_a_transaction_on_an_engine_s_only_connection_survives(opened, pool):
+    engine = sa.create_engine("duckdb:///:memory:", poolclass=pool)
+    run(engine, EDGES)
+    db = opened(engine)
+    with engine.begin() as connection:
+        connection.exec_driver_sql("INSERT INTO edge VALUES (7, 8, '')")
+        assert db.query("edge(7, 8, _)")
+    assert len(db.query("edge(a: A)")) == 4
+
+
 def test_a_missing_duckdb_file_is_not_made_as_sqlite(tmp_path):
     with pytest.raises(deductdb.DatabaseError, match="does not exist"):
         deductdb.connect(tmp_path / "typo.duckdb")
