@@ -6,8 +6,10 @@ another session's write or a rollback, the whole answer is compared with the tab
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 
 from deductdb.algebra.plan import Plan
+from deductdb.analysis.hints import counted
 from deductdb.errors import DatabaseError, Error, UsageError
 from deductdb.execution.context import Context
 from deductdb.incremental.differences import Difference
@@ -62,6 +64,13 @@ class LiveTable:
         """Says whether the table had to change."""
         in_step = stamp == self._stamp
         difference = self._refresh()
+        if len(table.columns) != len(difference.goal.columns):
+            # Writing the whole answer would make the table anew, without the added columns.
+            raise UsageError(
+                f"it has {counted(len(table.columns), 'column')},"
+                f" and its query has {len(difference.goal.columns)}",
+                hint="undo the change to its columns, or materialize it again",
+            )
         added = Result(difference.goal, difference.added)
         removed = Result(difference.earlier_goal, difference.removed)
         changed = in_step and bool(added or removed)
@@ -130,7 +139,8 @@ class LiveTable:
 def update_all(session: Session, connection: Connection) -> None:
     """One live table may read another, so it goes on until none of those has changed."""
     for _ in range(len(inserting.live_tables(session, connection)) + 1):
-        changed, read = set(), []
+        changed = set()
+        reads: dict[str, list[StoredTable]] = {}
         stored = inserting.live_tables(session, connection)
         entries = live_store.read_entries(connection)
         if dropped := {entry.name for entry in entries} - stored.keys():
@@ -148,8 +158,25 @@ def update_all(session: Session, connection: Connection) -> None:
                 session.live_tables = kept | session.live_tables
                 error.message = f"the live table {entry.name} cannot be updated: {error.message}"
                 error.args = (error.message,)
+                way_out = f"to write without it, drop the table {entry.name}"
+                error.hint = f"{error.hint}; {way_out}" if error.hint else way_out
                 raise
-            read += live.reads
+            reads[entry.name] = live.reads
+        _refuse_cycles(reads)
+        read = [table for each in reads.values() for table in each]
         if not changed or not any(t.is_view or live_store.name_of(t) in changed for t in read):
             return
     raise UsageError(f"the live tables {', '.join(sorted(changed))} keep changing one another")
+
+
+def _refuse_cycles(reads: Mapping[str, Sequence[StoredTable]]) -> None:
+    """Tables that are computed from one another would keep rows that nothing else supports."""
+    graph = {name: [live_store.name_of(table) for table in read] for name, read in reads.items()}
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        cycle = ", which reads ".join(error.args[1][-2::-1])
+        raise UsageError(
+            f"a live table cannot be computed from itself, and {error.args[1][-1]} reads {cycle}",
+            hint="write the recursion as rules, and materialize their answer",
+        ) from None

@@ -235,3 +235,30 @@ def test_a_sqlite_connection_with_its_own_row_factory(path):
         db.insert("edge", [(2, 3)])
         connection.commit()
     assert rows(path) == [(1, 2), (1, 3), (2, 3)]
+
+
+def test_live_tables_cannot_be_computed_from_one_another(live, target):
+    live.materialize("lineage(X, Y)", table="second", live=True)
+    live.materialize("second(X, Y)", table="third", live=True)
+    with pytest.raises(deductdb.Error, match=r"from itself.*third(, which)? reads second"):
+        live.materialize("third(X, Y)", table="lineage", live=True)
+    live.delete("edge(2, 3)")
+    assert rows(target) == rows(target, "third") == [(1, 2)]
+
+
+def test_a_write_does_not_drop_a_column_that_was_added_to_a_live_table(live, target):
+    sql(target, "ALTER TABLE lineage ADD COLUMN note TEXT", "UPDATE lineage SET note = 'mine'")
+    with pytest.raises(deductdb.Error, match="it has 3 columns, and its query has 2"):
+        live.insert("edge", [(3, 4)])
+    assert rows(target) == [(1, 2, "mine"), (1, 3, "mine"), (2, 3, "mine")]
+    live.materialize("anc", table="lineage", live=True)
+    live.insert("edge", [(3, 4)])
+    assert len(rows(target)) == 6
+
+
+def test_a_live_table_that_blocks_writes_says_how_to_end_it(live, target):
+    sql(target, "DROP TABLE edge")
+    with pytest.raises(deductdb.Error, match="to write without it, drop the table lineage"):
+        live.insert("other", [(1,)])
+    sql(target, "DROP TABLE lineage")
+    assert live.insert("other", [(1,)]) == 1
