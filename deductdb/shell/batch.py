@@ -1,9 +1,8 @@
 """`deductdb run`, `deductdb explain` and `deductdb sql`."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from deductdb.analysis.hints import counted, did_you_mean
 from deductdb.analysis.parameters import written_parameters
@@ -20,9 +19,6 @@ from deductdb.shell.progress import Progress
 from deductdb.syntax.reader import parse_program, parse_query, read_source
 from deductdb.syntax.tree import Program, Query
 
-if TYPE_CHECKING:
-    from deductdb.shell.watching import FileWatch
-
 _ORIGIN = "<program>"
 
 
@@ -32,11 +28,9 @@ def run_command(arguments: argparse.Namespace) -> None:
         program = read_program(arguments.programs)
     queries = [parse_query(text) for text in arguments.query or ()] or program.queries
     writes = arguments.command == "run" and arguments.into is not None
-    if writes and len(queries) != 1:
-        raise UsageError(f"--into takes one query, not {len(queries)}", hint="give it with -q")
     watches = arguments.command == "run" and arguments.watch
-    if watches and len(queries) != 1:
-        raise UsageError(f"--watch takes one query, not {len(queries)}", hint="give it with -q")
+    if writes or watches:
+        _only_query("--into" if writes else "--watch", queries)
     if not queries and arguments.command != "run":
         raise UsageError("the program has no query", hint="give one with -q")
     with connect(
@@ -46,14 +40,14 @@ def run_command(arguments: argparse.Namespace) -> None:
         progress=progress,
         **connect_options(arguments),
     ) as db:
-        files = _file_watches(db, arguments) if watches else []
+        watch = _prepare_watch(db, queries[0], arguments, progress) if watches else None
         load_inputs(db, arguments, progress)
         with progress.working("checking the program"):
             db.add(program, replace=True, origin=_ORIGIN)
             db.validate()
             _check_parameters(db, (*program.queries, *queries))
-        if watches:
-            _watch(db, queries[0], files, arguments, progress)
+        if watch:
+            watch()
         elif arguments.command == "run":
             _run(db, queries, arguments, progress)
         else:
@@ -118,33 +112,39 @@ def _run(
         terminal.note(show_stats(results[0].stats))
 
 
-def _file_watches(db: Database, arguments: argparse.Namespace) -> "list[FileWatch]":
-    from deductdb.shell.watching import FileWatch
+def _prepare_watch(
+    db: Database, query: Query, arguments: argparse.Namespace, progress: Progress
+) -> Callable[[], None]:
+    """Notes the state of the files before they are read. Gives the function that watches."""
+    from deductdb.shell.watching import FileWatch, Follower
+
+    output = Output(None, arguments.formula_guard)
+    follower = Follower(db, query, output, arguments.format or "table")
 
     def read_again() -> None:
-        db.add(read_program(arguments.programs), replace=True, origin=_ORIGIN)
+        program = read_program(arguments.programs)
+        db.add(program, replace=True, origin=_ORIGIN)
+        if program.queries and not arguments.query:
+            follower.query = _only_query("--watch", program.queries)
 
     files = [FileWatch([each.path], partial(_load, db, each, arguments)) for each in arguments.load]
-    return (
-        files if "-" in arguments.programs else [*files, FileWatch(arguments.programs, read_again)]
-    )
+    if "-" not in arguments.programs:
+        files.append(FileWatch(arguments.programs, read_again))
+
+    def watch() -> None:
+        with progress.working():
+            db.check()
+            view = db.watch(query)
+        follower.show_answer(view)
+        follower.follow(files)
+
+    return watch
 
 
-def _watch(
-    db: Database,
-    query: Query,
-    files: "Sequence[FileWatch]",
-    arguments: argparse.Namespace,
-    progress: Progress,
-) -> None:
-    from deductdb.shell.watching import Watch, follow
-
-    with progress.working():
-        db.check()
-        view = db.watch(query)
-    output, output_format = Output(None, arguments.formula_guard), arguments.format or "table"
-    output.answers([view.result()], output_format)
-    follow(Watch(view), files, output, output_format)
+def _only_query(flag: str, queries: Sequence[Query]) -> Query:
+    if len(queries) != 1:
+        raise UsageError(f"{flag} takes one query, not {len(queries)}", hint="give it with -q")
+    return queries[0]
 
 
 def _described(db: Database, queries: Sequence[Query], arguments: argparse.Namespace) -> str:

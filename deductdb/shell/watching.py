@@ -4,14 +4,18 @@ import os
 import stat
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
 from deductdb.errors import Error
 from deductdb.files.exporting import answer_text
 from deductdb.files.formats.text_writers import UNGUARDED_WRITERS
+from deductdb.library.database import Database
 from deductdb.library.result import Result
+from deductdb.library.writes.constraints import violation_error
 from deductdb.shell import terminal
 from deductdb.shell.output import WRITERS, Output
+from deductdb.syntax.tree import Clause, Query
 
 if TYPE_CHECKING:
     from deductdb.library.views import View
@@ -94,24 +98,69 @@ class FileWatch:
             self._read()
 
 
-def follow(
-    watch: Watch, files: Sequence[FileWatch], output: Output, output_format: str
-) -> NoReturn:
-    """Goes on until Ctrl-C. After an error it waits for the data or the rules to be mended."""
-    busy = 0.0
-    while True:
-        time.sleep(max(POLL_SECONDS, busy))
-        started = time.monotonic()
-        for file in files:
-            try:
-                file.poll()
-            except Error as error:
-                terminal.report(error)
-        try:
-            text = watch.changes(output_format, output.formula_guard)
-        except Error as error:
-            terminal.report(error)
-        else:
-            if text:
-                output.text(text)
-        busy = time.monotonic() - started
+class Follower:
+    """What `run --watch` prints: a query's changes, and new violations of the constraints."""
+
+    def __init__(self, db: Database, query: Query, output: Output, output_format: str) -> None:
+        self.query = query
+        """Once this is replaced, the new query's answer is printed whole."""
+        self._db = db
+        self._output = output
+        self._format = output_format
+        self._shown: tuple[Query, Watch] | None = None
+        self._violations: dict[Clause, View | None] = {}
+
+    def show_answer(self, view: "View") -> None:
+        if self._shown:
+            self._shown[1].view.close()
+            self._output.text("\n")
+        self._shown = self.query, Watch(view)
+        self._output.answers([view.result()], self._format)
+
+    def follow(self, files: Sequence[FileWatch]) -> NoReturn:
+        """Goes on until Ctrl-C. After an error it waits for the data or the rules to be mended."""
+        busy = 0.0
+        reported: set[str] = set()
+        while True:
+            time.sleep(max(POLL_SECONDS, busy))
+            started = time.monotonic()
+            earlier, reported = reported, set()
+            for step in self._steps(files):
+                try:
+                    step()
+                except Error as error:
+                    if str(error) not in earlier | reported:
+                        terminal.report(error)
+                    reported.add(str(error))
+            busy = time.monotonic() - started
+
+    def _steps(self, files: Sequence[FileWatch]) -> Iterator[Callable[[], None]]:
+        """Each may fail without stopping the others."""
+        yield from (file.poll for file in files)
+        yield self._show_changes
+        yield self._list_constraints
+        yield from (partial(self._check, each) for each in self._violations)
+
+    def _show_changes(self) -> None:
+        if self._shown is None or self._shown[0] != self.query:
+            self.show_answer(self._db.watch(self.query))
+        elif text := self._shown[1].changes(self._format, self._output.formula_guard):
+            self._output.text(text)
+
+    def _list_constraints(self) -> None:
+        earlier = self._violations
+        constraints = (clause for clause in self._db.clauses() if clause.head is None)
+        self._violations = {each: earlier.get(each) for each in constraints}
+        for constraint, view in earlier.items():
+            if view is not None and constraint not in self._violations:
+                view.close()
+
+    def _check(self, constraint: Clause) -> None:
+        view = self._violations[constraint]
+        if view is None:
+            view = self._db.watch(Query(constraint.body, constraint.position))
+            self._violations[constraint] = view
+        elif not view.refresh().added:
+            return
+        if view:
+            raise violation_error(constraint, view.columns, view.result().answer, len(view))

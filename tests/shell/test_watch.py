@@ -91,3 +91,24 @@ def test_a_live_table_from_the_command_line(cli, rows):
 @pytest.mark.parametrize("words", ["--live", "--watch --into t", "--watch -o out.csv"])
 def test_wrong_usage(cli, words):
     assert cli(f"run family.dl --db family.db {words}").status == 2
+
+
+def test_it_follows_an_edit_of_the_query(environment):
+    Path("asked.dl").write_text("?- parent(sarah, P).")
+    with watching(environment, "asked.dl --db family.db --format csv") as process:
+        assert lines(process.stdout, 2) == ["P", "cathy"]
+        Path("asked.dl").write_text("?- parent(C, john).")
+        assert lines(process.stdout, 3) == ["", "C", "cathy"]
+        outside("INSERT INTO parent VALUES ('bo', 'john')")
+        assert lines(process.stdout, 1) == ["+,bo"]
+
+
+def test_it_reports_each_constraint_that_becomes_broken(environment):
+    Path("asked.dl").write_text(":- parent(X, X).\n:- parent(_, nobody).\n?- parent(sarah, P).")
+    with watching(environment, "asked.dl --db family.db --format csv") as process:
+        assert lines(process.stdout, 2) == ["P", "cathy"]
+        outside("INSERT INTO parent VALUES ('bo', 'bo')")
+        assert lines(process.stderr, 3)[0].endswith('1 row breaks this constraint: X = "bo"')
+        outside("INSERT INTO parent VALUES ('sarah', 'nobody')")
+        assert lines(process.stdout, 1) == ["+,nobody"]
+        assert lines(process.stderr, 3)[0] == "error: asked.dl:2:1: this constraint is broken"

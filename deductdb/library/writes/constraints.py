@@ -53,7 +53,9 @@ def check_write(
                 else:
                     rows = check.added_violations(changes) if changes else []
             if rows:
-                raise _broken(check.constraint, check.core.goals[0].columns, rows, len(rows))
+                raise violation_error(
+                    check.constraint, check.core.goals[0].columns, rows, len(rows)
+                )
 
 
 def is_affected(session: Session, connection: Connection, written: Written) -> bool:
@@ -115,7 +117,7 @@ def check(session: Session) -> None:
             results = session.ask(request)
     for constraint, result in zip(constraints, results, strict=True):
         if result:
-            raise _broken(constraint, result.columns, result.answer, len(result))
+            raise violation_error(constraint, result.columns, result.answer, len(result))
 
 
 @contextmanager
@@ -127,7 +129,7 @@ def _named_as_a_constraint() -> Iterator[None]:
         raise ProgramError(message, error.position, error.hint) from None
 
 
-def _broken(
+def violation_error(
     constraint: Clause, columns: Sequence[str], rows: Iterable[Row], count: int
 ) -> ConstraintError:
     if not columns:
