@@ -16,10 +16,17 @@ from deductdb.library.request import Request
 from deductdb.library.result import Result
 from deductdb.library.rules.clauses import Clauses
 from deductdb.library.session import Session
-from deductdb.rewrite import delta_rules
 from deductdb.rewrite.context import PassContext
-from deductdb.rewrite.delta_rules import NoDeltaRules, Seed, delta_name, former_name
 from deductdb.rewrite.normalize_closures import normalize_closures
+from deductdb.rewrite.suspects import (
+    NoDeltaRules,
+    Seed,
+    difference_name,
+    former_name,
+    former_suspects,
+    may_gain,
+    suspect_rows,
+)
 from deductdb.storage import tables
 from deductdb.storage.connection import Connection, TableColumns, Written
 from deductdb.storage.memory import HeldTable, MemoryTable
@@ -41,8 +48,8 @@ _MOST_ROWS = 50_000
 _SHARE_OF_TABLES = 0.1
 """A larger change is checked faster by evaluating the constraint whole."""
 
-_ANY_SUSPECT: _Rewrite = partial(delta_rules.suspect_rows, proof=False)
-_SUSPECTS: _Rewrite = partial(delta_rules.suspect_rows, proof=True)
+_ANY_SUSPECT: _Rewrite = partial(suspect_rows, proof=False)
+_SUSPECTS: _Rewrite = partial(suspect_rows, proof=True)
 
 
 class ConstraintCheck:
@@ -55,7 +62,7 @@ class ConstraintCheck:
         self._queries = [Query(constraint.body, constraint.position)]
         self._programs: dict[tuple[_Rewrite, frozenset[Seed]], CoreProgram] = {}
         self._sources: dict[str, list[TableColumns]] = {}
-        self._may_gain = cache(lambda seeds: delta_rules.may_gain(self.core, seeds))
+        self._may_gain = cache(lambda seeds: may_gain(self.core, seeds))
 
     @cached_property
     def core(self) -> CoreProgram:
@@ -122,7 +129,7 @@ class ConstraintCheck:
         suspects = self._seeded(_SUSPECTS, seeds, changes)
         if any(None in row for row in suspects):
             raise NoDeltaRules
-        return _without(suspects, self._seeded(delta_rules.former_suspects, seeds, changes))
+        return _without(suspects, self._seeded(former_suspects, seeds, changes))
 
     def _seeded(
         self, rewrite: _Rewrite, seeds: Mapping[Seed, list[Row]], changes: Changes
@@ -132,8 +139,8 @@ class ConstraintCheck:
         if variant not in self._programs:
             self._programs[variant] = rewrite(self.core, variant[1])
         program = self._programs[variant]
-        given = {delta_name(*seed): rows for seed, rows in seeds.items()}
-        arities = {delta_name(*seed): len(rows[0]) for seed, rows in seeds.items()}
+        given = {difference_name(*seed): rows for seed, rows in seeds.items()}
+        arities = {difference_name(*seed): len(rows[0]) for seed, rows in seeds.items()}
         formers = {}
         for key in (key for key in changes if former_name(key) in program.definitions):
             fresh = self._fresh_rows(self.core.tables[key], changes[key])
@@ -242,7 +249,7 @@ def _former_table(
         parts.setdefault(name, []).append(tuple(value for value in each if value is not None))
     rules = [Rule(row, tuple(body))]
     if (key, "old") in seeds:
-        rules.append(copy_rule(delta_name(key, "old"), len(row)))
+        rules.append(copy_rule(difference_name(key, "old"), len(row)))
     return Definition(former_name(key), len(row), tuple(rules)), parts
 
 

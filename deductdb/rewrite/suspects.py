@@ -1,4 +1,4 @@
-"""Delta rules: the rows that a change to the tables may have added to an answer.
+"""Suspects: the rows that a change may have added to an answer, for checking constraints.
 
 Before:
 
@@ -12,7 +12,7 @@ After, for a change that inserts into `sale` and deletes from `customer`:
 There are two *states*, `new` and `old`. The delta `p#new` holds rows of `p` in the new state, and
 among them all that the old state lacks. `p#old` is the reverse. For tables, the caller defines
 them. Every rule starts from such a seed, so magic sets make bound queries of the rest, and nothing
-has to be kept between changes.
+has to be kept between changes. Views do keep their relations, and use `incremental.delta_rules`.
 """
 
 from collections.abc import Collection, Iterator
@@ -61,7 +61,7 @@ class NoDeltaRules(Exception):
     """The change reaches a predicate that has to be evaluated whole."""
 
 
-def delta_name(relation: str, state: State) -> str:
+def difference_name(relation: str, state: State) -> str:
     return generated(relation, state)
 
 
@@ -148,7 +148,7 @@ class _DeltaRewriter:
 
     def delta(self, name: str, state: State) -> str:
         self._pending.append((name, state))
-        return delta_name(name, state)
+        return difference_name(name, state)
 
     def relation(self, name: str, state: State) -> str:
         if state == "new" or name not in self._changed:
@@ -185,7 +185,7 @@ class _DeltaRewriter:
             rules = self._paths(definition, state)
         else:
             rules = [each for rule in definition.rules for each in self._rules(rule, state)]
-        return Definition(delta_name(definition.name, state), definition.arity, tuple(rules))
+        return Definition(difference_name(definition.name, state), definition.arity, tuple(rules))
 
     def _rules(self, rule: Rule, state: State) -> Iterator[Rule]:
         for body in self._bodies(rule.body, state, set(), fresh_variables(rule)):
@@ -241,7 +241,7 @@ class _DeltaRewriter:
         return len(members) == 1 and not members[name].retention and is_closure(members[name])
 
     def _edges(self, closure: Definition, state: State) -> str:
-        name = generated(delta_name(closure.name, state), "edges")
+        name = generated(difference_name(closure.name, state), "edges")
         rules = (each for rule in base_rules(closure) for each in self._rules(rule, state))
         self.made[name] = Definition(name, 2, tuple(rules))
         return name
