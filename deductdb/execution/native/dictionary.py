@@ -18,7 +18,7 @@ from deductdb.execution.native import runtime
 from deductdb.execution.native.compounds import decode_compounds
 from deductdb.execution.native.jit.library import load_library
 from deductdb.execution.native.jit.memory import Bytes, Ids, Words, freed_with
-from deductdb.execution.native.runtime.values.columns import expand_codes
+from deductdb.execution.native.runtime.values.columns import encode_cells, expand_codes
 from deductdb.execution.native.runtime.values.dictionary import (
     BYTES,
     DECIMAL,
@@ -49,7 +49,7 @@ from deductdb.execution.native.runtime.values.encoding import (
 from deductdb.execution.native.runtime.values.lists import STRANDS, pack_parts
 from deductdb.execution.native.runtime.worker import Worker
 from deductdb.forking import ForkAware
-from deductdb.storage.coded import CodedColumn
+from deductdb.storage.coded import CodedColumn, DelimitedColumn
 from deductdb.storage.reader import JsonColumn
 from deductdb.values.compare import canonical
 from deductdb.values.kinds import Value
@@ -68,6 +68,10 @@ def column_at(ids: Ids, stride: int, count: int) -> IdColumn:
     column = IdColumn.new()
     column.ids, column.stride, column.count = ids, stride, count
     return column
+
+
+def cell_starts(column: DelimitedColumn) -> IdColumn:
+    return column_at(Ids(column.starts.buffer_info()[0]) + column.place, column.width, len(column))
 
 
 class ValueDictionary(ForkAware):
@@ -177,6 +181,9 @@ class ValueDictionary(ForkAware):
         """Fills in a column of ids, and says whether it has a float or a decimal."""
         if isinstance(values, JsonColumn):
             _encode_json(worker, values.text, [], into)
+            return False
+        if isinstance(values, DelimitedColumn):
+            encode_cells(worker, Bytes.inside(values.text), cell_starts(values), into)
             return False
         if isinstance(values, CodedColumn):
             count = len(values.values)

@@ -55,9 +55,21 @@ class ColumnBuilder:
         self._size = 0
         self._others: list[Value] | None = None if kind in KINDS else []
         """All the values, once there is one that neither JSON nor an array of floats can hold."""
+        self._whole: Sequence[Value] = ()
+        """The values of one file, as they were given, while there are no others."""
+
+    def add_column(self, values: Sequence[Value]) -> None:
+        """Appends the symbols or integers of a whole file."""
+        if self._size or self._whole or self._others is not None:
+            self.extend(list(map(str, values)))
+        else:
+            self._whole = values
 
     def extend(self, cells: Sequence[str]) -> None:
         """Appends one or more cells. Raises BadCell for one that is not of the type."""
+        if self._whole:
+            earlier, self._whole = self._whole, ()
+            self.extend(list(map(str, earlier)))
         if self._others is None and self._kind == FLOAT and (floats := _plain_floats(cells)):
             self._floats.extend(floats)
         elif self._others is None and self._kind != FLOAT and (text := self._as_json(cells)):
@@ -78,7 +90,7 @@ class ColumnBuilder:
 
     def add_values(self, values: Iterable[Value]) -> None:
         if self._others is None:
-            self._others = list(self.values())
+            self._others, self._whole = list(self.values()), ()
         self._others += values
 
     def values(self) -> Sequence[Value]:
@@ -86,7 +98,7 @@ class ColumnBuilder:
             return self._others
         if self._kind == FLOAT:
             return self._floats
-        return _LazyJsonColumn(b"[%b]" % b",".join(self._pieces), self._size)
+        return self._whole or _LazyJsonColumn(b"[%b]" % b",".join(self._pieces), self._size)
 
 
 def _symbols(cells: Sequence[str]) -> str:

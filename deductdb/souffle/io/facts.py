@@ -1,5 +1,6 @@
 """Reads facts files, a column at a time."""
 
+import codecs
 import gzip
 import json
 import sys
@@ -12,7 +13,7 @@ from deductdb.files.csv.tokenizer import QuoteError, csv_rows, split_columns
 from deductdb.souffle.io.channels import Channel
 from deductdb.souffle.io.columns import BadCell, ColumnBuilder
 from deductdb.souffle.io.terms import json_fields
-from deductdb.souffle.translation.schema import KINDS
+from deductdb.souffle.translation.schema import KINDS, NUMBER, SYMBOL, UNSIGNED
 from deductdb.values.kinds import Value
 from deductdb.values.show import show_briefly
 
@@ -21,11 +22,18 @@ Block = tuple[Sequence[int], Sequence[Sequence[str]]]
 
 _PIECE = 2**18
 _ROWS_IN_BLOCK = 20_000
+_FEWEST_BULK_BYTES = 2**16
 
 
 def read_facts(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
     """Adds the rows of a file to these columns, and says how many there were."""
-    text = _read_text(channel)
+    data = _read_bytes(channel)
+    if whole := _bulk_columns(channel, data):
+        for column, values in zip(columns, whole, strict=True):
+            column.add_column(values)
+        return len(whole[0])
+    text = data.decode(errors="surrogateescape")
+    del data
     total = 0
     for lines, cells in (_quoted_blocks if channel.rfc4180 else _plain_blocks)(channel, text):
         total += len(lines)
@@ -38,7 +46,8 @@ def read_json(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
     name = "<stdin>" if channel.is_stream else channel.path
     rows: list[list[Value]] = []
     try:
-        items = json.loads(_read_text(channel), parse_int=str.encode, parse_float=str.encode)
+        text = _read_bytes(channel).decode(errors="surrogateescape")
+        items = json.loads(text, parse_int=str.encode, parse_float=str.encode)
         if not isinstance(items, list):
             raise DataError(f"{name}: this must be a JSON array of rows")
         for item in items:
@@ -56,15 +65,57 @@ def read_json(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
     return len(rows)
 
 
-def _read_text(channel: Channel) -> str:
+def _read_bytes(channel: Channel) -> bytes:
     try:
         data = sys.stdin.buffer.read() if channel.is_stream else channel.path.read_bytes()
         # The format is told by content, as Soufflé tells it.
         unpacked = gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data
-        return unpacked.decode("utf-8-sig", "surrogateescape")
+        return unpacked.removeprefix(codecs.BOM_UTF8)
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise DataError(f"cannot read {channel.path}: {cause}", channel.position) from None
+
+
+def _bulk_columns(channel: Channel, data: bytes) -> list[Sequence[Value]]:
+    """The columns of a long, regular file of symbols and integers, split by machine code.
+
+    For any other file there are none. It is then read block by block, which also finds mistakes.
+    """
+    separator = channel.delimiter.encode(errors="surrogateescape")
+    if (
+        len(data) < _FEWEST_BULK_BYTES
+        or channel.rfc4180
+        or len(separator) != 1
+        or separator in b"\0\r\n"
+        or (separator == b"," and b"[" in data)
+        or not {SYMBOL, NUMBER, UNSIGNED}.issuperset(channel.kinds)
+        or not _is_utf8(data)
+    ):
+        return []
+    from deductdb.execution.native.splitting import delimited_columns, plain_integers
+
+    lines = data if data.endswith(b"\n") else data + b"\n"
+    if b"\r" in lines:
+        lines = lines.replace(b"\r\n", b"\n")
+    if channel.headers:
+        lines = lines.partition(b"\n")[2]
+    found = delimited_columns(lines, separator[0]) if lines else []
+    if len(found) <= max(channel.columns, default=0):
+        return []
+    columns: list[Sequence[Value]] = []
+    for place, kind in zip(channel.columns, channel.kinds, strict=False):
+        values = found[place] if kind == SYMBOL else plain_integers(found[place], kind == NUMBER)
+        if values is None:
+            return []
+        columns.append(values)
+    return columns
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        return data.isascii() or bool(data.decode())
+    except UnicodeDecodeError:
+        return False
 
 
 def _malformed(channel: Channel, line: int, problem: str, hint: str | None = None) -> DataError:

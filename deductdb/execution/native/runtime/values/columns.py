@@ -26,7 +26,7 @@ from deductdb.execution.native.runtime.values.dictionary import (
     string_of,
     unpack,
 )
-from deductdb.execution.native.runtime.values.encoding import IdColumn
+from deductdb.execution.native.runtime.values.encoding import MINUS, ZERO, IdColumn
 from deductdb.execution.native.runtime.values.text import write_integer
 from deductdb.execution.native.runtime.worker import Worker
 from deductdb.values.kinds import MIN_INT
@@ -36,6 +36,7 @@ OVERRUN = 32
 LINE_END = 10
 PREFETCHED_CELLS = 32
 CELLS_IN_CACHE = 1 << 14
+SAFE_DIGITS = 18
 
 
 class ColumnTexts(Struct):
@@ -139,6 +140,20 @@ def gather_rows(rows: IdColumn, source: Ids, width: int, out: Ids) -> None:
 
 
 @kernel
+def count_cells(text: Bytes, size: int, separator: int) -> int:
+    count = 0
+    at = 0
+    while at < size:
+        marks = matching_bytes(text.address + at, LINE_END)
+        marks |= matching_bytes(text.address + at, separator)
+        while marks:
+            marks &= marks - 1
+            count += 1
+        at += OVERRUN
+    return count
+
+
+@kernel
 def split_cells(text: Bytes, size: int, separator: int, width: int, starts: Ids) -> int:
     """Notes where each cell starts, and gives the number of lines, or 0 if one has another width.
 
@@ -187,14 +202,20 @@ def same_bytes(one: Bytes, other: Bytes, size: int) -> bool:
 
 
 @kernel
-def prefetch_cells(dictionary: Dictionary, text: Bytes, starts: IdColumn, first: int) -> None:
-    """Finding a cell reads its slot, its entry and its text. For a group, those waits overlap."""
+def prefetch_cells(
+    dictionary: Dictionary, text: Bytes, starts: IdColumn, first: int, trim: int
+) -> None:
+    """Finding a cell reads its slot, its entry and its text. For a group, those waits overlap.
+
+    A cell is looked up without its last `trim` bytes.
+    """
     table = dictionary.table
     count = lesser(starts.count - first, PREFETCHED_CELLS)
     found = on_stack(Words, PREFETCHED_CELLS)
     for at in range(count):
         bounds = starts.ids + (first + at) * starts.stride
-        found[at] = table_home(table, digest_of_string(text + bounds[0], bounds[1] - bounds[0]))
+        size = bounds[1] - bounds[0] - trim
+        found[at] = table_home(table, digest_of_string(text + bounds[0], size))
         prefetch((table.slots + found[at]).address)
     for at in range(count):
         found[at] = table.slots[found[at]] & LOW_HALF
@@ -202,6 +223,48 @@ def prefetch_cells(dictionary: Dictionary, text: Bytes, starts: IdColumn, first:
     for at in range(count):
         if found[at]:
             prefetch(string_of(dictionary, entry_of(dictionary, found[at])).address)
+
+
+@kernel
+def encode_cells(worker: Worker, text: Bytes, starts: IdColumn, target: IdColumn) -> None:
+    """Fills in the id of each cell's text."""
+    dictionary = dictionary_of(worker)
+    above = text
+    above_size = -1
+    value = 0
+    for row in range(starts.count):
+        if row % PREFETCHED_CELLS == 0 and dictionary.size - dictionary.small > CELLS_IN_CACHE:
+            prefetch_cells(dictionary, text, starts, row, 1)
+        bounds = starts.ids + row * starts.stride
+        cell = text + bounds[0]
+        size = bounds[1] - bounds[0] - 1
+        if size != above_size or not same_bytes(cell, above, size):
+            value = intern_string(worker, TEXT, cell, size)
+        target.ids[row * target.stride] = value
+        above = cell
+        above_size = size
+
+
+@kernel
+def parse_integer_cells(text: Bytes, starts: IdColumn, signed: bool, out: Words) -> bool:
+    """Fills in the numbers, if each cell is a short decimal integer with no leading zero."""
+    for row in range(starts.count):
+        bounds = starts.ids + row * starts.stride
+        first = bounds[0]
+        end = bounds[1] - 1
+        negative = signed and text[first] == MINUS
+        first += negative
+        digits = end - first
+        if digits < 1 or digits > SAFE_DIGITS or (digits > 1 and text[first] == ZERO):
+            return False
+        number = 0
+        for at in range(first, end):
+            digit = text[at] - ZERO
+            if digit < 0 or digit > 9:
+                return False
+            number = number * 10 + digit
+        out[row] = -number if negative else number
+    return True
 
 
 @kernel
@@ -226,7 +289,7 @@ def intern_cells(worker: Worker, text: Bytes, starts: IdColumn, column: CellCode
     column.new_count = 0
     for row in range(starts.count):
         if row % PREFETCHED_CELLS == 0 and dictionary_of(worker).size > CELLS_IN_CACHE:
-            prefetch_cells(dictionary_of(worker), text, starts, row)
+            prefetch_cells(dictionary_of(worker), text, starts, row, 0)
         bounds = starts.ids + row * starts.stride
         cell = text + bounds[0]
         size = bounds[1] - bounds[0]
