@@ -31,6 +31,7 @@ from deductdb.souffle.translation.functors import (
 )
 from deductdb.souffle.translation.schema import FLOAT, NUMBER, SYMBOL, UNSIGNED, Schema
 from deductdb.souffle.user_functors import Implementations, adapter
+from deductdb.storage.coded import DelimitedColumn
 from deductdb.storage.memory import MemoryTable
 from deductdb.syntax.tree import Atom, Program, Query
 from deductdb.values.expressions import Variable
@@ -212,7 +213,13 @@ def _symbols(
     yield map(symbol_of, program.symbols)
     for kinds, table in tables:
         columns = [c for c, kind in zip(table.columns, kinds, strict=True) if kind == SYMBOL]
-        yield chain.from_iterable(zip(*columns, strict=True))
+        delimited = [column for column in columns if isinstance(column, DelimitedColumn)]
+        if delimited and len(delimited) == len(columns):
+            from deductdb.execution.native.splitting import distinct_cells
+
+            yield distinct_cells(delimited)
+        else:
+            yield chain.from_iterable(zip(*columns, strict=True))
 
 
 def _read(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:

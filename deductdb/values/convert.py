@@ -27,6 +27,8 @@ def to_value(obj: object) -> Value:
     """
     if obj is None:
         return None
+    if type(obj) is int:
+        return _integer(obj)
     if isinstance(obj, str):
         return _text(obj)
     if isinstance(obj, float | Decimal):

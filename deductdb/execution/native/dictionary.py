@@ -17,7 +17,14 @@ from typing import Any
 from deductdb.execution.native import runtime
 from deductdb.execution.native.compounds import decode_compounds
 from deductdb.execution.native.jit.library import load_library
-from deductdb.execution.native.jit.memory import Bytes, Ids, Words, freed_with
+from deductdb.execution.native.jit.memory import (
+    Bytes,
+    Ids,
+    Words,
+    as_ctypes,
+    freed_with,
+    live_field,
+)
 from deductdb.execution.native.runtime.values.columns import encode_cells, expand_codes
 from deductdb.execution.native.runtime.values.dictionary import (
     BYTES,
@@ -59,6 +66,7 @@ _CELL = ctypes.c_int64 * 2
 _TAKE_GIL = ctypes.cast(ctypes.pythonapi.PyGILState_Ensure, ctypes.c_void_p).value or 0
 _DROP_GIL = ctypes.cast(ctypes.pythonapi.PyGILState_Release, ctypes.c_void_p).value or 0
 _ENCODED_SINGLY = COMPOUND_TYPES | {bytes, Decimal}
+_ENTRY_AT = as_ctypes(DictionaryEntry).from_address
 _ENTRY_SIZE = DictionaryEntry.item_size()
 _SEPARATOR_AS_TEXT = bytes([SEPARATOR]).decode(errors="surrogateescape")
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
@@ -88,7 +96,8 @@ class ValueDictionary(ForkAware):
         """The threads of one run may call Python at once."""
         self._decimals: list[Decimal] = []
         self._decimal_ids: dict[str, int] = {}
-        self._entries, self._strings = self.native.entries, self.native.strings
+        self._entries = live_field(self.native.entries, "data")
+        self._strings = live_field(self.native.strings, "data")
         super().__init__()
 
     def after_fork(self) -> None:
@@ -170,11 +179,11 @@ class ValueDictionary(ForkAware):
         return decode_compounds(self.native, ids, scalars)
 
     def _stored(self, value_id: int) -> str | bytes | Decimal:
-        entry = DictionaryEntry(self._entries.data + (value_id - self._small - 1) * _ENTRY_SIZE)
-        kind = entry.kind
+        entry = _ENTRY_AT(self._entries.value + (value_id - self._small - 1) * _ENTRY_SIZE)
+        kind, bits = entry.kind, int(entry.bits)
         if kind == DECIMAL:
-            return self._decimals[entry.bits]
-        data = ctypes.string_at(self._strings.data + entry.bits, entry.detail)
+            return self._decimals[bits]
+        data = ctypes.string_at(self._strings.value + bits, entry.detail)
         return data.decode() if kind == TEXT else data
 
     def encode(self, worker: Worker, values: Sequence[Value] | JsonColumn, into: IdColumn) -> bool:

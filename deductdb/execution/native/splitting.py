@@ -20,10 +20,11 @@ from deductdb.execution.native.runtime.values.columns import (
     parse_integer_cells,
     split_cells,
 )
-from deductdb.execution.native.runtime.values.encoding import IdColumn
+from deductdb.execution.native.runtime.values.encoding import IdColumn, renumber
 from deductdb.files.inference.store import SplitColumn
 from deductdb.options import Options
 from deductdb.storage.coded import DelimitedColumn
+from deductdb.values.kinds import Value
 
 _MOST_CELLS_KEPT = 2**22
 """Over all columns. A cell that has been forgotten only counts as new again."""
@@ -54,6 +55,20 @@ def plain_integers(column: DelimitedColumn, signed: bool) -> "array[int] | None"
     numbers = array("q", [0]) * len(column)
     text, out = Bytes.inside(column.text), Words(numbers.buffer_info()[0])
     return numbers if parse_integer_cells(text, cell_starts(column), signed, out) else None
+
+
+def distinct_cells(columns: Sequence[DelimitedColumn]) -> list[Value]:
+    """Each text of these columns once, in the order in which it first appears, row by row."""
+    dictionary = ValueDictionary(0)
+    width, rows = len(columns), len(columns[0])
+    ids = Ids.new(width * rows)
+    with ExecutionContext(dictionary, Context(Options(threads=1))) as execution:
+        for place, column in enumerate(columns):
+            dictionary.encode(execution.worker, column, column_at(ids + place, width, rows))
+        execution.check()
+    distinct, places = Ids.new(len(dictionary)), Ids.new(len(dictionary) + 1)
+    count = renumber(column_at(ids, 1, width * rows), ids, distinct, places, 0)
+    return dictionary.decode(column_at(distinct, 1, count))
 
 
 class _KnownCells:

@@ -188,6 +188,20 @@ def layout(struct: Any) -> tuple[dict[str, StructField], int]:
     return fields, offset + -offset % struct.padding
 
 
+def as_ctypes(struct: Any) -> Any:
+    """A struct of only scalars as a class of ctypes, whose fields are read with no Python call."""
+    fields: dict[str, Any] = layout(struct)[0]
+    members = [(name, field.stored.ctype) for name, field in fields.items()]
+    return type(struct.__name__, (ctypes.Structure,), {"_fields_": members})
+
+
+def live_field(struct: Struct, name: str) -> Any:
+    """An object whose `value` is what a scalar field now holds. The struct must outlive it."""
+    kind: Any = type(struct)
+    field: Any = layout(kind)[0][name]
+    return field.stored.ctype.from_address(struct.address + field.offset)
+
+
 S = TypeVar("S", bound=Struct)
 
 
