@@ -205,7 +205,10 @@ class PostgresConnection(Connection):
         nested = self._in_transaction()
         self.writes_open += 1
         try:
-            with self.savepoint(keep=True) if nested else self._transaction(keep=True):
+            with (
+                self._row_log.savepoint() if self._row_log else nullcontext(),
+                self.savepoint(keep=True) if nested else self._transaction(keep=True),
+            ):
                 if not nested:
                     # Constraint checks must see what was committed while they waited for a lock.
                     self.execute(

@@ -1,7 +1,7 @@
 """A write is checked from the rows that it changed, and refused only if it adds a violation."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime
 
 import pytest
@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 import deductdb
 from deductdb.library.writes.violations import ConstraintCheck
+from deductdb.storage import tables
 from tests.support.statements import sql
 
 NO_CYCLE = "anc(X, Y) :- edge(X, Y). anc(X, Z) :- edge(X, Y), anc(Y, Z). :- anc(X, X)."
@@ -171,3 +172,16 @@ def test_the_work_of_an_insert_does_not_grow_with_the_table():
             return calls.count(None)
 
     assert 0 < steps(80_000) < 2 * steps(10_000) < 2000
+
+
+def test_an_undone_attempt_to_delete_does_not_cancel_an_insert(opened, postgres_url):
+    sql(postgres_url, EDGES)
+    db = opened(postgres_url)
+    db.execute(NO_CYCLE)
+    with pytest.raises(deductdb.ConstraintError), db.transaction():
+        db.insert("edge", [(1, 1)])
+        # As a delete does when another writer overtakes it.
+        with suppress(KeyError), db._session.store.write() as connection:
+            table = db.table("edge")
+            tables.delete(connection, table, tables.columns_of(table), [(1, 1)])
+            raise KeyError
