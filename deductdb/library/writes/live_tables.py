@@ -161,12 +161,18 @@ def update_all(session: Session, connection: Connection) -> None:
                 way_out = f"to write without it, drop the table {entry.name}"
                 error.hint = f"{error.hint}; {way_out}" if error.hint else way_out
                 raise
-            reads[entry.name] = live.reads
+            reads[entry.name] = [each for t in live.reads for each in _sources(connection, t)]
         _refuse_cycles(reads)
         read = [table for each in reads.values() for table in each]
         if not changed or not any(t.is_view or live_store.name_of(t) in changed for t in read):
             return
     raise UsageError(f"the live tables {', '.join(sorted(changed))} keep changing one another")
+
+
+def _sources(connection: Connection, table: StoredTable) -> list[StoredTable]:
+    """The table, or the tables under a SQL view where they are known."""
+    names = connection.tables_under(table) if table.is_view else None
+    return [table] if names is None else list(map(connection.describe, names))
 
 
 def _refuse_cycles(reads: Mapping[str, Sequence[StoredTable]]) -> None:

@@ -262,3 +262,12 @@ def test_a_live_table_that_blocks_writes_says_how_to_end_it(live, target):
         live.insert("other", [(1,)])
     sql(target, "DROP TABLE lineage")
     assert live.insert("other", [(1,)]) == 1
+
+
+def test_a_live_table_may_read_another_through_a_view_but_not_itself(live, target):
+    sql(target, "CREATE VIEW shown AS SELECT * FROM lineage")
+    live.materialize("shown(X, Y)", table="copy", live=True)
+    with pytest.raises(deductdb.Error, match="from itself, and lineage reads lineage"):
+        live.materialize("shown(X, Y)", table="lineage", live=True)
+    live.delete("edge(2, 3)")
+    assert rows(target) == rows(target, "copy") == [(1, 2)]
