@@ -67,7 +67,7 @@ def split_long_bodies(core: CoreProgram, _: PassContext) -> CoreProgram:
     for each in long:
         rules = []
         for rule in each.rules:
-            splitter = _Splitter(each, rule, names, unfinished.get(each.name, ()))
+            splitter = _BodySplitter(each, rule, names, unfinished.get(each.name, ()))
             body = splitter.split(rule.body, (), variable_names(*rule.head), each.aggregates)
             rules.append(replace(rule, body=body))
             changed |= {helper.name: helper for helper in splitter.helpers}
@@ -79,7 +79,7 @@ def _loops(body: Iterable[Literal]) -> int:
     return sum(isinstance(literal, Atom | Range) for literal in walk_literals(body))
 
 
-class _Splitter:
+class _BodySplitter:
     """Splits one rule. Atoms of `pinned`, the members of its own roll-up, stay in the rule."""
 
     def __init__(self, owner: Definition, rule: Rule, names: FreshNames, pinned: Container[str]):

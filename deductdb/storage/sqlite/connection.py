@@ -15,7 +15,7 @@ from deductdb.storage.sqlite import schema
 from deductdb.storage.sqlite.bulk import read_table
 from deductdb.storage.sqlite.change_log import SqliteChangeLog
 from deductdb.storage.sqlite.changes import FileMonitor, RecordingCursor, WriteLog, tables_under
-from deductdb.storage.sqlite.gate import Gate
+from deductdb.storage.sqlite.gate import ReaderGate
 from deductdb.storage.sqlite.row_log import LoggingCursor, RowLog
 from deductdb.storage.stored import StoredTable, quote
 
@@ -37,7 +37,7 @@ class SqliteConnection(Connection):
     """Opens the same file again, on a connection that never waits for a lock."""
     recover: Callable[[], None] | None = None
     """Undoes the unfinished write of a killed process, which a read-only connection cannot."""
-    gate: Gate | None = None
+    gate: ReaderGate | None = None
     file: FileMonitor | None = None
     row_log: RowLog | None = None
     """Takes the rows that the open transaction writes."""

@@ -17,7 +17,7 @@ _LONGEST_WAIT_SECONDS = 1.0
 _SECONDS_OPEN_AFTER_A_TIMEOUT = 3.0
 
 
-class Gate(ForkAware):
+class ReaderGate(ForkAware):
     """Admits this process's readers to one file."""
 
     def __init__(self, path: str) -> None:
@@ -54,9 +54,9 @@ class Gate(ForkAware):
             self._open_until = time.monotonic() + _SECONDS_OPEN_AFTER_A_TIMEOUT
 
 
-_gates: WeakValueDictionary[str, Gate] = WeakValueDictionary()
+_gates: WeakValueDictionary[str, ReaderGate] = WeakValueDictionary()
 
 
-def gate_of(path: str) -> Gate:
+def gate_of(path: str) -> ReaderGate:
     real = os.path.realpath(path)
-    return _gates.setdefault(real, Gate(real))
+    return _gates.setdefault(real, ReaderGate(real))
