@@ -1,6 +1,5 @@
 """A printed tree, such as a plan or a proof, as HTML whose branches fold without any script."""
 
-import html
 import re
 from itertools import pairwise
 from typing import Any
@@ -54,5 +53,7 @@ def folding_html(text: str) -> str:
 
 
 def _entry(line: str) -> tuple[int, str]:
+    import html
+
     indent = found.end() if (found := _INDENT.match(line)) else 0
     return indent, html.escape(line[indent:])

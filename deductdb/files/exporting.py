@@ -1,24 +1,21 @@
 """Writing answers to files."""
 
-import gzip
 import os
-import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, Protocol, cast
+from typing import Any, Protocol, cast
 
 from deductdb.analysis.catalog import ColumnType
 from deductdb.errors import DataError, UsageError
 from deductdb.files.formats.text_writers import TEXT_WRITERS, UNGUARDED_WRITERS, TextWriter
-from deductdb.files.options import format_of, is_compressed, library_errors
+from deductdb.files.options import format_of, library_errors
+from deductdb.files.output_file import output_file
 from deductdb.files.output_rows import HeldRows, OutputRows
 
 FILE_FORMATS = ("xlsx", "parquet", "svg", "dot")
 """Those that are written only as a whole file."""
 
 _MOST_SHEET_ROWS = 2**20 - 1
-_DEVICE_FOLDERS = (Path("/dev"), Path("/dev/fd"))
 
 
 class Exportable(Protocol):
@@ -104,36 +101,3 @@ def _text(answer: Exportable, file_format: str, formula_guard: bool) -> Iterator
     if file_format == "dot":
         return dot_lines(answer.columns, ordered_batches(answer))
     return iter([draw(answer.columns, ordered_batches(answer)).svg])
-
-
-@contextmanager
-def output_file(path: Path, append: bool = False) -> Iterator[IO[bytes]]:
-    """Unless it appends, the file takes the place of `path` only once all of it is written."""
-    try:
-        with ExitStack() as stack:
-            is_device = path.parent in _DEVICE_FOLDERS or path.exists() and not path.is_file()
-            in_place = append or is_device
-            target = path if in_place else stack.enter_context(_replacing(path.resolve()))
-            file: IO[bytes] = stack.enter_context(target.open("ab" if in_place else "wb"))
-            if is_compressed(path):
-                packer = gzip.GzipFile(path.stem, "wb", compresslevel=6, fileobj=file, mtime=0)
-                file = cast(IO[bytes], stack.enter_context(packer))
-            yield file
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise DataError(f"cannot write {path}: {error.strerror or error}") from None
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """Gives an empty temporary file, which takes the place and permissions of `path` on success."""
-    temporary = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}")
-    temporary.touch(exist_ok=False)
-    try:
-        if path.exists():
-            shutil.copymode(path, temporary)
-        yield temporary
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)

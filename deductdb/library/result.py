@@ -1,6 +1,5 @@
 """The answer to a query, as callers get it."""
 
-import html
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
@@ -115,5 +114,7 @@ class Result:
 
 
 def _html_row(tag: str, values: Sequence[object]) -> str:
+    import html
+
     cells = ("<i>null</i>" if value is None else html.escape(str(value)) for value in values)
     return f"<tr>{''.join(f'<{tag}>{cell}</{tag}>' for cell in cells)}</tr>"

@@ -14,7 +14,7 @@ from typing import Any
 from deductdb import markov
 from deductdb.analysis.hints import counted
 from deductdb.errors import DataError, UsageError
-from deductdb.files.exporting import output_file
+from deductdb.files.output_file import output_file
 from deductdb.library.database import Database, connect
 from deductdb.markov.language.reader import parse_queries
 from deductdb.markov.tables import check_table_name

@@ -9,12 +9,12 @@ from deductdb.files.exporting import (
     FILE_FORMATS,
     Exportable,
     answer_text,
-    output_file,
     write_file,
     write_workbook,
 )
 from deductdb.files.formats.text_writers import TEXT_WRITERS, UNGUARDED_WRITERS, TextWriter
 from deductdb.files.options import format_of
+from deductdb.files.output_file import output_file
 from deductdb.shell import terminal
 from deductdb.shell.progress import Progress
 from deductdb.shell.tables import aligned_table, markdown_table

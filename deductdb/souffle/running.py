@@ -215,7 +215,7 @@ def _symbols(
         columns = [c for c, kind in zip(table.columns, kinds, strict=True) if kind == SYMBOL]
         delimited = [column for column in columns if isinstance(column, DelimitedColumn)]
         if delimited and len(delimited) == len(columns):
-            from deductdb.execution.native.splitting import distinct_cells
+            from deductdb.execution.native.delimited import distinct_cells
 
             yield distinct_cells(delimited)
         else:

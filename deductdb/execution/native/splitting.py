@@ -1,74 +1,30 @@
-"""Splits delimited text into columns, with no Python object for a cell."""
+"""Splits delimited text into dictionary-encoded columns, with no Python object for a cell."""
 
 import ctypes
 from array import array
 from collections.abc import Sequence
 
 from deductdb.execution.context import Context
-from deductdb.execution.native import runtime
 from deductdb.execution.native.context import ExecutionContext
-from deductdb.execution.native.dictionary import ValueDictionary, cell_starts, column_at
-from deductdb.execution.native.jit.library import load_library
-from deductdb.execution.native.jit.memory import Bytes, Ids, Words
+from deductdb.execution.native.dictionary import ValueDictionary, column_at
+from deductdb.execution.native.jit.memory import Bytes, Ids
 from deductdb.execution.native.runtime.values.columns import (
     OVERRUN,
     CellCodes,
     all_lines_filled,
     copy_cells,
-    count_cells,
     intern_cells,
-    parse_integer_cells,
     split_cells,
 )
-from deductdb.execution.native.runtime.values.encoding import IdColumn, renumber
+from deductdb.execution.native.runtime.values.encoding import IdColumn
 from deductdb.files.inference.store import SplitColumn
 from deductdb.options import Options
-from deductdb.storage.coded import DelimitedColumn
-from deductdb.values.kinds import Value
 
 _MOST_CELLS_KEPT = 2**22
 """Over all columns. A cell that has been forgotten only counts as new again."""
 _TRIAL_CELLS = 2**18
 _MOSTLY_NEW = 0.9
 """A column with this share of new cells, after so many of them, is not searched for repeats."""
-
-
-def delimited_columns(lines: bytes, separator: int) -> list[DelimitedColumn]:
-    """The columns of UTF-8 without quoting, or none if its lines differ in width or it is too long.
-
-    Each line ends with a line feed. The separator is not zero.
-    """
-    if len(lines) >= 2**32:
-        return []
-    load_library(runtime)
-    width = lines.count(separator, 0, lines.index(b"\n")) + 1
-    text = lines + bytes(OVERRUN)
-    padded = Bytes.inside(text)
-    starts = array("I", [0]) * (count_cells(padded, len(lines), separator) + 1)
-    if not split_cells(padded, len(lines), separator, width, Ids(starts.buffer_info()[0])):
-        return []
-    return [DelimitedColumn(text, starts, width, place) for place in range(width)]
-
-
-def plain_integers(column: DelimitedColumn, signed: bool) -> "array[int] | None":
-    """The cells as numbers, if each is a short decimal integer with no leading zero."""
-    numbers = array("q", [0]) * len(column)
-    text, out = Bytes.inside(column.text), Words(numbers.buffer_info()[0])
-    return numbers if parse_integer_cells(text, cell_starts(column), signed, out) else None
-
-
-def distinct_cells(columns: Sequence[DelimitedColumn]) -> list[Value]:
-    """Each text of these columns once, in the order in which it first appears, row by row."""
-    dictionary = ValueDictionary(0)
-    width, rows = len(columns), len(columns[0])
-    ids = Ids.new(width * rows)
-    with ExecutionContext(dictionary, Context(Options(threads=1))) as execution:
-        for place, column in enumerate(columns):
-            dictionary.encode(execution.worker, column, column_at(ids + place, width, rows))
-        execution.check()
-    distinct, places = Ids.new(len(dictionary)), Ids.new(len(dictionary) + 1)
-    count = renumber(column_at(ids, 1, width * rows), ids, distinct, places, 0)
-    return dictionary.decode(column_at(distinct, 1, count))
 
 
 class _KnownCells:

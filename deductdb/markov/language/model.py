@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from deductdb.analysis.hints import counted, did_you_mean
 from deductdb.errors import Position, ProgramError
-from deductdb.files.exporting import output_file
+from deductdb.files.output_file import output_file
 from deductdb.library.arguments import as_path
 from deductdb.markov.language.evidence import Evidence
 from deductdb.markov.language.formulas import (

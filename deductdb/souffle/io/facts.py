@@ -92,7 +92,7 @@ def _bulk_columns(channel: Channel, data: bytes) -> list[Sequence[Value]]:
         or not _is_utf8(data)
     ):
         return []
-    from deductdb.execution.native.splitting import delimited_columns, plain_integers
+    from deductdb.execution.native.delimited import delimited_columns, plain_integers
 
     lines = data if data.endswith(b"\n") else data + b"\n"
     if b"\r" in lines:

@@ -12,6 +12,8 @@ from pathlib import Path
 from deductdb.errors import DataError, ProgramError
 from deductdb.execution.answer import Answer
 from deductdb.files.formats.lines import LineLayout
+from deductdb.files.options import is_compressed
+from deductdb.files.output_file import output_file
 from deductdb.files.output_rows import MOST_SORTED
 from deductdb.souffle.functions import bytes_of
 from deductdb.souffle.io.channels import Channel
@@ -66,9 +68,6 @@ def printed(outputs: Sequence[tuple[Channel, Answer]]) -> Iterator[str]:
 
 
 def _write_file(channel: Channel, answer: Answer, files: ExitStack) -> None:
-    from deductdb.files.exporting import output_file
-    from deductdb.files.options import is_compressed
-
     with files.enter_context(output_file(channel.path)) as file:
         is_json = channel.medium == "jsonfile"
         text = (
@@ -100,7 +99,9 @@ def _in_order(answer: Answer) -> Answer:
 
 
 def _texts(kind: str, channel: Channel, values: Sequence[Value]) -> list[str]:
-    if kind in KINDS:
+    if kind == SYMBOL and bytes not in set(map(type, values)):
+        texts: Iterable[str] = map(str, values)
+    elif kind in KINDS:
         texts = map(WRITERS[kind], values)
     else:
         writer = TermWriter(channel.schema, quoted=channel.rfc4180)

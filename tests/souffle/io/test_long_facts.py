@@ -76,8 +76,11 @@ def test_a_bad_late_row_is_named(folder, in_bulk, row):
     assert "r.facts:101:" in folder.error(program(""))
 
 
-def test_many_distinct_symbols(folder):
+@pytest.mark.parametrize("engine", ["native", "sql"])
+def test_many_distinct_symbols(folder, engine):
     lines = {f"symbol {n * 7 % 20_000}\t{-n}\t{n}" for n in range(30_000)}
     folder.write("r.facts", "\n".join(lines))
-    folder.output(".decl r(s:symbol, n:number, u:unsigned)\n.input r\n.output r")
+    folder.output(
+        ".decl r(s:symbol, n:number, u:unsigned)\n.input r\n.output r", "--engine", engine
+    )
     assert set(folder.read("r.csv").splitlines()) == lines

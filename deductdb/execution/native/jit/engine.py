@@ -29,14 +29,12 @@ def host() -> tuple[str, str, str]:
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
 
 
-def _new_machine(effort: Effort) -> llvm.TargetMachine:
+@cache
+def _machine(effort: Effort) -> llvm.TargetMachine:
     triple, processor, features = host()
     return llvm.Target.from_triple(triple).create_target_machine(
         cpu=processor, features=features, opt=_CODE_GENERATION_LEVEL[effort], jit=True
     )
-
-
-_machine = cache(_new_machine)
 
 
 def object_code(ir: str, effort: Effort) -> bytes:
@@ -66,8 +64,10 @@ class MachineCode:
     """Loaded object code. Its addresses are valid while this object lives."""
 
     def __init__(self, code: bytes) -> None:
-        # The engine takes ownership of a machine, and so needs one of its own.
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine("least"))
+        # The engine takes ownership of a machine, and so needs one of its own. That one only
+        # loads code, so it is spared the parsing of the processor's features.
+        machine = llvm.Target.from_triple(host()[0]).create_target_machine(opt=0, jit=True)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
 
