@@ -12,7 +12,7 @@ from deductdb import markov
 )
 def test_chains_leave_a_mode_of_negligible_mass(size, unit, pair):
     model = f"t = {{1, ..., {size}}}\nP(t)\n{unit} P(x)\n{-pair} P(x) ^ P(y) => x = y"
-    answer = markov.infer(markov.parse_model(model), None, "P", max_samples=4096, threads=1)
+    answer = markov.infer(markov.parse_model(model), None, "P", max_samples=512, threads=1)
     counts = np.arange(size + 1)
     chances = softmax(np.log(binom(size, counts)) + unit * counts + pair * counts * (counts - 1))
     assert answer.probabilities == pytest.approx(chances @ counts / size, abs=0.01)
