@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, cast
 
@@ -174,8 +174,12 @@ class Store(ForkAware):
                 self.before_commit()
 
     def attach(self, name: str, source: "MemoryTable | RegisteredSelect") -> None:
-        """Makes a relation of rows or of a live query. It hides any table of that name."""
-        self._describe(name, source)
+        """Makes a relation of rows or of a live query. It hides any table of that name.
+
+        A select may be meant for the databases of `using`, so this one need not be able to run it.
+        """
+        with suppress(DatabaseError):
+            self._describe(name, source)
         self.attached = {**self.attached, name: source}
         self._attachments += 1
 

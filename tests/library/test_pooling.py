@@ -181,3 +181,14 @@ def test_a_scoped_session_plans_with_its_own_tenant_s_rules(tenant, opened, monk
 
     monkeypatch.setattr(session_module.Session, "plan", late_plan)
     assert "'ours'" in db.to_sql("p(X)")
+
+
+def test_a_select_is_registered_where_its_table_is_missing(rules, tenant, engine):
+    rules.configure(engine=engine)
+    edge = sa.Table("edge", sa.MetaData(), sa.Column("a", sa.Integer), sa.Column("b", sa.Integer))
+    rules.register("guarded", sa.select(edge).where(edge.c.b < 4))
+    binds = [tenant(2), tenant(3), tenant(4)]
+    assert [ask(rules, bind, "guarded(1, B)") for bind in binds * 2] == [[2], [3], []] * 2
+    assert list(rules.query("X = 1")) == [(1,)]
+    with pytest.raises(deductdb.DatabaseError, match="no such table: edge"):
+        rules.query("guarded(A, B)")
