@@ -87,6 +87,8 @@ class AsyncDatabase:
     load = _awaitable(Database.load)
     add = _awaitable(Database.add)
     retract = _awaitable(Database.retract)
+    checkpoint = _awaitable(Database.checkpoint)
+    restore = _awaitable(Database.restore)
     clauses = _awaitable(Database.clauses)
     predicates = _awaitable(Database.predicates)
     tables = _awaitable(Database.tables)

@@ -1,7 +1,7 @@
 """`connect`, and the object that it gives."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -24,6 +24,7 @@ from deductdb.library.arguments import (
     objects_among,
     wrong_type,
 )
+from deductdb.library.checkpoints import Checkpoint
 from deductdb.library.request import Request
 from deductdb.library.result import Result
 from deductdb.library.rules import defining
@@ -201,6 +202,19 @@ class Database:
         """The arity of each predicate that has clauses or is declared."""
         with self._session.locked():
             return self._session.clauses.arities()
+
+    def checkpoint(self, predicates: Iterable[str] | None = None) -> Checkpoint:
+        """Notes the registered relations, and the unsaved clauses of these predicates or of all."""
+        if isinstance(predicates, str) or not isinstance(predicates, Iterable | None):
+            raise wrong_type("the predicates", "a list of names", predicates)
+        return Checkpoint(self._session, predicates)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """Goes back to a checkpoint. Restore the latest first, and none from before a save."""
+        if not isinstance(checkpoint, Checkpoint):
+            raise wrong_type("the checkpoint", "a Checkpoint", checkpoint)
+        with self._notifying():
+            checkpoint.restore(self._session)
 
     # Relations and functions from Python
 

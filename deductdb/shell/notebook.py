@@ -14,7 +14,6 @@ from deductdb.analysis.parameters import written_parameters
 from deductdb.analysis.singletons import warn_of_singletons
 from deductdb.analysis.variables import walk_literals
 from deductdb.errors import Error, ProgramError, UsageError
-from deductdb.library.checkpoints import Checkpoint
 from deductdb.library.database import Database, connect
 from deductdb.library.result import Result
 from deductdb.library.rules.clauses import grouped
@@ -55,7 +54,7 @@ class NotebookSession:
         """Gives what each query asks for. After an error, the session is as it was."""
         groups = grouped(program.clauses)
         earlier = [name for name, owner in self._cells.items() if owner == cell or name in groups]
-        before, frames = Checkpoint(self.db, [*earlier, *groups]), set(self._frames)
+        before, frames = self.db.checkpoint([*earlier, *groups]), set(self._frames)
         try:
             for name in earlier:
                 self.db.add(Program(), replace=True, origin=f"<cell for {name}>")
@@ -67,7 +66,7 @@ class NotebookSession:
                 self.db.check()
             answers = self._answers(program.queries, view)
         except BaseException:
-            before.restore()
+            self.db.restore(before)
             self._frames = frames
             raise
         for name in earlier:

@@ -1,9 +1,10 @@
 """The clauses of a session: the saved rules, overlaid with its unsaved rules and facts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
+from typing import TypeVar
 
 from deductdb.analysis.check import check_clauses
 from deductdb.analysis.sugar.head_aggregates import Grouper, has_rank
@@ -14,6 +15,8 @@ from deductdb.syntax.show import show_clause
 from deductdb.syntax.tree import Assignment, Clause, Declaration, Head, Program
 from deductdb.values.expressions import Constant, Variable, variable_names
 from deductdb.values.names import user_name
+
+_Entry = TypeVar("_Entry")
 
 Fingerprint = frozenset[tuple[str, int]]
 """Identifies a group of rules, whatever their order and layout."""
@@ -309,6 +312,21 @@ class Clauses:
         other._origins, other._files = dict(self._origins), set(self._files)
         return other
 
+    def excerpt(self, groups: Collection[str] | None) -> "Clauses":
+        """A copy of the session's own part of these groups, or of all, for `revert`."""
+        other = Clauses()
+        other.revert(self, groups)
+        return other
+
+    def revert(self, earlier: "Clauses", groups: Collection[str] | None) -> None:
+        """Makes the session's own part of these groups, or of all, a copy of the earlier one."""
+        self.version += 1
+        _copy_entries(earlier.own, self.own, groups, Rules)
+        _copy_entries(earlier.facts, self.facts, groups, Facts)
+        _copy_entries(earlier.replaced, self.replaced, groups)
+        _copy_entries(earlier._origins, self._origins, groups)
+        _copy_entries(earlier.declarations, self.declarations, groups)
+
     def without_saved(self) -> "Clauses":
         """A copy for another database, which has saved rules of its own."""
         other = self.copy()
@@ -363,6 +381,20 @@ class Clauses:
         }
         declarations.update((each.predicate, each) for each in program.declarations)
         check_clauses(Program((*context, *program.clauses), (), tuple(declarations.values())))
+
+
+def _copy_entries(
+    source: Mapping[str, _Entry],
+    target: dict[str, _Entry],
+    names: Collection[str] | None,
+    copy: Callable[[_Entry], _Entry] = lambda entry: entry,
+) -> None:
+    """Makes the target agree with the source on these names, or on all."""
+    for name in {**source, **target} if names is None else names:
+        if name in source:
+            target[name] = copy(source[name])
+        else:
+            target.pop(name, None)
 
 
 def _without_file(facts: dict[str, Facts], origin: str | None) -> dict[str, Facts]:

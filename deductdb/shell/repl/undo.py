@@ -35,18 +35,18 @@ class UndoStack:
     @contextmanager
     def recording(self, command: str, groups: Iterable[str] | None = None) -> Iterator[None]:
         """Around a command that changes these groups of clauses, or any. A failure changes none."""
-        before = Checkpoint(self._db, groups)
+        before = self._db.checkpoint(groups)
         try:
             yield
         except BaseException:
-            before.restore()
+            self._db.restore(before)
             raise
         self._push(_Undoable(before, command))
 
     def add(self, statements: Sequence[Sequence[Clause]]) -> None:
         """Adds the clauses of several lines at once. They are taken back a line at a time."""
         if clauses := tuple(chain.from_iterable(statements)):
-            before = Checkpoint(self._db, map(group_of, clauses))
+            before = self._db.checkpoint(map(group_of, clauses))
             self._db.add(Program(clauses))
             self._push(_Undoable(before, "", statements))
 
@@ -71,7 +71,7 @@ class UndoStack:
         if not self._changes:
             raise UsageError("there is nothing to undo")
         change = self._changes.pop()
-        change.before.restore()
+        self._db.restore(change.before)
         if not change.statements:
             return change.command
         *earlier, last = change.statements
