@@ -57,6 +57,9 @@ class WindowTranslator:
         limit = self._limit
         if limit is None and self._offset is not None:
             limit = Fragment(self._dialect.no_limit)
+        elif limit is not None and keys and not self._dialect.reorders_joins:
+            # For a plain number, SQLite 3.54 sorts the table rather than an index's ties.
+            limit = Fragment("{0} + 0", limit)
         return replace(rows, order=order_by(self._dialect, keys), limit=limit, offset=self._offset)
 
     def _distinct(self, blocks: Sequence[QueryBlock]) -> QueryBlock:
