@@ -45,10 +45,10 @@ def test_a_key_that_comes_late(read):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ('{"a": 1,}', ":2:9: bad JSON"),
+        ('{"a": 1,]', ":2:9: bad JSON"),
         ('{"a": 1}, {"a": 2}', ":2:9: bad JSON"),
         ("[1]", ":2: this is not a JSON object"),
-        ("[" * 10_000, ":2: .* nest too deeply"),
+        ("[" * 1_000_000, ":2: .* nest too deeply"),
         ('{"a": "\\ud800"}', "key 'a'.* not valid Unicode"),
     ],
     ids=range(5),
