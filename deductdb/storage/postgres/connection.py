@@ -34,7 +34,7 @@ from deductdb.storage.stored import StoredTable, from_clause, select_values, val
 from deductdb.values.convert import to_value
 
 _BYTEA = 17
-_IDLE, _FAILED, _LOST = 0, 3, 4
+_IDLE, _ACTIVE, _FAILED, _LOST = 0, 1, 3, 4
 # Compiling costs more than it saves on the wild estimates for recursive queries.
 _SETTINGS = """
     set_config('jit', 'off', true), set_config('extra_float_digits', '1', true),
@@ -141,6 +141,11 @@ class PostgresConnection(Connection):
         lost = self._abandoned or self.driver.closed
         return _LOST if lost else int(self.driver.info.transaction_status)
 
+    @property
+    def _is_unusable(self) -> bool:
+        """Between statements. Ctrl-C inside the driver can leave a reply that nothing will read."""
+        return self._status in (_ACTIVE, _LOST)
+
     def _in_transaction(self) -> bool:
         promised = self.lender.in_transaction() and not self.driver.autocommit
         return promised or self._status != _IDLE
@@ -234,7 +239,7 @@ class PostgresConnection(Connection):
             elif keep:
                 self.execute("COMMIT")
         finally:
-            if self._status == _LOST:
+            if self._is_unusable:
                 self._in_lender(self.lender.invalidate)
             elif not transaction and self._status != _IDLE:
                 self.execute("ROLLBACK")
@@ -254,7 +259,7 @@ class PostgresConnection(Connection):
             elif self._owns_snapshot:
                 self._postponed, ending = ending, ""
         finally:
-            if ending and self._status != _LOST:
+            if ending and not self._is_unusable:
                 self.execute(ending)
 
     def has_uncommitted_writes(self) -> bool:

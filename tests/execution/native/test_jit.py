@@ -232,3 +232,14 @@ def test_machine_code_is_compiled_once_and_again_if_damaged(tmp_path):
     for entry in tmp_path.glob("*.entry"):
         entry.write_bytes(entry.read_bytes()[:-100])
     assert compilations() == first
+
+
+def test_passing_a_pointer_runs_no_python_that_ctrl_c_could_stop():
+    words, events = Words.new(), []
+    sys.setprofile(lambda _, event, __: events.append(event))
+    try:
+        ctypes.c_int64.from_param(words)
+    finally:
+        sys.setprofile(None)
+    assert events
+    assert "call" not in events

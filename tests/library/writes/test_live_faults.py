@@ -11,6 +11,7 @@ import networkx
 import pytest
 
 import deductdb
+from deductdb.storage.postgres.connection import PostgresConnection
 from tests.support.statements import sql
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
@@ -28,6 +29,9 @@ with deductdb.connect(sys.argv[1]) as db:  # Compiles what the children need.
     db.insert("edge", [(0, 1)])
     db.delete("edge", [(0, 1)])
 parent = os.getpid()
+# Python ignores a Ctrl-C that lands in a finalizer, and a user would press it again.
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+sys.unraisablehook = lambda _: signal.setitimer(signal.ITIMER_REAL, 0.05)
 for line in sys.stdin:
     if not (child := os.fork()):
         db, rng = deductdb.connect(sys.argv[1]), random.Random(line)
@@ -77,6 +81,20 @@ def test_a_signal_leaves_it_current(writer, target, stop, status):
         os.kill(child, getattr(signal, stop))
         assert writer.stdout.readline() == f"ended {status}\n"
         assert_current(target)
+
+
+def test_ctrl_c_before_the_driver_reads_a_reply(postgres_url, monkeypatch):
+    def interrupted(connection, *_):
+        connection.driver.pgconn.send_query(b"SELECT 1")
+        raise KeyboardInterrupt
+
+    sql(postgres_url, "CREATE TABLE edge (a bigint, b bigint)")
+    with deductdb.connect(postgres_url) as db:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(PostgresConnection, "modify", interrupted)
+            db.insert("edge", [(1, 2)])
+        db.insert("edge", [(2, 3)])
+    assert sql(postgres_url, "SELECT * FROM edge") == [(2, 3)]
 
 
 @pytest.mark.parametrize("target", ["sqlite"], indirect=True)

@@ -4,6 +4,7 @@ import ctypes
 import weakref
 from collections.abc import Callable
 from functools import cache
+from operator import attrgetter
 from typing import (
     Annotated,
     Any,
@@ -46,6 +47,8 @@ class Pointer:
     """An address. It is false when null, and adding to it moves it by whole items."""
 
     __slots__ = ("_owner", "address")
+    # Not a Python function, in which ctypes would turn a Ctrl-C into an ArgumentError.
+    _as_parameter_ = property(attrgetter("address"))
 
     def __init__(self, address: int, owner: object = None) -> None:
         self.address = address
@@ -65,10 +68,6 @@ class Pointer:
     def keeping(self, other: object) -> Self:
         """The same address, in an object that also keeps `other` alive."""
         return type(self)(self.address, (self._owner, other))
-
-    @property
-    def _as_parameter_(self) -> int:
-        return self.address
 
     def __bool__(self) -> bool:
         return self.address != 0
