@@ -44,6 +44,17 @@ def is_driver_error(error: BaseException) -> bool:
     return isinstance(error, tuple(getattr(module, name, ()) for module, name in modules))
 
 
+def interrupt_behind(
+    error: BaseException | None, handled: BaseException | None
+) -> KeyboardInterrupt | None:
+    """A Ctrl-C that a driver hid by failing to clean up. `handled` is from before the call."""
+    while error is not None and error is not handled:
+        if isinstance(error, KeyboardInterrupt):
+            return error
+        error = error.__context__
+    return None
+
+
 def database_error(error: BaseException, database: str) -> Error:
     """Names the database and the cause, but neither the statement nor the password."""
     cause = getattr(error, "orig", None) or error

@@ -1,6 +1,7 @@
 """A database and the relations attached to it: the catalog, the reader, and transactions."""
 
 import sqlite3
+import sys
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -13,7 +14,7 @@ from deductdb.forking import ForkAware, critical
 from deductdb.storage.change_log import PREFIX as LOG_PREFIX
 from deductdb.storage.connection import Batches, Connection, TableName
 from deductdb.storage.connectors import connector_for
-from deductdb.storage.failures import database_error, is_driver_error
+from deductdb.storage.failures import database_error, interrupt_behind, is_driver_error
 from deductdb.storage.memory import HeldTable, MemoryTable
 from deductdb.storage.reader import Batch
 from deductdb.storage.stored import StoredTable
@@ -120,7 +121,7 @@ class Store(ForkAware):
     @contextmanager
     def borrow(self) -> Iterator[Connection]:
         """Gives this thread the connection that the blocks inside will use."""
-        state = self._state
+        state, handled = self._state, sys.exception()
         try:
             if state.connection:
                 yield state.connection
@@ -138,7 +139,7 @@ class Store(ForkAware):
         except Exception as error:
             if not is_driver_error(error):
                 raise
-            raise database_error(error, self.name) from None
+            raise interrupt_behind(error, handled) or database_error(error, self.name) from None
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:

@@ -83,10 +83,15 @@ def test_a_signal_leaves_it_current(writer, target, stop, status):
         assert_current(target)
 
 
-def test_ctrl_c_before_the_driver_reads_a_reply(postgres_url, monkeypatch):
+@pytest.mark.parametrize("cleanup_fails", [False, True])
+def test_ctrl_c_before_the_driver_reads_a_reply(postgres_url, monkeypatch, cleanup_fails):
     def interrupted(connection, *_):
         connection.driver.pgconn.send_query(b"SELECT 1")
-        raise KeyboardInterrupt
+        try:
+            raise KeyboardInterrupt
+        finally:
+            if cleanup_fails:
+                connection.driver.pgconn.send_query(b"SELECT 2")
 
     sql(postgres_url, "CREATE TABLE edge (a bigint, b bigint)")
     with deductdb.connect(postgres_url) as db:
@@ -95,6 +100,16 @@ def test_ctrl_c_before_the_driver_reads_a_reply(postgres_url, monkeypatch):
             db.insert("edge", [(1, 2)])
         db.insert("edge", [(2, 3)])
     assert sql(postgres_url, "SELECT * FROM edge") == [(2, 3)]
+
+
+def test_an_error_after_a_handled_ctrl_c_stays_an_error(target):
+    sql(target, "CREATE TABLE positive (a bigint CHECK (a > 0))")
+    with deductdb.connect(target) as db:
+        try:
+            raise KeyboardInterrupt
+        except KeyboardInterrupt:
+            with pytest.raises(deductdb.ConstraintError):
+                db.insert("positive", [(-1,)])
 
 
 @pytest.mark.parametrize("target", ["sqlite"], indirect=True)
