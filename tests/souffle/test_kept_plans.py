@@ -1,6 +1,7 @@
 """A program that has run before is not parsed or planned again, and nothing stale is used."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -42,8 +43,12 @@ def test_a_plan_serves_other_facts_of_about_the_same_size(folder, work, engine):
         printed = folder.output(f"{PATHS} // {folder.path}", "--engine", engine)
         assert printed == f"path\t{length * (length + 1) // 2}\n"
         assert work == (["parse_expanded", "plan_program"] if planned else [])
-    entries = Path(os.environ["DEDUCTDB_CACHE"]).glob("*.entry")
-    assert not any(b"secret1" in entry.read_bytes() for entry in entries)
+    contents = []
+    for entry in Path(os.environ["DEDUCTDB_CACHE"]).glob("*.entry"):
+        with suppress(FileNotFoundError):  # Tests in other processes rename and evict entries.
+            contents.append(entry.read_bytes())
+    assert contents
+    assert not any(b"secret1" in content for content in contents)
 
 
 def test_a_changed_include_macro_or_nullary_input_counts(folder):
