@@ -7,7 +7,7 @@ import numpy as np
 
 from deductdb.errors import ConstraintError
 from deductdb.markov.arguments import Settings
-from deductdb.markov.arrays import Array, contains, joined, matrix, row_ids, starts
+from deductdb.markov.arrays import Array, Matrix, contains, joined, matrix, row_ids, starts
 from deductdb.markov.grounding.network import Network, merged
 from deductdb.markov.grounding.relations import COUNT_ROWS, Relations
 from deductdb.markov.grounding.rules import GroundingRule, UnknownLiteral
@@ -66,6 +66,13 @@ class Grounder:
 
     def __exit__(self, *exception: object) -> None:
         self.relations.close()
+
+    def shares(self) -> Matrix:
+        """For each clause, its share of each soft formula's weight."""
+        own = self.sources[: len(self.statements)]
+        shares = np.array([source.share * (not source.statement.hard) for source in own], float)
+        shape = (len(self.sources), len(self.world.model.statements))
+        return matrix(np.arange(len(own)), self.statements, shape, shares)
 
     def rules_hiding(self, hidden: Collection[str]) -> list[GroundingRule]:
         """The rules that mention a hidden predicate, treating all its atoms as unknown."""
@@ -171,11 +178,12 @@ class Grounder:
                 places = _places(table, key, len(counts))
             arguments = (_column(term, table) for term in literal.arguments)
             keys = self.world.keys(literal.predicate, arguments, len(places))
-            if literal.predicate not in rule.hidden:
+            if literal.predicate in rule.hidden:
+                unknown = self.world.may_vary(literal.predicate, keys)
+            else:
                 unknown = self.world.truth(literal.predicate, keys) == UNKNOWN
-                places, keys = places[unknown], keys[unknown]
-            clauses.append(places)
-            literals.append(2 * keys + literal.positive)
+            clauses.append(places[unknown])
+            literals.append(2 * keys[unknown] + literal.positive)
         sources = np.broadcast_to(_column(rule.instance, key), len(counts))
         return Groundings(rule, key, sources, counts, joined(clauses), joined(literals))
 

@@ -72,6 +72,10 @@ class Relations:
             return self.true(name, arguments)
         return self._use("possible", name, arguments, lambda: self.register(np.concatenate(parts)))
 
+    def candidate(self, name: str, arguments: Sequence[Expression]) -> tree.Atom:
+        rows = self.world.candidates[name]
+        return self._use("candidate", name, arguments, lambda: self.register(rows))
+
     def define(
         self,
         head: Sequence[Expression | tree.HeadAggregate],

@@ -4,6 +4,7 @@ The rule finds the groundings that the evidence does not already satisfy. Its po
 called *guards*: a variable that no guard binds ranges over its whole type.
 """
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -105,6 +106,31 @@ class GroundingRule:
             for place, option in enumerate(options)
         ]
 
+    def atoms_of_literal(self, literal: UnknownLiteral) -> tuple[Body, tuple[Expression, ...]]:
+        """A body with one match for each atom of the literal, and that atom's arguments.
+
+        For an existential the variables are new, so one rule can range over it several times.
+        """
+        if literal.listing is None:
+            return [], literal.arguments
+        mentioned = {*binds(*literal.listing), *variable_names(*literal.arguments)}
+        for test in literal.listing:
+            if isinstance(test, tree.Condition):
+                mentioned.update(variable_names(test.test))
+        outer = [name for name in variable_names(*self.terms.values()) if name in mentioned]
+        kinds = self._world.model.signatures[literal.predicate].types
+        own: dict[Expression, Expression] = {
+            term: self._variable(kind)
+            for term, kind in zip(literal.arguments, kinds, strict=True)
+            if isinstance(term, Variable) and term.name not in outer
+        }
+        head = [*map(Variable, outer), *own]
+        table = self.relations.define(head, [[*literal.listing, *self._domains(outer)]]).predicate
+        sizes = (len(self._world.domains[self.types[name]]) for name in variable_names(*head))
+        self.relations.sizes[table] = math.prod(sizes)
+        atom = tree.Atom(table, tuple(own.get(term, term) for term in head))
+        return [atom], tuple(own.get(term, term) for term in literal.arguments)
+
     def _bind_instances(self) -> Expression:
         template, codes = self.template, self._world.codes
         types = [template.types[name] for name in template.parameters]
@@ -154,8 +180,12 @@ class GroundingRule:
         if satisfied := self._satisfied(atom.name, literal.positive, arguments):
             self._conditions.append(tree.Negation(tuple(search(satisfied))))
         if self._may_be_unknown(atom.name):
-            few = literal.positive and atom.name not in (*self.hidden, *self._world.open)
-            listing = search(self.relations.possible(atom.name, arguments)) if few else search()
+            if atom.name in self.hidden and atom.name in self._world.candidates:
+                listing = search(self.relations.candidate(atom.name, arguments))
+            elif literal.positive and atom.name not in (*self.hidden, *self._world.open):
+                listing = search(self.relations.possible(atom.name, arguments))
+            else:
+                listing = search()
             self.undecided.append(UnknownLiteral(atom.name, literal.positive, arguments, listing))
             mentioned = {*binds(*listing), *variable_names(*arguments)}
             self.key += [name for name in variable_names(*self.terms.values()) if name in mentioned]
@@ -169,7 +199,9 @@ class GroundingRule:
         """A test that the evidence makes the literal true, or None if it never does."""
         world, relations = self._world, self.relations
         if name in self.hidden:
-            return None
+            if positive or name not in world.candidates:
+                return None
+            return negated(relations.candidate(name, arguments))
         if positive:
             return relations.true(name, arguments) if len(world.true[name]) else None
         if name not in world.open:

@@ -22,7 +22,14 @@ FALSE, TRUE, UNKNOWN = 0, 1, -1
 class World:
     """The evidence. `true` and `exceptions` have, by predicate, a row of codes for each atom."""
 
-    def __init__(self, model: Model, evidence: Evidence, open: Collection[str]) -> None:
+    def __init__(
+        self,
+        model: Model,
+        evidence: Evidence,
+        open: Collection[str],
+        candidates: Collection[str] = (),
+    ) -> None:
+        """Of the `candidates` predicates, learning varies only the atoms that are listed."""
         self.model = model
         self.name = evidence.name
         self.open = frozenset(open)
@@ -46,6 +53,12 @@ class World:
             self.exceptions[name] = self._coded(signature, rows, False if name in open else None)
             if signature.exclusive:
                 self._close_blocks(signature)
+        self.candidates = {
+            name: self._coded(
+                model.signatures[name], dict.fromkeys(evidence.atoms.get(name, ()), True), True
+            )
+            for name in candidates
+        }
 
     def shape(self, name: str) -> tuple[int, ...]:
         return tuple(len(self.domains[kind]) for kind in self.model.signatures[name].types)
@@ -72,6 +85,27 @@ class World:
         true, other = self._known[name]
         unknown = contains(other, keys) != (name in self.open)
         return np.where(contains(true, keys), TRUE, np.where(unknown, UNKNOWN, FALSE))
+
+    def may_vary(self, name: str, keys: Array) -> Array:
+        """Which of these atoms are unknown once their predicate is hidden."""
+        if name not in self.candidates:
+            return np.ones(len(keys), bool)
+        return contains(np.sort(self.row_keys(name, self.candidates[name])), keys)
+
+    def block_keys(self, name: str, keys: Array) -> Array:
+        """The first atom of each atom's `!` block."""
+        rows = self.rows(name, keys)
+        rows[:, self.model.signatures[name].exclusive] = 0
+        return self.row_keys(name, rows)
+
+    def whole_blocks(self, name: str, keys: Array) -> Array:
+        """These ascending atoms, and those that share a `!` block with one and may vary."""
+        signature = self.model.signatures[name]
+        if not signature.exclusive:
+            return keys
+        blocks = self.rows(name, np.unique(self.block_keys(name, keys)))
+        keys = np.sort(self.row_keys(name, self._filled(signature, blocks)))
+        return keys[self.may_vary(name, keys)]
 
     def split(self, keys: Array) -> Iterator[tuple[str, slice]]:
         """The slice of an ascending array of keys that belongs to each predicate."""
@@ -125,11 +159,16 @@ class World:
         if name not in self.open:
             self.exceptions[name] = elsewhere
             return
-        fillings = all_rows([self.shape(name)[place] for place in signature.exclusive])
-        chosen = np.repeat(true, len(fillings), axis=0)
-        rivals = chosen.copy()
-        rivals[:, signature.exclusive] = np.tile(fillings, (len(true), 1))
+        rivals = self._filled(signature, true)
+        chosen = np.repeat(true, len(rivals) // max(len(true), 1), axis=0)
         self.exceptions[name] = np.concatenate([elsewhere, rivals[(rivals != chosen).any(axis=1)]])
+
+    def _filled(self, signature: Signature, rows: Array) -> Array:
+        """Every atom of the `!` block of each of these atoms."""
+        fillings = all_rows([self.shape(signature.name)[place] for place in signature.exclusive])
+        filled = np.repeat(rows, len(fillings), axis=0)
+        filled[:, signature.exclusive] = np.tile(fillings, (len(rows), 1))
+        return filled
 
     def _block_conflict(self, signature: Signature, rows: Array) -> ConstraintError:
         one, other = self.values(signature.name, rows[:2])
