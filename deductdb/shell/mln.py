@@ -73,6 +73,7 @@ def _add_learning(parser: argparse.ArgumentParser, command: str) -> None:
     _add_list(parser, "-t", "--training", dest="files", metavar="A.db,B.db", help="a world each")
     add("-o", "--output", metavar="OUT.mln", required=True, help="the model with its weights")
     _add_list(parser, "--discriminative", metavar="P,Q", help="fit these, given the others")
+    _add_list(parser, "--candidates", metavar="P,Q", help="vary only their listed atoms")
     add(
         "--prior",
         type=float,

@@ -87,7 +87,9 @@ def _learn(
     arguments: argparse.Namespace,
     settings: dict[str, Any],
 ) -> None:
-    options = {"discriminative": arguments.discriminative, "add_units": arguments.add_units}
+    options = {
+        name: getattr(arguments, name) for name in ("discriminative", "candidates", "add_units")
+    }
     with settings["progress"].working():
         learned = markov.learn(model, databases, **options, **settings)
     learned.save(arguments.output)

@@ -104,7 +104,7 @@ class Grounder:
             self._restrict(lazy, reached)
             network = self.network([*fixed, *self.ground(lazy)])
         for rule in lazy:
-            rule.restrict([[]])
+            rule.unrestrict()
         return self.network([*fixed, *self.ground(lazy)])
 
     def ground(self, rules: Sequence[GroundingRule]) -> list[Groundings]:

@@ -84,6 +84,7 @@ class GroundingRule:
             else:
                 self._add_universal(literal)
         self.key = list(dict.fromkeys(self.key))
+        self.unrestrict()
 
     def guards(self, alternative: Body) -> list[tree.Atom]:
         return atoms_of([*alternative, *self._conditions])
@@ -105,6 +106,15 @@ class GroundingRule:
             [*option, *(tree.Negation(tuple(earlier)) for earlier in options[:place])]
             for place, option in enumerate(options)
         ]
+
+    def unrestrict(self) -> None:
+        """Keeps all groundings, except those of a soft clause that can have no unknown atom."""
+        self.alternatives = [[]]
+        if self.template.hard or any(not x.positive or x.listing for x in self.undecided):
+            return
+        guards = [self._listed(x.predicate, x.arguments) for x in self.undecided]
+        if guards and all(guards) and self.unguarded([]):
+            self.restrict([[guard] for guard in guards if guard])
 
     def atoms_of_literal(self, literal: UnknownLiteral) -> tuple[Body, tuple[Expression, ...]]:
         """A body with one match for each atom of the literal, and that atom's arguments.
@@ -180,15 +190,18 @@ class GroundingRule:
         if satisfied := self._satisfied(atom.name, literal.positive, arguments):
             self._conditions.append(tree.Negation(tuple(search(satisfied))))
         if self._may_be_unknown(atom.name):
-            if atom.name in self.hidden and atom.name in self._world.candidates:
-                listing = search(self.relations.candidate(atom.name, arguments))
-            elif literal.positive and atom.name not in (*self.hidden, *self._world.open):
-                listing = search(self.relations.possible(atom.name, arguments))
-            else:
-                listing = search()
+            listed = self._listed(atom.name, arguments)
+            listing = search(listed) if listed else search()
             self.undecided.append(UnknownLiteral(atom.name, literal.positive, arguments, listing))
             mentioned = {*binds(*listing), *variable_names(*arguments)}
             self.key += [name for name in variable_names(*self.terms.values()) if name in mentioned]
+
+    def _listed(self, name: str, arguments: Sequence[Expression]) -> tree.Atom | None:
+        """Matches the atoms that may be true, or is None if any may be."""
+        if name in self.hidden:
+            few = name in self._world.candidates
+            return self.relations.candidate(name, arguments) if few else None
+        return None if name in self._world.open else self.relations.possible(name, arguments)
 
     def _may_be_unknown(self, name: str) -> bool:
         return name in self.hidden or self._world.has_unknown(name)

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from deductdb.errors import DataError, UsageError
 from deductdb.markov.arguments import Names, Settings, as_evidence, as_model, as_predicates
 from deductdb.markov.arrays import Array
+from deductdb.markov.grounding.counts import CountDifferences, count_differences
 from deductdb.markov.grounding.grounder import Grounder
 from deductdb.markov.grounding.world import World
 from deductdb.markov.inference.workers import Workers
@@ -29,14 +30,9 @@ from deductdb.markov.learning.discriminative import fit_conditional
 from deductdb.markov.learning.examples import (
     TrainingNetwork,
     conditional_network,
-    pseudolikelihood_networks,
 )
 from deductdb.markov.learning.optimizer import Prior, minimise
-from deductdb.markov.learning.pseudolikelihood import (
-    CountDifferences,
-    PseudoLikelihood,
-    count_differences,
-)
+from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood
 from deductdb.markov.learning.rivals import RivalSearch
 
 _DECIMALS = 6
@@ -59,35 +55,40 @@ def learn(
     databases: Evidence | Iterable[Evidence],
     *,
     discriminative: Names = (),
+    candidates: Names = (),
     add_units: bool = False,
     **settings: Any,
 ) -> Model:
     """The model with a weight for each soft formula. In a database, what is not listed is false.
 
     It maximises the pseudo-likelihood or, if `discriminative` names predicates, their likelihood
-    given the others. Weights that the model has are the means of the prior.
+    given the others. Weights that the model has are the means of the prior. Of the
+    `candidates` predicates, only the atoms that a database lists as true or false are variables.
     """
     workers = Workers(Settings.of(settings, ("auto",)))
     model, databases = as_model(model), _as_databases(databases)
     queried = as_predicates("discriminative", discriminative, model)
+    listed = _as_candidates(candidates, model, databases)
     model = expanded(_with_units(model, queried) if add_units else model, databases)
     model = replace(model, statements=list(map(_as_one_feature, model.statements)))
     if all(statement.hard for statement in model.statements):
         raise UsageError("the model has no weights to learn, since it has no soft formulas")
-    counted = [statistics_of(model, evidence, queried, workers) for evidence in databases]
+    counted = [statistics_of(model, each, queried, workers, listed) for each in databases]
     return fitted(model, counted, workers)
 
 
 def statistics_of(
-    model: Model, evidence: Evidence, queried: Sequence[str], workers: Workers
+    model: Model,
+    evidence: Evidence,
+    queried: Sequence[str],
+    workers: Workers,
+    candidates: Sequence[str] = (),
 ) -> TrainingStatistics:
     settings = workers.settings
     settings.report(f"grounding {evidence.name}")
-    with Grounder(World(model, evidence, ()), settings) as grounder:
+    with Grounder(World(model, evidence, (), candidates), settings) as grounder:
         grounder.check_hard()
-        changes = list(
-            map(count_differences, pseudolikelihood_networks(grounder, queried or model.predicates))
-        )
+        changes = count_differences(grounder, queried or model.predicates)
         conditional = conditional_network(grounder, queried) if queried else None
         networks = {tuple(queried): conditional} if conditional else {}
         return TrainingStatistics(RivalSearch(grounder, networks, workers), changes, conditional)
@@ -175,6 +176,17 @@ def _as_databases(given: Evidence | Iterable[Evidence]) -> list[Evidence]:
                     f"?{show_ground(name, unknown[0])}"
                 )
     return databases
+
+
+def _as_candidates(given: Names, model: Model, databases: Sequence[Evidence]) -> list[str]:
+    names = as_predicates("candidates", given, model)
+    for name in names:
+        if all(all(evidence.atoms.get(name, {}).values()) for evidence in databases):
+            raise DataError(
+                f"the candidates of {name} are its listed atoms, but none of them is false",
+                hint=f"list the false candidates too, as !{name}(...) or in a table not_{name}",
+            )
+    return names
 
 
 def _with_units(model: Model, queried: list[str]) -> Model:

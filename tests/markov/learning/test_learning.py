@@ -8,12 +8,12 @@ from scipy.special import binom, softmax
 
 from deductdb import ConstraintError, Error, markov
 from deductdb.markov.arguments import Settings
+from deductdb.markov.grounding.counts import count_differences
 from deductdb.markov.grounding.grounder import Grounder
 from deductdb.markov.grounding.world import World
 from deductdb.markov.inference import exact
 from deductdb.markov.learning import discriminative
-from deductdb.markov.learning.examples import pseudolikelihood_networks
-from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood, count_differences
+from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood
 from tests.markov import brute
 
 TABLE = np.array([brute.WORLDS[atom] for atom in brute.ATOMS])
@@ -65,9 +65,7 @@ def test_the_gradient_matches_finite_differences(seed):
     case, [world] = training_case(seed, 1)
     model = markov.parse_model(case.model_text())
     with Grounder(World(model, database(world), ()), Settings()) as grounder:
-        changes = list(
-            map(count_differences, pseudolikelihood_networks(grounder, model.predicates))
-        )
+        changes = count_differences(grounder, model.predicates)
     loss = PseudoLikelihood(changes, len(model.statements))
     weights, soft = np.random.default_rng(seed).normal(size=len(model.statements)), len(case.soft)
     gradient = loss(weights)[1]
