@@ -2,25 +2,28 @@
 
 The gradient is the difference between each formula's expected count and its count in the data.
 Where every component is small that is exact, and L-BFGS finds the best weights. Otherwise
-persistent chains estimate the gradient and the Hessian, for damped Newton steps.
+chains estimate the gradient and the Hessian, for the trust-region steps of `stochastic`.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from deductdb.markov.arrays import Array
+from deductdb.markov.arrays import Array, matrix, owners
+from deductdb.markov.grounding.counts import CountDifferences
 from deductdb.markov.inference.exact import Elimination
-from deductdb.markov.inference.graph import support
+from deductdb.markov.inference.graph import support, true_literals
 from deductdb.markov.inference.kernels.chain import new_chain
 from deductdb.markov.inference.kernels.mcsat import new_scratch
 from deductdb.markov.inference.kernels.sweeps import sample_features
+from deductdb.markov.inference.sampling import needs_walks
 from deductdb.markov.inference.workers import Workers
 from deductdb.markov.learning.examples import TrainingNetwork
-from deductdb.markov.learning.optimizer import Curvature, Prior, minimise
+from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood
+from deductdb.markov.learning.rivals import GuardedPrior
+from deductdb.markov.learning.stochastic import minimise_by_sampling
 
 _EXACT_BUDGET = 2**16
-_STEPS = 40
 _CHAINS = 4
 _SAMPLES = 32
 """The samples from each chain at each step."""
@@ -30,8 +33,8 @@ _SPACING = 2
 
 def fit_conditional(
     examples: Sequence[TrainingNetwork],
-    curvature: Curvature,
-    prior: Prior,
+    pseudolikelihood: PseudoLikelihood,
+    prior: GuardedPrior,
     start: Array,
     workers: Workers,
 ) -> Array:
@@ -39,8 +42,31 @@ def fit_conditional(
     eliminations = [Elimination(example.layout.graph, _EXACT_BUDGET) for example in examples]
     if all(elimination.possible.all() for elimination in eliminations):
         loss = ExactLikelihood(examples, eliminations, workers)
-        return minimise(loss, curvature, prior, start, "conditional likelihood", workers.settings)
-    return _fit_by_sampling(examples, prior, start, workers)
+        return prior.minimise(loss, pseudolikelihood.curvature, start, "conditional likelihood")
+    gradients = SampledGradients(examples, workers)
+    return minimise_by_sampling(gradients, pseudolikelihood, prior, start, workers.settings)
+
+
+def network_differences(example: TrainingNetwork) -> CountDifferences:
+    """The counts that pseudo-likelihood needs, read from a network that is already ground."""
+    graph, state = example.layout.graph, example.state
+    clauses, slots = owners(graph.first_literal), graph.literals >> 1
+    true, supports = true_literals(graph, state), support(graph, state)
+    # A variable decides a clause that is false, or that is true by its literal alone.
+    sole = np.full(len(supports), -1)
+    sole[clauses[true]] = graph.variable[slots[true]]
+    deciding = (supports[clauses] == 0) | (
+        (supports[clauses] == 1) & (sole[clauses] == graph.variable[slots])
+    )
+    signs = 2.0 * (graph.literals[deciding] & 1) - 1
+    gains = matrix(slots[deciding], clauses[deciding], (len(graph.variable), len(supports)), signs)
+    current, held = state[graph.variable], gains @ graph.hard
+    others = np.flatnonzero((current != np.arange(len(current))) & (held >= held[current]))
+    counts = gains @ example.features
+    lengths = np.unique(graph.variable[others], return_counts=True)[1]
+    return CountDifferences(
+        counts[others] - counts[current[others]], lengths, np.ones_like(lengths)
+    )
 
 
 def _false_counts(examples: Sequence[TrainingNetwork]) -> Array:
@@ -74,53 +100,37 @@ class ExactLikelihood:
         return float(value), gradient
 
 
-def _fit_by_sampling(
-    examples: Sequence[TrainingNetwork], prior: Prior, weights: Array, workers: Workers
-) -> Array:
-    """Returns the mean of the later iterates (Polyak averaging), to cancel sampling noise."""
-    observed = _false_counts(examples)
-    features = [
-        (f.indptr.astype(np.int64), f.indices.astype(np.int64), f.data)
-        for f in (example.features for example in examples)
-    ]
-    states = [[example.state.copy() for example in examples] for _ in range(_CHAINS)]
+class SampledGradients:
+    """Calling it returns a row for each sampled world: its counts less those of the data.
 
-    def draw(chain: int) -> Array:
-        workers.seed(chain, len(history))
-        lost = np.zeros((_BURN_IN + _SAMPLES, len(weights)))
-        for graph, state, rows in zip(graphs, states[chain], features, strict=True):
-            memory = new_chain(graph, state), new_scratch(graph)
-            sample_features(graph, *memory, rows, True, _SPACING, lost, workers.stop)
-        return lost[_BURN_IN:]
-
-    history: list[Array] = []
-    while len(history) < _STEPS:
-        graphs = [example.layout.weighted(example.features @ weights) for example in examples]
-        lost = np.concatenate(workers.map(draw, range(_CHAINS)))
-        gradient = observed - lost.mean(axis=0) + prior(weights)[1]
-        history.append(weights := weights - _newton_step(lost, gradient, prior))
-        workers.settings.report(
-            f"conditional likelihood: step {len(history)} of {_STEPS}, "
-            f"largest gradient {np.abs(gradient).max():,.2f}"
-        )
-    mean: Array = np.mean(history[_STEPS // 2 :], axis=0)
-    return mean
-
-
-def _newton_step(samples: Array, gradient: Array, prior: Prior) -> Array:
-    """The Hessian is the covariance of the sampled counts plus the precision of the prior.
-
-    A count that is constant in the samples shows no curvature, so the size of each gradient is
-    added to the diagonal. That limits a step to about 1, and vanishes at the optimum. With few
-    samples for the number of weights, the covariance is shrunk toward its diagonal.
+    Their mean is the gradient of the negative conditional log-likelihood, and their covariance
+    is its Hessian. Chains start at the data each time. One that persisted could stay in a distant
+    mode long after the weights that led it there were corrected.
     """
-    spread = (samples - samples.mean(axis=0)) / np.sqrt(len(samples))
-    variances = (spread**2).sum(axis=0)
-    varying = np.count_nonzero(variances)
-    shrinkage = (varying / (varying + len(samples))) ** 2
-    diagonal = prior.deviation**-2 + np.abs(gradient) + shrinkage * variances
-    # Woodbury's identity needs a system only as large as the number of samples.
-    scaled = spread / diagonal
-    inner = np.linalg.solve(np.eye(len(samples)) + scaled @ spread.T, scaled @ gradient)
-    step: Array = gradient / diagonal - inner @ scaled
-    return step
+
+    def __init__(self, examples: Sequence[TrainingNetwork], workers: Workers) -> None:
+        self._examples, self._workers = examples, workers
+        self._lost = _false_counts(examples)
+        self._features = [
+            (f.indptr.astype(np.int64), f.indices.astype(np.int64), f.data)
+            for f in (example.features for example in examples)
+        ]
+        self._calls = 0
+
+    def __call__(self, weights: Array) -> Array:
+        workers = self._workers
+        graphs = [each.layout.weighted(each.features @ weights) for each in self._examples]
+        walks = [bool(needs_walks(graph).any()) for graph in graphs]
+
+        def draw(chain: int) -> Array:
+            workers.seed(chain, self._calls)
+            lost = np.zeros((_BURN_IN + _SAMPLES, len(weights)))
+            parts = zip(self._examples, graphs, self._features, walks, strict=True)
+            for example, graph, features, walk in parts:
+                memory = new_chain(graph, example.state.copy()), new_scratch(graph)
+                sample_features(graph, *memory, features, walk, _SPACING, lost, workers.stop)
+            return lost[_BURN_IN:]
+
+        self._calls += 1
+        gains: Array = self._lost - np.concatenate(workers.map(draw, range(_CHAINS)))
+        return gains

@@ -11,7 +11,6 @@ from itertools import count
 import numpy as np
 from scipy import sparse
 
-from deductdb.markov.arguments import Settings
 from deductdb.markov.arrays import Array, Matrix
 
 Loss = Callable[[Array], tuple[float, Array]]
@@ -37,14 +36,19 @@ class Prior:
 
 
 def minimise(
-    loss: Loss, curvature: Curvature, prior: Prior, start: Array, name: str, settings: Settings
+    loss: Loss,
+    curvature: Curvature,
+    prior: Prior,
+    start: Array,
+    report: Callable[[str], None] | None = None,
 ) -> Array:
     from scipy.optimize import minimize
 
     def objective(shift: Array) -> tuple[float, Array]:
         weights = start + axes @ shift
         (value, gradient), (penalty, pull) = loss(weights), prior(weights)
-        settings.report(f"{name}: step {next(steps)}, loss {value + penalty:,.4f}")
+        if report:
+            report(f"step {next(steps)}, loss {value + penalty:,.4f}")
         return value + penalty, axes.T @ (gradient + pull)
 
     steps, last = count(1), np.inf

@@ -7,15 +7,17 @@ is searched for and added to those that the data must beat, and the weights are 
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
-from deductdb.errors import LimitError
-from deductdb.markov.arrays import Array, owners
+from deductdb.errors import DataError, LimitError
+from deductdb.markov.arguments import Settings
+from deductdb.markov.arrays import Array, Matrix, owners
+from deductdb.markov.grounding.counts import CountDifferences
 from deductdb.markov.grounding.grounder import Grounder
 from deductdb.markov.grounding.world import World
 from deductdb.markov.inference.graph import support
@@ -25,7 +27,8 @@ from deductdb.markov.inference.workers import Workers
 from deductdb.markov.language.clauses import CnfClause
 from deductdb.markov.language.formulas import AtomicFormula, variables
 from deductdb.markov.learning.examples import TrainingNetwork, conditional_network
-from deductdb.markov.learning.pseudolikelihood import CountDifferences
+from deductdb.markov.learning.optimizer import Curvature, Loss, Prior, minimise
+from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood
 from deductdb.union_find import UnionFind
 
 _GROWTH = 4.0
@@ -34,6 +37,7 @@ _SLACK = 10.0
 """The margin, in log probability, by which a rival beats what chance would explain."""
 _SWEEPS = 8
 _MOST_MEMORY = 2**30
+_MAX_REFITS = 30
 
 
 class RivalSearch:
@@ -41,17 +45,19 @@ class RivalSearch:
 
     def __init__(
         self,
-        grounder: Grounder,
+        clauses: Iterable[tuple[CnfClause, int]],
         networks: dict[tuple[str, ...], TrainingNetwork],
+        world: World | None,
         workers: Workers,
     ) -> None:
-        """`networks` has those that are grounded already, by the predicates that they hide."""
-        self._world, self._workers = grounder.world, workers
-        self._clauses = list(zip(grounder.sources, grounder.statements.tolist(), strict=False))
+        """Each clause comes with the index of its weight.
+
+        `networks` are keyed by the predicates that they hide. If there are none, they are grounded
+        from the world as they are needed.
+        """
+        self._clauses, self._world, self._workers = list(clauses), world, workers
         self._networks: dict[tuple[str, ...], TrainingNetwork | None] = dict(networks)
         self._hidden = list(networks)
-        self.culprits: set[int] = set()
-        """The formulas whose reward for pairs of true atoms has favoured a rival."""
 
     def rivals(self, weights: Array) -> Iterator[CountDifferences]:
         for hidden in self._hidden or self._rewarded_in_pairs(weights):
@@ -59,8 +65,7 @@ class RivalSearch:
             if example and len(example.layout.clauses):
                 scales = np.where(weights < 0, self._scales(hidden, len(weights)), 1.0)
                 for counts in _rival_counts(example, weights, scales, self._workers):
-                    self.culprits.update(np.flatnonzero((counts < 0) & (scales > 1)).tolist())
-                    # Scaling again puts the correction on the culprits, and spares the base rates.
+                    # Scaling again puts the correction on the pairs, and spares the base rates.
                     row = sparse.csr_array([np.where(counts < 0, counts * scales, counts)])
                     yield CountDifferences(row, np.ones(1, np.int64), np.ones(1, np.int64))
 
@@ -80,9 +85,55 @@ class RivalSearch:
         return scales
 
     def _network(self, hidden: tuple[str, ...]) -> TrainingNetwork | None:
-        if hidden not in self._networks:
+        if hidden not in self._networks and self._world:
             self._networks[hidden] = _grounded_if_small(self._world, hidden, self._workers)
-        return self._networks[hidden]
+        return self._networks.get(hidden)
+
+
+class GuardedPrior:
+    """The prior, and a loss for each rival found so far that is large unless the data beats it."""
+
+    def __init__(self, prior: Prior, searches: Sequence[RivalSearch], settings: Settings) -> None:
+        self._prior, self._searches, self._settings = prior, searches, settings
+        self._rivals: list[CountDifferences] = []
+        self._contrast = PseudoLikelihood([], len(prior.means))
+
+    def __call__(self, weights: Array) -> tuple[float, Array]:
+        (penalty, pull), (value, gradient) = self._prior(weights), self._contrast(weights)
+        return penalty + value, pull + gradient
+
+    def minimise(
+        self, loss: Loss, curvature: Curvature, weights: Array, name: str | None = None
+    ) -> Array:
+        """Minimises the loss plus this prior, again with each rival that the result prefers.
+
+        With a name, it reports progress.
+        """
+
+        def guarded(weights: Array) -> tuple[float, Array]:
+            (value, gradient), (extra, pull) = loss(weights), self._contrast(weights)
+            return value + extra, gradient + pull
+
+        def root(weights: Array) -> Matrix:
+            return sparse.vstack([curvature(weights), self._contrast.curvature(weights)], "csr")
+
+        def report(line: str) -> None:
+            if name:
+                self._settings.report(f"{name}: {line}")
+
+        for _ in range(_MAX_REFITS):
+            weights = minimise(guarded, root, self._prior, weights, report)
+            if not (
+                found := [each for search in self._searches for each in search.rivals(weights)]
+            ):
+                return weights
+            self._rivals += found
+            self._contrast = PseudoLikelihood(self._rivals, len(weights))
+            report(f"refitting against {len(self._rivals)} worlds that beat the data")
+        raise DataError(
+            "every fit makes worlds that are unlike the training data far more probable than it",
+            hint="remove formulas that reward pairs of true atoms, or give a narrow prior",
+        )
 
 
 def _grounded_if_small(

@@ -12,7 +12,9 @@ from deductdb.markov.arguments import Names, Settings, as_evidence, as_model, as
 from deductdb.markov.arrays import Array
 from deductdb.markov.grounding.counts import CountDifferences, count_differences
 from deductdb.markov.grounding.grounder import Grounder
+from deductdb.markov.grounding.network import Network
 from deductdb.markov.grounding.world import World
+from deductdb.markov.inference.graph import build_graph
 from deductdb.markov.inference.workers import Workers
 from deductdb.markov.language.clauses import expanded
 from deductdb.markov.language.evidence import Evidence
@@ -26,19 +28,15 @@ from deductdb.markov.language.formulas import (
     show_ground,
 )
 from deductdb.markov.language.model import Model, WeightedFormula
-from deductdb.markov.learning.discriminative import fit_conditional
-from deductdb.markov.learning.examples import (
-    TrainingNetwork,
-    conditional_network,
-)
-from deductdb.markov.learning.optimizer import Prior, minimise
+from deductdb.markov.learning.discriminative import fit_conditional, network_differences
+from deductdb.markov.learning.examples import TrainingNetwork, conditional_network
+from deductdb.markov.learning.optimizer import Prior
 from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood
-from deductdb.markov.learning.rivals import RivalSearch
+from deductdb.markov.learning.rivals import GuardedPrior, RivalSearch
 
 _DECIMALS = 6
 _DEFAULT_PRIOR = 2.0
-_HELD_PRIOR = 1e-4
-_MAX_REFITS = 30
+_HELD_PRIOR = 1e-5
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,76 +89,53 @@ def statistics_of(
         changes = count_differences(grounder, queried or model.predicates)
         conditional = conditional_network(grounder, queried) if queried else None
         networks = {tuple(queried): conditional} if conditional else {}
-        return TrainingStatistics(RivalSearch(grounder, networks, workers), changes, conditional)
+        clauses = zip(grounder.sources, grounder.statements.tolist(), strict=False)
+        search = RivalSearch(clauses, networks, grounder.world, workers)
+        return TrainingStatistics(search, changes, conditional)
 
 
 def fitted(model: Model, databases: Sequence[TrainingStatistics], workers: Workers) -> Model:
     means = np.array([statement.weight or 0.0 for statement in model.statements])
-    prior = Prior(means, workers.settings.prior or _DEFAULT_PRIOR)
-    # The matrices are too small for BLAS's threads, which would also change the last digits.
-    with threadpool_limits(1):
-        weights = _fit_against_rivals(databases, prior, means, workers)
-        if any(each.conditional for each in databases):
-            weights = _fit_discriminatively(databases, prior, weights, workers)
+    weights = _best_weights(databases, means, np.zeros(len(means), bool), workers)
     statements = [
-        statement if statement.hard else replace(statement, weight=round(weight, _DECIMALS) + 0.0)
+        statement if statement.hard else replace(statement, weight=weight)
         for statement, weight in zip(model.statements, weights.tolist(), strict=True)
     ]
     return replace(model, statements=statements)
 
 
-def _pseudolikelihood(
-    databases: Sequence[TrainingStatistics], rivals: list[CountDifferences], weight_count: int
-) -> PseudoLikelihood:
-    changes = [part for each in databases for part in each.changes]
-    return PseudoLikelihood(changes + rivals, weight_count)
+def fit_network(network: Network, values: Array, held: Array, workers: Workers) -> Array:
+    """A weight for each source clause, under which these values of the atoms are most likely.
 
-
-def _fit_against_rivals(
-    databases: Sequence[TrainingStatistics], prior: Prior, weights: Array, workers: Workers
-) -> Array:
-    """Maximises the pseudo-likelihood, again with each rival that the result prefers to the data.
-
-    With a prior of the user's own, there is no search for rivals.
+    The clauses' own weights are the means of the prior, and those that are `held` keep them.
     """
-    settings = workers.settings
-    rivals: list[CountDifferences] = []
-    for _ in range(_MAX_REFITS):
-        loss = _pseudolikelihood(databases, rivals, len(weights))
-        weights = minimise(loss, loss.curvature, prior, weights, "pseudo-likelihood", settings)
-        searches = [] if settings.prior else [each.search for each in databases]
-        if not (found := [rival for search in searches for rival in search.rivals(weights)]):
-            return weights
-        rivals += found
-        settings.report(f"refitting against {len(rivals)} worlds that beat the data")
-    raise DataError(
-        "every fit makes worlds that are unlike the training data far more probable than it",
-        hint="remove formulas that reward pairs of true atoms, or give a narrow prior",
-    )
+    sources, layout = network.sources, build_graph(network)
+    shares = np.array([source.share * (not source.statement.hard) for source in sources], float)
+    features = network.counts[layout.clauses].multiply(shares).tocsr()
+    example = TrainingNetwork(layout, layout.state(values), features)
+    hidden = {x.atom.name for source in sources for x in source.literals}
+    clauses = ((source, index) for index, source in enumerate(sources))
+    search = RivalSearch(clauses, {tuple(hidden): example}, None, workers)
+    statistics = TrainingStatistics(search, [network_differences(example)], example)
+    means = np.array([source.statement.weight or 0.0 for source in sources])
+    return _best_weights([statistics], means, held, workers)
 
 
-def _fit_discriminatively(
-    databases: Sequence[TrainingStatistics], prior: Prior, weights: Array, workers: Workers
+def _best_weights(
+    databases: Sequence[TrainingStatistics], means: Array, held: Array, workers: Workers
 ) -> Array:
-    """Maximises the conditional likelihood, with the weights that rivals corrected held fixed."""
-
-    def culprits() -> Array:
-        found = [formula for each in databases for formula in each.search.culprits]
-        return np.isin(np.arange(len(weights)), found)
-
-    examples = [each.conditional for each in databases if each.conditional]
-    loss = _pseudolikelihood(databases, [], len(weights))
-    while True:
-        held = culprits()
-        holding = Prior(
-            np.where(held, weights, prior.means), np.where(held, _HELD_PRIOR, prior.deviation)
-        )
-        weights = fit_conditional(examples, loss.curvature, holding, weights, workers)
-        # Under this prior the pseudo-likelihood has the same optimum, so it can stand in.
-        centred = replace(prior, means=weights + prior.deviation**2 * loss(weights)[1])
-        weights = _fit_against_rivals(databases, centred, weights, workers)
-        if (culprits() == held).all():
-            return weights
+    settings = workers.settings
+    deviations = np.where(held, _HELD_PRIOR, settings.prior or _DEFAULT_PRIOR)
+    # With a prior of the user's own, there is no search for rivals.
+    searches = [] if settings.prior else [each.search for each in databases]
+    prior = GuardedPrior(Prior(means, deviations), searches, settings)
+    loss = PseudoLikelihood([part for each in databases for part in each.changes], len(means))
+    # The matrices are too small for BLAS's threads, which would also change the last digits.
+    with threadpool_limits(1):
+        weights = prior.minimise(loss, loss.curvature, means, "pseudo-likelihood")
+        if examples := [each.conditional for each in databases if each.conditional]:
+            weights = fit_conditional(examples, loss, prior, weights, workers)
+    return np.where(held, means, weights.round(_DECIMALS) + 0.0)
 
 
 def _as_databases(given: Evidence | Iterable[Evidence]) -> list[Evidence]:

@@ -12,8 +12,10 @@ from deductdb.markov.grounding.counts import count_differences
 from deductdb.markov.grounding.grounder import Grounder
 from deductdb.markov.grounding.world import World
 from deductdb.markov.inference import exact
+from deductdb.markov.inference.workers import Workers
 from deductdb.markov.learning import discriminative
 from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood
+from deductdb.markov.learning.weights import fit_network
 from tests.markov import brute
 
 TABLE = np.array([brute.WORLDS[atom] for atom in brute.ATOMS])
@@ -196,3 +198,12 @@ def test_weights_hold_in_a_larger_world_whatever_else_is_learned(queried, others
     counts = np.arange(161)
     chances = softmax(np.log(binom(160, counts)) + unit * counts - pair * counts * (counts - 1))
     assert chances @ counts / 160 == pytest.approx(21 / (40 * 27), rel=0.3)
+
+
+def test_a_ground_network_with_a_held_weight():
+    model = markov.parse_model("t = {1, ..., 4}\nP(t)\n0.7 P(x)\nP(x)")
+    with Grounder(World(model, markov.Evidence(), ()), Settings()) as grounder:
+        network = grounder.network(grounder.ground(grounder.rules_hiding(["P"])))
+    values, held = np.array([True, True, True, False]), np.array([True, False])
+    weights = fit_network(network, values, held, Workers(Settings(prior=1e3)))
+    assert weights.tolist() == [0.7, pytest.approx(math.log(3) - 0.7, abs=1e-4)]
