@@ -1,6 +1,7 @@
-"""Other people's Soufflé programs, as whole processes, beside Soufflé's interpreter.
+"""Other people's Soufflé programs, as whole processes, beside Soufflé.
 
 The cold run is the first of its program: the cache then has the runtime, but no plan or rule.
+`--compiled` adds compiled Soufflé. Its folder keeps the executables, which take minutes to make.
 
 `--programs` names a folder with these checkouts and facts. What it lacks is skipped.
 
@@ -18,6 +19,7 @@ ddisasm also needs its functors, as `ddisasm-facts/libfunctors.so` for Soufflé 
 import argparse
 import gzip
 import hashlib
+import resource
 import shutil
 import tempfile
 import zipfile
@@ -43,6 +45,7 @@ from deductdb.souffle.parser.reader import parse_expanded
 from deductdb.souffle.preprocessor.expansion import preprocess
 
 CRDT_LINES = 6_000
+_SOUFFLE = ("souffle", "--wno=all")
 
 
 @dataclass(frozen=True)
@@ -129,27 +132,46 @@ def _summary(data: bytes, sizes_only: bool) -> tuple[int, str]:
 def _run(command: Sequence[str | Path], case: Case, threads: int) -> Measurement:
     with tempfile.TemporaryDirectory() as name:
         outputs = Path(name)
-        arguments = [case.program, "-F", case.facts, "-D", outputs, f"-j{threads}"]
-        run = run_command([*command, *arguments, *case.flags], cwd=outputs)
+        run = run_command([*command, "-F", case.facts, "-D", outputs, f"-j{threads}"], cwd=outputs)
         written = {p.name: _summary(p.read_bytes(), case.sizes_only) for p in outputs.iterdir()}
         return replace(run, answer={**written, "": _summary(run.answer.encode(), False)})
 
 
-def _compare(name: str, case: Case, threads: int, repeats: int) -> list[object]:
-    interpreter, own = ["souffle", "--wno=all"], deductdb_command("souffle", *case.own_flags)
+def compile_with_souffle(case: Case, executable: Path, threads: int) -> float:
+    """Makes the executable unless it is there, and gives the CPU seconds that making it took."""
+    record = executable.with_name(f"{executable.name}.seconds")
+    if not record.exists():
+        executable.parent.mkdir(parents=True, exist_ok=True)
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        run_command([*_SOUFFLE, case.program, *case.flags, f"-j{threads}", "-o", executable])
+        record.write_text(str(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before))
+    return float(record.read_text())
+
+
+def _compare(
+    name: str, case: Case, threads: int, repeats: int, executables: Path | None
+) -> list[object]:
+    interpreter = [*_SOUFFLE, case.program, *case.flags]
+    own = deductdb_command("souffle", case.program, *case.flags, *case.own_flags)
     runs = {"souffle": median(_run(interpreter, case, threads) for _ in range(repeats))}
     with cold_cache():
         runs["deductdb, cold"] = _run(own, case, threads)
         runs["deductdb"] = median(_run(own, case, threads) for _ in range(repeats))
+    theirs, cold, ours = runs.values()
+    compiled: list[float] = []
+    if executables:
+        executable = executables / f"{name}-j{threads}"
+        compilation = compile_with_souffle(case, executable, threads)
+        runs["compiled"] = median(_run([executable], case, threads) for _ in range(repeats))
+        compiled = [runs["compiled"].seconds, compilation]
     rows = 0
     for file in sorted({file for run in runs.values() for file in run.answer}):
         place = f"{name}, {file or 'standard output'}"
         rows += agreed({f"{who} on {place}": run.answer.get(file) for who, run in runs.items()})[0]
-    theirs, cold, ours = runs.values()
     peaks = megabytes(theirs.peak_bytes), megabytes(ours.peak_bytes)
     compared = "sizes" if case.sizes_only else "rows"
     times = theirs.seconds, ours.seconds, theirs.seconds / ours.seconds, cold.seconds
-    return [name, rows, compared, *times, *peaks]
+    return [name, rows, compared, *times, *peaks, *compiled]
 
 
 def main() -> None:
@@ -158,6 +180,7 @@ def main() -> None:
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(CASES)}")
     parser.add_argument("--programs", type=Path, required=True, metavar="FOLDER")
+    parser.add_argument("--compiled", type=lambda name: Path(name).resolve(), metavar="FOLDER")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
@@ -173,9 +196,13 @@ def main() -> None:
             except FileNotFoundError as missing:
                 print(f"Skipped {name}: {missing} is absent.\n")
                 continue
-            rows.append(_compare(name, case, arguments.threads, arguments.repeats))
+            rows.append(
+                _compare(name, case, arguments.threads, arguments.repeats, arguments.compiled)
+            )
     header = ["Program", "Rows", "Compared", "Soufflé, s", "deductdb, s", "Ratio", "Cold, s"]
-    print_table("Whole processes", [*header, "Soufflé, MB", "deductdb, MB"], rows)
+    header += ["Soufflé, MB", "deductdb, MB"]
+    header += ["Compiled Soufflé, s", "Its compilation, s"] if arguments.compiled else []
+    print_table("Whole processes", header, rows)
     if rows:
         print(f"Geometric mean of the ratios: {geometric_mean(row[5] for row in rows):.2f}")
     print(f"{hardware()}; threads: {arguments.threads}")
