@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from deductdb.analysis.catalog import ColumnType, Table
 from deductdb.analysis.strata import reachable
@@ -20,7 +19,6 @@ from deductdb.souffle.io.columns import ColumnBuilder
 from deductdb.souffle.io.facts import read_facts, read_json
 from deductdb.souffle.io.outputs import check_targets, printed, write_files
 from deductdb.souffle.io.sqlite import read_view
-from deductdb.souffle.ordinals import Ordinals
 from deductdb.souffle.outline import ProgramText
 from deductdb.souffle.parser.statements import SouffleProgram, SouffleRule
 from deductdb.souffle.preprocessor.expansion import preprocess
@@ -31,12 +29,15 @@ from deductdb.souffle.translation.functors import (
 )
 from deductdb.souffle.translation.schema import FLOAT, NUMBER, SYMBOL, UNSIGNED, Schema
 from deductdb.souffle.user_functors import Implementations, adapter
-from deductdb.storage.coded import DelimitedColumn
 from deductdb.storage.memory import MemoryTable
 from deductdb.syntax.tree import Atom, Program, Query
+from deductdb.values.evaluate import WithFastPath
 from deductdb.values.expressions import Variable
-from deductdb.values.kinds import Value
 from deductdb.values.names import generated
+
+if TYPE_CHECKING:
+    from deductdb.execution.native.symbols import SymbolTable
+    from deductdb.souffle.ordinals import Ordinals
 
 _COLUMN_TYPES: Mapping[str, Sequence[ColumnType]] = {
     NUMBER: ("integer", "number", "boolean", "decimal"),
@@ -90,9 +91,10 @@ def load_program(
     files = _table_names(inputs, schema)
     program = replace(program, rules=program.rules + _nullary_facts(inputs, schema))
     translated = translate(program, schema, stored | files, for_proofs=True)
-    loaded = {name: _load(inputs[name]) for name in files}
+    symbols = cache(_new_symbol_table)
+    loaded = {name: _load(inputs[name], symbols) for name in files}
     db.add(translated, replace=True, origin=str(path.resolve()))
-    _register(db, program, schema, functors, loaded)
+    _register(db, program, schema, functors, loaded, symbols)
 
 
 class Run:
@@ -140,8 +142,9 @@ class Run:
         if not text.is_kept:
             translated()  # A mistake in a rule is reported before any file is read.
             text.keep()
-        loaded = {name: _load(inputs[name]) for name in files}
-        _register(db, text.outline.program, schema, lambda: functors, loaded)
+        symbols = cache(_new_symbol_table)
+        loaded = {name: _load(inputs[name], symbols) for name in files}
+        _register(db, text.outline.program, schema, lambda: functors, loaded, symbols)
         key = key_of(text.key, *(fact.heads[0].predicate for fact in facts))
         return PendingRules(key, lambda: db.add(translated(), replace=True, origin=None))
 
@@ -183,7 +186,7 @@ def _nullary_facts(inputs: Mapping[str, list[Channel]], schema: Schema) -> list[
         SouffleRule((Atom(channel.relation, ()),), (), {}, channel.position)
         for channels in nullary
         for channel in channels
-        if _read(channel, [])
+        if _read(channel, [], _new_symbol_table)
     ]
 
 
@@ -193,6 +196,7 @@ def _register(
     schema: Schema,
     functors: Callable[[], Implementations],
     loaded: Mapping[str, MemoryTable],
+    symbols: "Callable[[], SymbolTable]",
 ) -> None:
     """Gives the database the inputs and the functions that the rules use."""
     for name, table in _table_names(loaded, schema).items():
@@ -200,37 +204,48 @@ def _register(
     for name, signature in schema.functors.items():
         db.function(adapter(signature, schema, functors), name=adapter_name(name))
     if not program.functions.isdisjoint(("ord", "as")):
-        tables_read = [(schema.kinds(name), table) for name, table in loaded.items()]
-        ordinals = cache(lambda: Ordinals(schema, _symbols(program, tables_read)))
-        db.function(lambda value, kind=SYMBOL: ordinals().number(value, kind), name=ORDINAL)
+        ordinals = cache(lambda: _ordinals(program, schema, loaded, symbols()))
+        number = WithFastPath(
+            lambda value, kind=SYMBOL: ordinals().number(value, kind),
+            lambda: ordinals().symbols.fast_path(),
+        )
+        db.function(number, name=ORDINAL)
         db.function(lambda number, kind: ordinals().value(number, kind), name=FROM_ORDINAL)
 
 
-def _symbols(
-    program: SouffleProgram, tables: Iterable[tuple[Sequence[str], MemoryTable]]
-) -> Iterator[Iterable[Value]]:
-    """Those of the program and then of each input, in order of appearance."""
-    yield map(symbol_of, program.symbols)
-    for kinds, table in tables:
-        columns = [c for c, kind in zip(table.columns, kinds, strict=True) if kind == SYMBOL]
-        delimited = [column for column in columns if isinstance(column, DelimitedColumn)]
-        if delimited and len(delimited) == len(columns):
-            from deductdb.execution.native.delimited import distinct_cells
+def _new_symbol_table() -> "SymbolTable":
+    """A program with only short files and no `ord` needs none, nor any machine code."""
+    from deductdb.execution.native.symbols import SymbolTable
 
-            yield distinct_cells(delimited)
-        else:
-            yield chain.from_iterable(zip(*columns, strict=True))
+    return SymbolTable()
 
 
-def _read(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
-    return _READERS.get(channel.medium, read_facts)(channel, columns)
+def _ordinals(
+    program: SouffleProgram, schema: Schema, loaded: Mapping[str, MemoryTable], table: "SymbolTable"
+) -> "Ordinals":
+    from deductdb.execution.native.symbols import NumberedSymbols
+    from deductdb.souffle.ordinals import Ordinals
+
+    inputs = (
+        [c for c, kind in zip(each.columns, schema.kinds(name), strict=True) if kind == SYMBOL]
+        for name, each in loaded.items()
+    )
+    own = [list(map(symbol_of, program.symbols))]
+    return Ordinals(schema, NumberedSymbols(table, [own, *inputs]))
 
 
-def _load(channels: list[Channel]) -> MemoryTable:
+def _read(
+    channel: Channel, columns: Sequence[ColumnBuilder], symbols: "Callable[[], SymbolTable]"
+) -> int:
+    reader = _READERS.get(channel.medium)
+    return reader(channel, columns) if reader else read_facts(channel, columns, symbols)
+
+
+def _load(channels: list[Channel], symbols: "Callable[[], SymbolTable]") -> MemoryTable:
     kinds = channels[0].kinds
     columns = [ColumnBuilder(kind, channels[0].schema) for kind in kinds]
     for channel in channels:
-        _read(channel, columns)
+        _read(channel, columns, symbols)
     values = [column.values() for column in columns]
     types: list[ColumnType] = [
         "any" if isinstance(column, list) else _COLUMN_TYPES[kind][0]

@@ -4,6 +4,7 @@ import ctypes
 import runpy
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from deductdb.souffle.translation.schema import (
     FunctorSignature,
     Schema,
 )
+from deductdb.values.evaluate import WithFastPath
 from deductdb.values.kinds import Failure, Row, Value
 from deductdb.values.show import failure
 
@@ -41,7 +43,7 @@ _SUFFIX = {"darwin": ".dylib", "win32": ".dll"}.get(sys.platform, ".so")
 
 def adapter(
     signature: FunctorSignature, schema: Schema, find: Callable[[], Implementations]
-) -> Callable[..., Value]:
+) -> WithFastPath:
     """Converts arguments and checks results. As in Soufflé, code is looked for only on a call."""
     name = signature.declaration.name.text
     converters = [_TO_PYTHON.get(each.kind, lambda value: value) for each in signature.parameters]
@@ -61,7 +63,11 @@ def adapter(
             raise failure(cause, f"@{name}", *values)
         return value
 
-    return call
+    def fast_path() -> tuple[int, int] | None:
+        function = find().get(name)
+        return function.fast_path() if isinstance(function, WithFastPath) else None
+
+    return WithFastPath(call, fast_path)
 
 
 def _from_python(result: Any, kind: str, schema: Schema) -> Value:
@@ -162,4 +168,12 @@ def _foreign(function: Any, signature: FunctorSignature) -> Callable[..., object
             "they need Soufflé's own tables; write this one in Python, and give it with --functors",
         )
     *function.argtypes, function.restype = [_C_TYPES[kind] for kind in kinds]
+    if {NUMBER, UNSIGNED}.issuperset(kinds):
+        return WithFastPath(function, partial(_direct_call, function))
     return lambda *values: function(*(bytes_of(v) if isinstance(v, str) else v for v in values))
+
+
+def _direct_call(function: Any) -> tuple[int, int]:
+    from deductdb.execution.native.runtime.values.foreign import call_foreign
+
+    return call_foreign.address, ctypes.cast(function, ctypes.c_void_p).value or 0

@@ -1,9 +1,7 @@
-"""Columns without a Python object for each row: dictionary-encoded, left as text, or deferred."""
+"""Columns without a Python object for each row: dictionary-encoded, or deferred."""
 
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from itertools import repeat
-from operator import sub
 from typing import Any
 
 from deductdb.values.kinds import Value
@@ -33,35 +31,6 @@ class CodedColumn(Sequence[Value]):
 
     def __iter__(self) -> Iterator[Value]:
         return map(self.values.__getitem__, self.codes)
-
-
-class DelimitedColumn(Sequence[Value]):
-    """A column of texts that stay where they are in the UTF-8 of a delimited file.
-
-    `starts` has the offset of every cell of the file, row by row, and then that of the end.
-    One byte follows each cell, and at least eight more follow the last.
-    """
-
-    def __init__(self, text: bytes, starts: "array[int]", width: int, place: int) -> None:
-        self.text = text
-        self.starts = starts
-        self.width = width
-        self.place = place
-        self._cells = range(place, len(starts) - 1, width)
-
-    def __len__(self) -> int:
-        return len(self._cells)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return [self[row] for row in range(len(self))[index]]
-        cell = self._cells[index]
-        return self.text[self.starts[cell] : self.starts[cell + 1] - 1].decode()
-
-    def __iter__(self) -> Iterator[Value]:
-        starts = self.starts[self.place :: self.width]
-        ends = map(sub, self.starts[self.place + 1 :: self.width], repeat(1))
-        return map(bytes.decode, map(self.text.__getitem__, map(slice, starts, ends)))
 
 
 class DeferredColumn(Sequence[Value]):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 
 from deductdb.errors import DataError
+from deductdb.immutable import immutable
 from deductdb.values.convert import to_value
 from deductdb.values.expressions import Constant, Expression, Parameter, Variable
 from deductdb.values.functions import USER_PREFIX, function_named
@@ -12,6 +13,18 @@ from deductdb.values.show import failure
 
 Evaluator = Callable[[Sequence[Value]], Value]
 UserFunctions = Mapping[str, Callable[..., object]]
+
+
+@immutable
+class WithFastPath:
+    """A user's function whose common cases the native executor can run without Python."""
+
+    function: Callable[..., object]
+    fast_path: Callable[[], tuple[int, int] | None]
+    """Gives the address of its kernel, and a number that the kernel finds after its operands."""
+
+    def __call__(self, *values: Value) -> object:
+        return self.function(*values)
 
 
 def implementation(name: str, functions: UserFunctions) -> Callable[..., Value]:

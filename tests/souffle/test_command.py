@@ -128,6 +128,24 @@ def test_functors_in_a_library(folder):
     assert "cannot load the library absent" in folder.error(FUNCTORS, "-labsent")
 
 
+@pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+@pytest.mark.parametrize("count", [0, 1, 6, 7])
+def test_a_functor_of_integers_gets_each_argument(folder, count):
+    names = [f"a{place}" for place in range(count)]
+    parameters = ", ".join(f"long {name}" for name in names)
+    digits = "".join(f" + {name} * {10**place}" for place, name in enumerate(names))
+    folder.write("f.c", f"long f({parameters}) {{ return -(1L << 40){digits}; }}")
+    subprocess.run(["cc", "-shared", "-fPIC", "f.c", "-o", "libfunctors.so"], check=True)
+    declared = ", ".join(f"{name}:number" for name in names)
+    given = ", ".join(f"x + {place}" for place in range(count))
+    folder.output(
+        f""".functor f({declared}):number .decl r(n:number) .output r
+            r(@f({given})) :- x = range(1, 3)."""
+    )
+    sums = {sum((x + place) * 10**place for place in range(count)) - 2**40 for x in (1, 2)}
+    assert set(map(int, folder.read("r.csv").split())) == sums
+
+
 @pytest.fixture
 def loaded(folder):
     def load(text, **options):

@@ -2,18 +2,17 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from deductdb.analysis.window import SortColumn, Window
 from deductdb.execution.answer import Answer
 from deductdb.execution.context import Context
 from deductdb.execution.native.context import ExecutionContext
 from deductdb.execution.native.dictionary import ValueDictionary, column_at
 from deductdb.execution.native.jit.memory import Ids
-from deductdb.execution.native.relations import PairRelation, Relation, RowRelation
-from deductdb.execution.native.runtime.rows.arrays import append_blank_rows
-from deductdb.execution.native.runtime.values.columns import gather_rows, sort_by_rank
+from deductdb.execution.native.relations import Relation
+from deductdb.execution.native.sorting import apply_window
 from deductdb.options import Options
-from deductdb.values.compare import sort_key
 from deductdb.values.kinds import Row, Value
 
 if TYPE_CHECKING:
@@ -64,24 +63,14 @@ class NativeAnswer(Answer):
         return codes, values
 
     def sorted(self) -> Answer:
-        """Python ranks the distinct values of each column, and the rows are sorted by rank."""
-        count = len(self)
-        if count < _FEWEST_FOR_BULK:
+        # Machine code would call Python for every comparison of decimals.
+        has_decimals = self._dictionary.has_decimals and any(self._relation.may_hold_floats)
+        if len(self) < _FEWEST_FOR_BULK or has_decimals:
             return super().sorted()
-        order, spare = Ids.of(list(range(count))), Ids.new(count)
-        for index in reversed(range(self._shown)):
-            codes, values = self.coded_column(index)
-            ranks, starts = Ids.of(_ranks(values)), Ids.new(len(values) + 1)
-            rows = column_at(order, 1, count)
-            sort_by_rank(rows, Ids(codes.buffer_info()[0]), ranks, starts, spare)
-            order, spare = spare, order
-        result = RowRelation(self._relation.may_hold_floats, is_set=False)
-        with ExecutionContext(self._dictionary, _READING) as execution:
-            source = self._relation
-            source = source.as_rows(execution) if isinstance(source, PairRelation) else source
-            into = append_blank_rows(execution.worker, result.native, count)
-            execution.check()
-            gather_rows(column_at(order, 1, count), Ids(source.native.ids.data), self._width, into)
+        window = Window(self._width, keys=tuple(map(SortColumn, range(self._width))))
+        with self._dictionary.lock, ExecutionContext(self._dictionary, _READING) as execution:
+            rows = self._relation.as_rows(execution)
+            result = apply_window(execution, rows, window, (0, len(self)), nulls_first=True)
         return NativeAnswer(result, self._dictionary).leading(self._shown)
 
     def lines(self, layout: "LineLayout") -> Iterator[str]:
@@ -97,14 +86,3 @@ class NativeAnswer(Answer):
                 yield layout.lines(self._rows(ids, count))
             else:
                 yield from writer.lines()
-
-
-def _ranks(values: Sequence[Any]) -> list[int]:
-    """The place of each value in their order. Equal numbers, such as 1 and 1.0, share one."""
-    distinct = list(dict.fromkeys(values))
-    try:
-        distinct.sort()
-    except TypeError:
-        distinct.sort(key=sort_key)
-    places = dict(zip(distinct, range(len(distinct)), strict=True))
-    return list(map(places.__getitem__, values))

@@ -15,7 +15,8 @@ from deductdb.execution.native.runtime.values.dictionary import Cell
 from deductdb.execution.native.runtime.worker import APPLY, ORDER, SPILL, Worker
 from deductdb.values import aggregates
 from deductdb.values.compare import sort_key
-from deductdb.values.evaluate import UserFunctions, implementation
+from deductdb.values.evaluate import UserFunctions, WithFastPath, implementation
+from deductdb.values.functions import USER_PREFIX
 from deductdb.values.kinds import Failure, Value
 
 
@@ -32,6 +33,12 @@ class PythonCallbacks:
         """The number by which machine code calls a function."""
         self._functions.append((implementation(name, self._user_functions), c_int64 * arity))
         return len(self._functions) - 1
+
+    def fast_path(self, name: str) -> tuple[int, int] | None:
+        """That of a user's function, if it has one."""
+        is_users = name.startswith(USER_PREFIX)
+        function = self._user_functions[name.removeprefix(USER_PREFIX)] if is_users else None
+        return function.fast_path() if isinstance(function, WithFastPath) else None
 
     def aggregate(self, function: str, where: Define | Reduce) -> int:
         """The number by which machine code names an aggregate, and its place for errors."""

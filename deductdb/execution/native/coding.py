@@ -16,10 +16,11 @@ from deductdb.execution.native.runtime.values.columns import (
     ColumnTexts,
     has_null_row,
     join_lines,
-    spell_integers,
+    measure_plain,
+    spell_plain,
 )
+from deductdb.execution.native.runtime.values.dictionary import INTEGER, TEXT
 from deductdb.execution.native.runtime.values.encoding import IdColumn, renumber
-from deductdb.execution.native.runtime.values.text import LONGEST_INTEGER
 
 if TYPE_CHECKING:
     from deductdb.files.formats.lines import LineLayout
@@ -53,7 +54,8 @@ class _SpelledColumn:
 
     def __init__(self, dictionary: ValueDictionary, layout: "LineLayout", place: int) -> None:
         self._dictionary, self._spell = dictionary, layout.spellers[place]
-        self._has_plain_integers = place in layout.plain_integers
+        plain = {INTEGER: layout.plain_integers, TEXT: layout.plain_texts}
+        self._plain_kinds = [kind for kind, places in plain.items() if place in places]
         self._before = b"" if place else _encoded(layout.marks[0])
         self._after = _encoded(layout.marks[place + 1])
         self._codes = Ids.new(ROWS_AT_ONCE)
@@ -68,27 +70,29 @@ class _SpelledColumn:
         if len(self._text) > _MOST_TEXT_KEPT:
             self._forget()
         new = self.numbering.add(column, self._codes)
-        if new.count and not (self._has_plain_integers and self._append_integers(new)):
+        if new.count and not any(self._append_plain(new, kind) for kind in self._plain_kinds):
             self._append(self._spell(self._dictionary.decode(new)))
         into.codes = self._codes
         into.text = Bytes(self._text.buffer_info()[0])
         into.bounds = Words(self._bounds.buffer_info()[0])
 
-    def _append_integers(self, ids: IdColumn) -> bool:
-        both = self._before + self._after
-        widest, start = len(both) + LONGEST_INTEGER, self._bounds[-1]
+    def _append_plain(self, ids: IdColumn, kind: int) -> bool:
+        """Spells them in machine code, if they are all of this kind."""
+        both, start, sizes = self._before + self._after, self._bounds[-1], Words.new(2)
         marks, out = ColumnTexts.new(), ColumnTexts.new()
         marks.text = Bytes.inside(both)
         marks.bounds = mark_bounds = Words.of([0, len(self._before), len(both)])
-        text, bounds = Bytes.new(widest * ids.count), Words.new(ids.count + 1)
-        out.text, out.bounds, bounds[0] = text + -start, bounds, start
         with self._dictionary.lock:
-            if not spell_integers(self._dictionary.native, ids, marks.keeping(mark_bounds), out):
+            if not measure_plain(self._dictionary.native, ids, kind, sizes):
                 return False
+            text, bounds = Bytes.new(sizes[0] + len(both) * ids.count), Words.new(ids.count + 1)
+            out.text, out.bounds, bounds[0] = text + -start, bounds, start
+            spell_plain(self._dictionary.native, ids, marks.keeping(mark_bounds), out)
         del self._text[-OVERRUN:]
-        self._text.frombytes(bytes(text.view(bounds[ids.count] - start)) + bytes(OVERRUN))
+        self._text.frombytes(text.view(bounds[ids.count] - start))
+        self._text.frombytes(bytes(OVERRUN))
         self._bounds.frombytes((bounds + 1).view(ids.count))
-        self.longest = max(self.longest, widest)
+        self.longest = max(self.longest, sizes[1] + len(both))
         return True
 
     def _append(self, cells: Sequence[Any]) -> None:

@@ -1,12 +1,9 @@
-"""Finds the cells of delimited text, and leaves them where they are in its bytes."""
+"""Splits delimited text without quoting into columns, with no Python object for a cell."""
 
 from array import array
-from collections.abc import Sequence
 
-from deductdb.execution.context import Context
 from deductdb.execution.native import runtime
-from deductdb.execution.native.context import ExecutionContext
-from deductdb.execution.native.dictionary import ValueDictionary, cell_starts, column_at
+from deductdb.execution.native.dictionary import column_at
 from deductdb.execution.native.jit.library import load_library
 from deductdb.execution.native.jit.memory import Bytes, Ids, Words
 from deductdb.execution.native.runtime.values.columns import (
@@ -15,45 +12,27 @@ from deductdb.execution.native.runtime.values.columns import (
     parse_integer_cells,
     split_cells,
 )
-from deductdb.execution.native.runtime.values.encoding import renumber
-from deductdb.options import Options
-from deductdb.storage.coded import DelimitedColumn
-from deductdb.values.kinds import Value
+from deductdb.execution.native.runtime.values.encoding import IdColumn
 
 
-def delimited_columns(lines: bytes, separator: int) -> list[DelimitedColumn]:
-    """The columns of UTF-8 without quoting, or none if its lines differ in width or it is too long.
+class DelimitedLines:
+    """Lines that each end with a line feed, under 4 GB in all. The separator is not zero."""
 
-    Each line ends with a line feed. The separator is not zero.
-    """
-    if len(lines) >= 2**32:
-        return []
-    load_library(runtime)
-    width = lines.count(separator, 0, lines.index(b"\n")) + 1
-    text = lines + bytes(OVERRUN)
-    padded = Bytes.inside(text)
-    starts = array("I", [0]) * (count_cells(padded, len(lines), separator) + 1)
-    if not split_cells(padded, len(lines), separator, width, Ids(starts.buffer_info()[0])):
-        return []
-    return [DelimitedColumn(text, starts, width, place) for place in range(width)]
+    def __init__(self, lines: bytes, separator: int) -> None:
+        load_library(runtime)
+        data = lines + bytes(OVERRUN)
+        self.text = Bytes.inside(data)
+        self.width = data.count(separator, 0, data.index(b"\n")) + 1
+        self._starts = Ids.new(count_cells(self.text, len(lines), separator) + 1)
+        self.rows = split_cells(self.text, len(lines), separator, self.width, self._starts)
+        """0 if the lines differ in width."""
 
+    def starts(self, place: int) -> IdColumn:
+        """Where each cell of a column starts. The next item of each is where the next cell does."""
+        return column_at(self._starts + place, self.width, self.rows)
 
-def plain_integers(column: DelimitedColumn, signed: bool) -> "array[int] | None":
-    """The cells as numbers, if each is a short decimal integer with no leading zero."""
-    numbers = array("q", [0]) * len(column)
-    text, out = Bytes.inside(column.text), Words(numbers.buffer_info()[0])
-    return numbers if parse_integer_cells(text, cell_starts(column), signed, out) else None
-
-
-def distinct_cells(columns: Sequence[DelimitedColumn]) -> list[Value]:
-    """Each text of these columns once, in the order in which it first appears, row by row."""
-    dictionary = ValueDictionary(0)
-    width, rows = len(columns), len(columns[0])
-    ids = Ids.new(width * rows)
-    with ExecutionContext(dictionary, Context(Options(threads=1))) as execution:
-        for place, column in enumerate(columns):
-            dictionary.encode(execution.worker, column, column_at(ids + place, width, rows))
-        execution.check()
-    distinct, places = Ids.new(len(dictionary)), Ids.new(len(dictionary) + 1)
-    count = renumber(column_at(ids, 1, width * rows), ids, distinct, places, 0)
-    return dictionary.decode(column_at(distinct, 1, count))
+    def integers(self, place: int, signed: bool) -> "array[int] | None":
+        """The cells as numbers, if `parse_integer_cells` takes them all."""
+        numbers = array("q", [0]) * self.rows
+        out = Words(numbers.buffer_info()[0])
+        return numbers if parse_integer_cells(self.text, self.starts(place), signed, out) else None

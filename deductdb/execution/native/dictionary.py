@@ -11,8 +11,9 @@ from array import array
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from deductdb.execution.native import runtime
 from deductdb.execution.native.compounds import decode_compounds
@@ -25,7 +26,7 @@ from deductdb.execution.native.jit.memory import (
     freed_with,
     live_field,
 )
-from deductdb.execution.native.runtime.values.columns import encode_cells, expand_codes
+from deductdb.execution.native.runtime.values.columns import expand_codes, import_texts
 from deductdb.execution.native.runtime.values.dictionary import (
     BYTES,
     DECIMAL,
@@ -56,7 +57,7 @@ from deductdb.execution.native.runtime.values.encoding import (
 from deductdb.execution.native.runtime.values.lists import STRANDS, pack_parts
 from deductdb.execution.native.runtime.worker import Worker
 from deductdb.forking import ForkAware
-from deductdb.storage.coded import CodedColumn, DelimitedColumn
+from deductdb.storage.coded import CodedColumn
 from deductdb.storage.reader import JsonColumn
 from deductdb.values.compare import canonical
 from deductdb.values.kinds import Value
@@ -65,6 +66,7 @@ from deductdb.values.nested import COMPOUND_TYPES, Compound, Record, fold
 _CELL = ctypes.c_int64 * 2
 _TAKE_GIL = ctypes.cast(ctypes.pythonapi.PyGILState_Ensure, ctypes.c_void_p).value or 0
 _DROP_GIL = ctypes.cast(ctypes.pythonapi.PyGILState_Release, ctypes.c_void_p).value or 0
+_DECODED_AT_ONCE = 8192
 _ENCODED_SINGLY = COMPOUND_TYPES | {bytes, Decimal}
 _ENTRY_AT = as_ctypes(DictionaryEntry).from_address
 _ENTRY_SIZE = DictionaryEntry.item_size()
@@ -78,8 +80,29 @@ def column_at(ids: Ids, stride: int, count: int) -> IdColumn:
     return column
 
 
-def cell_starts(column: DelimitedColumn) -> IdColumn:
-    return column_at(Ids(column.starts.buffer_info()[0]) + column.place, column.width, len(column))
+class InternedColumn(Sequence[Value]):
+    """Texts as their ids in a dictionary of texts alone, which may still grow."""
+
+    def __init__(self, dictionary: "ValueDictionary", ids: "array[int]") -> None:
+        self.dictionary = dictionary
+        self.ids = ids
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, slice):
+            with self.dictionary.lock:
+                return self.dictionary.stored(self.ids[index])
+        ids = self.ids[index]
+        return self.dictionary.decode(column_at(Ids(ids.buffer_info()[0]), 1, len(ids)))
+
+    def __iter__(self) -> Iterator[Value]:
+        starts = range(0, len(self), _DECODED_AT_ONCE)
+        return chain.from_iterable(self[start : start + _DECODED_AT_ONCE] for start in starts)
+
+    def __reduce__(self) -> tuple[type, tuple[list[Value]]]:
+        return list, (self[:],)
 
 
 class ValueDictionary(ForkAware):
@@ -96,6 +119,8 @@ class ValueDictionary(ForkAware):
         """The threads of one run may call Python at once."""
         self._decimals: list[Decimal] = []
         self._decimal_ids: dict[str, int] = {}
+        self._imported: WeakKeyDictionary[ValueDictionary, array[int]] = WeakKeyDictionary()
+        """For the ids of other dictionaries, the ids that their texts have here, or 0."""
         self._entries = live_field(self.native.entries, "data")
         self._strings = live_field(self.native.strings, "data")
         super().__init__()
@@ -170,7 +195,7 @@ class ValueDictionary(ForkAware):
             return ctypes.c_double.from_address(cell_address + 8).value
         if kind >= LIST:
             return self._compounds([bits])[0]
-        return bits if kind == INTEGER else None if kind == NULL else self._stored(bits)
+        return bits if kind == INTEGER else None if kind == NULL else self.stored(bits)
 
     def _compounds(self, ids: Sequence[int]) -> list[Value]:
         def scalars(ids: "array[int]") -> list[Value]:
@@ -178,7 +203,7 @@ class ValueDictionary(ForkAware):
 
         return decode_compounds(self.native, ids, scalars)
 
-    def _stored(self, value_id: int) -> str | bytes | Decimal:
+    def stored(self, value_id: int) -> str | bytes | Decimal:
         entry = _ENTRY_AT(self._entries.value + (value_id - self._small - 1) * _ENTRY_SIZE)
         kind, bits = entry.kind, int(entry.bits)
         if kind == DECIMAL:
@@ -191,8 +216,8 @@ class ValueDictionary(ForkAware):
         if isinstance(values, JsonColumn):
             _encode_json(worker, values.text, [], into)
             return False
-        if isinstance(values, DelimitedColumn):
-            encode_cells(worker, Bytes.inside(values.text), cell_starts(values), into)
+        if isinstance(values, InternedColumn):
+            self._import(worker, values, into)
             return False
         if isinstance(values, CodedColumn):
             count = len(values.values)
@@ -209,6 +234,17 @@ class ValueDictionary(ForkAware):
         floats = values.typecode == "d"
         (encode_floats if floats else encode_integers)(worker, into, Words(values.buffer_info()[0]))
         return floats
+
+    def _import(self, worker: Worker, column: InternedColumn, into: IdColumn) -> None:
+        source = column.dictionary
+        if source is self:
+            expand_codes(into, Ids(column.ids.buffer_info()[0]), Ids(0))
+            return
+        with source.lock:
+            known = self._imported.setdefault(source, array("I"))
+            known.frombytes(bytes(known.itemsize * (source.native.size - len(known))))
+            ids, own = Ids(column.ids.buffer_info()[0]), Ids(known.buffer_info()[0])
+            import_texts(worker, source.native, ids, own, into)
 
     def _encode_mixed(
         self, worker: Worker, values: Sequence[Value], kinds: set[type], into: IdColumn
@@ -258,7 +294,7 @@ class ValueDictionary(ForkAware):
             numbers = [number for number, own in zip(numbers, kinds, strict=True) if own == kind]
         if kind >= LIST:
             return self._compounds(numbers)
-        return numbers if kind <= FLOAT else list(map(self._stored, numbers))
+        return numbers if kind <= FLOAT else list(map(self.stored, numbers))
 
 
 def _encode_json(worker: Worker, text: bytes, floats: list[float], into: IdColumn) -> None:

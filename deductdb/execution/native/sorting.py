@@ -20,7 +20,12 @@ def describe_sort(sorter: Sorter, rows: RowRelation, order: Sequence[SortColumn]
 
 
 def apply_window(
-    execution: ExecutionContext, rows: RowRelation, window: Window, span: tuple[int, int]
+    execution: ExecutionContext,
+    rows: RowRelation,
+    window: Window,
+    span: tuple[int, int],
+    *,
+    nulls_first: bool = False,
 ) -> RowRelation:
     """The rows that a window keeps, in its order. Unless it sorts, `rows` must be a set."""
     result, job = RowRelation(rows.may_hold_floats), WindowJob.new()
@@ -36,6 +41,7 @@ def apply_window(
     job.partition_stop = len(window.partition)
     job.key_stop, job.level_stop = job.partition_stop + len(window.keys), len(order)
     job.start, job.stop = span
+    job.sorter.nulls_first = nulls_first
     job.out = result.native
     run_window(execution.worker, job.keeping(kept))
     execution.check()

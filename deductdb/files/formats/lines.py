@@ -17,6 +17,8 @@ class LineLayout(NamedTuple):
     """The columns whose spellers write an integer as `str` does, and need not be asked."""
     null_line: str | None = None
     """The line for a row of nothing but nulls, if it is not like the others."""
+    plain_texts: Collection[int] = ()
+    """The columns whose spellers leave a text as it is."""
 
     def lines(self, rows: Sequence[tuple[Any, ...]]) -> str:
         nulls = (None,) * len(self.spellers)

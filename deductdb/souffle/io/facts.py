@@ -5,8 +5,10 @@ import gzip
 import json
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
+from array import array
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from deductdb.errors import DataError
 from deductdb.files.csv.tokenizer import QuoteError, csv_rows, split_columns
@@ -17,6 +19,9 @@ from deductdb.souffle.translation.schema import KINDS, NUMBER, SYMBOL, UNSIGNED
 from deductdb.values.kinds import Value
 from deductdb.values.show import show_briefly
 
+if TYPE_CHECKING:
+    from deductdb.execution.native.symbols import SymbolTable
+
 Block = tuple[Sequence[int], Sequence[Sequence[str]]]
 """The line of each row, and the cells of each attribute."""
 
@@ -25,10 +30,12 @@ _ROWS_IN_BLOCK = 20_000
 _FEWEST_BULK_BYTES = 2**16
 
 
-def read_facts(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
+def read_facts(
+    channel: Channel, columns: Sequence[ColumnBuilder], symbols: "Callable[[], SymbolTable]"
+) -> int:
     """Adds the rows of a file to these columns, and says how many there were."""
     data = _read_bytes(channel)
-    if whole := _bulk_columns(channel, data):
+    if whole := _bulk_columns(channel, data, symbols):
         for column, values in zip(columns, whole, strict=True):
             column.add_column(values)
         return len(whole[0])
@@ -76,7 +83,9 @@ def _read_bytes(channel: Channel) -> bytes:
         raise DataError(f"cannot read {channel.path}: {cause}", channel.position) from None
 
 
-def _bulk_columns(channel: Channel, data: bytes) -> list[Sequence[Value]]:
+def _bulk_columns(
+    channel: Channel, data: bytes, symbols: "Callable[[], SymbolTable]"
+) -> list[Sequence[Value]]:
     """The columns of a long, regular file of symbols and integers, split by machine code.
 
     For any other file there are none. It is then read block by block, which also finds mistakes.
@@ -92,23 +101,34 @@ def _bulk_columns(channel: Channel, data: bytes) -> list[Sequence[Value]]:
         or not _is_utf8(data)
     ):
         return []
-    from deductdb.execution.native.delimited import delimited_columns, plain_integers
+    from deductdb.execution.native.delimited import DelimitedLines
 
-    lines = data if data.endswith(b"\n") else data + b"\n"
-    if b"\r" in lines:
-        lines = lines.replace(b"\r\n", b"\n")
-    if channel.headers:
-        lines = lines.partition(b"\n")[2]
-    found = delimited_columns(lines, separator[0]) if lines else []
-    if len(found) <= max(channel.columns, default=0):
-        return []
-    columns: list[Sequence[Value]] = []
-    for place, kind in zip(channel.columns, channel.kinds, strict=False):
-        values = found[place] if kind == SYMBOL else plain_integers(found[place], kind == NUMBER)
-        if values is None:
+    places = list(zip(channel.columns, channel.kinds, strict=False))
+    found = [array("I" if kind == SYMBOL else "q") for _, kind in places]
+    for piece in _pieces(data, channel.headers):
+        if len(piece) >= 2**32:
             return []
-        columns.append(values)
-    return columns
+        lines = DelimitedLines(piece, separator[0])
+        if not lines.rows or lines.width <= max(channel.columns, default=0):
+            return []
+        for column, (place, kind) in zip(found, places, strict=True):
+            if kind == SYMBOL:
+                column += symbols().intern_cells(lines, place)
+            elif numbers := lines.integers(place, signed=kind == NUMBER):
+                column += numbers
+            else:
+                return []
+    return [symbols().column(each) if each.typecode == "I" else each for each in found if each]
+
+
+def _pieces(data: bytes, has_header: bool) -> Iterator[bytes]:
+    """Whole lines that end with a line feed, few enough to stay in the processor's cache."""
+    start = data.find(b"\n") + 1 or len(data) if has_header else 0
+    while start < len(data):
+        end = data.find(b"\n", start + _PIECE) + 1 or len(data)
+        piece = data[start:end] if data[end - 1] == ord("\n") else data[start:] + b"\n"
+        yield piece.replace(b"\r\n", b"\n") if b"\r" in piece else piece
+        start = end
 
 
 def _is_utf8(data: bytes) -> bool:

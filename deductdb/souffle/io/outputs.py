@@ -91,7 +91,9 @@ def _lines(channel: Channel, answer: Answer) -> Iterator[str]:
     marks = ["", *[channel.delimiter] * (width - 1), "\n"]
     spellers = [partial(_texts, kind, channel) for kind in channel.kinds]
     numbers = [place for place, kind in enumerate(channel.kinds) if kind == NUMBER]
-    return _in_order(answer).lines(LineLayout(marks, spellers, numbers))
+    symbols = [place for place, kind in enumerate(channel.kinds) if kind == SYMBOL]
+    layout = LineLayout(marks, spellers, numbers, plain_texts=() if channel.rfc4180 else symbols)
+    return _in_order(answer).lines(layout)
 
 
 def _in_order(answer: Answer) -> Answer:

@@ -83,3 +83,43 @@ def test_a_window_over_a_relation_that_grows(db, threads):
     )
     found = db.query("r(K, T)", max_work=400 * size, threads=threads)
     assert set(found) == set(product((0, 1), range(size + 1))) - {(1, 1)}
+
+
+WORD = 2**64
+UNSIGNED = {
+    "a <= t, t < b": lambda a, b, t: a <= t < b,
+    "t >= a, t < a + 7": lambda a, b, t: a <= t < (a + 7) % WORD,
+    "a < t + 8, t + 8 <= b": lambda a, b, t: a < (t + 8) % WORD <= b,
+    "t - a < 5, t >= a - 3": lambda a, b, t: (t - a) % WORD < 5 and t >= (a - 3) % WORD,
+    "a < t - 2, t < b": lambda a, b, t: a < (t - 2) % WORD and t < b,
+}
+
+
+def unsigned_join(tmp_path, db, test, points, spans):
+    db.register("point", [(t - WORD * (t >= WORD // 2),) for t in points])
+    db.register("span", [tuple(x - WORD * (x >= WORD // 2) for x in span) for span in spans])
+    (tmp_path / "p.dl").write_text(f"""
+        .decl point(t:unsigned) .decl span(a:unsigned, b:unsigned) .input point, span
+        .decl r(a:unsigned, b:unsigned, t:unsigned) r(a, b, t) :- span(a, b), point(t), {test}.
+        .decl hit(t:unsigned) hit(t) :- point(t), 0 < count : {{ span(a, b), {test} }}.""")
+    db.load(tmp_path / "p.dl", dialect="souffle")
+
+
+@pytest.mark.parametrize("huge_in", ["neither", "point", "span"])
+@pytest.mark.parametrize("test", UNSIGNED)
+def test_unsigned_bounds(tmp_path, db, test, huge_in):
+    huge = [WORD - 9, WORD - 3, WORD - 1, WORD // 2 - 2, WORD // 2 + 1]
+    points = [*range(0, 400, 2), *(huge if huge_in == "point" else ())]
+    spans = [(a, a + a % 13) for a in range(0, 400, 3)]
+    spans += product([390, *huge], [4, *huge]) if huge_in == "span" else ()
+    unsigned_join(tmp_path, db, test, points, spans)
+    expected = {(a, b, t) for (a, b), t in product(spans, points) if UNSIGNED[test](a, b, t)}
+    assert {tuple(x % WORD for x in row) for row in db.query("r(A, B, T)")} == expected
+    assert {t % WORD for (t,) in db.query("hit(T)")} == {t for *_, t in expected}
+
+
+@pytest.mark.parametrize("test", list(UNSIGNED)[:3])
+def test_unsigned_bounds_do_not_try_every_pair(tmp_path, db, test):
+    size = 3000
+    unsigned_join(tmp_path, db, test, range(size), [(a, a + 9) for a in range(size)])
+    assert db.query("r(A, B, T)", stats=True).stats.work < size**2 / 4

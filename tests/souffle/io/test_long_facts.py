@@ -22,12 +22,13 @@ def in_bulk(monkeypatch):
     def switch():
         taken, original = [], facts._bulk_columns
 
-        def recording(channel, data):
-            columns = original(channel, data)
+        def recording(*arguments):
+            columns = original(*arguments)
             taken.append(bool(columns))
             return columns
 
         monkeypatch.setattr(facts, "_FEWEST_BULK_BYTES", 1)
+        monkeypatch.setattr(facts, "_PIECE", 1000)
         monkeypatch.setattr(facts, "_bulk_columns", recording)
         return taken
 
@@ -50,6 +51,8 @@ def in_bulk(monkeypatch):
         (['filename="other"', ""], TEXT, [False, True]),
         ([""], TEXT + "z\t1\t2\textra\n", [False]),
         ([""], TEXT + "z\t-9223372036854775808\t010\n", [False]),
+        ([""], TEXT + "z\t1\t0x0\ny\t1\t0x9aF\nx\t1\t0xFFFFffffFFFFfffe\n", [True]),
+        ([""], TEXT + "z\t1\t0x00000000000000001\n", [False]),
         ([""], TEXT.encode() + b"\xff\t1\t2\n", [False]),
     ],
     ids=lambda value: ascii(value)[-24:],
@@ -68,7 +71,9 @@ def test_same_rows_and_ordinals(folder, in_bulk, inputs, content, expected):
 
 
 @pytest.mark.parametrize(
-    "row", ["", "z\t1", "z\t\t1", "z\t-\t1", "z\t1.5\t1", "z\t1\t1:", "z\t9223372036854775808\t1"]
+    "row",
+    ["", "z\t1", "z\t\t1", "z\t-\t1", "z\t1.5\t1", "z\t1\t1:", "z\t9223372036854775808\t1"]
+    + [f"z\t1\t0x{digits}" for digits in ("", "g", "1:", "/", "`", "\x11", "1" * 17)],
 )
 def test_a_bad_late_row_is_named(folder, in_bulk, row):
     folder.write("r.facts", f"{TEXT}{row}\n")

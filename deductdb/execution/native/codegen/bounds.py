@@ -23,6 +23,12 @@ _SIGNS = {
     "wrapping_sub": (1, -1),
     "wrapping_neg": (-1,),
 }
+_UNSIGNED = {
+    "unsigned_less": "<",
+    "unsigned_at_most": "<=",
+    "unsigned_greater": ">",
+    "unsigned_at_least": ">=",
+}
 _MOST_TERMS = 4
 _MOST_COLUMNS_TO_EXPAND = 4
 
@@ -35,6 +41,8 @@ class RangeBound(NamedTuple):
     value: Expression
     solved: bool = False
     """It comes from a sum, as T < S + 10 does from T - S < 10, so it holds for numbers only."""
+    unsigned: bool = False
+    """It holds only if no number in the column is negative."""
 
 
 def lower_and_upper_bound(
@@ -46,10 +54,12 @@ def lower_and_upper_bound(
     """
     lowers: list[RangeBound] = []
     uppers: list[RangeBound] = []
-    for lesser, greater in _inequalities(_tests(later)):
-        for is_upper, bound in _bounds(lesser, greater, columns):
+    for lesser, written, unsigned in _inequalities(_tests(later)):
+        greater = _never_negative(written, columns) if unsigned else written
+        for is_upper, bound in _bounds(lesser, greater, columns) if greater else ():
             if all(name in known for name in variable_names(bound.value)):
-                (uppers if is_upper else lowers).append(bound)
+                needs_sign = unsigned and bound.column in variable_names(written)
+                (uppers if is_upper else lowers).append(bound._replace(unsigned=needs_sign))
     for bounds in lowers, uppers:
         bounds.sort(key=lambda each: (not variable_names(each.value), each.solved))
     pairs = ((lower, upper) for lower in lowers for upper in uppers if lower.column == upper.column)
@@ -78,16 +88,36 @@ def _tests(stages: Iterable[Operator]) -> Iterator[Expression]:
             yield substitute(stage.test, computed) if computed else stage.test
 
 
-def _inequalities(tests: Iterable[Expression]) -> Iterator[tuple[Expression, Expression]]:
+def _inequalities(tests: Iterable[Expression]) -> Iterator[tuple[Expression, Expression, bool]]:
+    """The lesser and the greater side of each, and whether they are compared as unsigned."""
     for test in tests:
         match test:
             case Call("and", parts):
                 yield from _inequalities(parts)
             case Call("<" | "<=", (lesser, greater)) | Call(">" | ">=", (greater, lesser)):
-                yield lesser, greater
+                yield lesser, greater, False
                 if isinstance(lesser, Call) and lesser.function == "abs":
-                    yield Call("+", (lesser.arguments[0], Constant(0))), greater
-                    yield Call("neg", lesser.arguments), greater
+                    yield Call("+", (lesser.arguments[0], Constant(0))), greater, False
+                    yield Call("neg", lesser.arguments), greater, False
+            case Call(function, sides) if function in _UNSIGNED:
+                for lesser, greater, _ in _inequalities([Call(_UNSIGNED[function], sides)]):
+                    yield lesser, greater, True
+
+
+def _never_negative(value: Expression, columns: Collection[str | None]) -> Expression | None:
+    """The value, made to fail where it could be negative although no column is.
+
+    What is less than such a value as unsigned is also less as signed.
+    """
+    if not any(name in columns for name in variable_names(value)):
+        return Call("non_negative", (value,))
+    match value:
+        case Variable():
+            return value
+        case Call("wrapping_add", (left, right)):
+            one, other = _never_negative(left, columns), _never_negative(right, columns)
+            return one and other and Call("wrapping_add", (one, other))
+    return None
 
 
 def _bounds(

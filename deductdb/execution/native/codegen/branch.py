@@ -128,7 +128,8 @@ class BranchEmitter:
         relation = relation.as_rows(execution)
         index = BandIndex(relation, names.index(bounds[0].column), names.index(bounds[-1].column))
         index.native.growing = relation.growing
-        index.native.needs_modest_numbers = any(bound.solved for bound in bounds)
+        index.native.needs_modest_numbers = any(each.solved or each.unsigned for each in bounds)
+        index.native.unsigned = any(each.unsigned for each in bounds)
         if access.bound:
             columns = tuple(sorted(access.bound))
             index.native.keys = relation.index(execution, columns, ordered=True)

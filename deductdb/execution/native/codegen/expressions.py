@@ -115,6 +115,9 @@ class ExpressionEmitter:
         execution = self._store.execution
         out.serial |= call.function not in FAST_PATHS or execution.dictionary.has_decimals
         fast_path = FAST_PATHS[call.function].address if call.function in FAST_PATHS else 0
+        if own := execution.callbacks.fast_path(call.function):
+            fast_path, detail = own
+            out.at_start(f"{operands}[{len(cells)}] = {out.argument(detail)}")
         function = execution.callbacks.function(call.function, len(cells))
         guard = "" if self._chosen == "1" else f"if {self._chosen}: "
         if guard:

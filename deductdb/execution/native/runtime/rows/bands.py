@@ -60,6 +60,8 @@ class SortedRows(Struct):
     growing: int
     needs_modest_numbers: int
     """The bounds were solved from sums, which must not fail for a row that is skipped."""
+    unsigned: int
+    """Then a negative number is not modest either."""
     scanned: int
     claims: int
     covered: int
@@ -135,10 +137,10 @@ def link_run(worker: Worker, bands: SortedRows, start: int, stop: int) -> None:
 
 
 @kernel
-def is_modest(worker: Worker, value: int) -> bool:
+def is_modest(worker: Worker, bands: SortedRows, value: int) -> bool:
     cells = on_stack(Cell, 3)
     load_cell(worker, cells, value)
-    fill(cells + 1, INTEGER, -MODEST_NUMBER)
+    fill(cells + 1, INTEGER, -1 if bands.unsigned else -MODEST_NUMBER)
     fill(cells + 2, INTEGER, MODEST_NUMBER)
     above = compare_cells(worker, cells, cells + 1, GREATER) == YES
     return above and compare_cells(worker, cells, cells + 2, LESS) == YES
@@ -162,7 +164,7 @@ def append_to_bands(worker: Worker, bands: SortedRows) -> bool:
         other = banded_value(bands, number, bands.lower_bounded)
         if one and other:
             needed = bands.needs_modest_numbers
-            if needed and not (is_modest(worker, one) and is_modest(worker, other)):
+            if needed and not (is_modest(worker, bands, one) and is_modest(worker, bands, other)):
                 return False
             Ids(bands.order.data)[bands.count] = number
             bands.count += 1

@@ -1,4 +1,4 @@
-"""Sorts the rows of an array by several columns, with nulls last.
+"""Sorts the rows of an array by several columns.
 
 Comparing two values is slow, since it follows their ids into the dictionary. So each row gets an
 *abbreviated key*: an integer made from one column, which never contradicts the order of its values.
@@ -59,6 +59,8 @@ class Sorter(Struct):
     rows: RowArray
     columns: Words
     descending: Words
+    nulls_first: int
+    """Otherwise they come last, in either direction."""
     entries: SortEntry
     spare: SortEntry
     """As long as `entries`."""
@@ -107,7 +109,7 @@ def order_entries(
         if left == right:
             continue
         if not left or not right:
-            return LESS if left else GREATER
+            return LESS if (left != 0) != sorter.nulls_first else GREATER
         order = LESS if left < right else GREATER
         if greater(left, right) > dictionary_of(worker).small:
             unpack(dictionary_of(worker), cells, canonical_id(worker, left))
@@ -212,10 +214,11 @@ def sort_entries(
     if count < 2 or level == stop or not spend(worker, count):
         return
     abbreviated = count > SHORT_RUN and depth < DEEPEST_ABBREVIATION
+    null_key = 0 if sorter.nulls_first else NULL_KEY
     for at in range(count if abbreviated else 0):
         prefetch_ahead(sorter, entries, at, count)
         value = canonical_id(worker, sorted_value(sorter, entries + at, level))
-        key = abbreviate(worker, value, depth) if value else NULL_KEY
+        key = abbreviate(worker, value, depth) if value else null_key
         abbreviated = abbreviated and key != NO_ABBREVIATION
         (entries + at).key = NULL_KEY - 1 - key if value and sorter.descending[level] else key
     if not abbreviated:

@@ -1,10 +1,11 @@
-"""Loops over dictionary-encoded columns: splitting text into them, sorting, and joining lines."""
+"""Loops over dictionary-encoded columns: splitting text into them, and joining lines."""
 
 from deductdb.execution.native.jit.function import inlined, kernel
 from deductdb.execution.native.jit.intrinsics import (
     compare_bytes,
     copy_32_bytes,
     copy_bytes,
+    greater,
     lesser,
     lowest_bit,
     matching_bytes,
@@ -15,7 +16,6 @@ from deductdb.execution.native.jit.intrinsics import (
 from deductdb.execution.native.jit.memory import Bytes, Ids, Struct, Words
 from deductdb.execution.native.runtime.buffers import LOW_HALF, table_home
 from deductdb.execution.native.runtime.values.dictionary import (
-    INTEGER,
     TEXT,
     Cell,
     Dictionary,
@@ -27,7 +27,7 @@ from deductdb.execution.native.runtime.values.dictionary import (
     unpack,
 )
 from deductdb.execution.native.runtime.values.encoding import MINUS, ZERO, IdColumn
-from deductdb.execution.native.runtime.values.text import write_integer
+from deductdb.execution.native.runtime.values.text import LONGEST_INTEGER, SMALL_A, write_integer
 from deductdb.execution.native.runtime.worker import Worker
 from deductdb.values.kinds import MIN_INT
 
@@ -37,6 +37,7 @@ LINE_END = 10
 PREFETCHED_CELLS = 32
 CELLS_IN_CACHE = 1 << 14
 SAFE_DIGITS = 18
+SMALL_X = ord("x")
 
 
 class ColumnTexts(Struct):
@@ -59,8 +60,20 @@ class CellCodes(Struct):
 
 @kernel
 def expand_codes(target: IdColumn, codes: Ids, ids: Ids) -> None:
+    """Without `ids`, each code is its own id."""
     for row in range(target.count):
-        target.ids[row * target.stride] = ids[codes[row]]
+        target.ids[row * target.stride] = ids[codes[row]] if ids else codes[row]
+
+
+@kernel
+def import_texts(worker: Worker, source: Dictionary, ids: Ids, own: Ids, target: IdColumn) -> None:
+    """Fills in the ids of another dictionary's texts. `own` has the result for each id, or 0."""
+    for row in range(target.count):
+        value = ids[row]
+        if not own[value]:
+            entry = entry_of(source, value)
+            own[value] = intern_string(worker, TEXT, string_of(source, entry), entry.detail)
+        target.ids[row * target.stride] = own[value]
 
 
 @kernel
@@ -75,23 +88,39 @@ def has_null_row(ids: Ids, stride: int, width: int, count: int) -> bool:
 
 
 @kernel
-def spell_integers(
+def measure_plain(dictionary: Dictionary, ids: IdColumn, kind: int, sizes: Words) -> bool:
+    """If all are of one kind, integer or text, bounds their size in all and that of the longest."""
+    cell = on_stack(Cell, 1)
+    for row in range(ids.count):
+        unpack(dictionary, cell, ids.ids[row])
+        if cell.kind != kind or cell.bits == MIN_INT:
+            return False
+        size = entry_of(dictionary, cell.bits).detail if kind == TEXT else LONGEST_INTEGER
+        sizes[0] += size
+        sizes[1] = greater(sizes[1], size)
+    return True
+
+
+@kernel
+def spell_plain(
     dictionary: Dictionary, ids: IdColumn, marks: ColumnTexts, out: ColumnTexts
-) -> bool:
-    """Appends the text of each id between the two marks, if they are all integers."""
+) -> None:
+    """Appends each integer or text between the two marks."""
     cell = on_stack(Cell, 1)
     before = marks.bounds[1]
     after = marks.bounds[2] - before
     for row in range(ids.count):
         unpack(dictionary, cell, ids.ids[row])
-        if cell.kind != INTEGER or cell.bits == MIN_INT:
-            return False
         end = out.bounds[row] + before
         copy_bytes(out.text.address + out.bounds[row], marks.text.address, before)
-        end += write_integer(out.text + end, cell.bits)
+        if cell.kind == TEXT:
+            entry = entry_of(dictionary, cell.bits)
+            copy_bytes(out.text.address + end, string_of(dictionary, entry).address, entry.detail)
+            end += entry.detail
+        else:
+            end += write_integer(out.text + end, cell.bits)
         copy_bytes(out.text.address + end, marks.text.address + before, after)
         out.bounds[row + 1] = end + after
-    return True
 
 
 @kernel
@@ -115,28 +144,6 @@ def join_lines(columns: ColumnTexts, width: int, rows: Words, out: Bytes, enough
         row += 1
     rows[0] = row
     return size
-
-
-@kernel
-def sort_by_rank(rows: IdColumn, codes: Ids, ranks: Ids, starts: Ids, out: Ids) -> None:
-    """A stable counting sort of row numbers. `starts` is a zero for each rank, and one more."""
-    most = 0
-    for row in range(rows.count):
-        rank = ranks[codes[row]]
-        starts[rank + 1] += 1
-        most = rank if rank > most else most
-    for rank in range(most):
-        starts[rank + 1] += starts[rank]
-    for at in range(rows.count):
-        rank = ranks[codes[rows.ids[at]]]
-        out[starts[rank]] = rows.ids[at]
-        starts[rank] += 1
-
-
-@kernel
-def gather_rows(rows: IdColumn, source: Ids, width: int, out: Ids) -> None:
-    for at in range(rows.count):
-        copy_bytes((out + at * width).address, (source + rows.ids[at] * width).address, width * 4)
 
 
 @kernel
@@ -245,13 +252,33 @@ def encode_cells(worker: Worker, text: Bytes, starts: IdColumn, target: IdColumn
         above_size = size
 
 
+@inlined
+def parse_hexadecimal(text: Bytes, first: int, end: int, out: Words) -> bool:
+    number = 0
+    for at in range(first, end):
+        digit = text[at] - ZERO
+        letter = (text[at] | 0x20) - SMALL_A
+        if not (digit >= 0 and digit <= 9) and not (letter >= 0 and letter <= 5):
+            return False
+        number = number << 4 | (digit if digit <= 9 else letter + 10)
+    out[0] = number
+    return end > first and end - first <= 16
+
+
 @kernel
 def parse_integer_cells(text: Bytes, starts: IdColumn, signed: bool, out: Words) -> bool:
-    """Fills in the numbers, if each cell is a short decimal integer with no leading zero."""
+    """Fills in the numbers, if each cell is a short decimal integer with no leading zero.
+
+    An unsigned one may also be hexadecimal, after `0x`.
+    """
     for row in range(starts.count):
         bounds = starts.ids + row * starts.stride
         first = bounds[0]
         end = bounds[1] - 1
+        if not signed and end > first and text[first] == ZERO and text[first + 1] == SMALL_X:
+            if not parse_hexadecimal(text, first + 2, end, out + row):
+                return False
+            continue
         negative = signed and text[first] == MINUS
         first += negative
         digits = end - first
