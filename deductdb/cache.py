@@ -112,19 +112,26 @@ def _folder() -> Path | None:
             for each in (*reversed(folder.parents), folder):
                 if not each.exists():
                     each.mkdir(mode=0o700, exist_ok=True)
-        folder = folder.resolve()
-        return folder if is_private(folder) else None
+        real_path = os.path.realpath(name)
+        return Path(real_path) if _is_private(real_path) else None
     except OSError:
         return None
 
 
 def is_private(folder: Path) -> bool:
     """Whether no other user can add to a folder, or put another in its place."""
-    folder = folder.resolve()
-    above = (parent.stat() for parent in folder.parents)
-    return not _others_can_write(folder.stat()) and not any(
-        _others_can_write(status, sticky_protects=True) for status in above
-    )
+    return _is_private(os.path.realpath(folder))
+
+
+def _is_private(real_path: str) -> bool:
+    """On strings, since a large program asks for each of a thousand entries."""
+    if _others_can_write(os.stat(real_path)):
+        return False
+    while (parent := os.path.dirname(real_path)) != real_path:
+        if _others_can_write(os.stat(parent), sticky_protects=True):
+            return False
+        real_path = parent
+    return True
 
 
 def _others_can_write(status: os.stat_result, sticky_protects: bool = False) -> bool:

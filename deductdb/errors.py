@@ -21,6 +21,10 @@ class Position:
     start: int
     end: int
 
+    def __reduce__(self) -> tuple[type["Position"], tuple[Source, int, int]]:
+        """Far quicker than the default, and a kept plan has tens of thousands."""
+        return Position, (self.source, self.start, self.end)
+
     @property
     def line(self) -> int:
         return self.source.text.count("\n", 0, self.start) + 1

@@ -26,19 +26,26 @@ def iterate(
     sizes: Counter[str | None] = Counter()
     new_rows: list[int] = []
     names, kept = predicates_of(step), 0
+    leaders = {id(each): _leading_relations(each) for each in step.defines}
+    grown: dict[str, bool] = {}
     for level in count():
         if context.progress:
             context.progress(f"{names}: round {level + 1:,}")
         backend.set_parameter(LEVEL, level)
         backend.set_parameter(PREVIOUS_LEVEL, level - 1)
         for define in step.defines:
+            if level and not any(map(grown.get, leaders[id(define)])):
+                grown[define.relation] = False
+                continue
             if chooser := choosers.get(define.relation):
                 chosen: list[Row] = []
                 for offered in walk.branches(define):
                     assert isinstance(offered, Project)
                     chosen += chooser.choose(backend.rows(offered))
                 define = replace(define, source=Union((Values(chosen),)))
-            sizes[define.relation] += backend.define(define, stats)
+            added = backend.define(define, stats)
+            sizes[define.relation] += added
+            grown[define.relation] = added > 0
             if backend.take_failure():
                 audit(define)
         before, kept = kept, sum(sizes[each.kept] for each in step.members)
@@ -50,6 +57,12 @@ def iterate(
             break
     if stats:
         stats.new_rows = new_rows
+
+
+def _leading_relations(define: Define) -> set[str]:
+    """After the first round, a branch gives rows only from the latest rows of its first scan."""
+    branches = (each for each in walk.branches(define) if isinstance(each, Project))
+    return {next(walk.scans(branch)).relation for branch in branches}
 
 
 class _Chooser:

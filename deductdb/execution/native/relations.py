@@ -268,7 +268,7 @@ class RowRelation:
     def publish(self, execution: ExecutionContext) -> int:
         """Makes the new rows visible to rules, indexes them, and gives their number."""
         added = publish_rows(execution.worker, self.native)
-        if updates := self.updates():
+        if added and (updates := self.updates()):
             execution.execute(Schedule(updates))
         execution.check()
         return added

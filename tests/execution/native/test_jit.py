@@ -24,9 +24,9 @@ PARAMETERS = {"out": Words, "a": int, "b": int}
 
 
 def run(body, a, b, effort):
-    code = load_library(runtime).link({"tried": textwrap.dedent(body)}, PARAMETERS, effort)
+    _code, (address,) = load_library(runtime).link([textwrap.dedent(body)], PARAMETERS, effort)
     out = Words.new()
-    ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(code.address("tried"))(out, a, b)
+    ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(address)(out, a, b)
     return out[0]
 
 
@@ -60,10 +60,10 @@ def test_a_kernel_computes(body, a, b, expected, effort):
 
 
 def assert_as_python(bodies, effort="least"):
-    named = {f"f{number}": textwrap.dedent(body) for number, body in enumerate(bodies)}
-    code = load_library(runtime).link(named, PARAMETERS, effort)
-    for name, body in named.items():
-        compiled = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(code.address(name))
+    bodies = list(map(textwrap.dedent, bodies))
+    _code, addresses = load_library(runtime).link(bodies, PARAMETERS, effort)
+    for address, body in zip(addresses, bodies, strict=True):
+        compiled = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(address)
         python = {}
         exec("def f(out, a, b):\n" + textwrap.indent(body, " "), python)
         for a, b in product([-7, -2, 0, 1, 2, 5], repeat=2):

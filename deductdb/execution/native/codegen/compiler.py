@@ -65,11 +65,8 @@ def _machine_code(texts: Sequence[str], effort: Effort) -> list[tuple[MachineCod
     with COMPILING:
         if len(_KERNELS) > _MOST_KEPT:
             _KERNELS.clear()
-        missing = dict.fromkeys(text for text in texts if (text, effort) not in _KERNELS)
-        bodies = {f"branch{number}": text for number, text in enumerate(missing)}
-        if bodies:
-            code = load_library(runtime).link(bodies, PARAMETERS, effort)
-            _KERNELS.update(
-                {(text, effort): (code, code.address(name)) for name, text in bodies.items()}
-            )
+        if missing := [text for text in dict.fromkeys(texts) if (text, effort) not in _KERNELS]:
+            code, addresses = load_library(runtime).link(missing, PARAMETERS, effort)
+            for text, address in zip(missing, addresses, strict=True):
+                _KERNELS[text, effort] = code, address
         return [_KERNELS[text, effort] for text in texts]

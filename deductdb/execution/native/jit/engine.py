@@ -63,13 +63,18 @@ def _few_passes(effort: Effort) -> llvm.ModulePassManager:
 class MachineCode:
     """Loaded object code. Its addresses are valid while this object lives."""
 
-    def __init__(self, code: bytes) -> None:
+    def __init__(self) -> None:
         # The engine takes ownership of a machine, and so needs one of its own. That one only
         # loads code, so it is spared the parsing of the processor's features.
         machine = llvm.Target.from_triple(host()[0]).create_target_machine(opt=0, jit=True)
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+        self.objects = 0
+
+    def load(self, code: bytes) -> None:
+        """Code that was loaded before may be running."""
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
+        self.objects += 1
 
     def address(self, name: str) -> int:
         address: int = self._engine.get_function_address(SYMBOL_PREFIX + name)

@@ -5,7 +5,7 @@ import importlib
 import marshal
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -22,6 +22,8 @@ from deductdb.execution.native.jit.statements import FunctionTranslator, declara
 
 Inlined = dict[str, tuple[str, list[str]]]
 """For each inlined kernel, its IR and the kernels that it calls."""
+_OBJECTS_PER_ENGINE = 256
+"""An engine costs more than the code of a rule, but frees that only together with itself."""
 
 
 class KernelLibrary:
@@ -40,21 +42,29 @@ class KernelLibrary:
             built = marshal.dumps(self._build())
             write_entry(self._key, built)
         code, self._inlined = marshal.loads(built)
-        self._code = MachineCode(code)
+        self._code, self._linked = MachineCode(), MachineCode()
+        self._code.load(code)
         for name, item in self._namespace.items():
             if isinstance(item, Kernel) and not item.inlined:
                 self._code.export(name)
                 item.bind(self._code.address(name))
 
     def link(
-        self, bodies: Mapping[str, str], parameters: Mapping[str, Any], effort: Effort
-    ) -> MachineCode:
-        """Functions without results, given as the source of their bodies. The cache keeps them."""
-        key = key_of(self._key, effort, repr(parameters), *bodies, *bodies.values())
+        self, bodies: Sequence[str], parameters: Mapping[str, Any], effort: Effort
+    ) -> tuple[MachineCode, list[int]]:
+        """The addresses of functions without results, given as the source of their bodies.
+
+        The cache keeps their code.
+        """
+        key = key_of(self._key, effort, repr(parameters), *bodies)
+        named = {f"linked_{key}_{number}": body for number, body in enumerate(bodies)}
         if (code := read_entry(key)) is None:
-            code = object_code(self._translate(bodies, parameters), effort)
+            code = object_code(self._translate(named, parameters), effort)
             write_entry(key, code)
-        return MachineCode(code)
+        if self._linked.objects >= _OBJECTS_PER_ENGINE:
+            self._linked = MachineCode()
+        self._linked.load(code)
+        return self._linked, list(map(self._linked.address, named))
 
     def _translate(self, bodies: Mapping[str, str], parameters: Mapping[str, Any]) -> str:
         parts: list[str] = []
