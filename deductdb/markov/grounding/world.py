@@ -6,6 +6,7 @@ its codes read as a mixed-radix number.
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -17,6 +18,14 @@ from deductdb.markov.language.model import Model, Signature, domains_of
 from deductdb.values.kinds import Row
 
 FALSE, TRUE, UNKNOWN = 0, 1, -1
+
+
+class AtomNames(Protocol):
+    """What messages need to know of the evidence. A `World` is one."""
+
+    name: str
+
+    def show(self, key: int) -> str: ...
 
 
 class World:

@@ -24,7 +24,7 @@ class _QueriedAtoms:
         self.open = [name for name in world.model.predicates if name in world.open]
         self.methods = methods
         """How many connected components each method took."""
-        self.notes = problem.notes
+        self.notes = problem.ground.notes
         """Warnings about the answer."""
 
     def rows(self, predicate: str) -> list[Row]:
@@ -86,7 +86,7 @@ class Marginals(_QueriedAtoms, Mapping[str, float]):
         error: float,
         converged: bool,
     ) -> None:
-        super().__init__(problem, problem.atoms, methods)
+        super().__init__(problem, problem.ground.atoms, methods)
         self.probabilities = probabilities
         """In the order of the atoms."""
         self.error = error
@@ -111,7 +111,7 @@ class MostProbable(_QueriedAtoms, Set[str]):
     """The set of the true atoms, by their text."""
 
     def __init__(self, problem: Problem, true: Array, methods: dict[str, int]) -> None:
-        super().__init__(problem, problem.atoms[true], methods)
+        super().__init__(problem, problem.ground.atoms[true], methods)
 
     def __contains__(self, atom: object) -> bool:
         return self._place(atom) is not None

@@ -11,8 +11,9 @@ from deductdb.errors import LimitError, ProgramError, UsageError
 from deductdb.markov.arguments import Names, Settings, as_predicates
 from deductdb.markov.arrays import Array, contains, joined
 from deductdb.markov.grounding.grounder import Grounder
+from deductdb.markov.grounding.network import Network
 from deductdb.markov.grounding.size_estimates import room, show_bytes
-from deductdb.markov.grounding.world import UNKNOWN, World, all_rows
+from deductdb.markov.grounding.world import UNKNOWN, AtomNames, World, all_rows
 from deductdb.markov.inference.graph import GraphLayout, build_graph
 from deductdb.markov.inference.satisfiability import satisfy
 from deductdb.markov.inference.workers import Workers
@@ -33,10 +34,8 @@ _USUAL_VARIABLE = re.compile(r"\w\d*'*")
 
 
 @dataclass(frozen=True, slots=True)
-class Problem:
-    world: World
-    predicates: list[str]
-    """The query predicates."""
+class GroundProblem:
+    names: AtomNames
     atoms: Array
     """The keys of the atoms to report, ascending."""
     decided: Array
@@ -52,6 +51,29 @@ class Problem:
         known = self.layout.network.atoms
         present = contains(known, self.atoms)
         return present, self.layout.slots[np.searchsorted(known, self.atoms[present])]
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    world: World
+    predicates: list[str]
+    """The query predicates."""
+    ground: GroundProblem
+
+
+def ground_problem(
+    network: Network, atoms: Array, decided: Array, names: AtomNames, workers: Workers
+) -> GroundProblem:
+    """`decided` has the value that the evidence gives each of the query's `atoms`, or UNKNOWN."""
+    unknown, decided = atoms[decided == UNKNOWN], decided.copy()
+    network = network.only(network.hard | (network.weights != 0))
+    forced, solution = satisfy(network, names, workers)
+    decided[contains(network.atoms, atoms)] = forced[contains(atoms, network.atoms)]
+    rest = network.given(forced)
+    rest = rest.over(rest.reached_from(contains(unknown, rest.atoms)))
+    layout = build_graph(rest)
+    state = layout.state(solution[contains(rest.atoms, network.atoms)])
+    return GroundProblem(names, atoms, decided, layout, state, [])
 
 
 def open_predicates(
@@ -92,13 +114,7 @@ def build_problem(
     whole = [q.name for q in queries if len(variables(q)) == len(q.arguments) and q.name in open]
     with Grounder(world, settings) as grounder:
         network = grounder.blanket(unknown, whole)
-    network = network.only(network.hard | (network.weights != 0))
-    forced, solution = satisfy(network, world, workers)
-    decided[contains(network.atoms, atoms)] = forced[contains(atoms, network.atoms)]
-    rest = network.given(forced)
-    rest = rest.over(rest.reached_from(contains(unknown, rest.atoms)))
-    layout = build_graph(rest)
-    state = layout.state(solution[contains(rest.atoms, network.atoms)])
+    ground = ground_problem(network, atoms, decided, world, workers)
     predicates = list(dict.fromkeys(query.name for query in queries))
     notes += _empty_queries(world, predicates)
     notes += (
@@ -106,7 +122,7 @@ def build_problem(
         for name in predicates
         if model.signatures[name].closed and name not in open
     )
-    return Problem(world, predicates, atoms, decided, layout, state, notes)
+    return Problem(world, predicates, replace(ground, notes=notes))
 
 
 def with_constants_of(

@@ -8,7 +8,7 @@ import numpy as np
 from deductdb.errors import ConstraintError, LimitError
 from deductdb.markov.arrays import Array
 from deductdb.markov.grounding.network import Network
-from deductdb.markov.grounding.world import TRUE, UNKNOWN, World
+from deductdb.markov.grounding.world import TRUE, UNKNOWN, AtomNames
 from deductdb.markov.inference.graph import build_graph
 from deductdb.markov.inference.kernels.propagation import NONE, HardClauses, Trail, propagate
 from deductdb.markov.inference.local_search import search
@@ -19,7 +19,7 @@ _CLAUSES_SHOWN = 12
 _LITERALS_SHOWN = 8
 
 
-def satisfy(network: Network, world: World, workers: Workers) -> tuple[Array, Array]:
+def satisfy(network: Network, world: AtomNames, workers: Workers) -> tuple[Array, Array]:
     """For each atom: the value that propagation forces, if any, and its value in a solution."""
     hard = network.only(network.hard)
     if not hard.literals.nnz:
@@ -65,7 +65,7 @@ class _Decision:
 class _DpllSolver:
     """DPLL with conflict-directed backjumping, for the components that WalkSAT leaves unsolved."""
 
-    def __init__(self, network: Network, world: World) -> None:
+    def __init__(self, network: Network, world: AtomNames) -> None:
         self.network, self.world = network, world
         rows, uses = network.literals, network.literals.tocsc()
         arrays = (rows.indptr, rows.indices, uses.indptr, uses.indices, network.exclusive)

@@ -15,11 +15,18 @@ from deductdb.markov.arguments import (
     as_model,
 )
 from deductdb.markov.arrays import Array
-from deductdb.markov.grounding.world import TRUE, UNKNOWN
+from deductdb.markov.grounding.network import Network
+from deductdb.markov.grounding.world import TRUE, UNKNOWN, AtomNames
 from deductdb.markov.inference.answers import Marginals, MostProbable
 from deductdb.markov.inference.exact import LARGEST, QUICK, Elimination
 from deductdb.markov.inference.local_search import best_state, variables_of
-from deductdb.markov.inference.problem import Problem, build_problem, open_predicates
+from deductdb.markov.inference.problem import (
+    GroundProblem,
+    Problem,
+    build_problem,
+    ground_problem,
+    open_predicates,
+)
 from deductdb.markov.inference.sampling import has_hard_clauses, needs_walks, sample
 from deductdb.markov.inference.workers import Workers
 from deductdb.markov.language.evidence import Evidence
@@ -60,6 +67,31 @@ def most_probable(
     """The atoms of the query that are true in the most probable world that was found."""
     workers = Workers(Settings.of(settings, SEARCH_METHODS))
     problem = _checked_problem(model, evidence, query, open, closed, known, workers)
+    return MostProbable(problem, *_best_world(problem.ground, workers))
+
+
+def marginals(problem: Problem, workers: Workers) -> Marginals:
+    probabilities, methods, error = _probabilities(problem.ground, workers)
+    return Marginals(problem, probabilities, methods, error, error <= workers.settings.error)
+
+
+def network_marginals(
+    network: Network, atoms: Array, names: AtomNames, workers: Workers
+) -> tuple[Array, list[str]]:
+    """The probabilities of these ascending unknown atoms, and the warnings about them."""
+    problem = ground_problem(network, atoms, np.full(len(atoms), UNKNOWN), names, workers)
+    return _probabilities(problem, workers)[0], problem.notes
+
+
+def network_best_world(
+    network: Network, atoms: Array, names: AtomNames, workers: Workers
+) -> tuple[Array, list[str]]:
+    """Which of these ascending unknown atoms are true in the best world found, and warnings."""
+    problem = ground_problem(network, atoms, np.full(len(atoms), UNKNOWN), names, workers)
+    return _best_world(problem, workers)[0], problem.notes
+
+
+def _best_world(problem: GroundProblem, workers: Workers) -> tuple[Array, dict[str, int]]:
     graph, state = problem.layout.graph, problem.solution
     exact, elimination = _exact_components(problem, workers.settings)
     if elimination:
@@ -71,10 +103,11 @@ def most_probable(
     true = problem.decided == TRUE
     present, slots = problem.slots()
     true[present] = state[graph.variable[slots]] == slots
-    return MostProbable(problem, true, _counted(exact=exact, walksat=~exact))
+    return true, _counted(exact=exact, walksat=~exact)
 
 
-def marginals(problem: Problem, workers: Workers) -> Marginals:
+def _probabilities(problem: GroundProblem, workers: Workers) -> tuple[Array, dict[str, int], float]:
+    """With the number of components that each method took, and the largest sampling error."""
     graph, settings = problem.layout.graph, workers.settings
     present, slots = problem.slots()
     exact, elimination = _exact_components(problem, settings)
@@ -93,13 +126,13 @@ def marginals(problem: Problem, workers: Workers) -> Marginals:
                 f"the chains disagree after {estimate.samples:,} samples: "
                 f"{(errors > settings.error).sum():,} of the probabilities may be off by more than "
                 f"{settings.error:g}, and that of "
-                f"{problem.world.show(problem.atoms[present][errors.argmax()])} by {error:.2g}"
+                f"{problem.names.show(problem.atoms[present][errors.argmax()])} by {error:.2g}"
             )
     # An atom that is in no clause is as likely true as false.
     probabilities = np.where(problem.decided == UNKNOWN, 0.5, problem.decided)
     probabilities[present] = chances[slots].clip(0, 1)
     methods = _counted(exact=exact, gibbs=~exact & ~walks, mcsat=walks)
-    return Marginals(problem, probabilities, methods, error, error <= settings.error)
+    return probabilities, methods, error
 
 
 def _checked_problem(
@@ -117,7 +150,9 @@ def _checked_problem(
     return build_problem(model, evidence, queries, names, known, workers)
 
 
-def _exact_components(problem: Problem, settings: Settings) -> tuple[Array, Elimination | None]:
+def _exact_components(
+    problem: GroundProblem, settings: Settings
+) -> tuple[Array, Elimination | None]:
     layout = problem.layout
     if settings.method not in ("auto", "exact") or not layout.component_count:
         return np.zeros(layout.component_count, bool), None
@@ -127,14 +162,14 @@ def _exact_components(problem: Problem, settings: Settings) -> tuple[Array, Elim
     if settings.method == "exact" and not exact.all():
         atoms = layout.network.atoms[layout.atom_components() == exact.argmin()]
         raise LimitError(
-            f"{problem.world.show(atoms[0])} is one of {len(atoms):,} atoms that are too closely "
+            f"{problem.names.show(atoms[0])} is one of {len(atoms):,} atoms that are too closely "
             "linked for the exact method",
             hint="use the method auto",
         )
     return exact, elimination if exact.any() else None
 
 
-def _walked_components(problem: Problem, settings: Settings) -> Array:
+def _walked_components(problem: GroundProblem, settings: Settings) -> Array:
     graph = problem.layout.graph
     if settings.method == "auto":
         return needs_walks(graph)
