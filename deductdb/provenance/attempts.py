@@ -23,7 +23,7 @@ class Attempt:
     failed_at: Position | None
     bindings: Mapping[str, Value]
     blockers: tuple[str, ...] = ()
-    """Where a negation failed, the facts of one match that it forbids."""
+    """Where a negation failed, the facts of one match that it forbids; or a subsuming fact."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,7 @@ class WhyNot:
 
 
 def _branch(attempt: Attempt) -> tuple[str, list[str]]:
-    source = " ".join(attempt.position.text.split()) if attempt.position else "a rule"
+    source = " ".join(attempt.position.text.split()) if attempt.position else "stored"
     cause = f" because of {', '.join(attempt.blockers)}" if attempt.blockers else ""
     literals = [
         *(f"{each}  [holds]" for each in attempt.matched),

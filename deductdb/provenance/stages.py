@@ -15,13 +15,9 @@ from deductdb.analysis.variables import (
     substitute_body,
 )
 from deductdb.syntax.tree import Atom, Condition, Literal, Reduction
-from deductdb.values.compare import equal
 from deductdb.values.expressions import Constant, Expression, Variable
 from deductdb.values.functions import is_fallible
 from deductdb.values.kinds import Value
-
-WantedColumns = Mapping[int, Value]
-"""The values that are asked for, by column."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,20 +28,6 @@ class Stage:
     """Those literals with the wanted values put in. A computation that fails gives no match."""
     wanted: Mapping[str, Value]
     """The wanted values, for display."""
-
-
-def wanted_values(rule: Rule, pattern: WantedColumns) -> dict[str, Value] | None:
-    """Unifies the head with the wanted columns. None if the rule cannot give such a fact."""
-    wanted: dict[str, Value] = {}
-    for column, value in pattern.items():
-        match rule.head[column]:
-            case Variable(name):
-                given = wanted.setdefault(name, value)
-            case Constant(given):
-                pass
-        if not (given is value is None or equal(given, value)):
-            return None
-    return wanted
 
 
 def stages_of(rule: Rule, wanted: Mapping[str, Value]) -> list[Stage]:

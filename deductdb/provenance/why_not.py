@@ -7,13 +7,12 @@ from deductdb.analysis.core import CoreProgram, Definition, Rule
 from deductdb.analysis.rules import (
     atoms_of,
     copied_by,
-    distinct_variables,
     group_columns,
     numbered,
     variables,
 )
 from deductdb.analysis.variables import Body, binds, variables_of
-from deductdb.errors import UsageError
+from deductdb.errors import Position, UsageError
 from deductdb.provenance.attempts import Attempt, WhyNot
 from deductdb.provenance.instances import identity, stated_rules
 from deductdb.provenance.keys import naming_columns
@@ -29,16 +28,18 @@ from deductdb.provenance.show import (
     is_copy,
     is_helper,
     named,
+    row_of,
     show_fact,
     show_instance,
     show_written,
     written_name,
 )
-from deductdb.provenance.stages import Stage, WantedColumns, stages_of, wanted_values
+from deductdb.provenance.stages import Stage, stages_of
+from deductdb.provenance.wanted import Wanted, asked_fact, unified, values_of
 from deductdb.syntax.retention import Retention
-from deductdb.syntax.tree import Assignment, Atom, Condition, Negation
-from deductdb.values.expressions import Call, Constant, Variable
-from deductdb.values.kinds import Value
+from deductdb.syntax.tree import Assignment, Atom, Negation
+from deductdb.values.expressions import Constant, Variable
+from deductdb.values.kinds import Row, Value
 from deductdb.values.names import given_pairs
 from deductdb.values.show import show_value
 
@@ -51,11 +52,11 @@ def why_not(core: CoreProgram, parameters: Mapping[str, Value], evaluate: Evalua
     if len(evaluate(core)[0]):
         raise UsageError("this holds", asked, "ask why")
     search = _FailureSearch(core, evaluate)
-    if len(goal.rules) == 1 and not goal.window and (fact := _as_fact(goal.rules[0].body)):
+    if len(goal.rules) == 1 and not goal.window and (fact := asked_fact(goal.rules[0].body)):
         search.explain(*fact)
         text = show_written(goal.rules[0].body, {}, core)
     else:
-        search.explain(goal.name, {})
+        search.explain(goal.name, Wanted({}))
         text = " ".join(asked.text.split()) if asked else "false"
     return WhyNot(text, _distinct(search.attempts), search.stored, tuple(search.instead))
 
@@ -75,33 +76,6 @@ def _what_retains(retention: Retention) -> str:
     return "the row is " + " and ".join(text for text, applies in conditions.items() if applies)
 
 
-def _as_fact(body: Body) -> tuple[str, WantedColumns] | None:
-    """The predicate and the values that a query asks for, if that is all that it says."""
-    atom, *others = body
-    if not isinstance(atom, Atom):
-        return None
-    nulls: dict[str, Value] = {}
-    for literal in others:
-        match literal:
-            case Condition(Call("is_null", (Variable(name),))):
-                nulls[name] = None
-            case _:
-                return None
-    if not distinct_variables([each for each in atom.arguments if isinstance(each, Variable)]):
-        return None
-    return atom.predicate, _pattern(atom, nulls)
-
-
-def _pattern(atom: Atom, binding: Binding) -> WantedColumns:
-    pattern = {}
-    for column, argument in enumerate(atom.arguments):
-        if isinstance(argument, Constant):
-            pattern[column] = argument.value
-        elif isinstance(argument, Variable) and argument.name in binding:
-            pattern[column] = binding[argument.name]
-    return pattern
-
-
 @dataclass(frozen=True, slots=True)
 class _PartialMatches:
     """The relation of the bindings that satisfy a rule's body up to some stage."""
@@ -118,37 +92,81 @@ class _FailureSearch:
         self.stored = False
         self.instead: list[str] = []
 
-    def explain(self, name: str, pattern: WantedColumns) -> None:
+    def explain(self, name: str, wanted: Wanted) -> None:
         definition = self._core.definitions.get(name)
-        if definition is None or definition.facts or not definition.rules:
-            self.stored = True
         if definition is None:
+            self.stored = True
             return
+        rules = stated_rules(definition)
+        copies = [rule for rule in rules if is_copy(rule) and not definition.window]
+        if definition.retention and (row := self._stored_row(definition, copies, wanted)):
+            stored = f"{show_fact(written_name(name, self._core), row)} is given"
+            self.attempts.append(self._not_retained(definition, None, (stored,), row))
+            return
+        self.stored |= bool(definition.facts or not definition.rules)
         if (pairs := given_pairs(name)) in self._core.definitions:
-            self.explain(pairs, pattern)
+            self.explain(pairs, wanted)
             return
         if (group := self._group_of(definition)) is not None:
-            pattern = {i: pattern[i] for i in group if i in pattern}
-            if self._has_other_total(definition, pattern):
+            wanted = wanted.within(group)
+            if self._has_other_total(definition, wanted):
                 self.stored = False
                 return
-        own = []
-        for rule in stated_rules(definition):
-            if is_copy(rule) and not definition.window:
-                self.explain(copied_by(rule) or "", pattern)
-            else:
-                own.append(rule)
-        attempts = list(self._attempts(own, pattern, definition.retention))
+        for rule in copies:
+            self.explain(copied_by(rule) or "", wanted)
+        own = [rule for rule in rules if rule not in copies]
+        attempts = list(self._attempts(own, wanted, definition))
         if not attempts and definition.window and (at := definition.window.position):
             attempts.append(Attempt(own[0].position, (), " ".join(at.text.split()), at, {}))
         self.attempts += attempts
+
+    def _stored_row(
+        self, definition: Definition, copies: Sequence[Rule], wanted: Wanted
+    ) -> Row | None:
+        """A wanted row among a predicate's facts and stored rows, before any of them is dropped."""
+        auxiliary = AuxiliaryProgram(self._core)
+        given = auxiliary.declare("given", definition.arity, facts=definition.facts)
+        for rule in copies:
+            auxiliary.add(given, rule)
+        return self._one_row(given, definition.arity, wanted, auxiliary)
+
+    def _not_retained(
+        self, definition: Definition, at: Position | None, matched: tuple[str, ...], row: Row | None
+    ) -> Attempt:
+        assert definition.retention is not None
+        better = self._subsuming(definition, row) if row else None
+        if better is None:
+            return Attempt(at, matched, _what_retains(definition.retention), at, {})
+        fact, position = better
+        return Attempt(at or position, matched, "the row is not subsumed", position, {}, (fact,))
+
+    def _subsuming(self, definition: Definition, row: Row) -> tuple[str, Position | None] | None:
+        """A fact that subsumes the row, and the rule by which it does."""
+        subsumption = definition.retention.subsumption if definition.retention else None
+        if subsumption is None:
+            return None
+        for rule in self._core.definitions[subsumption.subsumed].rules:
+            auxiliary = AuxiliaryProgram(self._core)
+            worse = auxiliary.declare("worse", definition.arity, facts=[row])
+            names = {subsumption.worse: worse, subsumption.better: definition.name}
+            body = tuple(
+                replace(each, predicate=names.get(each.predicate, each.predicate))
+                if isinstance(each, Atom)
+                else each
+                for each in rule.body
+            )
+            if (found := self._one_match(body, {}, auxiliary=auxiliary)) is not None:
+                [better] = atoms_of(rule.body, [subsumption.better])
+                name = written_name(definition.name, self._core)
+                return show_fact(name, row_of(better.arguments, found)), rule.position
+        return None
 
     def _other_rank(self, atom: Atom, binding: Binding) -> tuple[str, str] | None:
         """If the row is kept with another rank: that rank, and the comparison that fails."""
         definition = self._core.definitions.get(atom.predicate)
         if definition is None or definition.window is None:
             return None
-        ranks, pattern = dict(definition.window.ranks), _pattern(atom, binding)
+        ranks, pattern = dict(definition.window.ranks), values_of(atom, binding)
         asked = [column for column in pattern if column in ranks]
         columns = numbered("X", definition.arity)
         values = {columns[i].name: value for i, value in pattern.items() if i not in ranks}
@@ -172,17 +190,27 @@ class _FailureSearch:
                     return [column for column, each in enumerate(rule.head) if each in group]
         return None
 
-    def _has_other_total(self, definition: Definition, group: WantedColumns) -> bool:
-        columns = numbered("X", definition.arity)
-        values = {columns[column].name: value for column, value in group.items()}
-        found = self._one_match((Atom(definition.name, columns),), values)
-        if found is not None:
-            row = tuple(found[each.name] for each in columns)
+    def _has_other_total(self, definition: Definition, group: Wanted) -> bool:
+        row = self._one_row(definition.name, definition.arity, group)
+        if row is not None:
             self.instead.append(show_fact(written_name(definition.name, self._core), row))
-        return found is not None
+        return row is not None
+
+    def _one_row(
+        self, name: str, arity: int, wanted: Wanted, auxiliary: AuxiliaryProgram | None = None
+    ) -> Row | None:
+        columns = numbered("X", arity)
+        values = {columns[column].name: value for column, value in wanted.values.items()}
+        body = (Atom(name, columns), *wanted.tests_of(columns))
+        found = self._one_match(body, values, auxiliary=auxiliary)
+        return None if found is None else row_of(columns, found)
 
     def _one_match(
-        self, body: Body, values: Binding, outer: Binding | None = None
+        self,
+        body: Body,
+        values: Binding,
+        outer: Binding | None = None,
+        auxiliary: AuxiliaryProgram | None = None,
     ) -> Binding | None:
         """One match of a body with these `values`, inside a rule that has bound `outer`."""
         matched = set(binds(*atoms_of(body)))
@@ -192,28 +220,30 @@ class _FailureSearch:
         ]
         values = {**{name: outer[name] for name in matched.intersection(outer)}, **values}
         body = (*around, *with_values(body, values))
-        auxiliary, names = AuxiliaryProgram(self._core), binds(*body)
+        auxiliary, names = auxiliary or AuxiliaryProgram(self._core), binds(*body)
         name = auxiliary.define("match", Rule(variables(names), body))
         answer = auxiliary.ask([name], self._evaluate)[name]
         return {**values, **dict(zip(names, example(answer), strict=True))} if len(answer) else None
 
     def _attempts(
-        self, rules: Sequence[Rule], pattern: WantedColumns, retention: Retention | None = None
+        self, rules: Sequence[Rule], wanted: Wanted, definition: Definition | None = None
     ) -> Iterator[Attempt]:
         auxiliary = AuxiliaryProgram(self._core)
         queries = _StageQueries(auxiliary)
         staged = [
-            (rule, stages := stages_of(rule, wanted), queries.define(stages))
+            (rule, stages := stages_of(*instance), queries.define(stages))
             for rule in rules
-            if (wanted := wanted_values(rule, pattern)) is not None
+            if (instance := unified(rule, wanted)) is not None
         ]
         names = list(dict.fromkeys(each.name for _, _, matches in staged for each in matches))
         answers = auxiliary.ask(names, self._evaluate)
         for rule, stages, matches in staged:
             reached = next((i for i, m in enumerate(matches) if not len(answers[m.name])), None)
             if reached is None:
-                if retention:
-                    yield Attempt(rule.position, (), _what_retains(retention), rule.position, {})
+                if definition and definition.retention:
+                    is_whole = len(wanted.values) == definition.arity
+                    row = tuple(wanted.values.values()) if is_whole else None
+                    yield self._not_retained(definition, rule.position, (), row)
                 continue
             binding: dict[str, Value] = {}
             for each in reversed(matches[:reached]):
@@ -252,9 +282,9 @@ class _FailureSearch:
         parts = [
             each for each in helper.rules if helper.aggregates or each.position == rule.position
         ]
-        pattern = _pattern(atom, binding)
+        pattern = values_of(atom, binding)
         given = {column: pattern[column] for column in naming_columns(helper) if column in pattern}
-        return list(self._attempts(parts, given))
+        return list(self._attempts(parts, Wanted(given)))
 
     def _blockers(self, stage: Stage, binding: Binding) -> tuple[str, ...]:
         for written, negation in zip(stage.written, stage.body, strict=False):

@@ -97,7 +97,13 @@ def test_the_wrong_question(db):
         ("share(2, 4)", [(8, ("range(2, 0, 3)", "2 != 0"), "4 = 6 / 2")]),
         ("share(0, _)", [(8, ("range(0, 0, 3)",), "0 != 0")]),
         ("parent(X, b), top(X)", [(1, ('parent("a", "b")',), 'top("a")')]),
-        ("above(X, X)", [(1, (), "above(X, X)")]),
+        (
+            "above(X, X)",
+            [
+                (1, ('parent("a", "b")',), '"a" = "b"'),
+                (2, ('above("a", "b")', 'parent("b", "c")'), '"a" = "c"'),
+            ],
+        ),
     ],
 )
 def test_the_furthest_match_of_each_rule(db, fact, attempts):
