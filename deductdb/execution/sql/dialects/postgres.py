@@ -18,7 +18,7 @@ from deductdb.execution.sql.dialects.postgres_functions import (
 )
 from deductdb.execution.sql.fragments import Fragment, Sql
 from deductdb.execution.sql.refusals import NO_LISTS, Unsupported
-from deductdb.execution.sql.terms import EXACT_AS_FLOAT, NUMBERS, Kind, Term, formula
+from deductdb.execution.sql.terms import EXACT_AS_FLOAT, NUMBERS, Kind, Term, formula, outside
 from deductdb.storage.postgres.schema import column_of_type
 from deductdb.storage.stored import StoredColumn, quote, value_sql
 from deductdb.values.aggregates import AGGREGATES
@@ -33,6 +33,8 @@ _KIND_OF_COLUMN = {
     "bytes": Kind.BYTES,
     "any": Kind.ANY,
 }
+_CHOICES = {"if": 1, "coalesce": 0, "least": 0, "greatest": 0}
+"""The functions that give one of their arguments, from this place on."""
 _EXAMPLES: dict[Kind, Value] = {Kind.TEXT: "", Kind.BYTES: b""}
 _EQUAL_AS_READ = frozenset({"bool", "uuid", "date", "timestamp", "timestamptz"})
 _INTEGER_TYPES = frozenset({"int2", "int4"})
@@ -86,6 +88,9 @@ class PostgresDialect(SqlDialect):
         )
 
     def call(self, name: str, operands: Sequence[Term]) -> Term:
+        if name in _CHOICES and not self.has_fallback:
+            first = _CHOICES[name]
+            operands = [*operands[:first], *_as_floats(operands[first:])]
         if name == "if":
             return self.functions[name](*operands)
         nulls = [operand.kind is Kind.NULL for operand in operands]
@@ -168,6 +173,18 @@ def _of_unknown_type(symbol: str, left: Term, right: Term) -> tuple[Term, Term]:
     if symbol not in ("=", "!=") and left.kind is right.kind:
         raise Unsupported("columns of unknown type cannot be ordered as the engine orders them")
     return typed(left, left.kind), typed(right, right.kind)
+
+
+def _as_floats(terms: Sequence[Term]) -> Sequence[Term]:
+    """Integers among floats become the floats that they equal, so that one type holds them all."""
+    if {term.kind for term in terms} - {Kind.NULL} != {Kind.INTEGER, Kind.FLOAT}:
+        return terms
+    return [
+        formula("CAST({0} AS float8)", Kind.FLOAT, term, unless=outside(EXACT_AS_FLOAT, term))
+        if term.kind is Kind.INTEGER
+        else term
+        for term in terms
+    ]
 
 
 def _is_float_exactly(term: Term) -> bool:
