@@ -15,7 +15,6 @@ from deductdb.analysis.core import CoreProgram
 from deductdb.analysis.variables import Body, inner_bodies
 from deductdb.errors import Position, ProgramError
 from deductdb.immutable import immutable
-from deductdb.syntax.hints import DATE_OF_TIMESTAMP
 from deductdb.syntax.tree import Assignment, Condition
 from deductdb.values.aggregates import AGGREGATES
 from deductdb.values.compare import COMPARISONS
@@ -181,19 +180,7 @@ def _reject_suspect(types: Types, position: Position | None) -> None:
         )
 
 
-def _check_midnight(date: Types, moment: Types, position: Position | None) -> None:
-    if date.members == {"date"} and moment.truncated and moment.within(DATES - {"date"}):
-        raise ProgramError(
-            f"date_trunc of {moment.truncated} is a timestamp, which never equals a date",
-            position,
-            f"the date of a timestamp T is {DATE_OF_TIMESTAMP}",
-        )
-
-
 def _check_join(first: Types, second: Types, on: Expression, position: Position | None) -> None:
-    if not isinstance(on, Call) or on.function in ("=", "!="):
-        _check_midnight(first, second, position)
-        _check_midnight(second, first, position)
     text, number = (first, second) if kind_of(first) == "text" else (second, first)
     if (kind_of(text), kind_of(number)) != ("text", "numbers") or not (first | second).stored:
         return

@@ -49,7 +49,8 @@ def load_file(
             table = _read_parquet(Path(path), None)
         else:
             table = _read(Path(path), options, (), spool, make_splitter)
-        return MemoryTable(table.names, _whole_columns(table), table.types, table.column_warnings)
+        columns = _whole_columns(table)
+        return MemoryTable(table.names, columns, table.types, table.column_warnings, from_file=True)
 
 
 def _read_parquet(path: Path, spool: Spool | None) -> FileTable:

@@ -2,11 +2,11 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from deductdb.algebra.plan import Plan
-from deductdb.library.coercion.coercer import Coercion
+from deductdb.library.coercion.coercer import Coercions
 from deductdb.storage.memory import MemoryTable
 from deductdb.storage.store import Store
 
@@ -19,8 +19,7 @@ _SMALL_TABLE = 16
 @dataclass(slots=True)
 class Planned:
     plan: Plan
-    coercions: Mapping[str, Coercion]
-    """For the parameters that each run must check or respell."""
+    coercions: Coercions
     clock: Sequence[str]
     """The parameters that each run reads from the clock."""
     checked: float = field(default_factory=time.monotonic)

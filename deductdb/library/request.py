@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from deductdb.analysis.core import CoreProgram
 from deductdb.library.arguments import as_parameters, objects_among
-from deductdb.library.coercion.coercer import Coercion
+from deductdb.library.coercion.coercer import Coercions
 from deductdb.library.sources import type_of
 from deductdb.options import Options
 from deductdb.storage.store import Store
@@ -70,8 +70,6 @@ class Request:
             for name, value in self.parameters.items()
         }
 
-    def coerce_parameters(self, coercions: Mapping[str, Coercion], store: Store) -> None:
+    def coerce_parameters(self, coercions: Coercions, store: Store) -> None:
         """Checks each against the columns that it is compared with, and spells it as they do."""
-        for name, coercion in coercions.items():
-            value = coercion.apply(self.parameters[name], self.objects.get(name), store)
-            self.parameters = {**self.parameters, name: value}
+        self.parameters = coercions.apply(self.parameters, self.objects, store)

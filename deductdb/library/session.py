@@ -20,7 +20,7 @@ from deductdb.execution.engine import Executor
 from deductdb.forking import ForkAware, critical
 from deductdb.immutable import immutable
 from deductdb.incremental.changes import Journal
-from deductdb.library.coercion.coercer import Coercion, coerce
+from deductdb.library.coercion.coercer import Coercions, coerce
 from deductdb.library.plans import PlanCache, Planned
 from deductdb.library.request import Request
 from deductdb.library.result import Result
@@ -221,7 +221,7 @@ class Session(ForkAware):
 
     def _analyse(
         self, request: Request, clauses: Clauses | None, whole: bool = False
-    ) -> tuple[CoreProgram, Mapping[str, Coercion]]:
+    ) -> tuple[CoreProgram, Coercions]:
         queries = request.parsed()
         with self.lock:
             self._realign()

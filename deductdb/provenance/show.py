@@ -22,7 +22,7 @@ from deductdb.values.show import show_value
 
 Binding = Mapping[str, Value]
 
-_CHECKS = ("range_bound", "non_negative", "attempt")
+_CHECKS = ("range_bound", "non_negative", "attempt", "date_if_midnight")
 
 
 def is_helper(predicate: str, core: CoreProgram) -> bool:

@@ -44,7 +44,10 @@ class MemoryTable:
         columns: Sequence[Sequence[Value]],
         types: Sequence[ColumnType] | None = None,
         column_warnings: Mapping[str, PendingWarning] | None = None,
+        from_file: bool = False,
     ) -> None:
+        self.from_file = from_file
+        """Text that looks like dates or timestamps then stands for them."""
         self.names = tuple(names)
         self.columns = tuple(columns)
         self.size = len(columns[0]) if columns else 0
@@ -68,7 +71,7 @@ class MemoryTable:
                 column if new == old else converted_column(column, partial(_standard, new))
                 for column, old, new in zip(self.columns, self.types, types, strict=True)
             ]
-            self._respelled[types] = MemoryTable(self.names, columns, types)
+            self._respelled[types] = MemoryTable(self.names, columns, types, None, self.from_file)
         return self._respelled.get(types, self)
 
     def describe(self, name: str) -> Table:

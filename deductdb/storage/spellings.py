@@ -28,6 +28,8 @@ _SHAPES: dict[ColumnType, re.Pattern[str]] = {
 }
 BEYOND_PYTHON = re.compile(r"-?infinity|\d{4,}-\d\d-\d\d.* BC|\d{5,}-\d\d-\d\d( .*)?")
 """How PostgreSQL spells the dates and timestamps that Python's types cannot hold."""
+ZERO_DATE = re.compile(r"\d{4}-(00-\d\d|\d\d-00)( \d\d:\d\d:\d\d(\.\d+)?)?")
+"""MariaDB and MySQL let a month or a day be zero."""
 _LENGTH_IN_SECONDS: dict[ColumnType, int] = {"timestamp": 19, "time": 8}
 
 
@@ -104,6 +106,8 @@ def _standard(text: str, kind: ColumnType) -> str:
         return str(UUID(text))
     if kind == "time":
         return time.fromisoformat(text).isoformat()
+    if ZERO_DATE.fullmatch(text):
+        return text[:10] + _standard("2000-01-01" + text[10:], kind)[10:]
     moment = datetime.fromisoformat(text)
     if kind == "date":
         return moment.date().isoformat()

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from math import isqrt
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -11,12 +11,14 @@ from deductdb.errors import DataError
 from deductdb.storage.connection import Connection
 from deductdb.storage.fitting import Misfit, fitted
 from deductdb.storage.spellings import uuid_spellings
+from deductdb.storage.sqlite.schema import text_as
 from deductdb.storage.stored import (
     SUSPECT_MARK,
     StoredColumn,
     StoredTable,
     from_clause,
     quote,
+    select_values,
     value_sql,
 )
 from deductdb.values.compare import canonical
@@ -132,6 +134,20 @@ def sample(connection: Connection, table: StoredTable, column: Column) -> list[V
     value = value_sql(column)
     rows = f"SELECT {value} FROM {from_clause(table)} AS t WHERE {value} IS NOT NULL"
     return [found for (found,) in connection.rows(f"{rows} LIMIT {_SAMPLED_ROWS}")]
+
+
+def first_values(
+    connection: Connection, table: StoredTable, column: Column, rows: int
+) -> list[Value]:
+    """A column's values in this many rows, other than null."""
+    statement = f"{select_values(table, [column])} LIMIT {rows}"
+    with text_as(_lenient, connection) if connection.dialect == "sqlite" else nullcontext():
+        return [value for (value,) in connection.rows(statement) if value is not None]
+
+
+def _lenient(text: bytes) -> str:
+    """The query may never read the rows whose text is damaged."""
+    return text.decode(errors="replace")
 
 
 def holds_kind(connection: Connection, table: StoredTable, column: Column, kind: str) -> bool:

@@ -23,6 +23,7 @@ _ISO = re.compile(
     r"(Z|[-+](?:[01]\d|2[0-3])(?::?[0-5]\d)?)?)?",
     re.ASCII,
 )
+_MIDNIGHT = re.compile(r".{4}-..-..[ T]00:00[0:.+Z]*", re.DOTALL)
 
 
 class _Moment(NamedTuple):
@@ -129,3 +130,8 @@ def date_trunc(date: Value, unit: Value) -> Value:
         return moment.spelled(datetime(clock.year, 1 if unit == "year" else clock.month, 1))
     # The first of January of the year 1 is a Monday.
     return moment.spelled(clock - (clock - datetime.min) % timedelta(seconds=SECONDS_IN[unit]))
+
+
+def date_if_midnight(value: Value) -> Value:
+    """The date of a midnight in UTC or in no zone. Any other value stays as it is."""
+    return value[:10] if isinstance(value, str) and _MIDNIGHT.fullmatch(value) else value

@@ -145,6 +145,7 @@ _INTERNAL: Mapping[str, Function] = {
     "attempt": Function(lambda value: value, _ONE, "argument", fallible=False),
     "range_bound": Function(casts.range_bound, _ONE, "integer"),
     "exact": Function(casts.exact, _ONE, "argument"),
+    "date_if_midnight": Function(dates.date_if_midnight, _ONE, "date", fallible=False),
     "addend": Function(casts.addend, _ONE, "argument"),
     "non_negative": Function(casts.non_negative, _ONE, "argument"),
 }

@@ -25,7 +25,7 @@ from deductdb.values.nested import COMPOUND_TYPES
 
 _FAILED = os.urandom(16)
 """The value of a call that failed. The statement drops rows that hold it."""
-_INLINE = frozenset({*COMPARISONS, "and", "or", "not", "is_null"})
+_INLINE = frozenset({*COMPARISONS, "and", "or", "not", "is_null", "date_if_midnight"})
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "div", "mod", "abs"})
 _MOST_SHORTCUT_OPERATORS = 4
 _LARGEST_SHORTCUT = 12

@@ -12,17 +12,18 @@ from functools import cache, cached_property, partial
 from itertools import islice, product
 
 from deductdb.analysis.catalog import Column, ColumnType, Table
-from deductdb.analysis.column_types import ColumnTypes, types_of_table, types_of_values
+from deductdb.analysis.column_types import types_of_table, types_of_values
 from deductdb.analysis.core import CoreProgram, Definition
 from deductdb.analysis.mismatches import DATES, Alternatives, Kind, TypedComparison, kind_of
 from deductdb.analysis.variables import Body, map_bodies, map_expressions
 from deductdb.errors import DataError
+from deductdb.library.coercion.contents import holds_kind, holds_other_kind, is_numeral, meant
+from deductdb.library.coercion.joins import reconcile_joins, with_goal_types
 from deductdb.library.coercion.operands import (
     OperandCheck,
     SpellingCheck,
     date_check,
-    holds_kind,
-    holds_only_numbers,
+    kind_of_value,
     mismatch,
     operand_check,
     refuse_compound,
@@ -58,15 +59,15 @@ class TypeClass:
     def type(self) -> ColumnType:
         """Typed columns decide, else the parameters, helped by the types that SQLite declares."""
         typed = {column.type for _, column in self.columns}.intersection(_BY_PRIORITY)
-        meant = {_meant(column) for _, column in self.columns} & {"date", "timestamp"}
+        declared = {meant(column) for _, column in self.columns} & {"date", "timestamp"}
         kinds = typed or self.given
-        if not typed and (kinds == {"date"} or (meant == {"date"} and "timestamp" in kinds)):
-            kinds = meant or kinds
+        if not typed and (kinds == {"date"} or (declared == {"date"} and "timestamp" in kinds)):
+            kinds = declared or kinds
         return next((kind for kind in _BY_PRIORITY if kind in kinds), "any")
 
     @cached_property
     def has_dates(self) -> bool:
-        return any("date" in (column.type, _meant(column)) for _, column in self.columns)
+        return any("date" in (column.type, meant(column)) for _, column in self.columns)
 
     @cached_property
     def has_addresses(self) -> bool:
@@ -83,10 +84,6 @@ class TypeClass:
         if self.has_dates and isinstance(value, str) and len(value) == len("2000-01-01"):
             return value
         return standard(value, self.type)
-
-
-def _meant(column: Column) -> ColumnType:
-    return column.meant if isinstance(column, StoredColumn) else "any"
 
 
 def _is_address(column: Column) -> bool:
@@ -113,13 +110,31 @@ class Coercion:
         return _labels(type(given), sample).get(to_value(given), value)
 
 
+@dataclass(slots=True)
+class Coercions:
+    """What is left for each run of a plan to do."""
+
+    parameters: dict[str, Coercion] = field(default_factory=dict)
+    constants: list[tuple[OperandCheck, Value]] = field(default_factory=list)
+    """Those that meet untyped columns which had no rows to check them against."""
+
+    def apply(
+        self, given: Mapping[str, Value], objects: Mapping[str, object], store: Store
+    ) -> Mapping[str, Value]:
+        for check, value in self.constants:
+            check.check(value)
+        for name, coercion in self.parameters.items():
+            given = {**given, name: coercion.apply(given[name], objects.get(name), store)}
+        return given
+
+
 def coerce(
     core: CoreProgram,
     comparisons: Sequence[Alternatives],
     store: Store,
     parameters: Mapping[str, Value],
     objects: Mapping[str, object],
-) -> tuple[CoreProgram, dict[str, Coercion]]:
+) -> tuple[CoreProgram, Coercions]:
     """Checks and respells the constants, and says what to do to parameters of the same kinds."""
     coercer = _Coercer(core, store, objects)
     coercions: defaultdict[str, Coercion] = defaultdict(Coercion)
@@ -140,12 +155,11 @@ def coerce(
             coercer.check_elements(alternatives, value)
             continue
         checks: list[OperandCheck | SpellingCheck | None]
-        checks = [operand_check(alternatives, value, partial(coercer.is_held, operand))]
+        is_held = partial(coercer.is_held, operand)
+        checks = [operand_check(alternatives, value, is_held, store.dialect)]
         if objects and coercer.class_of(operand).given & DATES:
             checks.append(date_check(alternatives, value))
-        if isinstance(operand, Parameter):
-            only_numbers = partial(coercer.holds_only_numbers, operand)
-            checks.append(untyped_check(alternatives, value, only_numbers))
+        checks.append(coercer.untyped_check(alternatives, [value]))
         stored = [each for part in alternatives for each in part if each.other.stored]
         if stored and isinstance(value, str):
             first = max(stored, key=lambda each: each.orders)
@@ -159,7 +173,7 @@ def coerce(
                 coercions[operand.name].checks.append(check)
             else:
                 check.check(value)
-    return core, dict(coercions)
+    return reconcile_joins(core, store), Coercions(dict(coercions), coercer.unsettled)
 
 
 @dataclass
@@ -167,7 +181,9 @@ class _Coercer:
     core: CoreProgram
     store: Store
     objects: Mapping[str, object]
+    unsettled: list[tuple[OperandCheck, Value]] = field(default_factory=list)
     _held: set[tuple[Hashable, Kind]] = field(default_factory=set)
+    _suited: set[tuple[Hashable, Kind]] = field(default_factory=set)
 
     @cached_property
     def _unification(self) -> Unification:
@@ -214,18 +230,40 @@ class _Coercer:
             return
         values = [each for each in items if each is not None][:_SAMPLED_ROWS]
         checks: list[OperandCheck | SpellingCheck | None]
-        checks = [operand_check(alternatives, values[0], partial(self.is_held, first.operand))]
-        only_numbers = cache(partial(self.holds_only_numbers, first.operand))
-        checks.append(untyped_check(alternatives, values[0], only_numbers))
+        is_held = partial(self.is_held, first.operand)
+        checks = [operand_check(alternatives, values[0], is_held, self.store.dialect)]
+        checks.append(self.untyped_check(alternatives, values))
         if (first.other.stored or first.other.truncated) and isinstance(values[0], str):
             checks.append(SpellingCheck(first, cache(partial(self.exact_text, first.operand))))
         for check, value in product(filter(None, checks), values):
             check.check(value)
 
-    def holds_only_numbers(self, operand: Constant | Parameter) -> bool:
-        """The rows can change while a plan is kept, so they are asked about each time."""
-        with self.store.reading() as connection:
-            return holds_only_numbers(connection, self.class_of(operand).columns)
+    def untyped_check(
+        self, alternatives: Alternatives, values: Sequence[Value]
+    ) -> OperandCheck | None:
+        """The check of an operand against untyped columns, unless their rows show that it suits."""
+        operand, kind = alternatives[0][0].operand, kind_of_value(values[0])
+
+        def holds_other(kind: Kind) -> bool | None:
+            key = self._unification.of_operand(operand), kind
+            if key in self._suited:
+                return False
+            with self.store.reading() as connection:
+                found = holds_other_kind(connection, self.class_of(operand).columns, kind)
+            # Text as a parameter is the likeliest mistake, so its rows are asked about each time.
+            if found is False and not (isinstance(operand, Parameter) and kind == "text"):
+                self._suited.add(key)
+            return found
+
+        check = untyped_check(alternatives, values[0], lambda kind: bool(holds_other(kind)))
+        if check is None or (isinstance(operand, Parameter) and kind == "text"):
+            return check
+        suspects = [each for each in values if kind == "numbers" or is_numeral(each)]
+        if not suspects or holds_other(kind) is False:
+            return None
+        if isinstance(operand, Constant):
+            self.unsettled.append((check, suspects[0]))
+        return check
 
     def exact_text(self, operand: Constant | Parameter) -> list[Value]:
         """A sample of the stored values that the operand meets, unless they are respelled."""
@@ -249,19 +287,14 @@ class _Coercer:
             {key: self._table(key, table) for key, table in self.core.tables.items()},
             self.core.goals,
         )
-        types = ColumnTypes(core)
-        goals = tuple(
-            replace(goal, types=types.of(goal.predicate)[: len(goal.columns)])
-            for goal in core.goals
-        )
-        return replace(core, goals=goals)
+        return with_goal_types(core)
 
     def _table(self, key: str, table: Table) -> Table:
         in_postgres = self.store.dialect == "postgresql" and isinstance(table, StoredTable)
         columns = []
         for index, column in enumerate(table.columns):
             kind = self._class_of_column(key, index).type
-            plain = column.type in ("any", "text") and _meant(column) != "date"
+            plain = column.type in ("any", "text") and meant(column) != "date"
             lacks_zone = (column.type, kind) == ("timestamp", "timestamptz")
             if in_postgres:
                 column = _in_utc(column) if lacks_zone else column
@@ -327,16 +360,24 @@ def comparable(
     is_held = cache(partial(holds_kind, connection, [(table, column)]))
     alternatives = [[TypedComparison(Constant(None), types, None, None)]]
     present = [value for value in values if value is not None]
-    checks = ((operand_check(alternatives, value, is_held), value) for value in present)
+    checks = (
+        (operand_check(alternatives, value, is_held, connection.dialect), value)
+        for value in present
+    )
     if present and not any(check is None or check.passes(value) for check, value in checks):
         error = mismatch(present[0], alternatives[0][0])
         raise DataError(error.message, hint=error.hint)
-    only_numbers = cache(partial(holds_only_numbers, connection, [(table, column)]))
-    untyped = untyped_check(alternatives, present[0], only_numbers) if present else None
-    if untyped and not any(map(untyped.passes, present)):
+    holds_other = cache(lambda kind: bool(holds_other_kind(connection, [(table, column)], kind)))
+    untyped = (untyped_check(alternatives, value, holds_other) for value in present)
+    if present and all(c and not c.passes(v) for c, v in zip(untyped, present, strict=True)):
+        held, given, conversion = (
+            ("numbers", "text", "int() or float()")
+            if isinstance(present[0], str)
+            else ("text", "numbers", "str()")
+        )
         raise DataError(
-            f"{types.stored} holds numbers, but the rows give it text such as {present[0]!r:.80}",
-            hint="convert it with int() or float() first",
+            f"{types.stored} holds {held}, but the rows give it {given} such as {present[0]!r:.80}",
+            hint=f"convert it with {conversion} first",
         )
     type_class = TypeClass([(table, column)])
     return list(map(type_class.standard, values)) if type_class.respells else values

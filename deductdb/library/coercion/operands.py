@@ -8,16 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from deductdb.analysis.catalog import Column, ColumnType, Table
+from deductdb.analysis.catalog import ColumnType
 from deductdb.analysis.column_types import Types
 from deductdb.analysis.mismatches import DATES, Alternatives, Kind, TypedComparison, kind_of
 from deductdb.errors import DataError, ProgramError
 from deductdb.immutable import immutable
-from deductdb.storage import tables
-from deductdb.storage.connection import Connection
-from deductdb.storage.fitting import NUMBER_TEXT
-from deductdb.storage.spellings import BEYOND_PYTHON, parsed
-from deductdb.storage.stored import StoredColumn, StoredTable
+from deductdb.library.coercion.contents import is_numeral
+from deductdb.storage.spellings import BEYOND_PYTHON, ZERO_DATE, parsed
 from deductdb.syntax.hints import DATE_OF_TIMESTAMP
 from deductdb.values.expressions import Parameter
 from deductdb.values.kinds import Value
@@ -25,7 +22,6 @@ from deductdb.values.show import show_value
 
 _Test = Callable[[Value], bool]
 
-_STORAGE_CLASSES = {"numbers": ("integer", "real"), "text": ("text",), "bytes": ("blob",)}
 _YEAR_OR_MONTH = re.compile(r"\d{4}(-(0[1-9]|1[0-2]))?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d")
@@ -63,7 +59,7 @@ class OperandCheck:
 
 
 def operand_check(
-    alternatives: Alternatives, value: Value, is_held: Callable[[Kind], bool]
+    alternatives: Alternatives, value: Value, is_held: Callable[[Kind], bool], dialect: str
 ) -> OperandCheck | None:
     """The check for every value of this one's kind, or None if they all suit.
 
@@ -71,60 +67,42 @@ def operand_check(
     """
     if value is None:
         return None
-    kind = _kind_of_value(value)
+    kind = kind_of_value(value)
     tests = [
-        [(test, each) for each in comparisons if (test := _test(each, kind, is_held))]
+        [(test, each) for each in comparisons if (test := _test(each, kind, is_held, dialect))]
         for comparisons in alternatives
     ]
     return OperandCheck(tests) if all(tests) else None
 
 
-def _kind_of_value(value: Value) -> Kind:
+def kind_of_value(value: Value) -> Kind:
     return "text" if isinstance(value, str) else "bytes" if isinstance(value, bytes) else "numbers"
 
 
-def holds_kind(connection: Connection, columns: Sequence[tuple[Table, Column]], kind: Kind) -> bool:
-    """Whether any of these columns of SQLite has a value of this kind now."""
-    return connection.dialect == "sqlite" and any(
-        tables.holds_kind(connection, table, column, storage_class)
-        for table, column in columns
-        if isinstance(table, StoredTable) and isinstance(column, StoredColumn)
-        if (column.declared, kind) != ("text", "numbers")
-        for storage_class in _STORAGE_CLASSES[kind]
-    )
-
-
 def untyped_check(
-    alternatives: Alternatives, value: Value, holds_only_numbers: Callable[[], bool]
+    alternatives: Alternatives, value: Value, holds_other_kind: Callable[[Kind], bool]
 ) -> OperandCheck | None:
-    """Refuses a numeral in text where SQLite declares no type, and the rows have only numbers."""
-    if not isinstance(value, str):
+    """Refuses "5" where SQLite declares no type and the rows have only numbers, and the reverse."""
+    kind = kind_of_value(value)
+    if value is None or kind == "bytes":
         return None
+    held: ColumnType = "number" if kind == "text" else "text"
 
     def suits(given: Value) -> bool:
-        return _is_no_numeral(given) or not holds_only_numbers()
+        return (kind == "text" and not is_numeral(given)) or not holds_other_kind(kind)
 
     tests: list[list[tuple[_Test, TypedComparison]]] = [
-        [(suits, _as_type(each, "number")) for each in comparisons if _is_untyped(each.other)]
+        [(suits, _as_type(each, held)) for each in comparisons if _is_untyped(each.other, kind)]
         for comparisons in alternatives
     ]
     return OperandCheck(tests) if all(tests) else None
 
 
-def _is_untyped(types: Types) -> bool:
+def _is_untyped(types: Types, kind: Kind) -> bool:
+    """Whether only the rows of an untyped column can say if there are values of this kind."""
     others = Types(types.members - {"any"})
-    return (
-        bool(types.stored) and "any" in types.members and (others.is_numeric or not others.members)
-    )
-
-
-def holds_only_numbers(connection: Connection, columns: Sequence[tuple[Table, Column]]) -> bool:
-    """Whether these columns are all SQLite's, and have numbers now but no text."""
-    return (
-        all(isinstance(each, StoredColumn) and each.type != "text" for _, each in columns)
-        and not holds_kind(connection, columns, "text")
-        and holds_kind(connection, columns, "numbers")
-    )
+    lack_kind = not others.members or kind_of(others) not in (None, kind)
+    return bool(types.stored) and "any" in types.members and lack_kind
 
 
 def date_check(alternatives: Alternatives, value: Value) -> OperandCheck | None:
@@ -196,7 +174,9 @@ def _as_type(comparison: TypedComparison, member: ColumnType) -> TypedComparison
     return replace(comparison, other=replace(comparison.other, members=frozenset({member})))
 
 
-def _test(comparison: TypedComparison, kind: Kind, is_held: Callable[[Kind], bool]) -> _Test | None:
+def _test(
+    comparison: TypedComparison, kind: Kind, is_held: Callable[[Kind], bool], dialect: str
+) -> _Test | None:
     other = comparison.other
     expected = kind_of(other)
     if not other.stored:
@@ -206,7 +186,10 @@ def _test(comparison: TypedComparison, kind: Kind, is_held: Callable[[Kind], boo
         is_condition = comparison.operator and isinstance(comparison.operand, Parameter)
         return _is_no_numeral if is_condition and (expected, kind) == ("numbers", "text") else None
     if expected == kind == "text" and (spelled := _spelled_type(comparison)):
-        return partial(_is_spelled, spelled, comparison.orders)
+        is_spelled = partial(_is_spelled, spelled, comparison.orders)
+        if dialect == "generic" and spelled in DATES:
+            return lambda value: is_spelled(value) or bool(ZERO_DATE.fullmatch(str(value)))
+        return is_spelled
     if expected in (None, kind):
         return None
     # SQLite may hold other kinds than a column declares, but never a numeral as text. The rows
@@ -220,7 +203,7 @@ def _spelled_type(comparison: TypedComparison) -> ColumnType | None:
 
 
 def _is_no_numeral(value: Value) -> bool:
-    return not (isinstance(value, str) and NUMBER_TEXT.fullmatch(value))
+    return not is_numeral(value)
 
 
 def _is_spelled(kind: ColumnType, orders: bool, value: Value) -> bool:
@@ -260,7 +243,7 @@ def mismatch(value: Value, comparison: TypedComparison) -> DataError | ProgramEr
     if spelled := _spelled_type(comparison):
         held, written = _EXPECTED[spelled]
         hint = f"give {written}"
-    given = {"text": "the text ", "numbers": "the number ", "bytes": ""}[_kind_of_value(value)]
+    given = {"text": "the text ", "numbers": "the number ", "bytes": ""}[kind_of_value(value)]
     given += f"{show_value(value):.80}"
     target = f"the column {other.stored}, which holds {held}" if other.stored else held
     if other.date_part and not other.stored:

@@ -47,7 +47,7 @@ class Unification:
         if isinstance(expression, Variable):
             return id(rule), expression.name
         if isinstance(expression, Constant):
-            return id(expression) if isinstance(expression.value, str | tuple) else None
+            return None if expression.value is None else id(expression)
         if isinstance(expression, Parameter):
             return expression
         operands = [self._member(argument, rule) for argument in expression.arguments]

@@ -1,6 +1,6 @@
 """What a SQLite database says of its tables."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -25,9 +25,7 @@ _AFFINITY_WORDS = (
     ("real", ("real", "floa", "doub")),
 )
 _TYPE_OF_AFFINITY: dict[str, ColumnType] = {"integer": "integer", "text": "text", "real": "float"}
-_MEANT: dict[str, ColumnType] = {
-    "date": "date", "datetime": "timestamp", "timestamp": "timestamp", "char(32)": "uuid",
-}  # fmt: skip
+_MEANT: dict[str, ColumnType] = {"date": "date", "char(32)": "uuid"}
 _BUILT_IN_COLLATIONS = ("BINARY", "NOCASE", "RTRIM")
 _EXACT_READING = "+{} COLLATE BINARY"
 _HIDDEN = 1
@@ -75,7 +73,7 @@ def describe(connection: Connection, name: TableName, schemas: list[str]) -> Sto
     ]
     if not page:
         view = StoredTable(table, (), qualifier)
-        return _computed(connection, view, [column for _, column, *_ in described])
+        return _computed(connection, view, [row[1:3] for row in described])
     indexes = _pragma(connection, schema, "index_list", table)
     collations = _index_collations(connection, schema, indexes)
     keys = [column for _, column, _, _, _, key, _ in described if key]
@@ -94,11 +92,13 @@ def describe(connection: Connection, name: TableName, schemas: list[str]) -> Sto
 
 def describe_query(connection: Connection, name: str, query: str) -> StoredTable:
     described = connection.execute(f"SELECT * FROM ({query}) LIMIT 0").description
-    names = [column[0] for column in described]
-    return _computed(connection, StoredTable(name, (), query=query), names)
+    declared = [(column[0], "") for column in described]
+    return _computed(connection, StoredTable(name, (), query=query), declared)
 
 
-def _computed(connection: Connection, view: StoredTable, names: list[str]) -> StoredTable:
+def _computed(
+    connection: Connection, view: StoredTable, declared: Sequence[tuple[str, ...]]
+) -> StoredTable:
     """A view, a virtual table or a query. SQLite's plans hint at its size and its indexes."""
     select = f"SELECT 1 FROM {from_clause(view)} AS t"
     size = max(_sizes_read_by(connection, select), default=UNKNOWN_SIZE)
@@ -108,7 +108,8 @@ def _computed(connection: Connection, view: StoredTable, names: list[str]) -> St
         return not any("SCAN" in step or "AUTOMATIC" in step for *_, step in steps)
 
     columns = tuple(
-        StoredColumn(name, indexed=is_indexed(name), reading=_EXACT_READING) for name in names
+        StoredColumn(name, indexed=is_indexed(name), reading=_EXACT_READING, meant=_meant(kind))
+        for name, kind in declared
     )
     return replace(view, columns=columns, size=size, is_view=True)
 
@@ -175,8 +176,15 @@ def _column(name: str, declared: str, index: str | None, collated: bool) -> Stor
         declared=affinity,
         reading=_EXACT_READING if collated else "+{}",
         collation=(index or "BINARY") if collated else None,
-        meant=_MEANT.get(declared, "any"),
+        meant=_meant(declared),
     )
+
+
+def _meant(declared: str) -> ColumnType:
+    """A timestamp may be declared with more, as in `TIMESTAMP(6) WITH TIME ZONE`."""
+    declared = declared.lower()
+    is_timestamp = declared.startswith(("datetime", "timestamp"))
+    return "timestamp" if is_timestamp else _MEANT.get(declared, "any")
 
 
 def _rowid_name(columns: tuple[StoredColumn, ...]) -> str | None:

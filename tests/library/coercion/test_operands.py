@@ -207,10 +207,9 @@ def test_a_truncated_timestamp_in_text_does_not_silently_miss_its_date(tmp_path,
     assert list(db.query('daily(_D, N), "2024-01-05" <= _D, _D < "2024-01-06"')) == [(1,)]
 
 
-def test_a_truncated_timestamp_is_not_joined_with_a_date(opened, target):
+def test_a_truncated_timestamp_is_joined_with_its_date(opened, target):
     db = opened(target)
     db.register("visit", [TEN])
     db.register("holiday", [TEN.date()])
-    with pytest.raises(deductdb.ProgramError, match="never equals a date"):
-        db.query("visit(At), holiday(date_trunc(At, day))")
+    assert list(db.query("visit(At), holiday(date_trunc(At, day))")) == [(TEN,)]
     assert db.query("visit(At), holiday(substr(to_text(At), 1, 10))")

@@ -5,6 +5,7 @@ from datetime import date, datetime
 import pytest
 
 import deductdb
+from tests.support.statements import sql
 
 
 def test_a_numeral_is_refused_where_the_rows_hold_only_numbers(opened, target):
@@ -19,6 +20,53 @@ def test_a_numeral_is_refused_where_the_rows_hold_only_numbers(opened, target):
     with pytest.raises(deductdb.DataError, match="holds numbers"):
         db.delete("banned", [("5",)])
     assert not db.query("not barred(U)", U=5)
+
+
+@pytest.mark.parametrize(
+    "query", ["banned(@)", "not barred(@)", "banned(U), U > @", "banned(U), U in [@]"]
+)
+@pytest.mark.parametrize(
+    ("held", "written", "message"), [(5, '"5"', "holds numbers"), ("5", "5", "holds text")]
+)
+def test_a_constant_of_the_other_kind_is_refused(opened, target, query, held, written, message):
+    db = opened(target)
+    db.insert("banned", [(held,)])
+    db.execute("barred(U) :- banned(U).")
+    with pytest.raises(deductdb.ProgramError, match=message):
+        db.query(query.replace("@", written))
+
+
+def test_a_number_is_refused_where_the_rows_hold_only_numerals(opened, target):
+    db = opened(target)
+    db.insert("banned", [("5",)])
+    with pytest.raises(deductdb.DataError, match="holds text"):
+        db.query("not banned(U)", U=5)
+    with pytest.raises(deductdb.DataError, match="holds text"):
+        db.delete("banned", [(5,)])
+
+
+def test_an_untyped_column_is_checked_once_it_has_rows(opened, path):
+    sql(path, "CREATE TABLE banned (id)")
+    db = opened(path)
+    assert not db.query('banned("5")')
+    db.insert("banned", [(5,)])
+    with pytest.raises(deductdb.ProgramError, match="holds numbers"):
+        db.query('banned("5")')
+    db.insert("banned", [("6",)])
+    assert not db.query('banned("5")') and not db.query("banned(6)")
+
+
+def test_untyped_numbers_are_not_joined_with_numerals(opened, path):
+    db = opened(path)
+    db.insert("ids", [(5,)])
+    db.insert("codes", [("5",)])
+    db.insert("names", [("ann",)])
+    db.register("listed", [5])
+    for query in ("ids(X), codes(X)", "ids(X), not codes(X)", "listed(X), codes(Y), X < Y"):
+        with pytest.raises(deductdb.ProgramError, match="text never equals a number"):
+            db.query(query)
+    assert db.query("ids(X), codes(to_text(X))") and len(db.query("ids(X) ; codes(X)")) == 2
+    assert not db.query("ids(X), names(X)") and not db.query("names(5)")
 
 
 def test_an_untyped_column_takes_a_numeral_while_it_holds_text(opened, path):

@@ -149,6 +149,22 @@ def test_no_collation_or_conversion_changes_an_answer(source, opened):
 
 
 @only_mariadb
+def test_zero_dates_can_be_asked_for(source, opened):
+    run(
+        source,
+        "CREATE TABLE t (n int, d date, at datetime(6)); INSERT INTO t VALUES"
+        " (1, '0000-00-00', '0000-00-00'), (2, '2024-05-00', '2024-05-01 10:00')",
+    )
+    db = opened(source)
+    for test in ('d: "0000-00-00"', 'at: "0000-00-00"', 'at: "0000-00-00 00:00:00"'):
+        assert list(db.query(f"t(n: N, {test})")) == [(1,)]
+    assert list(db.query("t(N, _D, _)", _D="2024-05-00")) == [(2,)]
+    assert list(db.query('t(N, _D, _At), _D != "0000-00-00", _At > "0000-00-00"')) == [(2,)]
+    with pytest.raises(deductdb.ProgramError, match="holds dates"):
+        db.query('t(d: "2024-13-01")')
+
+
+@only_mariadb
 def test_types_of_mariadb(source, opened):
     run(
         source,

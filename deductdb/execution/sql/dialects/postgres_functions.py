@@ -183,6 +183,7 @@ _SHAPE = (
     "^[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]([ T]([01][0-9]|2[0-3]):[0-5][0-9]"
     "(:[0-5][0-9]([.][0-9]+)?(Z|[-+][01][0-9]:[0-5][0-9])?)?)?$"
 )
+_DATE_IF_MIDNIGHT = "regexp_replace({}, '(?<=^....-..-..)[ T]00:00[0:.+Z]*$', '')"
 
 
 def _clock(moment: str) -> str:
@@ -221,6 +222,7 @@ _DATES = dates.DateSpelling(
 
 FUNCTIONS: Mapping[str, Callable[..., Term]] = {
     **dates.date_functions(_DATES),
+    "date_if_midnight": partial(_textual, _DATE_IF_MIDNIGHT, Kind.TEXT),
     "if": _if,
     "addend": _non_negative,
     "+": partial(_numeric, "({0} + {1})"),

@@ -21,6 +21,10 @@ from deductdb.values.kinds import MAX_INT
 
 _MOST_DIGITS = 14
 _WHOLE = "CAST({0} AS INTEGER)"
+_DATE_IF_MIDNIGHT = (
+    "CASE WHEN typeof({0}) = 'text' AND {0} GLOB '????-??-??[ T]00:00*'"
+    " AND ltrim(substr({0}, 17), '0:.+Z') = '' THEN substr({0}, 1, 10) ELSE {0} END"
+)
 
 
 def common_kind(kinds: Iterable[Kind]) -> Kind:
@@ -153,6 +157,7 @@ _DATES = dates.DateSpelling(
 FUNCTIONS: Mapping[str, Callable[..., Term]] = {
     **dates.date_functions(_DATES),
     "if": lambda test, *both: choice(common_kind(each.kind for each in both), test, *both),
+    "date_if_midnight": lambda x: formula(_DATE_IF_MIDNIGHT, x.kind, x),
     "addend": lambda x: formula("{0}", x.kind, x, unless=["{0} < 0"]),
     "+": partial(_arithmetic, "({0} + {1})"),
     "-": partial(_arithmetic, "({0} - {1})"),
