@@ -39,6 +39,10 @@ class Stats:
     compile_seconds: float = 0.0
     work: int = 0
     """The native executor's steps after loading, each about one turn of an inner loop."""
+    bytes_sent: int = 0
+    """From one worker of a cluster to another."""
+    barriers: int = 0
+    """The times that a cluster's workers all waited for the client."""
     steps: list[StepStats] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

@@ -1,6 +1,6 @@
 """Takes an executor through a plan, and does what is the same for all of them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from time import perf_counter
 from weakref import WeakKeyDictionary
@@ -24,14 +24,36 @@ from deductdb.values.show import show_briefly
 _RELEASES: WeakKeyDictionary[Plan, list[list[str]]] = WeakKeyDictionary()
 
 
-def run_steps(plan: Plan, backend: Backend, context: Context) -> list[Answer]:
-    """The answer to each goal."""
+def run_step(step: Step, backend: Backend, context: Context, stats: StepStats | None) -> None:
+    if isinstance(step, Fixpoint):
+        backend.fixpoint(step, stats)
+    elif isinstance(step, RollUp):
+        roll_up(step, backend, context, stats)
+    elif isinstance(step, Iteration):
+        iterate(step, backend, context, stats, lambda failed: _audit(failed, backend, context))
+    elif not isinstance(step.source, Closure):
+        added = backend.define(step, stats)
+        if stats:
+            stats.new_rows = [added]
+    elif not backend.close_over(step, stats):
+        _run_expanded(step, backend, stats)
+
+
+def run_steps(
+    plan: Plan,
+    backend: Backend,
+    context: Context,
+    runs_whole: Callable[[Step, StepStats | None], bool] | None = None,
+) -> list[Answer]:
+    """The answer to each goal. `runs_whole` may run a step in its own way, and then says so."""
     if plan not in _RELEASES:
         kept = {*plan.tables, *(goal.predicate for goal in plan.goals)}
         _RELEASES[plan] = _last_uses(plan.steps, kept)
     ever_failed = False
     for step, finished in zip(plan.steps, _RELEASES[plan], strict=True):
-        _run(step, plan, backend, context)
+        with _measured(step, plan, context) as stats:
+            if not (runs_whole and runs_whole(step, stats)):
+                run_step(step, backend, context, stats)
         failed = backend.take_failure()
         ever_failed |= failed
         # A failure that kept a group out of a roll-up happened in the steps that found its groups.
@@ -47,35 +69,24 @@ def run_steps(plan: Plan, backend: Backend, context: Context) -> list[Answer]:
     ]
 
 
+def relations_used(step: Step) -> list[str]:
+    """Those that a step reads or adds to."""
+    used = [*walk.relations(step), *(scan.relation for scan in walk.scans(step))]
+    for member in step.members if isinstance(step, RollUp) else ():
+        used += member.groups, member.levels, *(relation for relation, _ in member.needs)
+    return used
+
+
 def _last_uses(steps: Sequence[Step], kept: Collection[str]) -> list[list[str]]:
     """For each step, the relations that no later one needs."""
     last: dict[str, int] = {}
     for index, step in enumerate(steps):
-        used = [*walk.relations(step), *(scan.relation for scan in walk.scans(step))]
-        for member in step.members if isinstance(step, RollUp) else ():
-            used += member.groups, member.levels, *(relation for relation, _ in member.needs)
-        last.update(dict.fromkeys(used, index))
+        last.update(dict.fromkeys(relations_used(step), index))
     finished: list[list[str]] = [[] for _ in steps]
     for relation, index in last.items():
         if relation not in kept:
             finished[index].append(relation)
     return finished
-
-
-def _run(step: Step, plan: Plan, backend: Backend, context: Context) -> None:
-    with _measured(step, plan, context) as stats:
-        if isinstance(step, Fixpoint):
-            backend.fixpoint(step, stats)
-        elif isinstance(step, RollUp):
-            roll_up(step, backend, context, stats)
-        elif isinstance(step, Iteration):
-            iterate(step, backend, context, stats, lambda failed: _audit(failed, backend, context))
-        elif not isinstance(step.source, Closure):
-            added = backend.define(step, stats)
-            if stats:
-                stats.new_rows = [added]
-        elif not backend.close_over(step, stats):
-            _run_expanded(step, backend, stats)
 
 
 def _run_expanded(step: Define, backend: Backend, stats: StepStats | None) -> None:

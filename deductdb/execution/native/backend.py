@@ -25,6 +25,7 @@ from deductdb.execution.native import layout
 from deductdb.execution.native.adaptive import AdaptiveJoins, RunningRule
 from deductdb.execution.native.answer import NativeAnswer
 from deductdb.execution.native.codegen.sinks import GroupSink, PairSink, RowSink, Sink
+from deductdb.execution.native.context import ExecutionContext
 from deductdb.execution.native.fixpoint import FixpointLoop
 from deductdb.execution.native.relations import PairRelation, Relation, RowRelation, load_rows
 from deductdb.execution.native.runtime.evaluation.closure import close_condensed
@@ -32,7 +33,7 @@ from deductdb.execution.native.sorting import apply_window
 from deductdb.execution.native.store import RelationStore
 from deductdb.execution.native.tasks import Schedule
 from deductdb.immutable import immutable
-from deductdb.options import DEFAULT_MAX_WORK
+from deductdb.options import DEFAULT_MAX_WORK, Options
 from deductdb.storage.reader import Batch
 from deductdb.values.kinds import Row, Value
 
@@ -199,7 +200,10 @@ class NativeBackend:
         loop = FixpointLoop(self._execution, relations, later, self._joins, stats)
         if not self._context.options.strategy:
             loop.order_groups(step)
-        self._limit_work(step, [branch for _, branch in rounds])
+        if step.invents != "nothing":
+            inputs = self._store.input_rows(branch for _, branch in rounds)
+            groups = sum(map(len, relations.values()))
+            limit_work(self._execution, step, self._context.options, groups, inputs)
         new_rows = loop.run() if carried is None else loop.run_by_page()
         self._execution.lift_limit()
         for relation in relations.values():
@@ -210,18 +214,6 @@ class NativeBackend:
             stats.derived += self._execution.take_derived()
         _record_times(stats, first, seeding)
         _record_times(stats, later, loop.deriving)
-
-    def _limit_work(self, step: Fixpoint, rules: Sequence[Project]) -> None:
-        """Bounds a recursion that computes new values, since that need not end."""
-        if step.invents != "nothing":
-            options = self._context.options
-            per_group = _STEPS_PER_GROUP if step.invents == "values" else 0
-            groups = sum(len(self._store.derived[name]) for name in walk.relations(step))
-            steps = options.max_work + groups * per_group
-            # Large tables need more than any fixed limit. One that was lowered is meant as it is.
-            if options.max_work >= DEFAULT_MAX_WORK:
-                steps += _STEPS_PER_INPUT_ROW * self._store.input_rows(rules)
-            self._execution.limit_work(steps, per_group, lambda: endless(step, options))
 
     def close_over(self, step: Define, stats: StepStats | None) -> bool:
         if not isinstance(step.source, CondensedClosure):
@@ -330,6 +322,18 @@ class NativeBackend:
         if stats:
             stats.derived += self._execution.take_derived()
         return not (restarts and overdrawn)
+
+
+def limit_work(
+    execution: ExecutionContext, step: Fixpoint, options: Options, groups: int, input_rows: int
+) -> None:
+    """Bounds a recursion that computes new values, since that need not end."""
+    per_group = _STEPS_PER_GROUP if step.invents == "values" else 0
+    steps = options.max_work + groups * per_group
+    # Large tables need more than any fixed limit. One that was lowered is meant as it is.
+    if options.max_work >= DEFAULT_MAX_WORK:
+        steps += _STEPS_PER_INPUT_ROW * input_rows
+    execution.limit_work(steps, per_group, lambda: endless(step, options))
 
 
 def _sink(define: Define, relation: Relation, only_branch: bool) -> Sink:

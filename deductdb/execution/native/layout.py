@@ -53,8 +53,15 @@ def new_relations(
             chosen = int(votes[name, 0] > votes[name, 1]) if key is None else key
             relations[name] = PairRelation(define.arity, store.execution.threads, chosen)
         else:
-            relations[name] = new_rows(define, may_hold_floats)
+            rows = relations[name] = new_rows(define, may_hold_floats)
+            if name in store.keeping_kinds:
+                keep_kinds_apart(rows)
     return relations
+
+
+def keep_kinds_apart(relation: RowRelation) -> None:
+    """Has an empty relation take 1 and 1.0 for two values when it looks for duplicates."""
+    relation.native.unique.may_hold_floats = 0
 
 
 def _passing_columns(branches: Branches) -> Counter[tuple[str, int]]:

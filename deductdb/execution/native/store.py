@@ -1,6 +1,6 @@
 """The relations and parameters of one run."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from decimal import Decimal
 
 from deductdb.algebra import walk
@@ -20,6 +20,8 @@ _WITH_FLOATS, _WITHOUT_FLOATS = only("any"), only("integer")
 class RelationStore:
     changes_in_place = False
     """Code will run again after rows have come and gone, so it may not read a sorted copy."""
+    keeping_kinds: Container[str] = ()
+    """The relations that hold matches on their way to arithmetic, where 1 cannot stand for 1.0."""
 
     def __init__(
         self,
