@@ -1,8 +1,10 @@
 """Runs a plan on the executor that suits it."""
 
 import math
+import time
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from deductdb.storage.generic.connection import GenericConnection
 
 _ONLY_READ = "rules run as SQL only in SQLite and PostgreSQL"
+_SECONDS_TO_COMPILE_THE_RUNTIME = 3.0
 
 
 @dataclass(slots=True)
@@ -48,6 +51,8 @@ class Executor:
 
             self._cluster = ClusterExecutor(store, cluster)
         self._histories: WeakKeyDictionary[Plan, _History] = WeakKeyDictionary()
+        self._seconds_to_spare = _SECONDS_TO_COMPILE_THE_RUNTIME
+        """How long SQL may yet stand in for the native executor, to put off that compilation."""
 
     @cached_property
     def _native(self) -> "NativeExecutor":
@@ -64,6 +69,13 @@ class Executor:
     def close(self) -> None:
         if self._cluster:
             self._cluster.close()
+
+    def load_runtime(self) -> None:
+        """Has the native executor's runtime compiled now, if this installation has yet to."""
+        from deductdb.execution.native import runtime
+        from deductdb.execution.native.jit.library import load_library
+
+        load_library(runtime)
 
     def choose(self, plan: Plan, options: Options) -> tuple[str, str]:
         """The executor that a run would begin on, and why."""
@@ -101,11 +113,31 @@ class Executor:
                 warnings.warn(
                     f"the native executor answers in place of SQL: {reason}", stacklevel=1
                 )
+        if context.options.engine == "auto" and self._would_compile_under_lock():
+            began = time.monotonic()
+            try:
+                with suppress(Unsupported, OverBudget):
+                    _record(context, "sql", "other writers would wait while the runtime compiles")
+                    return self._sql.run(plan, context, self._seconds_to_spare)
+            finally:
+                self._seconds_to_spare -= time.monotonic() - began
         _record(context, "native", reason)
         if self._store.dialect == "generic":
             self._push_selections(plan, context)
         self._store.allow_threads(context.options.threads or available_cores())
         return self._native.run(plan, context)
+
+    def _would_compile_under_lock(self) -> bool:
+        """Whether the native runtime is not compiled yet, and SQLite's write lock is held."""
+        if self._store.dialect != "sqlite" or self._seconds_to_spare <= 0:
+            return False
+        with self._store.reading() as connection:
+            if connection.in_memory or not connection.has_uncommitted_writes():
+                return False
+        from deductdb.execution.native import runtime
+        from deductdb.execution.native.jit.library import is_compiled
+
+        return not is_compiled(runtime)
 
     def _push_selections(self, plan: Plan, context: Context) -> None:
         from deductdb.algebra.selections import filters_of

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from deductdb.algebra.plan import Closure
@@ -72,6 +73,9 @@ def connect(
     session = Session(Store(target, readonly=readonly, create=create), settings, cluster, progress)
     try:
         session.catch_up()
+        if session.has_live_tables and not readonly and not isinstance(target, str | PathLike):
+            # The lender may already hold the write lock when it first calls.
+            session.executor.load_runtime()
     except BaseException:
         session.close()
         raise

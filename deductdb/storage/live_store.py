@@ -13,7 +13,7 @@ INDEX_PREFIX = f"{LIVE}_"
 
 _DEFINITION = (
     f"CREATE TABLE IF NOT EXISTS {LIVE} (name TEXT PRIMARY KEY, query TEXT NOT NULL,"
-    " parameters TEXT NOT NULL, stamp TEXT NOT NULL)"
+    " parameters TEXT NOT NULL, stamp TEXT NOT NULL, index_name TEXT NOT NULL)"
 )
 
 
@@ -23,10 +23,16 @@ class LiveEntry(NamedTuple):
     parameters: str
     stamp: str
     """A random text that changes whenever deductdb changes the table's rows."""
+    index: str
+    """The name of the table's index, by which it is known under any name."""
 
 
 def new_stamp() -> str:
     return secrets.token_hex(8)
+
+
+def new_index_name() -> str:
+    return INDEX_PREFIX + new_stamp()
 
 
 def name_of(table: StoredTable) -> str:
@@ -34,7 +40,7 @@ def name_of(table: StoredTable) -> str:
 
 
 def read_entries(connection: Connection) -> list[LiveEntry]:
-    statement = f"SELECT name, query, parameters, stamp FROM {LIVE} ORDER BY name"
+    statement = f"SELECT name, query, parameters, stamp, index_name FROM {LIVE} ORDER BY name"
     return [LiveEntry(*map(str, row)) for row in connection.rows(statement)]
 
 
@@ -46,7 +52,7 @@ def write_entries(connection: Connection, entries: Sequence[LiveEntry]) -> None:
         return
     connection.execute(_DEFINITION)
     connection.execute(f"DELETE FROM {LIVE}")
-    statement = f"INSERT INTO {LIVE} VALUES {tables.placeholders(connection, 4)}"
+    statement = f"INSERT INTO {LIVE} VALUES {tables.placeholders(connection, 5)}"
     connection.cursor().executemany(statement, entries)
 
 
@@ -59,6 +65,27 @@ def restamp(connection: Connection, name: str) -> str:
 def is_marked(connection: Connection, table: StoredTable) -> bool:
     """Whether it is the table that was made live, and not a later one of the same name."""
     return bool(tables.mark_of(connection, table) or _own_indexes(connection, table))
+
+
+def present_name(connection: Connection, entry: LiveEntry) -> str | None:
+    """The name of the table that has the entry's index, which differs after a rename.
+
+    Other schemas are not searched, since they may hold copies.
+    """
+    schema, dot, _ = entry.name.partition(".")
+    qualifier = schema if dot and tables.is_schema(connection, schema) else None
+    if connection.dialect == "sqlite":
+        master = f"{quote(qualifier or 'main')}.sqlite_master"
+        statement = f"SELECT tbl_name FROM {master} WHERE type = 'index' AND name = ?"
+        rows = connection.rows(statement, [entry.index])
+    else:
+        index = ".".join(quote(part) for part in (qualifier, entry.index) if part)
+        statement = (
+            "SELECT relname::text FROM pg_index JOIN pg_class ON oid = indrelid"
+            " WHERE indexrelid = to_regclass(%s::text)"
+        )
+        rows = connection.rows(statement, [index])
+    return next((f"{qualifier}.{name}" if qualifier else str(name) for (name,) in rows), None)
 
 
 def _own_indexes(connection: Connection, table: StoredTable) -> list[str]:
@@ -74,11 +101,12 @@ def _own_indexes(connection: Connection, table: StoredTable) -> list[str]:
     return [name for (name,) in connection.rows(statement, arguments)]
 
 
-def add_index(connection: Connection, table: StoredTable, column: StoredColumn) -> None:
+def add_index(connection: Connection, table: StoredTable, column: StoredColumn, index: str) -> None:
     """Lets an update find the rows that it removes. A B-tree of PostgreSQL refuses long text."""
-    if _own_indexes(connection, table):
+    if any(index in each for each in _own_indexes(connection, table)):
         return
-    name, key = quote(INDEX_PREFIX + new_stamp()), quote(column.name)
+    drop_index(connection, table)
+    name, key = quote(index), quote(column.name)
     if connection.dialect == "sqlite":
         name = f"{quote(table.schema or 'main')}.{name}"
         connection.execute(f"CREATE INDEX {name} ON {quote(table.name)} ({key})")

@@ -81,7 +81,7 @@ def create(
         parts.append(_mark_sql(mark))
     schema, dot, rest = name.partition(".")
     target = (
-        f"{quote(schema)}.{quote(rest)}" if dot and _is_schema(connection, schema) else quote(name)
+        f"{quote(schema)}.{quote(rest)}" if dot and is_schema(connection, schema) else quote(name)
     )
     connection.execute(f"CREATE TABLE {target} ({', '.join(parts)})")
     for column in columns:
@@ -95,7 +95,7 @@ def sql_type(connection: Connection, column_type: ColumnType) -> str:
     return in_sqlite if connection.dialect == "sqlite" else in_postgres
 
 
-def _is_schema(connection: Connection, name: str) -> bool:
+def is_schema(connection: Connection, name: str) -> bool:
     if connection.dialect == "sqlite":
         return any(schema == name for _, schema, _ in connection.rows("PRAGMA database_list"))
     return bool(connection.rows("SELECT 1 FROM pg_namespace WHERE nspname = %s", [name]))

@@ -177,14 +177,30 @@ def _listing(table: StoredTable) -> str:
 
 
 def live_tables(session: Session, connection: Connection) -> Mapping[str, StoredTable]:
-    """The live tables by their saved names, without any that have been dropped."""
+    """The live tables by their present names."""
+    return {live_store.name_of(table): table for table in _listed(session, connection).values()}
+
+
+def live_entries(session: Session, connection: Connection) -> list[live_store.LiveEntry]:
+    """The entries of the live tables, under their present names and without any that are gone."""
+    listed = _listed(session, connection)
+    entries = live_store.read_entries(connection) if listed else []
+    return [
+        e._replace(name=live_store.name_of(listed[e.index])) for e in entries if e.index in listed
+    ]
+
+
+def _listed(session: Session, connection: Connection) -> Mapping[str, StoredTable]:
+    """By the names of their indexes. A table that has lost its index goes by its saved name."""
 
     def find() -> dict[str, StoredTable]:
         entries = live_store.read_entries(connection) if session.has_live_tables else []
+        names = {entry: live_store.present_name(connection, entry) for entry in entries}
         return {
-            name: table
-            for name, *_ in entries
-            if (table := session.store.find_stored(name))
+            entry.index: table
+            for entry, name in names.items()
+            if name or entry.name not in names.values()
+            if (table := session.store.find_stored(name or entry.name))
             and live_store.is_marked(connection, table)
         }
 

@@ -37,7 +37,8 @@ class LiveTable:
     """What a session keeps for one live table. Writers take turns, so it needs no lock."""
 
     def __init__(self, session: Session, entry: LiveEntry) -> None:
-        self.definition = entry.name, entry.query, entry.parameters
+        self.definition = entry.name, entry.query, entry.parameters, entry.index
+        self._index = entry.index
         self.name = entry.name
         self.reads: list[StoredTable] = []
         self._session = session
@@ -132,7 +133,8 @@ class LiveTable:
             searchable = connection.dialect == "sqlite" or columns[place].type in _SEARCHABLE
             return searchable, len({row[place] for row in sample})
 
-        live_store.add_index(connection, table, columns[max(range(len(columns)), key=merit)])
+        best = columns[max(range(len(columns)), key=merit)]
+        live_store.add_index(connection, table, best, self._index)
         return changed
 
 
@@ -142,14 +144,13 @@ def update_all(session: Session, connection: Connection) -> None:
         changed = set()
         reads: dict[str, list[StoredTable]] = {}
         stored = inserting.live_tables(session, connection)
-        entries = live_store.read_entries(connection)
-        if dropped := {entry.name for entry in entries} - stored.keys():
-            entries = [entry for entry in entries if entry.name not in dropped]
+        entries = inserting.live_entries(session, connection)
+        if set(entries) != set(live_store.read_entries(connection)):
             live_store.write_entries(connection, entries)
         kept, session.live_tables = session.live_tables, {}
         for entry in entries:
             try:
-                live = kept.get(entry[:3])
+                live = kept.get((*entry[:3], entry.index))
                 live = live if isinstance(live, LiveTable) else LiveTable(session, entry)
                 session.live_tables[live.definition] = live
                 if live.update(connection, stored[entry.name], entry.stamp):

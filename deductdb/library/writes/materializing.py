@@ -39,12 +39,15 @@ def materialize(
     name = name or predicate
     if name is None:
         raise UsageError("give the table's name, as table=...")
+    if live and not transactions.active:
+        session.executor.load_runtime()  # Before other writers have to wait for it.
     with transactions.begin() as connection:
         if live or inserting.live_tables(session, connection):
             # In the order in which other writers take them, before any lock on the table.
             rule_store.lock_constraints(connection, adding=True)
             rule_store.exclude_other_writers(connection)
             session.catch_up()
+            _update_names(session, connection)
         old = inserting.writable(session, name)
         inserting.refuse_view(old)
         was_live = bool(
@@ -72,6 +75,13 @@ def materialize(
         _unlist(session, connection, live_store.name_of(old) if old else name)
         write_answer(session, connection, name, result, names or result.columns)
         return len(result)
+
+
+def _update_names(session: Session, connection: Connection) -> None:
+    """A live table that has been renamed leaves its old name free."""
+    entries = inserting.live_entries(session, connection)
+    if set(entries) != set(_entries(session, connection)):
+        live_store.write_entries(connection, entries)
 
 
 def _unlist(session: Session, connection: Connection, name: str) -> None:
@@ -113,11 +123,14 @@ def _make_live(
         if key not in CLOCK and (key in written or key not in request.defaults)
     }
     text = request.queries if isinstance(request.queries, str) else show_clause(query)
-    live = LiveTable(session, LiveEntry(name, text, saved_parameters.encode(parameters), ""))
+    indexes = {each.name: each.index for each in _entries(session, connection)}
+    index = indexes.get(name) or live_store.new_index_name()
+    entry = LiveEntry(name, text, saved_parameters.encode(parameters), "", index)
+    live = LiveTable(session, entry)
     stamp = live.fill(connection, names)
     table = inserting.writable(session, name)
     assert table is not None
-    entry = LiveEntry(live_store.name_of(table), *live.definition[1:], stamp)
+    entry = entry._replace(name=live_store.name_of(table), stamp=stamp)
     others = [each for each in _entries(session, connection) if each.name != entry.name]
     live_store.write_entries(connection, [*others, entry])
     session.live_tables[live.definition] = live

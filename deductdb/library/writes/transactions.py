@@ -56,6 +56,8 @@ class Transactions(threading.local, ForkAware):
         try:
             self._levels.append(level)
             queues = outer is None and self._session.store.dialect == "sqlite"
+            if queues and self._session.has_live_tables:
+                self._session.executor.load_runtime()  # Before other writers have to wait for it.
             with (
                 self._turn() if queues else nullcontext(),
                 self._session.journal.transaction() as connection,

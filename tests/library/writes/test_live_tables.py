@@ -271,3 +271,27 @@ def test_a_live_table_may_read_another_through_a_view_but_not_itself(live, targe
         live.materialize("shown(X, Y)", table="lineage", live=True)
     live.delete("edge(2, 3)")
     assert rows(target) == rows(target, "copy") == [(1, 2)]
+
+
+def test_a_renamed_table_stays_live(live, target, opened):
+    sql(target, "ALTER TABLE lineage RENAME TO kin", "CREATE TABLE lineage (a integer)")
+    with pytest.raises(deductdb.UsageError, match="kin is a live table"):
+        live.insert("kin", [(7, 8)])
+    live.insert("edge", [(3, 4)])
+    assert len(rows(target, "kin")) == 6 and not rows(target)
+    sql(target, "ALTER TABLE kin RENAME TO family")
+    opened(target).delete("edge", [(1, 2)])
+    assert rows(target, "family") == [(2, 3), (2, 4), (3, 4)]
+
+
+def test_the_old_name_of_a_live_table_can_be_used_again(live, target):
+    sql(target, "ALTER TABLE lineage RENAME TO kin")
+    live.materialize("edge(X, _)", table="lineage", live=True)
+    renames = [("kin", "spare"), ("lineage", "kin"), ("spare", "lineage")]
+    sql(target, *(f"ALTER TABLE {old} RENAME TO {new}" for old, new in renames))
+    live.insert("edge", [(3, 4)])
+    assert len(rows(target)) == 6 and rows(target, "kin") == [(1,), (2,), (3,)]
+    sql(target, "ALTER TABLE kin RENAME TO sources")
+    live.materialize("edge(X, _)", table="sources", live=False)
+    live.insert("edge", [(4, 5)])
+    assert len(rows(target)) == 10 and len(rows(target, "sources")) == 3

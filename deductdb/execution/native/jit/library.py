@@ -27,7 +27,7 @@ _OBJECTS_PER_ENGINE = 256
 
 
 class KernelLibrary:
-    """The loaded kernels of a package. Code that is linked to it sees the names of all modules."""
+    """The kernels of a package. Code that is linked to it sees the names of all modules."""
 
     def __init__(self, package: ModuleType) -> None:
         found = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
@@ -38,6 +38,14 @@ class KernelLibrary:
                 if not name.startswith("_") and self._namespace.setdefault(name, item) != item:
                     raise SyntaxError(f"{name} has two meanings in {package.__name__}")
         self._key = self._fingerprint()
+        self._is_loaded = False
+
+    def is_compiled(self) -> bool:
+        return self._is_loaded or read_entry(self._key) is not None
+
+    def load(self) -> None:
+        if self._is_loaded:
+            return
         if (built := read_entry(self._key)) is None:
             built = marshal.dumps(self._build())
             write_entry(self._key, built)
@@ -48,6 +56,7 @@ class KernelLibrary:
             if isinstance(item, Kernel) and not item.inlined:
                 self._code.export(name)
                 item.bind(self._code.address(name))
+        self._is_loaded = True
 
     def link(
         self, bodies: Sequence[str], parameters: Mapping[str, Any], effort: Effort
@@ -113,7 +122,15 @@ _cached_library = cache(KernelLibrary)
 
 def load_library(package: ModuleType) -> KernelLibrary:
     with COMPILING:
-        return _cached_library(package)
+        library = _cached_library(package)
+        library.load()
+        return library
+
+
+def is_compiled(package: ModuleType) -> bool:
+    """Whether `load_library` would find the machine code ready."""
+    with COMPILING:
+        return _cached_library(package).is_compiled()
 
 
 def _parse(source: str | bytes) -> list[ast.stmt]:
