@@ -27,6 +27,7 @@ from deductdb.analysis.variables import (
     substitute_body,
     variables_of,
 )
+from deductdb.analysis.weighted.unweighted import without_weights
 from deductdb.errors import Position
 from deductdb.syntax.tree import Clause, Disjunction, Head, HeadAggregate, Program, Query, Reduction
 from deductdb.values.expressions import (
@@ -93,7 +94,7 @@ def analyse(
 
 def check_clauses(program: Program) -> None:
     """The checks that need no catalog. A name that is not defined may be so later."""
-    _core_form(program, [], None, whole=True)
+    _core_form(without_weights(program), [], None, whole=True)
 
 
 def answer_columns(query: Query) -> tuple[str, ...]:

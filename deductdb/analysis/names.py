@@ -11,6 +11,7 @@ from deductdb.analysis.variables import Body, FreshNames, map_bodies, map_expres
 from deductdb.errors import Position, ProgramError
 from deductdb.immutable import immutable
 from deductdb.syntax.hints import hint_for_name
+from deductdb.syntax.readings import READINGS, inner_atom
 from deductdb.syntax.show import show_name
 from deductdb.syntax.tree import Atom, Literal
 from deductdb.values.expressions import Constant, Expression
@@ -49,7 +50,7 @@ class Resolver:
         return self._found.get(name)
 
     def _key(self, table: Table) -> str:
-        key = _spelling(table)
+        key = spelling(table)
         if key in self._predicates:
             key = generated(key, "stored")
         self.tables[key] = table
@@ -63,7 +64,7 @@ class Resolver:
         table = self._find(name)
         if table is None and declaration:
             raise self._unknown_predicate(name, declaration.position)
-        if table is not None and (declaration or _spelling(table) == name):
+        if table is not None and (declaration or spelling(table) == name):
             advice = "" if declaration else "; give a predicate of your own another name"
             _check_width(table, predicate.arity, predicate.position, advice)
             self.stored[predicate.name] = self._key(table)
@@ -91,6 +92,8 @@ class Resolver:
     def _atom(self, atom: Atom, names: FreshNames) -> Body:
         name = atom.predicate
         if not self._is_known(name):
+            if name in READINGS:
+                raise _not_a_reading(atom)
             raise self._unknown_predicate(name, atom.position)
         atom = Atom(name, tuple(map(self.expression, atom.arguments)), atom.columns, atom.position)
         if name in self._predicates:
@@ -98,7 +101,7 @@ class Resolver:
         if self._outside is None:
             return (atom,)
         if table := self._find(name):
-            key = _spelling(table) if self.extends_table(_spelling(table)) else self._key(table)
+            key = spelling(table) if self.extends_table(spelling(table)) else self._key(table)
             return (_on_table(atom, key, table, names),)
         if atom.columns is not None:
             hint = "give its arguments in order"
@@ -122,13 +125,13 @@ class Resolver:
                 raise wrong_arity(predicate, len(atom.arguments), atom.position)
             return atom
         if predicate.declaration:
-            return _by_position(atom, predicate.name, predicate.declaration.columns, names)
+            return by_position(atom, predicate.name, predicate.declaration.columns, names)
         if predicate.name in self.stored:
             return _on_table(atom, predicate.name, self.tables[self.stored[predicate.name]], names)
         if self._outside is None:
             return atom
         if predicate.columns:
-            return _by_position(atom, predicate.name, predicate.columns, names)
+            return by_position(atom, predicate.name, predicate.columns, names)
         raise ProgramError(
             f"unknown column {show_name(atom.columns[0])}: {predicate.name} has no named columns",
             atom.position,
@@ -150,7 +153,18 @@ class Resolver:
         return ProgramError(f"unknown predicate {show_name(name)}", position, hint)
 
 
-def _spelling(table: Table) -> str:
+def _not_a_reading(atom: Atom) -> ProgramError:
+    if inner := inner_atom(atom):
+        return ProgramError(
+            f"{show_name(inner.predicate)} is not uncertain, so {atom.predicate} cannot read it",
+            inner.position,
+            "a predicate is uncertain if a weighted rule has it as its head: 1.5: head :- body.",
+        )
+    hint = "the built-in ones take an atom, as in probability(p(X), P) and most_probable(p(X))"
+    return ProgramError(f"unknown predicate {atom.predicate}", atom.position, hint)
+
+
+def spelling(table: Table) -> str:
     return f"{table.schema}.{table.name}" if table.schema else table.name
 
 
@@ -166,7 +180,7 @@ def _list_columns(columns: tuple[str, ...]) -> str:
 def _check_width(table: Table, given: int, position: Position | None, advice: str) -> None:
     if given != len(table.columns):
         raise ProgramError(
-            f"wrong arity: the table {show_name(_spelling(table))} has"
+            f"wrong arity: the table {show_name(spelling(table))} has"
             f" {counted(len(table.columns), 'column')}, not {given}",
             position,
             _list_columns(_column_names(table)) + advice,
@@ -175,12 +189,12 @@ def _check_width(table: Table, given: int, position: Position | None, advice: st
 
 def _on_table(atom: Atom, key: str, table: Table, names: FreshNames) -> Atom:
     if atom.columns is not None:
-        return _by_position(atom, key, _column_names(table), names)
+        return by_position(atom, key, _column_names(table), names)
     _check_width(table, len(atom.arguments), atom.position, "; name those you need, as in t(id: X)")
     return Atom(key, atom.arguments, None, atom.position)
 
 
-def _by_position(atom: Atom, key: str, columns: tuple[str, ...], names: FreshNames) -> Atom:
+def by_position(atom: Atom, key: str, columns: tuple[str, ...], names: FreshNames) -> Atom:
     given: dict[int, Expression] = {}
     for name, argument in zip(atom.columns or (), atom.arguments, strict=True):
         index = _column_index(name, columns, atom)

@@ -13,7 +13,7 @@ from deductdb.analysis.variables import (
 from deductdb.errors import ProgramError, UsageError
 from deductdb.syntax.tree import Clause, Program, Query
 from deductdb.values.expressions import Call, Constant, Expression, Parameter, variable_names, walk
-from deductdb.values.names import CLOCK, is_generated
+from deductdb.values.names import CLOCK, is_generated, user_name
 
 
 def written_parameters(statements: Iterable[Clause | Query]) -> Iterator[Parameter]:
@@ -63,7 +63,7 @@ def _needed(program: Program, queries: Sequence[Query]) -> Iterator[tuple[str, C
         yield owner, statement
         for atom, _ in signed_atoms(statement.body):
             name = atom.predicate
-            pending += ((f"a rule of {name}", rule) for rule in rules.pop(name, ()))
+            pending += ((f"a rule of {user_name(name)}", rule) for rule in rules.pop(name, ()))
 
 
 def _missing(parameter: Parameter, owner: str, given: Collection[str]) -> ProgramError:
@@ -84,9 +84,13 @@ def with_constants(expression: Expression, constants: Mapping[str, Constant]) ->
     return expression
 
 
-def clock_parameters(core: CoreProgram) -> list[str]:
-    """Those of `today()` and `now()` that a program reads."""
+def parameters_of(core: CoreProgram) -> set[str]:
     rules = (rule for each in core.definitions.values() for rule in each.rules)
     values = (value for rule in rules for value in (*rule.head, *all_expressions(rule.body)))
-    names = {part.name for value in values for part in walk(value) if isinstance(part, Parameter)}
+    return {part.name for value in values for part in walk(value) if isinstance(part, Parameter)}
+
+
+def clock_parameters(core: CoreProgram) -> list[str]:
+    """Those of `today()` and `now()` that a program reads."""
+    names = parameters_of(core)
     return [name for name in CLOCK if name in names]

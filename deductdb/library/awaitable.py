@@ -101,6 +101,7 @@ class AsyncDatabase:
     run_plan = _awaitable(Database.run_plan)
     validate = _awaitable(Database.validate)
     check = _awaitable(Database.check)
+    learn = _awaitable(Database.learn)
     explain = _awaitable(Database.explain)
     why = _awaitable(Database.why)
     why_not = _awaitable(Database.why_not)

@@ -319,6 +319,17 @@ class Database:
         constraints.check(self._session)
 
     @interruptible
+    def learn(self, /, **parameters: object) -> dict[str, float]:
+        """Learns the weights written `?` from the data, and puts them in the session's rules.
+
+        It gives each weight by the text of its rule. `save` keeps them.
+        """
+        from deductdb.library.weighted.learning import learn
+
+        with self._notifying():
+            return learn(self._session, self._request_of([], parameters, False))
+
+    @interruptible
     def explain(
         self,
         query: str | Query | Sequence[Query],

@@ -10,6 +10,8 @@ from deductdb.errors import ProgramError, UsageError
 from deductdb.execution.answer import Answer
 from deductdb.library.request import Request
 from deductdb.library.session import Session
+from deductdb.library.weighted.tables import inferred_among, refuse_inferred, tables_under
+from deductdb.syntax.show import show_clause, show_name
 from deductdb.values.kinds import Value
 
 FORMATS = ("text", "dot", "graph")
@@ -32,14 +34,33 @@ def explain(session: Session, request: Request, format: str) -> str:
         if format == "graph":
             return graph_dot(session.analyse(request))
         plan = session.plan(request)
+        grounding = _grounding_plans(session, plan, request) if format == "text" else ""
+        plan = session.completed(plan, request) if request.stats else plan
         shown = plan.factored or plan
         if format == "dot":
             return plan_dot(shown)
         results = session.run(plan, request) if request.stats else []
         if results and (stats := results[0].stats):
             text = show_plan(shown, (stats.executor, stats.reason))
-            return PrintedTree(f"{text}\n\n{show_stats(stats)}")
-        return PrintedTree(show_plan(shown, session.executor.choose(shown, request.options)))
+            return PrintedTree(f"{text}\n\n{show_stats(stats)}{grounding}")
+        text = show_plan(shown, session.executor.choose(shown, request.options))
+        return PrintedTree(text + grounding)
+
+
+def _grounding_plans(session: Session, plan: Plan, request: Request) -> str:
+    """The plans that ground the networks which a plan reads, as text to follow its own."""
+    from deductdb.algebra.printing import show_plan
+
+    networks = {each.source.network: each for each in inferred_among(plan.tables.values())}
+    text = ""
+    for network, table in networks.items():
+        own = session.lower(table.grounding, request.options)
+        names = ", ".join(show_name(each.name) for each in network.predicates)
+        rules = "".join(f"\n  {show_clause(rule)}" for rule in network.rules)
+        text += f"\n\ninference for {names} comes first, on the groundings of{rules}\n\n"
+        text += show_plan(own, session.executor.choose(own, request.options))
+        text += _grounding_plans(session, own, request)
+    return text
 
 
 def as_sql(session: Session, request: Request, dialect: str | None) -> str:
@@ -62,6 +83,8 @@ def _export(session: Session, request: Request, write: Callable[[Plan], _Stateme
     """Magic sets can turn a recursion that SQL expresses into one that it does not."""
     with session.reading():
         plan = session.plan(request)
+        hint = "materialize the answer, and read that table in SQL"
+        refuse_inferred(plan.tables.values(), "exported SQL", hint)
         for window in plan.windows.values():
             window.span(request.parameters)
         try:
@@ -85,5 +108,5 @@ def investigate(
 
     with session.reading():
         core = session.analyse(request)
-        session.store.pin(core.tables.values())
+        session.store.pin(tables_under(core.tables.values()))
         return question(core, request.parameters, evaluate)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from deductdb.algebra.plan import Plan
 from deductdb.library.coercion.coercer import Coercions
+from deductdb.library.weighted.tables import tables_under
 from deductdb.storage.memory import MemoryTable
 from deductdb.storage.store import Store
 
@@ -49,7 +50,7 @@ class PlanCache:
         entry = self._entries.pop((key, resolved), None)
         if entry is None or self._outgrown(entry):
             entry = make()
-            if names := self._store.selects_among(entry.plan.tables.values()):
+            if names := self._store.selects_among(tables_under(entry.plan.tables.values())):
                 self._selects[key] = names
             resolved = self._resolved(key)
         # The rows of a select on another database are read afresh, and may be written in the SQL.
@@ -72,5 +73,5 @@ class PlanCache:
         return any(
             (current := self._store.find(table.name)) is not None
             and current.size > _GROWTH * max(table.size, _SMALL_TABLE)
-            for table in entry.plan.tables.values()
+            for table in tables_under(entry.plan.tables.values())
         )

@@ -11,7 +11,7 @@ from deductdb.library.sources import type_of
 from deductdb.options import Options
 from deductdb.storage.store import Store
 from deductdb.syntax.reader import parse_query
-from deductdb.syntax.tree import Query
+from deductdb.syntax.tree import Clause, Query
 from deductdb.values.expressions import Constant
 from deductdb.values.kinds import Value
 from deductdb.values.names import TODAY
@@ -36,6 +36,8 @@ class Request:
     """Gives a program that was derived from the queries, to be planned in their place."""
     is_saved: bool = False
     """It comes from the database, so the session's parameters do not apply to it."""
+    learning: Clause | None = None
+    """A weighted rule. The request is then for the grounding from which to learn its network."""
 
     def supply(self, defaults: Mapping[str, object]) -> None:
         """Adds the parameters that it lacks."""

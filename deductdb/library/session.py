@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from deductdb.algebra.plan import Plan
 from deductdb.algebra.planner import plan_program
@@ -13,7 +13,6 @@ from deductdb.analysis.check import analyse
 from deductdb.analysis.core import CoreProgram
 from deductdb.analysis.mismatches import Alternatives
 from deductdb.analysis.parameters import clock_parameters
-from deductdb.analysis.variables import signed_atoms
 from deductdb.errors import EvaluationError, ProgramError, UsageError
 from deductdb.execution.context import Context, Stats
 from deductdb.execution.engine import Executor
@@ -25,6 +24,7 @@ from deductdb.library.plans import PlanCache, Planned
 from deductdb.library.request import Request
 from deductdb.library.result import Result
 from deductdb.library.rules.clauses import Clauses
+from deductdb.library.rules.dependencies import used_predicates
 from deductdb.options import Options
 from deductdb.storage import rule_store, tables
 from deductdb.storage.connection import Connection
@@ -34,8 +34,12 @@ from deductdb.storage.sampling import TableProfiler
 from deductdb.storage.store import Store
 from deductdb.storage.stored import StoredTable
 from deductdb.syntax.reader import parse_program
-from deductdb.syntax.tree import Clause
+from deductdb.syntax.tree import Clause, Program
 from deductdb.values.names import CLOCK
+
+if TYPE_CHECKING:
+    from deductdb.analysis.weighted.expansion import StandIn
+    from deductdb.library.weighted.inference import Inference
 
 _Made = TypeVar("_Made")
 
@@ -73,6 +77,7 @@ class Session(ForkAware):
         self._on_cluster = cluster is not None
         self._profiler = TableProfiler(store)
         self._plans = PlanCache(store)
+        self._inference: Inference | None = None
         self._remembered: tuple[Hashable, dict[Hashable, object]] = None, {}
         self._schema: Hashable = object()
         self._revision: Revision | None = None
@@ -228,9 +233,8 @@ class Session(ForkAware):
             clauses = clauses or self.clauses
             catalog = _CatalogForRules(self.store, clauses)
             comparisons: list[Alternatives] = []
-            check = partial(
+            plain = partial(
                 analyse,
-                queries=queries,
                 catalog=catalog,
                 parameters=request.constants(),
                 functions=self.functions,
@@ -238,21 +242,47 @@ class Session(ForkAware):
                 defaults=request.defaults,
                 comparisons=comparisons,
             )
-            core = None
+
+            def check(program: Program) -> "tuple[CoreProgram, Mapping[str, StandIn]]":
+                if not any(clause.weight for clause in program.clauses):
+                    return plain(program, queries), {}
+                from deductdb.analysis.weighted.expansion import expand
+
+                made = expand(program, queries, catalog, self.functions, whole, request.learning)
+                return plain(made.program, made.queries), made.stand_ins
+
+            checked = None
             if queries and not whole:
-                asked = (atom.predicate for each in queries for atom, _ in signed_atoms(each.body))
+                asked = (name for each in queries for name in used_predicates(each))
                 # An error is left to the whole program, from which its hint may offer a name.
                 with suppress(ProgramError, UsageError):
-                    core = check(clauses.needed_by(asked, catalog.spellings))
-            core = core or check(clauses.program())
+                    checked = check(clauses.needed_by(asked, catalog.spellings))
+            core, stand_ins = checked or check(clauses.program())
         request.read_clock(clock_parameters(core))
-        return coerce(core, comparisons, self.store, request.parameters, request.objects)
+        core, coercions = coerce(core, comparisons, self.store, request.parameters, request.objects)
+        return self.inference.with_tables(core, stand_ins) if stand_ins else core, coercions
+
+    @property
+    def inference(self) -> "Inference":
+        if self._inference is None:
+            from deductdb.library.weighted.inference import Inference
+
+            self._inference = Inference(self)
+        return self._inference
 
     def lower(self, core: CoreProgram, options: Options) -> Plan:
-        return plan_program(core, options, self._profiler, cluster=self._on_cluster)
+        plan = plan_program(core, options, self._profiler, cluster=self._on_cluster)
+        if self._inference:
+            self._inference.note(plan, core)
+        return plan
+
+    def completed(self, plan: Plan, request: Request, pin: bool = True) -> Plan:
+        """The plan to run in this snapshot. If it reads uncertain predicates, this infers them."""
+        return self._inference.completed(plan, request, pin) if self._inference else plan
 
     def run(self, plan: Plan, request: Request) -> list[Result]:
         """Needs the snapshot that the plan was made in."""
+        plan = self.completed(plan, request)
         stats = Stats() if request.stats else None
         context = Context(request.options, request.parameters, self.functions, stats, self.progress)
         try:
@@ -295,6 +325,7 @@ class Session(ForkAware):
             self.executor.close()
             self.listeners.clear()
             self.live_tables.clear()
+            self._inference = None
             self.closed = True
 
 

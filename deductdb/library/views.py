@@ -150,7 +150,7 @@ class View(ForkAware):
         # A snapshot from before the lock could be older than what another thread has published.
         with session.store.borrow(), self._lock, session.reading() as connection:
             answer = self._answer
-            plan = session.plan(request)
+            plan = session.completed(session.plan(request), request, pin=False)
             context = Context(
                 request.options, request.parameters, session.functions, None, session.progress
             )

@@ -17,7 +17,7 @@ from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Range, Re
 from deductdb.values.expressions import Call, Constant, Expression, Variable
 from deductdb.values.functions import function_named
 from deductdb.values.kinds import Row, Value
-from deductdb.values.names import is_generated, is_part, is_temporary, user_name
+from deductdb.values.names import is_generated, is_part, is_temporary, reading_named, user_name
 from deductdb.values.show import show_value
 
 Binding = Mapping[str, Value]
@@ -42,7 +42,8 @@ def is_step(name: str, rule: Rule, core: CoreProgram) -> bool:
 
 def written_name(predicate: str, core: CoreProgram) -> str:
     table = core.tables.get(predicate)
-    return user_name(table.name if table else predicate)
+    name = table.name if table else predicate
+    return name if reading_named(name) else user_name(name)
 
 
 def row_of(arguments: tuple[Expression, ...], binding: Binding) -> Row:

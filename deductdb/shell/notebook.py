@@ -12,16 +12,16 @@ from IPython.display import display
 
 from deductdb.analysis.parameters import written_parameters
 from deductdb.analysis.singletons import warn_of_singletons
-from deductdb.analysis.variables import walk_literals
 from deductdb.errors import Error, ProgramError, UsageError
 from deductdb.library.database import Database, connect
 from deductdb.library.result import Result
 from deductdb.library.rules.clauses import grouped
+from deductdb.library.rules.dependencies import used_predicates
 from deductdb.library.sources import is_tabular
 from deductdb.shell import terminal
 from deductdb.shell.repl.statements import hinting_at_queries
 from deductdb.syntax.reader import parse_program, parse_query
-from deductdb.syntax.tree import Atom, Clause, Program, Query
+from deductdb.syntax.tree import Clause, Program, Query
 
 _VIEWS = ("draw", "why", "why-not", "explain")
 _USAGE = f"usage: %%datalog [NAME...] [--db VARIABLE] [{'|'.join(f'--{v}' for v in _VIEWS)}]"
@@ -79,11 +79,18 @@ class NotebookSession:
         """The predicates that some statements use, directly or not, and all the statements."""
         names: set[str] = set()
         statements = list(starts)
+        weighted = False
         for statement in statements:
-            for part in walk_literals(statement.body):
-                if isinstance(part, Atom) and part.predicate not in names:
-                    names.add(part.predicate)
-                    statements += self.db.clauses(part.predicate)
+            used = used_predicates(statement)
+            if isinstance(statement, Clause) and statement.weight:
+                if statement.head:
+                    used |= {statement.head.predicate, f"not_{statement.head.predicate}"}
+                if not weighted:  # The other formulas may bear on the same atoms.
+                    statements += (c for c in self.db.clauses() if c.weight or not c.head)
+                weighted = True
+            for name in sorted(used - names):
+                names.add(name)
+                statements += self.db.clauses(name)
         return names, statements
 
     def _read_frames(self, names: set[str]) -> None:
@@ -95,13 +102,20 @@ class NotebookSession:
                 self.db.unregister(name)
         given = [name for name in sorted(names) if is_tabular(self._variables.get(name))]
         # Such a variable is often an old answer of the very predicate, which must not feed it.
-        hidden = [name for name in given if self.db.clauses(name) or self.db.table(name)]
+        hidden = [name for name in given if self._is_defined(name)]
         for name in given:
             if name not in hidden:
                 self._register(name)
             elif not isinstance(self._variables[name], Result):
                 what = "has clauses" if self.db.clauses(name) else "is a table"
                 terminal.note(f"note: {name} {what}, so the variable of that name is not read")
+
+    def _is_defined(self, name: str) -> bool:
+        """Weighted rules alone leave room for a frame of true atoms."""
+        clauses = self.db.clauses(name)
+        if clauses and isinstance(self._variables[name], Result):
+            return True
+        return any(not clause.weight for clause in clauses) or bool(self.db.table(name))
 
     def _register(self, name: str) -> None:
         source = self._variables[name]

@@ -95,6 +95,11 @@ class HeldTable(Table):
     rows: MemoryTable = field(kw_only=True)
 
 
+@dataclass(frozen=True, slots=True)
+class SuppliedTable(Table):
+    """A table whose rows each snapshot is given under its name, in `Store.supplied`."""
+
+
 def _standard(kind: ColumnType, values: Sequence[Value]) -> list[Value]:
     return [standard(value, kind) for value in values]
 

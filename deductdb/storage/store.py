@@ -15,7 +15,7 @@ from deductdb.storage.change_log import PREFIX as LOG_PREFIX
 from deductdb.storage.connection import Batches, Connection, TableName
 from deductdb.storage.connectors import connector_for
 from deductdb.storage.failures import database_error, interrupt_behind, is_driver_error
-from deductdb.storage.memory import HeldTable, MemoryTable
+from deductdb.storage.memory import HeldTable, MemoryTable, SuppliedTable
 from deductdb.storage.reader import Batch
 from deductdb.storage.stored import StoredTable
 
@@ -46,6 +46,8 @@ class _Snapshot:
     """Columns that one statement has read ahead, where reads are not repeatable."""
     pin: object = None
     """The version of the copies, if all plans in the block have to read them."""
+    supplied: dict[str, MemoryTable] = field(default_factory=dict)
+    identity: object = field(default_factory=object)
 
 
 class _ThreadState(threading.local):
@@ -105,6 +107,15 @@ class Store(ForkAware):
         snapshot = self._state.snapshot
         assert snapshot is not None
         return snapshot
+
+    @property
+    def snapshot_id(self) -> object:
+        return self._snapshot.identity
+
+    @property
+    def supplied(self) -> dict[str, MemoryTable]:
+        """The rows of each `SuppliedTable` in this snapshot."""
+        return self._snapshot.supplied
 
     def after_fork(self) -> None:
         """A child is outside any transaction that it would share with its parent."""
@@ -194,6 +205,8 @@ class Store(ForkAware):
             return None
         if isinstance(table, HeldTable):
             return table.rows
+        if isinstance(table, SuppliedTable):
+            return self.supplied[table.name]
         rows = self.resolve(self.attached[table.name])
         assert isinstance(rows, MemoryTable)
         return rows.read_as(tuple(column.type for column in table.columns))

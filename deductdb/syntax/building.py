@@ -10,6 +10,7 @@ from typing import Any
 from deductdb.errors import Position, ProgramError, Source
 from deductdb.syntax import aggregates, constants, hints, pitfalls
 from deductdb.syntax.parsers import Node
+from deductdb.syntax.readings import READINGS, as_expression
 from deductdb.syntax.tree import (
     PAIR,
     Atom,
@@ -24,6 +25,7 @@ from deductdb.syntax.tree import (
     Query,
     Reduction,
     SortKey,
+    Weight,
 )
 from deductdb.values.aggregates import NAMED_AGGREGATES
 from deductdb.values.compare import COMPARISONS
@@ -42,6 +44,7 @@ from deductdb.values.functions import FUNCTIONS, NAMED_FUNCTIONS, NAMED_TESTS, U
 from deductdb.values.names import generated, wildcard
 
 MAX_NESTING = 100
+MAX_WEIGHT = 10**9
 
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _LIKE_KEYWORDS = ("NULL", "Null", "None", "TRUE", "True", "FALSE", "False")
@@ -76,15 +79,27 @@ class TreeBuilder:
 
     def clause(self, node: Node) -> Clause:
         self._begin(node)
+        weight, position = None, self._place(node)
+        if node.type == "weighted":
+            weight, node = self._weight(node.parts[0]), node.parts[1]
         head = self._head(node.parts[0]) if node.type == "clause" else None
         body, ordering = self._ordered_body(node.parts[2:-1] if head else node.parts[1:-1])
         self._refuse_misspelt_keywords(_LIKE_KEYWORDS)
-        if head is None and self._parameter:
+        if head is None and not weight and self._parameter:
             hint = "it must hold after every write, whoever makes it"
             raise ProgramError(
                 "a constraint cannot have a parameter", self._parameter.position, hint
             )
-        return Clause(head, body, self._place(node), ordering)
+        return Clause(head, body, position, ordering, weight)
+
+    def _weight(self, token: Any) -> Weight:
+        text = token.value[:-1].rstrip()
+        if text == "?":
+            return Weight(None)
+        if abs(value := float(text)) > MAX_WEIGHT:
+            hint = "a rule that must always hold is a constraint, as in :- p(X), not q(X)."
+            raise ProgramError(f"a weight is at most {MAX_WEIGHT:,}", self._place(token), hint)
+        return Weight(value + 0.0)
 
     def query(self, node: Node) -> Query:
         self._begin(node)
@@ -252,11 +267,13 @@ class TreeBuilder:
 
     def _atom(self, node: Any, depth: int) -> Atom:
         name, arguments = self._predicate(node)
-        columns = None
+        columns, values = None, list[Expression]()
         if any(argument.type == "column" for argument in arguments):
             columns = tuple(map(self._column_name, arguments))
             arguments = [argument.parts[1] for argument in arguments]
-        values = [self._expression(argument, depth) for argument in arguments]
+        elif READINGS.get(name) == len(arguments) and _is_no_value(arguments[0]):
+            values.append(as_expression(self._atom(arguments.pop(0), depth + 1)))
+        values += [self._expression(argument, depth) for argument in arguments]
         self._report(pitfalls.backspace_in_pattern(name, values))
         return Atom(name, tuple(values), columns, self._place(node))
 
@@ -401,6 +418,13 @@ class TreeBuilder:
             raise aggregates.wrong_argument_count(name, len(values), self._place(node))
         self._report(pitfalls.backspace_in_pattern(name, values))
         return Call(name if built_in else USER_PREFIX + name, tuple(values), self._place(node))
+
+
+def _is_no_value(node: Any) -> bool:
+    """Whether it is an atom that could not be read as an expression."""
+    if node.type != "call":
+        return bool(node.type == "QUOTED_NAME")
+    return aggregates.is_reserved(node.parts[0]) or any(x.type == "column" for x in node.parts)
 
 
 def _compound(function: str, parts: list[Expression], position: Position) -> Expression:

@@ -9,6 +9,7 @@ AGGREGATE_HINT = (
     "aggregates are in lower case, as in total(G, sum(X)) :- p(G, X), or S = sum { X : p(_, X) }"
 )
 _ORDER_HINT = "a rule or a query ends with per G order by X desc limit 3 offset 6, in that order"
+_WEIGHT_HINT = "a colon follows a weight, as in 1.5: head :- body. or 2: :- body."
 IN_HINT = "write X in [1, 2] or not X in [1, 2], in lower case"
 COMMENT_HINT = "% and // start a comment; write mod for a remainder and div for a quotient"
 CLOCK_NAMES = ("now", "today", "current_date", "current_time", "current_timestamp")
@@ -27,6 +28,10 @@ _FOR_STATEMENT = (
     (_SQL, "this looks like SQL; a query over a table is written ?- table(column: X)."),
     (r":-\s*(dynamic|table|discontiguous)\s", "predicates need no declaration; leave this out"),
     (r"\.(decl|input|output|type|comp|pragma)\b", "run Soufflé programs with deductdb souffle"),
+    (r"[-+]?[0-9.]+\s*::(?!-)", "write one colon, and the log of the odds: 0.85: p is 70% true"),
+    (r"([-+]?[0-9.]+\s+[^\W\d]\w*\(|([-+]?[0-9.]+|\?)\s*:-)", _WEIGHT_HINT),
+    (r"\$?\w+\s*:\s*\w+\(", "a weight is a number or ?, as in 1.5: head :- body."),
+    (r"(\?|[-+]?[0-9.]+)\s*:\s*(not\s|!)", "a head cannot be negated; give a negative weight"),
     (r"#include\b", "run Soufflé programs with deductdb souffle"),
     (r"(?<=\w\.)\w+\(", SCHEMA_HINT),
     (r"not\s|!", "a head cannot be negated; a rule with no head forbids its body"),

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from deductdb.syntax.aggregates import as_call
 from deductdb.syntax.constants import KEYWORDS, is_variable
+from deductdb.syntax.readings import READINGS, inner_atom
 from deductdb.syntax.tree import (
     PAIR,
     Assignment,
@@ -22,7 +23,7 @@ from deductdb.syntax.tree import (
 )
 from deductdb.values.aggregates import COUNT
 from deductdb.values.expressions import Call, Constant, Expression, Variable, substitute
-from deductdb.values.names import is_temporary, user_name
+from deductdb.values.names import is_temporary, reading_named, user_name
 from deductdb.values.show import show_expression
 
 
@@ -42,7 +43,12 @@ def show_clause(clause: Clause | Query) -> str:
     if isinstance(clause, Query):
         return f"?- {show_body(clause.body)}{order}."
     head = show_head(clause.head, braces) if clause.head else ""
-    return f"{head} :- {show_body(clause.body)}{order}.".lstrip() if clause.body else f"{head}."
+    text = f"{head} :- {show_body(clause.body)}{order}.".lstrip() if clause.body else f"{head}."
+    return f"{show_weight(clause.weight.value)}: {text}" if clause.weight else text
+
+
+def show_weight(value: float | None) -> str:
+    return "?" if value is None else repr(value).removesuffix(".0")
 
 
 def show_head(head: Head, braces: _Braces | None = None) -> str:
@@ -132,7 +138,13 @@ def show_literal(literal: Literal) -> str:
 
 
 def _show_atom(atom: Atom) -> str:
+    if reading := reading_named(atom.predicate):
+        *own, last = atom.arguments
+        read = _show_atom(Atom(user_name(atom.predicate), tuple(own)))
+        return _application(reading, [read, show_expression(last)][: READINGS[reading]])
     arguments = list(map(show_expression, atom.arguments))
+    if (inner := inner_atom(atom)) and isinstance(atom.arguments[0], Call):
+        arguments[0] = _show_atom(inner) + "()" * (_show_atom(inner)[-1] != ")")
     if atom.columns is not None:
         named = zip(atom.columns, arguments, strict=True)
         arguments = [f"{show_name(column)}: {argument}" for column, argument in named]

@@ -124,6 +124,12 @@ class Ordering:
 
 
 @immutable
+class Weight:
+    value: float | None
+    """None is `?`, a weight that is to be learned."""
+
+
+@immutable
 class Clause:
     """A rule, a fact (no body) or a constraint (no head). The position spans all of it."""
 
@@ -131,6 +137,7 @@ class Clause:
     body: tuple[Literal, ...]
     position: Position | None = field(default=None, compare=False, repr=False)
     ordering: Ordering | None = None
+    weight: Weight | None = None
 
 
 @immutable
@@ -138,6 +145,8 @@ class Query:
     body: tuple[Literal, ...]
     position: Position | None = field(default=None, compare=False, repr=False)
     ordering: Ordering | None = None
+    certain: bool = False
+    """It may read uncertain predicates directly, and matches what holds in every world."""
 
 
 @immutable

@@ -7,9 +7,10 @@ functions here what a name stands for, and make every name with `generated`.
 
 from typing import Literal
 
-Role = Literal["helper", "part", "temporary"]
+Role = Literal["helper", "part", "temporary", "reading"]
 """A `part` is a predicate that holds some of the rows of its origin. A `temporary` is a variable
-for a value that the compiler took out of its place. Any other name is a `helper`."""
+for a value that the compiler took out of its place. A `reading` is a table of what was inferred
+about its origin. Any other name is a `helper`."""
 
 TODAY, NOW = CLOCK = ("today()", "now()")
 """The parameters that stand for these calls, so that a query has one time throughout."""
@@ -38,6 +39,17 @@ def wildcard(number: int) -> str:
 def given_pairs(equivalence: str) -> str:
     """The predicate for the pairs that a program gives to one that it declares an equivalence."""
     return generated(equivalence, "given", "part")
+
+
+def reading_name(predicate: str, reading: str) -> str:
+    """The table for `probability` or `most_probable` of an uncertain predicate."""
+    return generated(predicate, reading, "reading")
+
+
+def reading_named(name: str) -> str | None:
+    """The second argument of `reading_name`, if that made this name."""
+    is_reading = isinstance(name, GeneratedName) and name.role == "reading"
+    return name.rpartition("#")[2] if is_reading else None
 
 
 def user_name(name: str) -> str:

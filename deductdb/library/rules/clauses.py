@@ -12,7 +12,7 @@ from deductdb.analysis.variables import outer_expressions
 from deductdb.library.rules.dependencies import Dependencies, used_predicates
 from deductdb.library.rules.facts import Fact, Facts, row_key
 from deductdb.syntax.show import show_clause
-from deductdb.syntax.tree import Assignment, Clause, Declaration, Head, Program
+from deductdb.syntax.tree import Assignment, Clause, Declaration, Head, Program, Weight
 from deductdb.values.expressions import Constant, Variable, variable_names
 from deductdb.values.names import user_name
 
@@ -26,14 +26,20 @@ def is_fact(clause: Clause) -> bool:
     return (
         clause.head is not None
         and not clause.body
+        and not clause.weight
         and clause.head.columns is None
         and all(isinstance(argument, Constant) for argument in clause.head.arguments)
     )
 
 
 def group_of(clause: Clause) -> str:
-    """Rules are replaced and saved in groups: those of one predicate, or a single constraint."""
-    return clause.head.predicate if clause.head else show_clause(clause)
+    """Rules are replaced and saved in groups: those of one predicate, or a single constraint.
+
+    A weighted rule with no head stays in its group whatever its weight becomes.
+    """
+    if clause.head:
+        return clause.head.predicate
+    return show_clause(replace(clause, weight=Weight(None)) if clause.weight else clause)
 
 
 def grouped(clauses: Iterable[Clause]) -> dict[str, list[Clause]]:
@@ -73,7 +79,7 @@ class Rules:
 
     @property
     def is_constraint(self) -> bool:
-        return bool(self.texts) and not self.signatures
+        return bool(self.texts) and not self.signatures and not next(iter(self)).weight
 
     def fingerprint(self) -> Fingerprint:
         return frozenset((text, len(copies)) for text, copies in self.texts.items())
@@ -149,7 +155,10 @@ class Clauses:
         while pending:
             if (name := pending.pop()) not in found:
                 found[name] = self.of(name)
-                pending += (used for rule in self.rules(name) for used in used_predicates(rule))
+                rules = self.rules(name)
+                if any(rule.weight for rule in rules):
+                    return self.program()  # The rules that read it bear on it too.
+                pending += (used for rule in rules for used in used_predicates(rule))
                 pending += [user_name(name)] if found[name] else aliases(name)
 
         def place(group: str) -> tuple[bool, bool, int]:
@@ -171,7 +180,7 @@ class Clauses:
 
     def constraints(self) -> list[Clause]:
         rules = (clause for group in self._constraints for clause in self.rules(group))
-        return [clause for clause in rules if clause.head is None]
+        return [clause for clause in rules if clause.head is None and not clause.weight]
 
     def has_saved_constraints(self) -> bool:
         return any(self.saved.get(group, _NO_RULES).is_constraint for group in self._constraints)
@@ -241,6 +250,13 @@ class Clauses:
                 if group not in self.replaced:
                     self._replace(group, self.rules(group), self._origins.get(group))
                 self.own[group].remove(text)
+
+    def substitute(self, changes: Mapping[Clause, Clause]) -> None:
+        """Puts a rule in the place of each of these, in the same group and from the same file."""
+        self.version += 1
+        for group in grouped(changes):
+            rules = [changes.get(rule, rule) for rule in self.rules(group)]
+            self._replace(group, rules, self._origins.get(group))
 
     def set_saved(self, clauses: Iterable[Clause]) -> None:
         self.version += 1

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from deductdb.analysis.sugar.head_aggregates import Grouper, has_rank
 from deductdb.analysis.variables import walk_literals
-from deductdb.syntax.tree import Atom, Clause, Negation, Reduction
+from deductdb.syntax.readings import inner_atom
+from deductdb.syntax.tree import Atom, Clause, Negation, Query, Reduction
 
 
-def used_predicates(clause: Clause) -> set[str]:
-    return {part.predicate for part in walk_literals(clause.body) if isinstance(part, Atom)}
+def used_predicates(clause: Clause | Query) -> set[str]:
+    atoms = [part for part in walk_literals(clause.body) if isinstance(part, Atom)]
+    return {atom.predicate for atom in (*atoms, *filter(None, map(inner_atom, atoms)))}
 
 
 def has_aggregate(clause: Clause) -> bool:

@@ -111,7 +111,7 @@ def check(session: Session) -> None:
             constraints = session.clauses.constraints()
         if not constraints:
             return
-        queries = [Query(constraint.body, constraint.position) for constraint in constraints]
+        queries = [Query(each.body, each.position, certain=True) for each in constraints]
         request = Request(queries, {}, session.options, key=tuple(map(id, constraints)))
         with _named_as_a_constraint():
             results = session.ask(request)

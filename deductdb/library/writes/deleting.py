@@ -71,7 +71,7 @@ def delete_matches(session: Session, connection: Connection, request: Request) -
         if concurrent or not (isinstance(argument, Variable) and is_wildcard(argument.name))
     }
     body = (target if literal is atom else literal for literal in query.body)
-    extended = Query((*body, *wanted.values()), query.position)
+    extended = Query((*body, *wanted.values()), query.position, certain=True)
     key = ("delete", request.queries) if isinstance(request.queries, str) else None
     request = replace(request, queries=[extended], key=key)
 

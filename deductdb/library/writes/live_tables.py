@@ -18,6 +18,7 @@ from deductdb.library.arguments import as_parameters, objects_among
 from deductdb.library.request import Request
 from deductdb.library.result import Result
 from deductdb.library.session import Session
+from deductdb.library.weighted.tables import refuse_inferred
 from deductdb.library.writes import answers, constraints, inserting, saved_parameters
 from deductdb.storage import live_store, tables
 from deductdb.storage.connection import Connection
@@ -103,6 +104,8 @@ class LiveTable:
         for name in request.parameters.keys() & CLOCK:
             hint = "keep the time in a table, and update that"
             raise UsageError(f"a live table cannot depend on {name}", hint=hint)
+        hint = "every write would have to infer again; materialize it when you need it"
+        refuse_inferred(plan.tables.values(), "a live table", hint)
         self.reads = [table for table in plan.tables.values() if isinstance(table, StoredTable)]
         for table in plan.tables.values():
             if not isinstance(table, StoredTable) or table.query:

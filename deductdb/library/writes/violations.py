@@ -16,6 +16,7 @@ from deductdb.library.request import Request
 from deductdb.library.result import Result
 from deductdb.library.rules.clauses import Clauses
 from deductdb.library.session import Session
+from deductdb.library.weighted.tables import InferredTable
 from deductdb.rewrite.context import PassContext
 from deductdb.rewrite.normalize_closures import normalize_closures
 from deductdb.rewrite.suspects import (
@@ -59,7 +60,7 @@ class ConstraintCheck:
         self.constraint = constraint
         self._session = session
         self._clauses = clauses
-        self._queries = [Query(constraint.body, constraint.position)]
+        self._queries = [Query(constraint.body, constraint.position, certain=True)]
         self._programs: dict[tuple[_Rewrite, frozenset[Seed]], CoreProgram] = {}
         self._sources: dict[str, list[TableColumns]] = {}
         self._may_gain = cache(lambda seeds: may_gain(self.core, seeds))
@@ -77,7 +78,7 @@ class ConstraintCheck:
             return self._sources[key]
         table = self.core.tables[key]
         if not isinstance(table, StoredTable):
-            return []
+            return None if isinstance(table, InferredTable) else []
         if table.query or table.has_policies:
             return None
         names = connection.tables_under(table) if table.is_view else [(table.schema, table.name)]

@@ -39,7 +39,7 @@ from deductdb.shell.repl.session import ROWS_AT_PROMPT, ReplSession
 from deductdb.shell.repl.statements import split_clauses
 from deductdb.shell.watching import Watch
 from deductdb.syntax.reader import parse_program, parse_query
-from deductdb.syntax.show import show_clause, show_name
+from deductdb.syntax.show import show_clause, show_name, show_weight
 from deductdb.syntax.tree import Atom, Literal
 from deductdb.values.convert import to_value
 from deductdb.values.expressions import Constant, Variable
@@ -50,6 +50,7 @@ _INTRODUCTION = """\
 parent(cathy, john).         a fact
 elder(P) :- parent(_, P).    a rule
 ?- elder(Who).               a query
+1.5: wise(P) :- elder(P).    a weighted rule, read by ?- probability(wise(Who), P).
 """
 _INTO = re.compile(r"(?P<query>.*\S)\s+into\s+(?P<table>`[^`]+`|\w+)\.?", re.IGNORECASE)
 _SWITCH = ("on", "off")
@@ -100,7 +101,7 @@ def _schema(db: Database, name: str, arity: int | None) -> str:
     names = [each.name if isinstance(each, Variable) else "_" for each in chain(*heads[:1])]
     named = (clause.head.columns for clause in clauses if clause.head and clause.head.columns)
     names = list(map(show_name, next(named, ()))) or names
-    count = counted(len(clauses), "clause")
+    count = counted(len(clauses), "clause") + ", uncertain" * any(c.weight for c in clauses)
     return f"{show_name(name)}({', '.join(names or '_' * arity)})  % {count}"
 
 
@@ -290,6 +291,14 @@ def edit_clauses(session: ReplSession, text: str) -> None:
     from deductdb.shell.repl.editor import edit
 
     edit(session, words(text, 1, 1)[0])
+
+
+@command("learn", "", "learn the weights that are written ? from the data")
+def learn(session: ReplSession, text: str) -> None:
+    words(text, 0, 0)
+    with session.working("learning"), session.changes.recording(".learn"):
+        weights = session.db.learn()
+    _list(session, (f"{show_weight(weight)}: {rule}" for rule, weight in weights.items()), "")
 
 
 @command("undo", "", "take back the last change to the clauses, or the last .load")

@@ -12,6 +12,7 @@ from deductdb.shell.repl.commands import SETTING_WORDS
 from deductdb.shell.repl.registry import COMMANDS, Command
 from deductdb.shell.repl.session import ReplSession
 from deductdb.shell.repl.statements import TOKEN, ends_value
+from deductdb.syntax.readings import READINGS
 from deductdb.syntax.show import show_name
 from deductdb.values.aggregates import NAMED_AGGREGATES, RANKS
 from deductdb.values.functions import NAMED_FUNCTIONS, NAMED_TESTS
@@ -70,9 +71,10 @@ class SessionCompleter(Completer):
         texts = [token[0] for token in tokens if token.lastgroup != "comment"]
         predicate = _enclosing(texts)
         if predicate is None:
-            return _matching(
-                [*_order_words(texts, word), *self._relations(), *_functions(word)], word
-            )
+            names = [*self._relations(), *self._readings(word), *_functions(word)]
+            return _matching([*_order_words(texts, word), *names], word)
+        if predicate in READINGS and texts[-1] == "(":
+            return _matching(self._uncertain(), word)
         names_column = predicate and texts[-1] in "(,"
         columns = self._columns(predicate.strip("`")) if names_column else ()
         return _matching([*columns, *_functions(word)], word)
@@ -84,6 +86,14 @@ class SessionCompleter(Completer):
             return [(f"{show_name(name)}: ", "column") for name in named]
         table = db.table(predicate)
         return [(f"{show_name(c.name)}: ", c.type) for c in table.columns] if table else []
+
+    def _uncertain(self) -> Candidates:
+        heads = (each.head for each in self._session.db.clauses() if each.weight)
+        return sorted({(show_name(head.predicate), "uncertain") for head in heads if head})
+
+    def _readings(self, word: str) -> Candidates:
+        names = [name for name in READINGS if word and name.startswith(word)]
+        return [(name, "built-in") for name in names] if names and self._uncertain() else []
 
     def _relations(self) -> Candidates:
         db = self._session.db

@@ -17,6 +17,7 @@ from deductdb.shell.repl.statements import (
     COMMAND,
     InputStatement,
     hinting_at_queries,
+    is_query,
     lines_of,
     split_clauses,
     split_statements,
@@ -126,13 +127,14 @@ def _run(session: ReplSession, statement: InputStatement, name: str) -> None:
 
 
 def _ends_in_query(text: str) -> bool:
-    return split_clauses(text)[-1].lstrip().startswith("?")
+    return is_query(split_clauses(text)[-1])
 
 
 def _add(session: ReplSession, program: Program) -> None:
     """Adds clauses. A lone fact gets a note on how to ask, as it is a query at Prolog's prompt."""
     first = program.clauses[0]
-    fact = first.head if session.confirm and len(program.clauses) == 1 and not first.body else None
+    is_lone_fact = len(program.clauses) == 1 and not first.body and not first.weight
+    fact = first.head if session.confirm and is_lone_fact else None
     warn_of_singletons(program)
     try:
         _add_clauses(session, [program.clauses])

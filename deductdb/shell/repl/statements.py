@@ -20,10 +20,11 @@ TOKEN = re.compile(
       | (?P<number>[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?)
       | (?P<parameter>\$\w*)
       | (?P<name>\w+)
-      | (?P<arrow>:-|<-|←|\?-?)
+      | (?P<arrow>:-|<-|←|\?\s*:(?!-)|\?-?)
       | (?P<symbol>\S)""",
     re.VERBOSE,
 )
+_QUERY_MARKS = ("?", "?-")
 _BEFORE_OPERAND = ("not", "in", "div", "mod", "per", "by", "limit", "offset")
 COMMAND = re.compile(r"\s*\.([^\W\d]\S*)\s*(.*?)\s*$")
 
@@ -56,7 +57,7 @@ class _StatementBuffer:
             elif token.lastgroup != "comment":
                 # No later line can close a string, so the parser may as well say so now.
                 self.last = "." if token.lastgroup == "open_string" else token[0]
-                self.asks |= token[0][0] == "?"
+                self.asks |= token[0] in _QUERY_MARKS
 
     @property
     def finished(self) -> bool:
@@ -98,6 +99,11 @@ def split_clauses(text: str) -> list[str]:
     ends = [token.end() for token in TOKEN.finditer(text) if token[0] == "."]
     parts = (text[start:end] for start, end in zip([0, *ends], [*ends, None], strict=True))
     return [part for part in parts if any(t.lastgroup != "comment" for t in TOKEN.finditer(part))]
+
+
+def is_query(clause: str) -> bool:
+    tokens = (token[0] for token in TOKEN.finditer(clause) if token.lastgroup != "comment")
+    return next(tokens, None) in _QUERY_MARKS
 
 
 @contextmanager

@@ -1,0 +1,125 @@
+"""Writes the rules that ground one Markov network.
+
+    1.5: smokes(Y) :- smokes(X), friends(X, Y).
+
+becomes, with `smokes` left to hold the true atoms,
+
+    smokes#possible(X) :- smokes(X).
+    smokes#possible(Y) :- smokes#possible(X), friends(X, Y), not not_smokes(Y).
+    smokes#clause1(X, Y) :- smokes#possible(X), friends(X, Y).
+
+Each row of the last is a ground clause. For learning, the candidates ignore what is known of them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from deductdb.analysis.rules import atoms_of, numbered, variables, without
+from deductdb.analysis.variables import Body, FreshNames
+from deductdb.analysis.weighted.cases import BodyCase, cases_of
+from deductdb.analysis.weighted.networks import (
+    AtomRelations,
+    ClauseRelations,
+    LiteralColumns,
+    NetworkRelations,
+)
+from deductdb.analysis.weighted.uncertain import UncertainPredicates
+from deductdb.errors import Position
+from deductdb.syntax.tree import Atom, Clause, Head, HeadAggregate, Literal, Negation
+from deductdb.values.expressions import Expression
+from deductdb.values.names import generated
+
+
+def possible_atom(atom: Atom) -> Atom:
+    return replace(atom, predicate=generated(atom.predicate, "possible"))
+
+
+class GroundingWriter:
+    """`clauses` collects the plain rules of all the networks that it is given."""
+
+    def __init__(self, uncertain: UncertainPredicates) -> None:
+        self.clauses: list[Clause] = []
+        self._uncertain = uncertain
+        self._names = FreshNames()
+
+    def network(
+        self, predicates: Sequence[str], rules: Sequence[Clause], learning: bool
+    ) -> NetworkRelations:
+        """The rules must have the arguments of uncertain atoms by position."""
+        atoms = tuple(self._atoms(name, learning) for name in predicates)
+        clauses = tuple(
+            self._case(place, rule, case, learning)
+            for place, rule in enumerate(rules)
+            for case in cases_of(rule, self._uncertain.heads)
+        )
+        return NetworkRelations(atoms, tuple(rules), clauses)
+
+    def _atoms(self, name: str, learning: bool) -> AtomRelations:
+        position, row = self._uncertain.heads[name].position, self._uncertain.arity(name)
+        true = Atom(name, numbered("X", row), None, position)
+        possible = possible_atom(true)
+        self._add(possible, (true,), position)
+        denied = derivable = None
+        if false := self._uncertain.denial(true):
+            denied = generated(name, "denied")
+            self._add(Atom(denied, true.arguments), (possible, false), position)
+        if learning:
+            derivable = generated(name, "derivable")
+            self._add(possible, (replace(true, predicate=derivable),), position)
+        return AtomRelations(name, row, possible.predicate, denied, derivable)
+
+    def _case(self, place: int, rule: Clause, case: BodyCase, learning: bool) -> ClauseRelations:
+        uncertain, position = self._uncertain.heads, rule.position
+        asserted = atoms_of(case.body, uncertain)
+        negations = [
+            each
+            for each in case.body
+            if isinstance(each, Negation) and atoms_of(each.body, uncertain)
+        ]
+        # As they stand, the negations fail only where a true atom decides them.
+        body = self._as_possible(without(case.body, *negations) if learning else case.body)
+        signed = [(atom, False) for atom in asserted]
+        if rule.head:
+            values = (each for each in rule.head.arguments if not isinstance(each, HeadAggregate))
+            head = Atom(rule.head.predicate, tuple(values), None, rule.head.position)
+            self._derive(head, body, position, learning)
+            signed.append((head, True))
+
+        name = self._names.name(generated(rule.head.predicate if rule.head else "constraint", "c"))
+        bound = variables(case.variables)
+        row: list[Expression] = [*bound, *(part for atom, _ in signed for part in atom.arguments)]
+        row = list(dict.fromkeys(row))
+        self._add(Atom(name, tuple(row)), body, position)
+        literals = [
+            LiteralColumns(atom.predicate, positive, name, tuple(map(row.index, atom.arguments)))
+            for atom, positive in signed
+        ]
+        binding = Atom(name, (*bound, *numbered("argument", len(row) - len(bound))))
+        for negation in negations:
+            [atom] = atoms_of(negation.body, uncertain)
+            listing = Atom(self._names.name(name), (*bound, *atom.arguments))
+            self._add(listing, (binding, *self._as_possible(negation.body)), position)
+            columns = tuple(range(len(bound), len(listing.arguments)))
+            literals.append(LiteralColumns(atom.predicate, True, listing.predicate, columns))
+        return ClauseRelations(place, case.body, name, len(row), case.variables, tuple(literals))
+
+    def _derive(self, head: Atom, body: Body, position: Position | None, learning: bool) -> None:
+        if learning:
+            self._add(
+                replace(head, predicate=generated(head.predicate, "derivable")), body, position
+            )
+            return
+        false = self._uncertain.denial(head)
+        unrefuted: list[Literal] = [Negation((false,), position)] if false else []
+        self._add(possible_atom(head), (*body, *unrefuted), position)
+
+    def _as_possible(self, body: Body) -> Body:
+        uncertain = self._uncertain.heads
+        return tuple(
+            possible_atom(each) if isinstance(each, Atom) and each.predicate in uncertain else each
+            for each in body
+        )
+
+    def _add(self, head: Atom, body: Body, position: Position | None) -> None:
+        place = head.position or position
+        self.clauses.append(Clause(Head(head.predicate, head.arguments, place), body, position))

@@ -1,0 +1,1 @@
+"""Weighted rules in a session: inferring what a query reads, and learning weights."""
