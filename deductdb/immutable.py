@@ -6,23 +6,45 @@ are. A `frozen` data class also takes thrice as long to construct, so here the t
 keeps fields from being assigned to. Classes that users are given stay frozen data classes.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any, TypeVar, cast, dataclass_transform
 
 _Class = TypeVar("_Class", bound=type)
 
 _NO_METHODS = {"init": False, "repr": False, "eq": False}
-_OPTION_FOR = {"__init__": "init", "__repr__": "repr", "__eq__": "eq", "__hash__": "unsafe_hash"}
+_OPTION_FOR = {"__init__": "init", "__repr__": "repr"}
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+def entity(cls: _Class) -> _Class:
+    """As `dataclass(eq=False, slots=True)`: an object that is equal only to itself."""
+    own = set(vars(cls))
+    cls.__doc__ = cls.__doc__ or cls.__name__  # Or `dataclass` works out a signature.
+    made: Any = dataclass(slots=True, **_NO_METHODS)(cls)
+    for name in _OPTION_FOR.keys() - own:
+        setattr(made, name, _DeferredMethod(made, name))
+    return cast(_Class, made)
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def immutable(cls: _Class) -> _Class:
     """As `dataclass(frozen=True, slots=True)`."""
     own = set(vars(cls))
-    cls.__doc__ = cls.__doc__ or cls.__name__  # Or `dataclass` works out a signature.
-    made: Any = dataclass(slots=True, **_NO_METHODS)(cls)
-    for name in _OPTION_FOR.keys() - own:
-        setattr(made, name, _DeferredMethod(made, name))
+    made: Any = entity(cls)
+    names = [each.name for each in fields(made) if each.compare]
+    key: Callable[[object], object] = attrgetter(*names) if names else type
+
+    def equals(self: object, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        return self is other or key(self) == key(other)
+
+    if "__eq__" not in own:
+        made.__eq__ = equals
+    if "__hash__" not in own:
+        made.__hash__ = lambda self: hash(key(self))
     return cast(_Class, made)
 
 

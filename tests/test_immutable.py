@@ -3,7 +3,7 @@
 import pickle
 from dataclasses import field, replace
 
-from deductdb.immutable import immutable
+from deductdb.immutable import entity, immutable
 
 
 def test_the_methods_are_those_of_a_data_class():
@@ -35,3 +35,14 @@ class Word:
 
 def test_a_class_keeps_its_own_methods_and_pickles():
     assert pickle.loads(pickle.dumps({Word("a")})) == {Word("A")}
+
+
+def test_an_entity_is_equal_only_to_itself():
+    @entity
+    class Counter:
+        count: int = 0
+
+    one, other = Counter(), Counter()
+    assert len({one, other, one}) == 2
+    one.count += 1
+    assert repr(one).endswith("Counter(count=1)")

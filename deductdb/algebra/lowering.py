@@ -5,7 +5,6 @@ variables nothing else uses become semijoins.
 """
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import Literal as OneOf
@@ -36,6 +35,7 @@ from deductdb.analysis.rules import (
 from deductdb.analysis.variables import Body, binds, needs
 from deductdb.cost.join_order import JoinOrder, StatisticsOf, order_joins
 from deductdb.cost.selectivity import Bindings
+from deductdb.immutable import entity
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Range, Reduction
 from deductdb.values.expressions import Call, Expression, Variable, variable_names
 from deductdb.values.names import generated, user_name
@@ -72,7 +72,7 @@ def lower_rule(
     return Project(operator, rule.head, rule.position, branch.cost, choice, order.prefixes)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@entity
 class _Item:
     """A literal that waits for its place."""
 

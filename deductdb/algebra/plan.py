@@ -20,7 +20,7 @@ from deductdb.analysis.window import Window
 from deductdb.cost.join_order import StatisticsOf
 from deductdb.cost.statistics import Statistics
 from deductdb.errors import Position
-from deductdb.immutable import immutable
+from deductdb.immutable import entity, immutable
 from deductdb.options import Strategy
 from deductdb.values.expressions import Expression
 from deductdb.values.kinds import Row
@@ -136,7 +136,7 @@ class Replan(Protocol):
         """The same rule ordered for other statistics, without the `avoided` prefixes if it can."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@entity
 class Values:
     rows: Sequence[Row] = field(repr=False)
 

@@ -6,7 +6,7 @@ In `q(X), Y = X + 1, Y = 2 * X`, the atom binds X, one equation binds Y, and the
 import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntEnum
 
 from deductdb.analysis import patterns
@@ -14,7 +14,7 @@ from deductdb.analysis.builtins import SOLVABLE_SUM, null_test
 from deductdb.analysis.resolved import ResolvedClause
 from deductdb.analysis.unbound import unbound_error
 from deductdb.analysis.variables import Body, all_expressions, binds, expressions_of, variables_of
-from deductdb.immutable import immutable
+from deductdb.immutable import entity, immutable
 from deductdb.syntax.tree import (
     Assignment,
     Atom,
@@ -42,7 +42,7 @@ class _Rank(IntEnum):
     NULL = 4
 
 
-@dataclass(slots=True)
+@entity
 class _Candidate:
     """One way in which the literal at `index` could bind a variable."""
 

@@ -1,19 +1,20 @@
 """Gathers the clauses of each predicate, and checks that their heads agree."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from deductdb.analysis.catalog import Catalog
 from deductdb.analysis.hints import counted
 from deductdb.analysis.window import Window
 from deductdb.errors import Position, ProgramError
+from deductdb.immutable import entity
 from deductdb.syntax.show import show_name
 from deductdb.syntax.tree import Clause, Declaration, Head, Program
 from deductdb.values.expressions import Constant
 from deductdb.values.kinds import Row
 
 
-@dataclass(slots=True)
+@entity
 class Predicate:
     name: str
     arity: int

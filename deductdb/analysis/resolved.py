@@ -1,16 +1,17 @@
 """A clause whose names are resolved, and the definitions that such clauses are turned into."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from deductdb.analysis.core import Definition, Rule
 from deductdb.analysis.variables import Body, FreshNames
 from deductdb.errors import Position
+from deductdb.immutable import entity
 from deductdb.syntax.tree import Atom
 from deductdb.values.expressions import Expression, Variable
 
 
-@dataclass(slots=True)
+@entity
 class ResolvedClause:
     predicate: str
     head: tuple[Expression, ...]

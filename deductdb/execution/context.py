@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from deductdb.algebra.plan import Project
+from deductdb.immutable import immutable
 from deductdb.options import Options
 from deductdb.values.kinds import Value
 
@@ -47,7 +48,7 @@ class Stats:
     notes: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Context:
     options: Options = field(default_factory=Options)
     parameters: Mapping[str, Value] = field(default_factory=dict)

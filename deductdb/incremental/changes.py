@@ -11,10 +11,10 @@ import threading
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
 from weakref import ref
 
 from deductdb.analysis.catalog import Table
+from deductdb.immutable import immutable
 from deductdb.incremental.tracked import LogReader
 from deductdb.storage.connection import MOST_LOGGED_ROWS, Connection, TableColumns
 from deductdb.storage.sqlite.connection import SqliteConnection
@@ -27,7 +27,7 @@ Delta = Counter[Row]
 """How many copies of each row have come or, if negative, gone."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _TableState:
     version: Hashable
     """None if it is unknown, and so equals no other."""
@@ -35,7 +35,7 @@ class _TableState:
     """What an open transaction has done since that version."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Transition:
     before: Hashable
     after: Hashable

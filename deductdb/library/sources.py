@@ -5,7 +5,7 @@ import sys
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
@@ -16,6 +16,7 @@ from uuid import UUID
 
 from deductdb.analysis.catalog import Column, ColumnType
 from deductdb.errors import DataError, UsageError
+from deductdb.immutable import immutable
 from deductdb.library.arguments import wrong_type
 from deductdb.library.result import Result
 from deductdb.storage.coded import (
@@ -47,7 +48,7 @@ _TYPES: Sequence[tuple[type, ColumnType]] = (
 """Objects that are stored as plain values, and converted back by their column's type."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class InputBatch:
     """Rows that the caller gave, by column."""
 

@@ -18,7 +18,7 @@ only raises the error. The cost model chooses which sides to store, if any.
 """
 
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from deductdb.analysis.column_types import ColumnTypes
@@ -34,6 +34,7 @@ from deductdb.analysis.rules import (
     with_definitions,
 )
 from deductdb.analysis.variables import Body, FreshNames, binds, inner_bodies
+from deductdb.immutable import entity
 from deductdb.rewrite.context import PassContext
 from deductdb.rewrite.rule_costs import RuleCosts, is_clear_gain, negated_apart
 from deductdb.syntax.tree import Assignment, Atom, Condition, Literal, Negation, Range, Reduction
@@ -64,7 +65,7 @@ def computed_keys(core: CoreProgram, context: PassContext) -> CoreProgram:
     return with_definitions(core, changed)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@entity
 class _Key:
     """One side of an equality, as a `value` that is computed from the variables of one atom."""
 

@@ -1,7 +1,7 @@
 """Expressions, as they stand in both programs and plans."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from deductdb.errors import Position
 from deductdb.immutable import immutable
@@ -23,7 +23,7 @@ class Variable:
     position: Position | None = field(default=None, compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@immutable
 class Constant:
     value: Value
     position: Position | None = field(default=None, repr=False)

@@ -11,7 +11,7 @@ may be stopped anywhere, and the next starts again from the top.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, zip_longest
 from math import prod
 
@@ -27,7 +27,7 @@ from deductdb.execution.native.measuring import RelationProfiler
 from deductdb.execution.native.runtime.worker import GRACE, TRIAL_SHARE
 from deductdb.execution.native.store import RelationStore
 from deductdb.execution.native.tasks import Schedule, TaskSpec, WorkDone
-from deductdb.immutable import immutable
+from deductdb.immutable import entity, immutable
 
 PLANNING_STEPS = 1_000_000
 """Sampling a rule's inputs, ordering it and compiling it take about as long as so many steps."""
@@ -48,7 +48,7 @@ _ROWS_WORTH_EFFORT = 20_000
 compile, and runs a fifth faster."""
 
 
-@dataclass(eq=False, slots=True)
+@entity
 class RunningRule:
     """A branch in its current order."""
 

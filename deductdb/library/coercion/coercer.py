@@ -17,6 +17,7 @@ from deductdb.analysis.core import CoreProgram, Definition
 from deductdb.analysis.mismatches import DATES, Alternatives, Kind, TypedComparison, kind_of
 from deductdb.analysis.variables import Body, map_bodies, map_expressions
 from deductdb.errors import DataError
+from deductdb.immutable import entity
 from deductdb.library.coercion.contents import holds_kind, holds_other_kind, is_numeral, meant
 from deductdb.library.coercion.joins import reconcile_joins, with_goal_types
 from deductdb.library.coercion.operands import (
@@ -90,7 +91,7 @@ def _is_address(column: Column) -> bool:
     return isinstance(column, StoredColumn) and column.declared == "inet"
 
 
-@dataclass(slots=True)
+@entity
 class Coercion:
     """What each run of a plan must do to one parameter. Most parameters need nothing."""
 
@@ -110,7 +111,7 @@ class Coercion:
         return _labels(type(given), sample).get(to_value(given), value)
 
 
-@dataclass(slots=True)
+@entity
 class Coercions:
     """What is left for each run of a plan to do."""
 

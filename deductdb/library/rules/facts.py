@@ -1,15 +1,15 @@
 """The facts that a session holds for one predicate."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
+from deductdb.immutable import entity
 from deductdb.syntax.tree import Clause
 from deductdb.values.compare import canonical
 from deductdb.values.expressions import Constant
 from deductdb.values.kinds import Row
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@entity
 class Fact:
     clause: Clause
     origin: str | None

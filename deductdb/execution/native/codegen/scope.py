@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from deductdb.execution.native.codegen.writer import KernelWriter
+from deductdb.immutable import entity
 
 
-@dataclass(eq=False, slots=True)
+@entity
 class BoundValue:
     """The variables that hold a column's value, in each form that has been computed so far.
 

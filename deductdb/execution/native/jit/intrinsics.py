@@ -3,10 +3,10 @@
 import re
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from deductdb.execution.native.jit.memory import Pointer
+from deductdb.immutable import immutable
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Pointer)
@@ -29,7 +29,7 @@ declare i32 @clock_gettime(i32, i64)
 """
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Intrinsic:
     """IR to be pasted in: `{0}`... are the arguments, `{r}` is the result and starts new names."""
 
