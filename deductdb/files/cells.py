@@ -68,6 +68,10 @@ class Grid:
     separator: str
     blocks: Iterator[TextBlock]
     is_sheet: bool = False
+    size: int = 0
+    """The bytes of its file, if known."""
+    next_lines: dict[int, int] | None = None
+    """Where a reader that has counted a block's lines may note the next, under the first."""
 
 
 @immutable

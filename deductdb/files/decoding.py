@@ -18,8 +18,13 @@ ENCODING_HINT = (
 )
 
 
-def read_pieces(path: Path, encoding: str) -> Iterator[tuple[str, int]]:
-    """Each piece, which ends with a line end, and the number of its first line."""
+def read_pieces(
+    path: Path, encoding: str, next_lines: dict[int, int] | None = None
+) -> Iterator[tuple[str, int]]:
+    """Each piece, which ends with a line end, and the number of its first line.
+
+    To save counting a piece's lines, the caller puts the next one in `next_lines`, under the first.
+    """
     line, held = 1, list[str]()
     with gzip.open(path) if is_compressed(path) else path.open("rb") as file:
         try:
@@ -29,7 +34,8 @@ def read_pieces(path: Path, encoding: str) -> Iterator[tuple[str, int]]:
                 if end:
                     piece, held = "".join([*held, text[:end]]), []
                     yield piece, line
-                    line += _count_lines(piece)
+                    noted = next_lines.pop(line, None) if next_lines else None
+                    line = noted or line + _count_lines(piece)
                 held.append(text[end:])
                 if len(held) * PIECE > LONGEST_ROW + PIECE:
                     raise too_long(path, line)

@@ -1,22 +1,21 @@
-"""Reads a file of any format as a table."""
+"""Reads a file of any format as a table. Each format's reader is imported when it is needed."""
 
 import os
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from deductdb.errors import DataError
-from deductdb.files.csv.delimited import read_delimited
-from deductdb.files.formats.json_lines import read_json_lines
-from deductdb.files.formats.workbook import read_sheet
-from deductdb.files.inference.columns import read_grid
-from deductdb.files.inference.store import SplitterFactory
 from deductdb.files.options import FORMATS, FileOptions, format_of, setting
 from deductdb.files.table import FileTable
 from deductdb.spool import Spool
 from deductdb.storage.memory import MemoryTable
 from deductdb.values.kinds import Value
+
+if TYPE_CHECKING:
+    from deductdb.files.inference.store import SplitterFactory
 
 _OTHER_FORMATS = ("xls", "ods", "numbers", "zip", "bz2", "xz", "zst", "db", "sqlite", "sqlite3")
 
@@ -40,9 +39,9 @@ def read_file(
 def load_file(
     path: str | os.PathLike[str],
     options: FileOptions | None = None,
-    make_splitter: SplitterFactory | None = None,
+    make_splitter: "SplitterFactory | None" = None,
 ) -> MemoryTable:
-    """With a splitter, long delimited text is dictionary-encoded as it is read."""
+    """With a splitter, a long file of text is dictionary-encoded as it is read."""
     options = options or FileOptions()
     with closing(Spool()) as spool, _read_errors(path):
         if (options.file_format or format_of(Path(path))) == "parquet":
@@ -83,7 +82,7 @@ def _read(
     options: FileOptions,
     keep_text: Collection[str],
     spool: Spool,
-    make_splitter: SplitterFactory | None = None,
+    make_splitter: "SplitterFactory | None" = None,
 ) -> FileTable:
     file_format = options.file_format or format_of(path)
     if file_format in _OTHER_FORMATS:
@@ -92,12 +91,20 @@ def _read(
             hint=f"save it as one of {', '.join(FORMATS)}, or use {setting('file_format', 'csv')}",
         )
     if file_format in ("jsonl", "json"):
-        return read_json_lines(path, options, spool)
+        from deductdb.files.formats.json_lines import read_json_lines
+
+        return read_json_lines(path, options, spool, make_splitter)
     if file_format == "parquet":
         return _read_parquet(path, spool)
+    from deductdb.files.inference.columns import read_grid
+
     with ExitStack() as resources:
         if file_format == "xlsx":
+            from deductdb.files.formats.workbook import read_sheet
+
             grid = read_sheet(path, options, resources)
         else:
+            from deductdb.files.csv.delimited import read_delimited
+
             grid = read_delimited(path, options, file_format)
         return read_grid(grid, options, keep_text, spool, make_splitter)

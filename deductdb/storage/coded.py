@@ -1,7 +1,9 @@
 """Columns without a Python object for each row: dictionary-encoded, or deferred."""
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from deductdb.values.kinds import Value
@@ -33,17 +35,54 @@ class CodedColumn(Sequence[Value]):
         return map(self.values.__getitem__, self.codes)
 
 
-class DeferredColumn(Sequence[Value]):
-    """A column that has been checked, and whose values are built only if something reads them."""
+class PackedTexts(Sequence[Value]):
+    """Texts as one string of UTF-8, in which text n is from `bounds[n]` up to `bounds[n + 1]`.
 
-    def __init__(self, size: int, build: Callable[[], Sequence[Value]]) -> None:
+    At least eight bytes follow the last. With `ends_with_null`, a null follows the texts.
+    """
+
+    def __init__(self, data: bytes, bounds: "array[int]", ends_with_null: bool = False) -> None:
+        self.data = data
+        self.bounds = bounds
+        self.ends_with_null = ends_with_null
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1 + self.ends_with_null
+
+    def __getitem__(self, index: Any) -> Any:
+        place = range(len(self))[index]
+        if isinstance(place, range):
+            return [self[each] for each in place]
+        if place == len(self.bounds) - 1:
+            return None
+        return self.data[self.bounds[place] : self.bounds[place + 1]].decode()
+
+
+Pieces = Callable[[], Iterator[Sequence[Value]]]
+
+
+class DeferredColumn(Sequence[Value]):
+    """A column whose values are built only if something reads them.
+
+    `pieces` gives the same rows a part at a time, which is cheaper for one pass over them.
+    """
+
+    def __init__(
+        self, size: int, build: Callable[[], Sequence[Value]], pieces: Pieces | None = None
+    ) -> None:
         self._size = size
         self._state: Callable[[], Sequence[Value]] | Sequence[Value] = build
+        self._pieces = pieces
 
     def built(self) -> Sequence[Value]:
         if callable(state := self._state):
             state = self._state = state()
+            self._pieces = None
         return state
+
+    def pieces(self) -> Iterator[Sequence[Value]]:
+        pieces = self._pieces
+        return pieces() if pieces else iter([self.built()])
 
     def __len__(self) -> int:
         return self._size
@@ -53,6 +92,38 @@ class DeferredColumn(Sequence[Value]):
 
     def __iter__(self) -> Iterator[Value]:
         return iter(self.built())
+
+
+def coded_in_parts(
+    parts: Sequence[Sequence[int]], make_values: Callable[[], Sequence[Value]]
+) -> DeferredColumn:
+    """A column whose codes come in parts. All of them are places in one list of values."""
+    values = cache(make_values)
+
+    def pieces() -> Iterator[CodedColumn]:
+        for part in parts:
+            yield CodedColumn(part if isinstance(part, array) else array("I", part), values())
+
+    def whole() -> CodedColumn:
+        codes = array("I")
+        for piece in pieces():
+            codes += piece.codes
+        return CodedColumn(codes, values())
+
+    return DeferredColumn(sum(map(len, parts)), whole, pieces)
+
+
+def picked(column: Sequence[Value], rows: Sequence[int]) -> list[Value]:
+    """The values in some rows, which are in ascending order."""
+    values: list[Value] = []
+    start = 0
+    for piece in column.pieces() if isinstance(column, DeferredColumn) else [column]:
+        end = start + len(piece)
+        values += (piece[row - start] for row in rows[len(values) : bisect_left(rows, end)])
+        if len(values) == len(rows):
+            break
+        start = end
+    return values
 
 
 def built(column: Sequence[Any]) -> Sequence[Any]:

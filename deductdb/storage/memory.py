@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any
 
 from deductdb.analysis.catalog import Column, ColumnType, PendingWarning, Table
-from deductdb.storage.coded import built, converted_column, dictionary_values
+from deductdb.storage.coded import converted_column, dictionary_values
 from deductdb.storage.reader import Batch
 from deductdb.storage.spellings import standard
 from deductdb.values.kinds import Row, Value
@@ -85,7 +85,7 @@ class MemoryTable:
         return zip(*self.columns, strict=True)
 
     def batch(self, columns: Sequence[int]) -> Batch:
-        return Batch(self.size, [built(self.columns[index]) for index in columns])
+        return Batch(self.size, [self.columns[index] for index in columns])
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,7 @@ from deductdb.cost.statistics import (
     from_sample,
     sample_places,
 )
+from deductdb.storage import coded
 from deductdb.storage.connection import Connection
 from deductdb.storage.sqlite.schema import text_as
 from deductdb.storage.store import Store
@@ -62,7 +63,7 @@ class TableProfiler:
     def _sample(self, table: Table, places: Sequence[int]) -> list[Distribution]:
         if held := self._store.in_memory(table):
             rows = sample_places(held.size)
-            samples = ([held.columns[place][row] for row in rows] for place in places)
+            samples = (coded.picked(held.columns[place], rows) for place in places)
             return [from_sample(each, held.size) for each in samples if each]
         assert isinstance(table, StoredTable)
         if table.is_view or self._store.dialect == "generic":

@@ -1,5 +1,6 @@
 """Long files are dictionary-encoded as they are read, which changes no result or message."""
 
+import json
 import random
 import warnings
 from datetime import date, datetime
@@ -16,7 +17,7 @@ from deductdb import DataError
 from deductdb.execution.native import splitting
 from deductdb.files import decoding
 from deductdb.files.csv.quoting import Unquoter
-from deductdb.files.formats import parquet
+from deductdb.files.formats import arrow, json_lines, parquet
 from deductdb.files.importing import load_file, read_file
 from deductdb.files.inference import rows as grid_rows
 from deductdb.files.options import FileOptions
@@ -54,7 +55,7 @@ def outcome(path, options, splitter):
 def short_pieces(monkeypatch):
     monkeypatch.setattr(splitting, "_MOSTLY_NEW", 0)
     monkeypatch.setattr(decoding, "PIECE", 300)
-    monkeypatch.setattr(grid_rows, "_TEXT_BEFORE_SPLITTER", 0)
+    monkeypatch.setattr(grid_rows, "TEXT_BEFORE_SPLITTER", 0)
 
 
 def test_the_splitter_changes_no_result_or_message(tmp_path, monkeypatch, short_pieces):
@@ -83,6 +84,44 @@ def test_the_splitter_changes_no_result_or_message(tmp_path, monkeypatch, short_
     assert coded > 50 and refused > 10
 
 
+JSON_COLUMNS = [
+    ["apt", "é", "祖先", "", None, 'say "a"', "a\nb", "{", "}"],
+    [1, 22, -3, None, 2**70],
+    [1.5, 2, None],
+    [True, False],
+    ["2024-05-01T10:00+02:00", "2024-05-01T08:00Z"],
+]
+ODD_VALUES = ["a,", "a, ", [1, 2], {"k0": 1, "k1": 2}, "12", "\ud800", float("nan"), [], "x"]
+ODD_OBJECTS = ["", "{}", '{"k0": 1', "[1]", '{"late": 1}', '{"k0": 1, "k0": 2}', '{"k0": 1,2}']
+ODD_OBJECTS += ['{"k0": [1}\n{"k0": 2]}', '{"k0": 1.00000000000000000000001}', '{"k0":\t1}']
+
+
+def test_json_lines_are_the_same_with_a_splitter(tmp_path, monkeypatch, short_pieces):
+    monkeypatch.setattr(json_lines, "TEXT_BEFORE_SPLITTER", 0)
+    coded = refused = 0
+    for seed in range(150):
+        draw = random.Random(seed)
+        monkeypatch.setattr(splitting, "_MOST_CELLS_KEPT", draw.choice([4, 1000]))
+        monkeypatch.setattr(splitting, "_TRIAL_CELLS", draw.choice([2, 1000]))
+        pools = draw.choices(JSON_COLUMNS, k=draw.randint(1, 3))
+        rows = [{f"k{n}": draw.choice(pool) for n, pool in enumerate(pools)} for _ in range(200)]
+        if draw.random() < 0.4:
+            draw.choice(rows)[f"k{draw.randrange(len(pools))}"] = draw.choice(ODD_VALUES)
+        if draw.random() < 0.3:
+            rows[150] = dict(reversed(rows[150].items()))
+        style = {"separators": draw.choice([(",", ":"), (", ", ": ")])}
+        lines = [json.dumps(row, **style) for row in rows]
+        for _ in range(draw.randrange(2)):
+            lines.insert(draw.randrange(100, 200), draw.choice(ODD_OBJECTS))
+        path = tmp_path / "f.jsonl"
+        path.write_bytes(draw.choice(["\n", "\r\n"]).join(lines).encode())
+        expected, _ = outcome(path, None, None)
+        found, is_coded = outcome(path, None, splitting.NativeSplitter)
+        assert found == expected, seed
+        coded, refused = coded + bool(is_coded), refused + (is_coded is None)
+    assert coded > 50 and refused > 10
+
+
 def test_a_total_counts_the_repeated_cells(tmp_path, short_pieces):
     (tmp_path / "f.csv").write_text("item,count\n" + "pen,2\n" * 500 + "Total,1000\n")
     with pytest.raises(DataError, match=":502: the last row is the total"):
@@ -90,7 +129,7 @@ def test_a_total_counts_the_repeated_cells(tmp_path, short_pieces):
 
 
 def test_many_distinct_cells(tmp_path, monkeypatch):
-    monkeypatch.setattr(grid_rows, "_TEXT_BEFORE_SPLITTER", 0)
+    monkeypatch.setattr(grid_rows, "TEXT_BEFORE_SPLITTER", 0)
     rows = [(n, f"name {n * 7 % 30_011}") for n in range(70_000)]
     (tmp_path / "f.csv").write_text("id,name\n" + "".join(f"{n},{name}\n" for n, name in rows))
     assert list(load_file(tmp_path / "f.csv", None, splitting.NativeSplitter).rows()) == rows
@@ -138,6 +177,34 @@ def test_long_parquet_columns_are_like_short_ones(tmp_path, monkeypatch, use_dic
     with read_file(path) as table:
         streamed = [row for batch in table.batches() for row in zip(*batch, strict=True)]
     assert repr(streamed) == repr(list(expected.rows()))
+
+
+@pytest.mark.parametrize("use_dictionary", [True, False])
+def test_the_native_executor_reads_parquet_in_pieces(tmp_path, monkeypatch, opened, use_dictionary):
+    path, whole = tmp_path / "f.parquet", pa.table(ARROW_COLUMNS).take([2, 2, 2, 0, 1, 3, 3, 1, 0])
+    whole = whole.append_column("row", pa.array(range(len(whole))))
+    pq.write_table(whole, path, row_group_size=3, use_dictionary=use_dictionary)
+    db = opened(engine="native")
+    db.load_file("short", path)
+    monkeypatch.setattr(parquet, "FEWEST_BULK_ROWS", 1)
+    monkeypatch.setattr(parquet, "_PIECE_ROWS", 5)
+    monkeypatch.setattr(arrow, "_SLICE_ROWS", 2)
+    db.load_file("long", path)
+    path.unlink()
+    for name in ARROW_COLUMNS:
+        found, expected = (db.query(f"{t}(row: R, {name}: V)") for t in ("long", "short"))
+        assert sorted(found) == sorted(expected) and len(found) == len(whole), name
+
+
+def test_a_parquet_column_is_decoded_only_for_a_query_that_reads_it(tmp_path, monkeypatch, db):
+    broken = pa.array([b"\xff", b"a"]).view(pa.string())
+    pq.write_table(pa.table({"good": ["a", "b"], "bad": broken}), tmp_path / "f.parquet")
+    monkeypatch.setattr(parquet, "FEWEST_BULK_ROWS", 1)
+    db.load_file("t", tmp_path / "f.parquet")
+    assert set(db.query("t(G, _)", engine="native")) == {("a",), ("b",)}
+    for engine in ("native", "sql"):
+        with pytest.raises(DataError, match=r"f\.parquet: cannot use this as parquet"):
+            db.query("t(_, B)", engine=engine)
 
 
 @pytest.mark.parametrize(

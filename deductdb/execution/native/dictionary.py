@@ -8,7 +8,7 @@ import json
 import struct
 import threading
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import partial
 from itertools import chain, repeat
@@ -26,7 +26,11 @@ from deductdb.execution.native.jit.memory import (
     freed_with,
     live_field,
 )
-from deductdb.execution.native.runtime.values.columns import expand_codes, import_texts
+from deductdb.execution.native.runtime.values.columns import (
+    encode_cells,
+    expand_codes,
+    import_texts,
+)
 from deductdb.execution.native.runtime.values.dictionary import (
     BYTES,
     DECIMAL,
@@ -57,7 +61,7 @@ from deductdb.execution.native.runtime.values.encoding import (
 from deductdb.execution.native.runtime.values.lists import STRANDS, pack_parts
 from deductdb.execution.native.runtime.worker import Worker
 from deductdb.forking import ForkAware
-from deductdb.storage.coded import CodedColumn
+from deductdb.storage.coded import CodedColumn, DeferredColumn, PackedTexts
 from deductdb.storage.reader import JsonColumn
 from deductdb.values.compare import canonical
 from deductdb.values.kinds import Value
@@ -219,12 +223,13 @@ class ValueDictionary(ForkAware):
         if isinstance(values, InternedColumn):
             self._import(worker, values, into)
             return False
+        if isinstance(values, PackedTexts):
+            _encode_packed(worker, values, into)
+            return False
         if isinstance(values, CodedColumn):
-            count = len(values.values)
-            ids = Ids.new(count)
-            floats = self.encode(worker, values.values, column_at(ids, 1, count))
-            expand_codes(into, Ids(values.codes.buffer_info()[0]), ids)
-            return floats
+            return self._encode_pieces(worker, [values], into)
+        if isinstance(values, DeferredColumn):
+            return self._encode_pieces(worker, values.pieces(), into)
         if not isinstance(values, array):
             kinds = set(map(type, values))
             if kinds not in ({int}, {float}):
@@ -233,6 +238,25 @@ class ValueDictionary(ForkAware):
             values = array("q" if kinds == {int} else "d", values)  # type: ignore[type-var]
         floats = values.typecode == "d"
         (encode_floats if floats else encode_integers)(worker, into, Words(values.buffer_info()[0]))
+        return floats
+
+    def _encode_pieces(
+        self, worker: Worker, pieces: Iterable[Sequence[Value]], into: IdColumn
+    ) -> bool:
+        """Coded pieces that follow one another may share their list of values."""
+        floats, done = False, 0
+        listed, ids = None, Ids(0)
+        for piece in pieces:
+            assert done + len(piece) <= into.count
+            part = column_at(into.ids + done * into.stride, into.stride, len(piece))
+            done += len(piece)
+            if not isinstance(piece, CodedColumn):
+                floats |= self.encode(worker, piece, part)
+                continue
+            if piece.values is not listed:
+                listed, ids = piece.values, Ids.new(len(piece.values))
+                floats |= self.encode(worker, listed, column_at(ids, 1, len(listed)))
+            expand_codes(part, Ids(piece.codes.buffer_info()[0]), ids)
         return floats
 
     def _import(self, worker: Worker, column: InternedColumn, into: IdColumn) -> None:
@@ -295,6 +319,13 @@ class ValueDictionary(ForkAware):
         if kind >= LIST:
             return self._compounds(numbers)
         return numbers if kind <= FLOAT else list(map(self.stored, numbers))
+
+
+def _encode_packed(worker: Worker, texts: PackedTexts, into: IdColumn) -> None:
+    starts = column_at(Ids(texts.bounds.buffer_info()[0]), 1, len(texts.bounds) - 1)
+    encode_cells(worker, Bytes.inside(texts.data), starts, 0, into)
+    if texts.ends_with_null:
+        into.ids[starts.count * into.stride] = 0
 
 
 def _encode_json(worker: Worker, text: bytes, floats: list[float], into: IdColumn) -> None:

@@ -31,11 +31,13 @@ class _KnownCells:
     def __init__(self) -> None:
         self.dictionary = ValueDictionary(0)
         self.code_of_id = array("I", [0])
+        self.count = 1
+        """The ids in use, with that of null."""
         self.rows = 0
 
     @property
     def is_futile(self) -> bool:
-        return len(self.code_of_id) > max(_TRIAL_CELLS, _MOSTLY_NEW * self.rows)
+        return self.count > max(_TRIAL_CELLS, _MOSTLY_NEW * self.rows)
 
 
 class NativeSplitter:
@@ -72,7 +74,7 @@ class NativeSplitter:
         if self._known[place].is_futile:
             new = bytes(self._copied.view(copy_cells(text, starts, cells, self._copied)))
         else:
-            if len(self._known[place].code_of_id) * width > _MOST_CELLS_KEPT:
+            if self._known[place].count * width > _MOST_CELLS_KEPT:
                 self._known[place] = _KnownCells()
             new = self._intern(text, starts, self._known[place])
             first_rows = first_rows[: cells.new_count]
@@ -82,12 +84,13 @@ class NativeSplitter:
     def _intern(self, text: Bytes, starts: IdColumn, known: _KnownCells) -> bytes:
         """The text of the new cells. On one thread, a dictionary adds ids and strings in order."""
         strings = known.dictionary.native.strings
-        ids_before, start = len(known.code_of_id), strings.size
+        start = strings.size
         known.rows += starts.count
-        known.code_of_id += array("I", [0]) * starts.count
+        if (lacking := known.count + starts.count - len(known.code_of_id)) > 0:
+            known.code_of_id += array("I", [0]) * max(lacking, known.count)
         self._cells.code_of_id = Ids(known.code_of_id.buffer_info()[0])
         self._execution.run.dictionary = known.dictionary.native.address
         intern_cells(self._execution.worker, text, starts, self._cells)
         self._execution.check()
-        del known.code_of_id[ids_before + self._cells.new_count :]
+        known.count += self._cells.new_count
         return ctypes.string_at(strings.data + start, strings.size - start)

@@ -31,7 +31,7 @@ class SymbolTable:
         ids = array("I", [0]) * lines.rows
         with self.dictionary.lock, ExecutionContext(self.dictionary, _LOADING) as execution:
             into = column_at(Ids(ids.buffer_info()[0]), 1, lines.rows)
-            encode_cells(execution.worker, lines.text, lines.starts(place), into)
+            encode_cells(execution.worker, lines.text, lines.starts(place), 1, into)
             execution.check()
         return ids
 

@@ -25,7 +25,8 @@ Pieces = Iterator[tuple[str, int]]
 
 
 def read_delimited(path: Path, options: FileOptions, file_format: str) -> Grid:
-    pieces = _skip(read_pieces(path, options.encoding), options.skip or 0)
+    next_lines: dict[int, int] = {}
+    pieces = _skip(read_pieces(path, options.encoding, next_lines), options.skip or 0)
     text, line = next(pieces, ("", 1))
     text = _MATRIX_SIZE.sub(r"%\1", text.removeprefix("\ufeff"))
     separator = options.separator
@@ -35,7 +36,7 @@ def read_delimited(path: Path, options: FileOptions, file_format: str) -> Grid:
     if options.comments is not False and (top := _TOP_COMMENTS.match(text)) and '"' in top[0]:
         text = _without_bad_quotes(top[0], separator) + text[top.end() :]
     blocks = _blocks(path, chain([(text, line)], pieces), separator, options)
-    return Grid(f"{path}:", separator, blocks)
+    return Grid(f"{path}:", separator, blocks, size=path.stat().st_size, next_lines=next_lines)
 
 
 def _skip(pieces: Pieces, count: int) -> Pieces:

@@ -2,23 +2,27 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
+from operator import add
 from pathlib import Path
 from typing import Any
 
-from deductdb.analysis.catalog import PendingWarning
+from deductdb.analysis.catalog import ColumnType, PendingWarning
 from deductdb.errors import DataError
 from deductdb.files.decoding import read_pieces, with_line_feeds
+from deductdb.files.formats.json_cells import CodedObjects, ObjectSplitter
 from deductdb.files.inference.dates import instant, is_respelled
 from deductdb.files.inference.lossless import fits_float
 from deductdb.files.inference.numbers import DIGITS_TO_ZERO
+from deductdb.files.inference.store import TEXT_BEFORE_SPLITTER, SplitterFactory
 from deductdb.files.inference.warnings import time_warning
 from deductdb.files.options import FileOptions, setting, text_or_numbers_hint
 from deductdb.files.table import FileTable, column_values, named_columns
 from deductdb.spool import Spool
+from deductdb.storage.coded import coded_in_parts
 from deductdb.storage.memory import type_of_kinds
 from deductdb.values.kinds import Value
 
@@ -27,20 +31,108 @@ _FORMS = "each line must be one whole JSON object, or the file one object or an 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?")
 
 
-def read_json_lines(path: Path, options: FileOptions, spool: Spool) -> FileTable:
-    kinds: dict[str, set[type]] = {name: set() for name in options.columns}
-    size = 0
-    for records in _record_batches(path, options):
-        if not options.columns:
+class _ObjectStore:
+    """The values under each key. Of lines that a splitter takes, it keeps only the new ones."""
+
+    def __init__(self, path: Path, options: FileOptions, spool: Spool) -> None:
+        self._path, self._options, self._spool = path, options, spool
+        self.kinds: dict[str, set[type]] = {name: set() for name in options.columns}
+        self.size = 0
+        self.next_codes: list[int] = []
+        """For the keys that there were when coding began."""
+        self._codes: list[Sequence[Sequence[int]]] = []
+        """For each batch, the codes of those keys, or none."""
+
+    def add(self, records: list[dict[str, Any]]) -> None:
+        kinds = self.kinds
+        if not self._options.columns:
             kinds |= {k: set() for k in chain.from_iterable(records) if k not in kinds}
         if len(kinds) > _MOST_KEYS:
             raise DataError(
-                f"{path}: the objects have more than {_MOST_KEYS:,} different keys",
+                f"{self._path}: the objects have more than {_MOST_KEYS:,} different keys",
                 hint=f"choose some with {setting('columns', ['a', 'b'])}",
             )
         if records:
-            spool.append([len(records), *_columns(path, records, kinds, options)])
-        size += len(records)
+            self._append(len(records), ([each.get(key) for each in records] for key in kinds), ())
+            self.next_codes = [code + len(records) for code in self.next_codes]
+
+    def add_coded(self, columns: Sequence[CodedObjects]) -> None:
+        codes, objects = zip(*columns, strict=True)
+        self._append(len(codes[0]), objects, codes)
+        self.next_codes = list(map(add, self.next_codes, map(len, objects)))
+
+    def _append(
+        self, count: int, columns: Iterable[list[Any]], codes: Sequence[Sequence[int]]
+    ) -> None:
+        pairs = zip(self.kinds.items(), columns, strict=False)
+        self._spool.append([count, *(self._values(*key, objects) for key, objects in pairs)])
+        self._codes.append(codes)
+        self.size += count
+
+    def _values(self, key: str, kinds: set[type], objects: list[Any]) -> Sequence[Value]:
+        if key.casefold() in map(str.casefold, self._options.numbers):
+            objects = [json.loads(str(o)) if _NUMBER.fullmatch(str(o)) else o for o in objects]
+        place = f"{self._path}: under the key {key!r}"
+        column_values([key], set(), place)
+        return column_values(objects, kinds, place)
+
+    def texts(self, index: int) -> Iterator[str]:
+        """Each text under a key, at least once."""
+        columns = (batch[index + 1] for batch in self._spool.batches() if index + 1 < len(batch))
+        return (value for column in columns for value in column if isinstance(value, str))
+
+    def batches(self, types: Sequence[ColumnType]) -> Iterator[list[Sequence[Value]]]:
+        """Coded columns come whole."""
+        batches = (self._completed(types, *batch) for batch in self._spool.batches())
+        if not any(self._codes):
+            yield from batches
+            return
+        values: list[list[Value]] = [[] for _ in types]
+        parts: list[list[Sequence[int]]] = [[] for _ in types]
+        for columns, codes in zip(batches, self._codes, strict=True):
+            for index, (column, known) in enumerate(zip(columns, values, strict=True)):
+                in_order = range(len(known), len(known) + len(column))
+                parts[index].append(codes[index] if index < len(codes) else in_order)
+                known += column
+        yield [coded_in_parts(each, known.copy) for each, known in zip(parts, values, strict=True)]
+
+    def _completed(
+        self, types: Sequence[ColumnType], count: int, *columns: list[Any]
+    ) -> list[Sequence[Value]]:
+        """A batch, with nulls for the keys that came later."""
+        absent = [[None] * count] * (len(types) - len(columns))
+        return [
+            [text and instant(text) for text in column] if kind == "timestamptz" else column
+            for column, kind in zip([*columns, *absent], types, strict=True)
+        ]
+
+
+def _stored(
+    path: Path, options: FileOptions, spool: Spool, make_splitter: SplitterFactory | None
+) -> _ObjectStore:
+    store, splitter, read = _ObjectStore(path, options, spool), None, 0
+    next_lines: dict[int, int] = {}
+    pieces = read_pieces(path, options.encoding, next_lines)
+    for text, line in pieces:
+        if splitter and (columns := splitter.split(text, store.next_codes)):
+            store.add_coded(columns)
+            next_lines[line] = line + len(columns[0].codes)
+            continue
+        store.add(_piece_records(path, options, text, line, pieces))
+        read += len(text)
+        # Only JSON lines come to a second piece. The option `text` needs each number's spelling.
+        can_split = not splitter and line > 1 and store.kinds and not options.text
+        if make_splitter and can_split and max(read, path.stat().st_size) > TEXT_BEFORE_SPLITTER:
+            splitter = ObjectSplitter(list(store.kinds), make_splitter, _loads)
+            store.next_codes = [store.size] * len(store.kinds)
+    return store
+
+
+def read_json_lines(
+    path: Path, options: FileOptions, spool: Spool, make_splitter: SplitterFactory | None = None
+) -> FileTable:
+    store = _stored(path, options, spool, make_splitter)
+    kinds, texts = store.kinds, store.texts
     if not kinds:
         raise DataError(
             f"{path}: there are no keys to name the columns",
@@ -50,10 +142,6 @@ def read_json_lines(path: Path, options: FileOptions, spool: Spool) -> FileTable
     named_columns(str(path), kinds, options.text + options.numbers)
     as_text = named_columns(str(path), kinds, options.text)
     types = [type_of_kinds(seen) for seen in kinds.values()]
-
-    def texts(index: int) -> Iterator[str]:
-        columns = (batch[index + 1] for batch in spool.batches() if index + 1 < len(batch))
-        return (value for column in columns for value in column if isinstance(value, str))
 
     def chunks(index: int) -> Iterator[str]:
         cells = texts(index)
@@ -79,38 +167,32 @@ def read_json_lines(path: Path, options: FileOptions, spool: Spool) -> FileTable
             hint=text_or_numbers_hint(options, [key for key, _ in mixed]),
         )
 
-    def batches() -> Iterator[list[Sequence[Value]]]:
-        for count, *columns in spool.batches():
-            columns += [[None] * count] * (len(kinds) - len(columns))
-            yield [
-                [text and instant(text) for text in column] if kind == "timestamptz" else column
-                for column, kind in zip(columns, types, strict=True)
-            ]
-
-    return FileTable(tuple(kinds), tuple(types), size, batches, column_warnings=warnings)
+    batches = partial(store.batches, types)
+    return FileTable(tuple(kinds), tuple(types), store.size, batches, column_warnings=warnings)
 
 
-def _record_batches(path: Path, options: FileOptions) -> Iterator[list[dict[str, Any]]]:
-    pieces = read_pieces(path, options.encoding)
-    for text, line in pieces:
-        if line == 1 and text.lstrip().startswith("["):
-            listed = text + "".join(rest for rest, _ in pieces)
-            records = _parsed(path, 1, listed)
-            for number, record in enumerate(records, 1):
-                if not isinstance(record, dict):
-                    raise DataError(f"{path}: item {number:,} is not a JSON object", hint=_FORMS)
-        elif line == 1 and _opens_long_object(text):
-            whole = text + "".join(rest for rest, _ in pieces)
-            listed, records = f"[{whole}]", [_parsed(path, 1, whole)]
-        else:
-            listed, records = _records(path, with_line_feeds(text).split("\n"), line)
-        if as_text := set(map(str.casefold, options.text)):
-            spelled = json.loads(listed, parse_int=str, parse_float=str)
-            for record, written in zip(records, spelled, strict=True):
-                for key in record:
-                    if key.casefold() in as_text and type(record[key]) in (int, float):
-                        record[key] = written[key]
-        yield records
+def _piece_records(
+    path: Path, options: FileOptions, text: str, line: int, rest: Iterator[tuple[str, int]]
+) -> list[dict[str, Any]]:
+    """An array or a long object at the start takes the rest of the pieces too."""
+    if line == 1 and text.lstrip().startswith("["):
+        listed = text + "".join(piece for piece, _ in rest)
+        records: list[dict[str, Any]] = _parsed(path, 1, listed)
+        for number, record in enumerate(records, 1):
+            if not isinstance(record, dict):
+                raise DataError(f"{path}: item {number:,} is not a JSON object", hint=_FORMS)
+    elif line == 1 and _opens_long_object(text):
+        whole = text + "".join(piece for piece, _ in rest)
+        listed, records = f"[{whole}]", [_parsed(path, 1, whole)]
+    else:
+        listed, records = _records(path, with_line_feeds(text).split("\n"), line)
+    if as_text := set(map(str.casefold, options.text)):
+        spelled = json.loads(listed, parse_int=str, parse_float=str)
+        for record, written in zip(records, spelled, strict=True):
+            for key in record:
+                if key.casefold() in as_text and type(record[key]) in (int, float):
+                    record[key] = written[key]
+    return records
 
 
 def _opens_long_object(text: str) -> bool:
@@ -127,18 +209,6 @@ def _opens_long_object(text: str) -> bool:
     except (ValueError, RecursionError):
         pass
     return False
-
-
-def _columns(
-    path: Path, records: list[dict[str, Any]], kinds: dict[str, set[type]], options: FileOptions
-) -> Iterator[Sequence[Value]]:
-    for key, seen in kinds.items():
-        objects = [record.get(key) for record in records]
-        if key.casefold() in map(str.casefold, options.numbers):
-            objects = [json.loads(str(o)) if _NUMBER.fullmatch(str(o)) else o for o in objects]
-        place = f"{path}: under the key {key!r}"
-        column_values([key], set(), place)
-        yield column_values(objects, seen, place)
 
 
 def _loads(text: str) -> Any:

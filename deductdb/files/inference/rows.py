@@ -13,15 +13,19 @@ from deductdb.files.cells import Grid, TextBlock
 from deductdb.files.csv.tokenizer import split_columns
 from deductdb.files.decoding import ENCODING_HINT
 from deductdb.files.inference.header import SampleRow, find_header, is_typed, typed_columns
-from deductdb.files.inference.store import CellStore, SplitColumn, Splitter, SplitterFactory
+from deductdb.files.inference.store import (
+    TEXT_BEFORE_SPLITTER,
+    CellStore,
+    SplitColumn,
+    Splitter,
+    SplitterFactory,
+)
 from deductdb.files.options import FileOptions, columns_setting, setting
 from deductdb.spool import Spool
 
 ColumnBatch = tuple[list[str], Sequence[int]]
 """Each column's cells, joined by line feeds, and the line of each row."""
 
-_TEXT_BEFORE_SPLITTER = 2**21
-"""Less is not worth loading machine code for."""
 _SAMPLE_ROWS = 1000
 _MARKED_LINE = re.compile(r"\n *[#%]")
 _SPACED_MARK = re.compile(r"[#%]+\s|[#%]{2,}$")
@@ -99,12 +103,13 @@ def read_columns(
     store = CellStore(len(header.cells), clean, spool)
     splitter, read = None, 0
     for block in chain([top.split(header.index + 1)[1]], blocks):
-        if splitter and _add_split(block, grid.separator, splitter, store):
+        if splitter and _add_split(block, grid, splitter, store):
             continue
         if block.text and (batch := _columns(block, grid, header, comments))[1]:
             store.add(*batch)
         read += len(block.text)
-        can_split = store.size and read > _TEXT_BEFORE_SPLITTER and "\0" < grid.separator <= "~"
+        is_long = max(read, grid.size) > TEXT_BEFORE_SPLITTER
+        can_split = store.size and is_long and "\0" < grid.separator <= "~"
         if make_splitter and not splitter and can_split:
             splitter = make_splitter(grid.separator, len(header.cells), _filling(grid.separator))
     return header, warning, store
@@ -117,15 +122,17 @@ def _filling(separator: str) -> bytes:
     return bytes(byte not in first_bytes for byte in range(256))
 
 
-def _add_split(block: TextBlock, separator: str, splitter: Splitter, store: CellStore) -> bool:
+def _add_split(block: TextBlock, grid: Grid, splitter: Splitter, store: CellStore) -> bool:
     """Adds the rows, unless one may be a comment, blank or of another width."""
-    text = block.text
+    text, separator = block.text, grid.separator
     if _may_hold_comment(text) or not (columns := splitter.split(text, store.next_codes)):
         return False
     tidied = [SplitColumn(codes, _tidied(new, separator), rows) for codes, new, rows in columns]
     last = text[text.rfind("\n", 0, -1) + 1 : -1].replace(separator, "\n")
-    lines = block.lines(len(columns[0].codes))[:-1]
-    store.add_split(tidied, lines, _tidied(last, separator).split("\n"))
+    lines = block.lines(len(columns[0].codes))
+    store.add_split(tidied, lines[:-1], _tidied(last, separator).split("\n"))
+    if grid.next_lines is not None:
+        grid.next_lines[block.line] = lines[-1]
     return True
 
 

@@ -7,13 +7,12 @@ so it comes to the same result from those.
 
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from itertools import chain
 from typing import NamedTuple, Protocol
 
 from deductdb.files.cells import CellParser
 from deductdb.spool import Spool
-from deductdb.storage.coded import CodedColumn, DeferredColumn
+from deductdb.storage.coded import DeferredColumn, coded_in_parts
 from deductdb.values.kinds import Value
 
 
@@ -34,6 +33,8 @@ class Splitter(Protocol):
 
 
 SplitterFactory = Callable[[str, int, bytes], Splitter]
+TEXT_BEFORE_SPLITTER = 2**21
+"""Less is not worth loading machine code for."""
 
 
 class CellStore:
@@ -99,12 +100,7 @@ class CellStore:
             yield [parser.convert(batch[index]) for index, parser in parsers]
 
     def _whole(self, index: int, parser: CellParser) -> DeferredColumn:
-        build = partial(_coded, self._codes[index], list(self.chunks(index)), parser)
-        return DeferredColumn(self.size, build)
-
-
-def _coded(
-    parts: Sequence[Sequence[int]], chunks: Sequence[str], parser: CellParser
-) -> CodedColumn:
-    codes = array("I", b"".join(array("I", part) for part in parts))
-    return CodedColumn(codes, list(chain.from_iterable(map(parser.convert, chunks))))
+        chunks = list(self.chunks(index))
+        return coded_in_parts(
+            self._codes[index], lambda: list(chain.from_iterable(map(parser.convert, chunks)))
+        )

@@ -6,11 +6,11 @@ rows tell which of these a column holds.
 
 import re
 from collections.abc import Sequence
-from itertools import islice
 
 from deductdb.analysis.catalog import Column, ColumnType, Table
 from deductdb.analysis.mismatches import DATES, Kind
 from deductdb.storage import tables
+from deductdb.storage.coded import picked
 from deductdb.storage.connection import Connection
 from deductdb.storage.fitting import NUMBER_TEXT
 from deductdb.storage.store import Store
@@ -40,7 +40,7 @@ def is_dated(column: Column) -> bool:
 def first_values(store: Store, table: Table, column: Column) -> list[Value]:
     """Those of the first rows, other than null."""
     if rows := store.in_memory(table):
-        values = islice(rows.columns[table.columns.index(column)], _FIRST_ROWS)
+        values = picked(rows.columns[table.columns.index(column)], range(_FIRST_ROWS))
         return [value for value in values if value is not None]
     with store.reading() as connection:
         return _first_stored(connection, table, column)

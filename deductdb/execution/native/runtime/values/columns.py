@@ -233,18 +233,20 @@ def prefetch_cells(
 
 
 @kernel
-def encode_cells(worker: Worker, text: Bytes, starts: IdColumn, target: IdColumn) -> None:
-    """Fills in the id of each cell's text."""
+def encode_cells(
+    worker: Worker, text: Bytes, starts: IdColumn, trim: int, target: IdColumn
+) -> None:
+    """Fills in the id of each cell's text, without its last `trim` bytes."""
     dictionary = dictionary_of(worker)
     above = text
     above_size = -1
     value = 0
     for row in range(starts.count):
         if row % PREFETCHED_CELLS == 0 and dictionary.size - dictionary.small > CELLS_IN_CACHE:
-            prefetch_cells(dictionary, text, starts, row, 1)
+            prefetch_cells(dictionary, text, starts, row, trim)
         bounds = starts.ids + row * starts.stride
         cell = text + bounds[0]
-        size = bounds[1] - bounds[0] - 1
+        size = bounds[1] - bounds[0] - trim
         if size != above_size or not same_bytes(cell, above, size):
             value = intern_string(worker, TEXT, cell, size)
         target.ids[row * target.stride] = value
