@@ -89,8 +89,7 @@ def _plan(
             planner.add_recursion(members)
         else:
             planner.add(members[0])
-    # A worker of a cluster sees only its own part of a relation, which may be empty alone.
-    steps = tuple(planner.steps) if cluster else guard_helpers(planner.steps, program)
+    steps = guard_helpers(planner.steps, program)
     types = PlanTypes(steps, program.tables)
     return Plan(
         steps,

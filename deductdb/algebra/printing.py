@@ -16,7 +16,9 @@ from deductdb.values.expressions import Call, Constant, Expression
 _MOST_FACTS_SHOWN = 5
 
 
-def show_plan(plan: Plan, executor: tuple[str, str] | None = None) -> str:
+def show_plan(
+    plan: Plan, executor: tuple[str, str] | None = None, partitioning: Iterable[OutlineNode] = ()
+) -> str:
     """`executor` is the name of the one that runs the plan, and the reason for it."""
     choices = [*plan.notes, f"executor {executor[0]}: {executor[1]}"] if executor else plan.notes
     trees = (line for step in plan.steps for line in _tree_lines(outline(step)))
@@ -24,6 +26,7 @@ def show_plan(plan: Plan, executor: tuple[str, str] | None = None) -> str:
         "Rules": _rule_lines(plan.program) if plan.program else (),
         "Strata": _stratum_lines(plan.program, plan.statistics) if plan.program else (),
         "Plan": (*trees, *map(_answer_line, plan.goals)),
+        "Partitioning": (line for node in partitioning for line in _tree_lines(node)),
         "Choices": choices,
     }
     return "\n\n".join(filter(None, (_section(*each) for each in sections.items())))

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, cast
 from weakref import WeakKeyDictionary
 
-from deductdb.algebra.plan import Plan
+from deductdb.algebra.plan import TCPO, Define, Plan
 from deductdb.errors import EvaluationError
 from deductdb.execution.answer import Answer
 from deductdb.execution.backoff import Backoff
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from deductdb.storage.generic.connection import GenericConnection
 
 _ONLY_READ = "rules run as SQL only in SQLite and PostgreSQL"
+_MOST_ROWS_TO_SEND_IDLY = 200_000
+"""Larger tables are not sent to a cluster for a query that needs only a few of their rows."""
 _SECONDS_TO_COMPILE_THE_RUNTIME = 3.0
 
 
@@ -66,6 +68,10 @@ class Executor:
 
         return SqlExecutor(self._store)
 
+    @property
+    def has_cluster(self) -> bool:
+        return self._cluster is not None
+
     def close(self) -> None:
         if self._cluster:
             self._cluster.close()
@@ -79,13 +85,11 @@ class Executor:
 
     def choose(self, plan: Plan, options: Options) -> tuple[str, str]:
         """The executor that a run would begin on, and why."""
-        if self._cluster and self._cluster.takes(plan):
-            return "cluster", "its closures are planned for one"
         executor, reason = self._preference(plan, options)
         if executor == "sql" and self._store.dialect == "generic":
             return "native", _ONLY_READ
         if executor == "sql" and (obstacle := self._sql.obstacle(plan, options)):
-            return "native", obstacle
+            return self._after_sql(options), obstacle
         return executor, reason
 
     def run(self, plan: Plan, context: Context) -> list[Answer]:
@@ -100,8 +104,6 @@ class Executor:
             else:
                 backoff.succeeded()
                 return answers
-        if self._cluster and self._cluster.takes(plan):
-            return self._cluster.run(plan, context)
         executor, reason = self._preference(plan, context.options)
         if executor == "sql":
             try:
@@ -121,9 +123,12 @@ class Executor:
                     return self._sql.run(plan, context, self._seconds_to_spare)
             finally:
                 self._seconds_to_spare -= time.monotonic() - began
-        _record(context, "native", reason)
+            executor = self._after_sql(context.options)
+        _record(context, executor, reason)
         if self._store.dialect == "generic":
             self._push_selections(plan, context)
+        if self._cluster and executor == "cluster":
+            return self._cluster.run(plan, context)
         self._store.allow_threads(context.options.threads or available_cores())
         return self._native.run(plan, context)
 
@@ -147,7 +152,24 @@ class Executor:
             with self._store.reading() as connection:
                 cast("GenericConnection", connection).filters = filters_of(plan, context.parameters)
 
+    def _after_sql(self, options: Options) -> str:
+        return "cluster" if self._cluster and options.engine != "sql" else "native"
+
+    def _preference_with_cluster(self, plan: Plan, options: Options) -> tuple[str, str]:
+        if any(isinstance(s, Define) and isinstance(s.source, TCPO) for s in plan.steps):
+            return "cluster", "the plan has a TCPO"
+        if options.engine == "sql":
+            return "sql", "as asked, from the client"
+        is_large = sum(table.size for table in plan.tables.values()) > _MOST_ROWS_TO_SEND_IDLY
+        if options.engine == "auto" and is_large and self._store.dialect != "generic":
+            costs = self._history(plan).costs
+            if costs.favours_sql:
+                return "sql", f"from the client, since {costs.reason}"
+        return "cluster", "as asked"
+
     def _preference(self, plan: Plan, options: Options) -> tuple[str, str]:
+        if self._cluster:
+            return self._preference_with_cluster(plan, options)
         if options.engine != "auto":
             return options.engine, "as asked"
         if self._store.dialect == "generic":

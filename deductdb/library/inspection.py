@@ -23,7 +23,6 @@ _Evaluate = Callable[[CoreProgram], list[Answer]]
 def explain(session: Session, request: Request, format: str) -> str:
     from deductdb.algebra.drawing import graph_dot, plan_dot
     from deductdb.algebra.folding import PrintedTree
-    from deductdb.algebra.printing import show_plan
     from deductdb.execution.report import show_stats
 
     if format not in FORMATS:
@@ -41,16 +40,24 @@ def explain(session: Session, request: Request, format: str) -> str:
             return plan_dot(shown)
         results = session.run(plan, request) if request.stats else []
         if results and (stats := results[0].stats):
-            text = show_plan(shown, (stats.executor, stats.reason))
+            text = _plan_text(shown, (stats.executor, stats.reason))
             return PrintedTree(f"{text}\n\n{show_stats(stats)}{grounding}")
-        text = show_plan(shown, session.executor.choose(shown, request.options))
+        text = _plan_text(shown, session.executor.choose(shown, request.options))
         return PrintedTree(text + grounding)
+
+
+def _plan_text(plan: Plan, executor: tuple[str, str]) -> str:
+    from deductdb.algebra.printing import show_plan
+
+    if executor[0] != "cluster":
+        return show_plan(plan, executor)
+    from deductdb.execution.cluster.explain import partitioning_outline
+
+    return show_plan(plan, executor, partitioning_outline(plan))
 
 
 def _grounding_plans(session: Session, plan: Plan, request: Request) -> str:
     """The plans that ground the networks which a plan reads, as text to follow its own."""
-    from deductdb.algebra.printing import show_plan
-
     networks = {each.source.network: each for each in inferred_among(plan.tables.values())}
     text = ""
     for network, table in networks.items():
@@ -58,7 +65,7 @@ def _grounding_plans(session: Session, plan: Plan, request: Request) -> str:
         names = ", ".join(show_name(each.name) for each in network.predicates)
         rules = "".join(f"\n  {show_clause(rule)}" for rule in network.rules)
         text += f"\n\ninference for {names} comes first, on the groundings of{rules}\n\n"
-        text += show_plan(own, session.executor.choose(own, request.options))
+        text += _plan_text(own, session.executor.choose(own, request.options))
         text += _grounding_plans(session, own, request)
     return text
 

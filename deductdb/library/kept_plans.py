@@ -31,7 +31,8 @@ def ask_with_kept_plan(
     with session.reading():
         tables = {name: each for name in session.store.names() if (each := db.table(name))}
         shapes = sorted(map(_shape, tables.values()))
-        key = key_of("plan", program_key, repr(session.options), *shapes)
+        settings = repr((session.options, session.executor.has_cluster))
+        key = key_of("plan", program_key, settings, *shapes)
         if (plan := read_object(key)) is None:
             add_rules()
             plan = session.plan(request)

@@ -25,7 +25,7 @@ from deductdb.algebra.partitioning.exchange import (
     Exchange,
     Holding,
     Partitioning,
-    Stage,
+    Superstep,
     even_partitioning,
     local_name,
 )
@@ -40,9 +40,9 @@ from deductdb.values.names import generated
 @immutable
 class PartitionedDefine:
     reads: tuple[Copy, ...]
-    stages: tuple[Stage, ...]
+    supersteps: tuple[Superstep, ...]
     home: Partitioning
-    """Where the stages leave the relation."""
+    """Where the supersteps leave the relation."""
 
 
 def partition_define(
@@ -56,19 +56,19 @@ def partition_define(
     def make(grain: int) -> tuple[PartitionedDefine, BranchPartitioner]:
         partitioner = BranchPartitioner(holdings, grain)
         splits = [partitioner.split(step.relation, each, counted) for each in rules]
-        stages = []
+        supersteps = []
         for level in zip_longest(*(each.transits for each in splits)):
             transits = list(filter(None, level))
             defines = tuple(each.define for each in transits)
-            stages.append(Stage(defines, tuple(each.exchange for each in transits)))
+            supersteps.append(Superstep(defines, tuple(each.exchange for each in transits)))
         local = over(step, [*facts, *(each.last for each in splits)])
         to = home if home or facts else _delivered(step, splits)
         if to and to != GATHERED:
-            stages.append(Stage((replace(local, relation=local_name(step.relation, to)),)))
+            supersteps.append(Superstep((replace(local, relation=local_name(step.relation, to)),)))
         else:
             to = home or _even(step, splits)
-            stages += _merging(local, to, counted)
-        return PartitionedDefine(tuple(partitioner.reads), tuple(stages), to), partitioner
+            supersteps += _merging(local, to, counted)
+        return PartitionedDefine(tuple(partitioner.reads), tuple(supersteps), to), partitioner
 
     return at_even_grain(make)
 
@@ -115,14 +115,16 @@ def _even(step: Define, splits: Sequence[SplitBranch]) -> Partitioning:
     return even_partitioning({column: profile(column) for column in grouping_columns(step)})
 
 
-def _merging(step: Define, to: Partitioning, counted: bool) -> list[Stage]:
+def _merging(step: Define, to: Partitioning, counted: bool) -> list[Superstep]:
     """Each worker shrinks its rows as far as it can alone, and their owners finish the work."""
     name, home = generated(step.relation, "part"), local_name(step.relation, to)
     branches, inbox = walk.branches(step), local_name(name, to)
     functions, window = aggregates_in(step.functions), step.window
     part = Define(name, step.arity, Union(branches))
     if not functions and not window:
-        return [Stage((part,), (Exchange(name, home, to, tuple(range(step.arity)), "dropped"),))]
+        return [
+            Superstep((part,), (Exchange(name, home, to, tuple(range(step.arity)), "dropped"),))
+        ]
     position = next((b.position for b in branches if isinstance(b, Project) and b.position), None)
     received = replace(all_rows(inbox, step.arity), position=position)
     if window:
@@ -137,4 +139,4 @@ def _merging(step: Define, to: Partitioning, counted: bool) -> list[Stage]:
         received = replace(received, input=chain(repeated(inbox, walk.columns(received.input))))
     exchange = Exchange(name, inbox, to, tuple(range(part.arity)), "kept")
     last = replace(over(step, [received]), relation=home)
-    return [Stage((part,), (exchange,)), Stage((last,), first_only=to == GATHERED)]
+    return [Superstep((part,), (exchange,)), Superstep((last,), first_only=to == GATHERED)]

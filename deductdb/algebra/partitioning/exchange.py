@@ -57,7 +57,7 @@ class Exchange:
 
 
 @immutable
-class Stage:
+class Superstep:
     """What the workers do between two barriers: each runs `defines`, and then `exchanges`.
 
     A branch that has no scan outside its nested plans runs on the first worker alone. A relation

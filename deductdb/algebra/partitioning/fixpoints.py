@@ -22,7 +22,7 @@ from deductdb.algebra.partitioning.exchange import (
     Exchange,
     Holding,
     Partitioning,
-    Stage,
+    Superstep,
     even_partitioning,
     local_name,
 )
@@ -52,7 +52,7 @@ class PartitionedFixpoint:
     """With a pivot, what each worker runs alone."""
     copying: tuple[Exchange, ...] = ()
     """Begin each round, by sending each home's delta to the relation's other copies."""
-    stages: tuple[Stage, ...] = ()
+    supersteps: tuple[Superstep, ...] = ()
     """The rest of a round."""
 
 
@@ -231,6 +231,8 @@ def _in_rounds(
             for name, to in partitioner.reads
             if name in homes and to != homes[name]
         ),
-        stages=tuple(Stage(tuple(defines[n]), tuple(exchanges[n])) for n in sorted(defines)),
+        supersteps=tuple(
+            Superstep(tuple(defines[n]), tuple(exchanges[n])) for n in sorted(defines)
+        ),
     )
     return found, partitioner

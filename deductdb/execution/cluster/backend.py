@@ -1,232 +1,348 @@
-"""Runs the steps of a plan: closures and what can be computed beside them on the workers, and the
-rest with the native executor on the client."""
+"""Runs the steps of a plan on a cluster. Each is partitioned once its inputs' sizes are known."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
-from itertools import count
-from typing import Self
+from functools import partial
 
 from deductdb.algebra import walk
-from deductdb.algebra.plan import TCPO, Aggregate, Define, Fixpoint, Plan, Project, Scan, Union
-from deductdb.execution.answer import Answer
-from deductdb.execution.cluster import tcpo
-from deductdb.execution.cluster.connection import ClusterConnection
-from deductdb.execution.cluster.coordinator import (
-    PartitionedAnswer,
-    PartitionedRelation,
-    Partitions,
+from deductdb.algebra.partitioning.defines import over, partition_define
+from deductdb.algebra.partitioning.exchange import (
+    DEALT,
+    GATHERED,
+    Partitioning,
+    describe,
+    local_name,
 )
-from deductdb.execution.cluster.partition import Partition, code_relation, load_pieces
-from deductdb.execution.cluster.placement import (
-    Placement,
-    merging_functions,
-    partial_step,
-    place,
+from deductdb.algebra.partitioning.fixpoints import tcpo_fixpoint
+from deductdb.algebra.plan import (
+    TCPO,
+    Aggregate,
+    Define,
+    Fixpoint,
+    Iteration,
+    Plan,
+    Project,
+    RollUp,
+    Step,
+    Union,
+    Values,
 )
+from deductdb.analysis.window import Window
+from deductdb.execution.answer import Answer, ListedAnswer
+from deductdb.execution.cluster import notes
+from deductdb.execution.cluster.answer import ClientPartition, PartitionedAnswer, collected
+from deductdb.execution.cluster.holdings import WorkerRelations
+from deductdb.execution.cluster.partition import Partition
+from deductdb.execution.cluster.placement import Placement, placement_of
+from deductdb.execution.cluster.recursion import ClusterRecursion
+from deductdb.execution.cluster.requests import Partitions, Traffic
+from deductdb.execution.cluster.uploading import Uploader
 from deductdb.execution.context import Context, StepStats
-from deductdb.execution.limits import predicates_of
-from deductdb.execution.native.backend import NativeBackend
-from deductdb.execution.native.layout import copy_of
-from deductdb.execution.native.store import RelationStore
-from deductdb.execution.native.tables import LoadedTable
+from deductdb.execution.limits import first_position, predicates_of
+from deductdb.execution.polling import Poller
+from deductdb.execution.steps import relations_used
+from deductdb.storage.reader import TableReader
+from deductdb.values.expressions import Constant
 from deductdb.values.kinds import Row, Value
 from deductdb.values.names import generated
 
-MOST_ROWS_TO_COPY = 5_000_000
 FEW_ROWS = 100_000
 """An answer of at most this many is fetched at once, which frees the workers."""
 
 
 class ClusterBackend:
-    def __init__(
-        self,
-        plan: Plan,
-        store: RelationStore,
-        tables: Mapping[str, LoadedTable],
-        connection: ClusterConnection,
-        context: Context,
-    ) -> None:
-        self._native = NativeBackend(plan, store, context)
-        self._store = store
-        self._tables = tables
-        self._connection = connection
-        self._context = context
-        self._partitioned: dict[str, PartitionedRelation] = {}
-        self._copied: dict[Partitions, set[str]] = {}
-        """The partitions of each closure, with the client's relations of which they have a copy."""
-        self._answering: set[Partitions] = set()
-        self._parts = count()
-        self._failed = False
-        self._rolled_up = set(store.derived)
+    def __init__(self, plan: Plan, partitions: Partitions, small: int, context: Context) -> None:
+        self.is_answering = False
+        """Some answer's rows are still on the workers."""
+        self.uploader = Uploader(partitions, small, context)
+        self._plan, self._partitions, self._small, self._context = plan, partitions, small, context
+        self._relations = WorkerRelations(partitions)
+        self._ordered = {goal.predicate for goal in plan.goals if goal.ordered}
+        self._activity, self._detail = "reading the tables", ""
+        if context.progress:
+            partitions.on_wait = partial(Poller(due_at_once=False).poll, self._report_progress)
 
-    def __enter__(self) -> Self:
-        return self
+    def _report_progress(self) -> None:
+        assert self._context.progress
+        self._context.progress(f"{self._activity} on the cluster{self._detail}")
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        for partitions in self._copied:
-            partitions.on_wait = lambda: None
-            if kind or partitions not in self._answering:
-                partitions.close()
+    def _note(self, *lines: str) -> None:
+        if self._context.stats:
+            self._context.stats.notes += lines
 
-    def close_over(self, step: Define, stats: StepStats | None) -> bool:
-        self._fetch(walk.scans(step))
-        if not isinstance(step.source, TCPO):
-            return self._native.close_over(step, stats)
-        execution, closure_stats = self._store.execution, tcpo.ClosureStats()
-        execution.activity = f"deriving {predicates_of(step)} on the cluster"
-        execution.detail = lambda: (
-            f": {sum(closure_stats.new_rows):,} rows" if closure_stats.new_rows else ""
-        )
-        edges = code_relation(execution, self._store.source(step.source.edges)[0])
-        partitions = Partitions(self._connection)
-        partitions.on_wait = execution.poll
-        self._copied[partitions] = set()
-        exchanges = step.source.partitioned
-        closure = tcpo.close_over(
-            partitions, step.relation, edges, exchanges, self._context.options, closure_stats
-        )
-        self._partitioned[step.relation] = closure
-        if stats and self._context.stats:
-            stats.new_rows, stats.derived = closure_stats.new_rows, closure_stats.derived
-            self._context.stats.notes += tcpo.describe(
-                predicates_of(step), closure, closure_stats, exchanges
-            )
-        return True
+    def load_tables(self, reader: TableReader) -> None:
+        """The columns that the plan reads, all as of one snapshot."""
+        tables, needed = self._plan.tables, dict[str, set[int]]()
+        for scan in (scan for step in self._plan.steps for scan in walk.scans(step)):
+            if scan.relation in tables:
+                named = (place for place, name in enumerate(scan.columns) if name is not None)
+                needed.setdefault(scan.relation, set()).update(named)
+        columns = {tables[name]: list[int]() for name in needed}
+        for name, own in needed.items():
+            columns[tables[name]] = sorted(own.union(columns[tables[name]]))
+        reader.synchronize(columns, list(columns))
+        for name in needed:
+            table = tables[name]
+            self._announce(f"reading {table.name}")
+            self.uploader.table(name, columns[table], reader.read(table, columns[table]))
+            self._relations.add_empty(name, columns[table], is_table=True)
+        if needed:
+            self._relations.record(dict.fromkeys(needed, DEALT))
+
+    def _announce(self, activity: str, step: Step | None = None) -> None:
+        self._activity, self._detail = activity, ""
+        self._partitions.post(Partition.announce, activity, step and first_position(step))
+
+    def _begin(self, step: Step) -> Traffic:
+        """Gives the traffic so far."""
+        self._announce(f"deriving {predicates_of(step)}", step)
+        for define in walk.defines(step):
+            self._relations.add_empty(define.relation, range(define.arity))
+        for scan in walk.scans(step):
+            if scan.relation not in self._relations.holdings:
+                self._relations.add_empty(scan.relation, range(len(scan.columns)))
+        return self._partitions.traffic
+
+    def _end(self, step: Step, before: Traffic, stats: StepStats | None) -> Traffic:
+        """Gives the step's traffic."""
+        for name in walk.relations(step):
+            if name not in self._ordered:
+                self._relations.rebalance(name)
+        traffic = self._partitions.traffic - before
+        if stats:
+            stats.derived += traffic.derived
+        return traffic
+
+    def _pruned(self, define: Define, growing: Container[str] = ()) -> Define:
+        """Without the branches that cannot match. Only the client knows what is empty on all."""
+
+        def is_empty(name: str) -> bool:
+            return name not in growing and self._relations.is_empty(name)
+
+        branches = [
+            branch
+            for branch in walk.branches(define)
+            if isinstance(branch, Values)
+            or not any(is_empty(scan.relation) for scan in walk.required_scans(branch))
+        ]
+        return over(define, [] if any(map(self._relations.is_empty, define.guards)) else branches)
 
     def define(self, step: Define, stats: StepStats | None) -> int:
-        """Runs a step on the workers as far as it can.
+        before, name = self._begin(step), step.relation
+        if home := self._derive(step, GATHERED if name in self._ordered else None):
+            self._relations.record({name: home})
+            traffic, sizes = self._end(step, before, stats), self._relations.sizes(name)
+            if stats:
+                where = describe(self._relations.holdings[name].home)
+                shares = ", ".join(notes.shares(sizes))
+                self._note(f"{name}: {where}, {notes.sent(traffic)}, shares of {shares}")
+        return sum(self._relations.sizes(name))
 
-        If it keeps the partitioning column, its result stays there. Otherwise each partition
-        computes a partial result, which the client merges.
-        """
-        if step.window:
-            return self._on_client(step, [], stats)
-        branches = walk.branches(step)
-        repeated = step.relation in self._rolled_up
-        places = [None if repeated else self._place(branch) for branch in branches]
-        functions = step.functions
-        placed = [each for each in places if each]
-        if len(placed) == len(places) and len({each.relation.partitions for each in placed}) == 1:
-            partitions = placed[0].relation.partitions
-            owned = frozenset.intersection(*(each.owned for each in placed))
-            if groups := [column for column in sorted(owned) if functions[column] is None]:
-                self._partitioned[step.relation] = self._on_partitions(
-                    partitions, step, groups[0], stats
-                )
-                return len(self._partitioned[step.relation])
-            if any(functions) and (merging := merging_functions(functions, owned)):
-                part = self._gather(
-                    partitions, replace(step, relation=self._part_name(step)), stats
-                )
-                merge = Aggregate(Union((copy_of(part, step.arity),)), merging)
-                return self._on_client(replace(step, source=merge), [part], stats)
-
-        local, parts = list(branches), []
-        for number, (branch, placement) in enumerate(zip(branches, places, strict=True)):
-            if placement and isinstance(branch, Project):
-                remote, local[number] = partial_step(self._part_name(step), branch, functions)
-                parts.append(self._gather(placement.relation.partitions, remote, stats))
-        if parts:
-            union = Union(tuple(local))
-            step = replace(
-                step, source=Aggregate(union, tuple(functions)) if any(functions) else union
-            )
-        return self._on_client(step, parts, stats)
-
-    def _place(self, branch: object) -> Placement | None:
-        """Where a branch can run. A join moves the smaller side: the partitioned relation, or the
-        others."""
-        if not isinstance(branch, Project) or not (placement := place(branch, self._partitioned)):
+    def _derive(self, step: Define, home: Partitioning | None) -> Partitioning | None:
+        """Gives where the rows will be after the next request, or None if there are none."""
+        step = self._pruned(step)
+        has_row = isinstance(step.source, Aggregate) and all(step.functions)
+        if not walk.branches(step) and not has_row:
             return None
-        others = sum(len(self._store.source(scan)[0]) for scan in self._local_scans(branch))
-        return placement if others <= max(MOST_ROWS_TO_COPY, len(placement.relation)) else None
+        plan = partition_define(step, self._relations.holdings, home)
+        self._relations.provide(plan.reads)
+        arrived: list[str] = []
+        for superstep in plan.supersteps:
+            self._partitions.post(Partition.run_superstep, superstep)
+            if superstep.exchanges:
+                self._partitions.flush()
+                self._partitions.post(Partition.receive, superstep.exchanges)
+                arrived += (each.target for each in superstep.exchanges)
+        result = local_name(step.relation, plan.home)
+        self._partitions.post(Partition.release, [name for name in arrived if name != result])
+        return plan.home
 
-    def _local_scans(self, part: Define | Project) -> list[Scan]:
-        return [scan for scan in walk.scans(part) if scan.relation not in self._partitioned]
-
-    def _part_name(self, step: Define) -> str:
-        return generated(step.relation, f"part{next(self._parts)}")
-
-    def _on_client(self, step: Define, parts: Sequence[str], stats: StepStats | None) -> int:
-        self._fetch(walk.scans(step))
-        added = self._native.define(step, stats)
-        for name in parts:
-            self._native.release(name)
-        return added
-
-    def _on_partitions(
-        self, partitions: Partitions, step: Define, column: int | None, stats: StepStats | None
-    ) -> PartitionedRelation:
-        self._store.execution.activity = f"deriving {predicates_of(step)} on the cluster"
-        self._store.execution.detail = str
-        self._copy(partitions, self._local_scans(step))
-        results = partitions.call(
-            Partition.define, replace(step, audits=tuple), self._store.parameters
-        )
-        sizes, derived, failures = zip(*results, strict=True)
-        self._failed |= any(failures)
-        if stats:
-            stats.derived += sum(derived)
-        return PartitionedRelation(partitions, step.relation, step.arity, column, sizes)
-
-    def _gather(self, partitions: Partitions, step: Define, stats: StepStats | None) -> str:
-        """Runs a step on every partition, and collects their rows on the client under its name."""
-        self._collect_rows(self._on_partitions(partitions, step, None, stats))
-        partitions.call(Partition.release, step.relation)
-        return step.relation
-
-    def _copy(self, partitions: Partitions, scans: Iterable[Scan]) -> None:
-        for scan in scans:
-            if scan.relation not in self._copied[partitions]:
-                rows = code_relation(self._store.execution, self._store.source(scan)[0])
-                table = self._tables.get(scan.relation)
-                partitions.call(
-                    Partition.load, scan.relation, rows, table.columns if table else None
-                )
-                self._copied[partitions].add(scan.relation)
-
-    def _fetch(self, scans: Iterable[Scan]) -> None:
-        for scan in scans:
-            if scan.relation in self._partitioned and scan.relation not in self._store.derived:
-                self._collect_rows(self._partitioned[scan.relation])
-
-    def _collect_rows(self, relation: PartitionedRelation) -> None:
-        rows = load_pieces(self._store.execution, relation.width, relation.pieces())
-        rows.is_set = relation.column is not None
-        self._store.derived[relation.name] = rows
+    def close_over(self, step: Define, stats: StepStats | None) -> bool:
+        if not isinstance(step.source, TCPO):
+            return False
+        self._recurse(tcpo_fixpoint(step.relation, step.source), stats, step.source)
+        return True
 
     def fixpoint(self, step: Fixpoint, stats: StepStats | None) -> None:
-        self._fetch(walk.scans(step))
-        self._native.fixpoint(step, stats)
+        self._recurse(step, stats, None)
+
+    def _recurse(self, step: Fixpoint, stats: StepStats | None, tcpo: TCPO | None) -> None:
+        before, members = self._begin(step), walk.relations(step)
+        seeded = {seed.relation: DEALT for seed in step.seeds if self._derive(seed, DEALT)}
+        if seeded:
+            self._relations.record(seeded)
+        if all(map(self._relations.is_empty, members)):
+            if stats:
+                stats.new_rows = [0]
+            for name in members:
+                self._relations.add_empty(name, self._relations.holdings[name].columns)
+            self._note(f"{self._heading(step, tcpo)}, with no rows to start from")
+            return
+        step = replace(
+            step,
+            seeds=tuple(over(each, []) for each in step.seeds),
+            rounds=tuple(self._pruned(each, members) for each in step.rounds),
+        )
+        exchanges = bool(tcpo and tcpo.partitioned)
+        options = self._context.options
+        recursion = ClusterRecursion(step, self._relations, self._partitions, options, exchanges)
+        if not recursion.run(self._count_rows):
+            self._finish_on_one(recursion, members)
+        placing = self._end(step, before, stats) - sum(recursion.rounds, Traffic())
+        if stats:
+            stats.new_rows = recursion.new_rows
+            self._note(*self._describe(step, recursion, tcpo, placing))
+
+    def _count_rows(self, rows: int) -> None:
+        self._detail = f": {rows:,} rows"
+
+    def _finish_on_one(self, recursion: ClusterRecursion, members: Sequence[str]) -> None:
+        seeds = {name: generated(name, "so_far") for name in members}
+        renamed = {seed: name for name, seed in seeds.items()}
+        recursion.count(self._run_on_first(recursion.resumed(seeds), renamed))
+        place = Placement("the first site", "each round found only a few rows")
+        recursion.remarks.append(f"after round {len(recursion.rounds)} {place}")
+
+    def _heading(self, step: Fixpoint, tcpo: TCPO | None) -> str:
+        sites = notes.on_sites(len(self._partitions))
+        if tcpo:
+            edges = "partitioned" if tcpo.partitioned else "copied"
+            return f"{predicates_of(step)}: TCPO {sites}, edges {edges}"
+        return f"{predicates_of(step)}: partitioned {sites}"
+
+    def _describe(
+        self, step: Fixpoint, recursion: ClusterRecursion, tcpo: TCPO | None, placing: Traffic
+    ) -> Iterator[str]:
+        heading, homes = self._heading(step, tcpo), recursion.plan.homes
+        if recursion.plan.local and not recursion.rounds:
+            heading += f"{'' if tcpo else ', by a pivot'}, {notes.sent(Traffic())}"
+        yield heading
+        yield from notes.round_lines(recursion.rounds)
+        sizes = list(map(sum, zip(*map(self._relations.sizes, homes), strict=True)))
+        yield from notes.site_lines(self._partitions.addresses, sizes)
+        for name in homes:
+            yield f"  {name} is {describe(self._relations.holdings[name].home)}"
+        yield f"  placing rows outside the rounds took {placing.size:,} bytes"
+        yield from (f"  {remark}" for remark in recursion.remarks)
+
+    def run_unpartitioned(self, step: Step, stats: StepStats | None) -> bool:
+        """Runs a step in one process, if it has to be."""
+        if not (placement := placement_of(step)):
+            return False
+        before = self._begin(step)
+        if isinstance(step, RollUp):
+            for member in step.members:
+                self._relations.add_empty(member.levels, range(member.width + 1))
+        run = self._run_on_client if placement.where == "the client" else self._run_on_first
+        new_rows = run(step)
+        self._end(step, before, stats)
+        if stats:
+            stats.new_rows = new_rows
+            self._note(f"{predicates_of(step)}: {placement}")
+        return True
+
+    def _inputs_and_outputs(self, step: Step) -> tuple[list[str], list[str]]:
+        outputs = list(walk.relations(step))
+        outputs += (each.levels for each in step.members) if isinstance(step, RollUp) else ()
+        return [
+            name for name in dict.fromkeys(relations_used(step)) if name not in outputs
+        ], outputs
+
+    def _run_on_first(self, step: Step, renamed: dict[str, str] | None = None) -> list[int]:
+        """`renamed` gives the relations that the step reads under other names."""
+        inputs, outputs = self._inputs_and_outputs(step)
+        held = {name: (renamed or {}).get(name, name) for name in inputs}
+        self._relations.provide([(name, GATHERED) for name in held.values()])
+        sources = {name: local_name(own, GATHERED) for name, own in held.items()}
+        targets = {name: local_name(name, GATHERED) for name in outputs}
+        for name in (renamed or {}).values():
+            home = self._relations.holdings[name].home
+            self._partitions.post(Partition.release, [local_name(name, home)])
+        request = {0: (_portable(step), sources, targets)}
+        new_rows: list[int] = self._partitions.call_each(Partition.run_whole, request)[0]
+        self._relations.record(dict.fromkeys(outputs, GATHERED))
+        return new_rows
+
+    def _run_on_client(self, step: Step) -> list[int]:
+        inputs, outputs = self._inputs_and_outputs(step)
+        client = ClientPartition(self._small, self._context)
+        client.announce(self._activity, first_position(step))
+        for name in inputs:
+            if not self._relations.is_empty(name):
+                holding, batches = self._relations.holdings[name], self._relations.batches(name)
+                client.collect(
+                    name, holding.columns, batches, "kept" if holding.is_table else "absent"
+                )
+        arguments = step, {name: name for name in inputs}, {name: name for name in outputs}
+        reply = client.serve(client.mailbox.request + 1, [(Partition.run_whole, arguments)])
+        self._partitions.failed |= reply.failed
+        self._partitions.traffic += Traffic(reply.derived)
+        homes = {name: GATHERED if name in self._ordered else DEALT for name in outputs}
+        with client.working():
+            for name, size in zip(outputs, client.sizes(outputs), strict=True):
+                if size:
+                    relation = client.relation(name)
+                    self.uploader.derived(name, relation, client.mailbox.codec, homes[name])
+        self._relations.record(homes)
+        new_rows: list[int] = reply.results[0]
+        return new_rows
 
     def set_parameter(self, name: str, value: Value) -> None:
-        self._native.set_parameter(name, value)
+        raise AssertionError("the steps that set parameters run unpartitioned")
 
     def rows(self, branch: Project, limit: int | None = None) -> Iterator[Row]:
-        if limit and (placement := self._place(branch)):
-            partitions = placement.relation.partitions
-            self._copy(partitions, self._local_scans(branch))
-            found = partitions.call(Partition.rows, branch, self._store.parameters, limit)
-            return iter([row for rows in found for row in rows][:limit])
-        self._fetch(walk.scans(branch))
-        return self._native.rows(branch, limit)
+        name, width = generated("", "rows"), len(branch.outputs)
+        window = Window(width, limit=Constant(limit)) if limit else None
+        step = Define(name, width, Union((branch,)), window=window)
+        if not self.run_unpartitioned(step, None):
+            self.define(step, None)
+        found = collected(self._relations.batches(name), width, self._small)
+        self.release(name)
+        return iter(found)
 
     def take_failure(self) -> bool:
-        failed, self._failed = self._failed, False
-        return self._native.take_failure() or failed
+        failed, self._partitions.failed = self._partitions.failed, False
+        return failed
 
     def release(self, relation: str) -> None:
-        self._native.release(relation)
-        holder = self._partitioned.pop(relation, None)
-        for partitions, copies in self._copied.items():
-            if relation in copies or (holder is not None and holder.partitions is partitions):
-                partitions.call(Partition.release, relation)
+        self._relations.release(relation)
 
     def answer(self, relation: str) -> Answer:
-        found = self._partitioned.get(relation)
-        if found is not None and relation not in self._store.derived:
-            if len(found) > FEW_ROWS:
-                self._answering.add(found.partitions)
-                return PartitionedAnswer(found)
-            self._collect_rows(found)
-        return self._native.answer(relation)
+        if self._relations.is_empty(relation):
+            return ListedAnswer([])
+        holding = self._relations.holdings[relation]
+        if holding.rows <= FEW_ROWS:
+            return collected(self._relations.batches(relation), len(holding.columns), self._small)
+        self.is_answering = True
+        answer = PartitionedAnswer(self._relations, relation, self._small)
+        self._partitions.keep_for(answer)
+        return answer
+
+    def keep_answers_only(self) -> None:
+        goals = {goal.predicate for goal in self._plan.goals}
+        for name in self._relations.holdings.keys() - goals:
+            self.release(name)
+        self._announce("reading the answer")
+        self._partitions.flush()
+
+
+def _portable(step: Step) -> Step:
+    """A step without the means to plan its audits, which are the client's.
+
+    An iteration's audits run in its midst, so those are planned now.
+    """
+
+    def bare(define: Define) -> Define:
+        audits = partial(tuple, define.audits()) if isinstance(step, Iteration) else tuple
+        return replace(define, audits=audits)
+
+    match step:
+        case Define():
+            return bare(step)
+        case Fixpoint():
+            seeds, rounds = (tuple(map(bare, each)) for each in (step.seeds, step.rounds))
+            return replace(step, seeds=seeds, rounds=rounds)
+        case Iteration():
+            return replace(step, defines=tuple(map(bare, step.defines)))
+    members = (replace(each, define=bare(each.define)) for each in step.members)
+    return replace(step, members=tuple(members))

@@ -13,7 +13,6 @@ import distributed.utils
 from distributed import Client, Security
 
 from deductdb.errors import ClusterError
-from deductdb.execution.answer import Answer
 from deductdb.execution.cluster.local import LocalWorkers
 from deductdb.forking import ForkAware
 
@@ -41,7 +40,7 @@ class ClusterConnection(ForkAware):
             self.client, close = target, lambda: None
         self._closed_because = "is closed, or was lost"
         self._close = weakref.finalize(self, close)
-        self.answers: weakref.WeakSet[Answer] = weakref.WeakSet()
+        self.answers: weakref.WeakSet[object] = weakref.WeakSet()
         """Those whose rows are still on the workers."""
         super().__init__()
 

@@ -1,38 +1,34 @@
-"""The client's handles on the partitions of a closure, and on the relations that they hold."""
+"""Sends the client's requests to partitions that live on Dask workers."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
-from itertools import count
+from collections.abc import Callable, Mapping, Sequence
 from time import monotonic
 from typing import Any
 from uuid import uuid4
 
 from distributed import Future
 
-from deductdb.errors import ClusterError, Error, LimitError
-from deductdb.execution.answer import Answer
+from deductdb.errors import ClusterError, Error
 from deductdb.execution.cluster import server
 from deductdb.execution.cluster.connection import ClusterConnection
-from deductdb.execution.cluster.partition import EncodedRows
-from deductdb.immutable import immutable
-from deductdb.values.kinds import Row
+from deductdb.execution.cluster.partition import Reply
+from deductdb.execution.cluster.requests import Partitions
+from deductdb.execution.context import Context
 
 SECONDS_TO_FIND_ROOM = 30
 _AHEAD_OF_QUEUE = 10**6
 """The priority of making an actor, which takes no time but needs a free thread."""
-_CURSORS = count()
 
 
-class Partitions:
-    """One partition on each worker. Each lives in a Dask actor, which is never moved or spilled.
+class DaskPartitions(Partitions):
+    """Each partition lives in a Dask actor, which is never moved or spilled.
 
     Dask drops an actor with its future, so the workers are freed even if this process is killed.
     """
 
-    def __init__(self, connection: ClusterConnection) -> None:
-        self.connection = connection
-        self.addresses = connection.workers()
-        self.on_wait: Callable[[], None] = lambda: None
+    def __init__(self, connection: ClusterConnection, small: int, context: Context) -> None:
+        super().__init__(connection.workers())
+        self._connection = connection
         self._name = f"deductdb-{uuid4().hex}"
         self._actors: list[Future[Any]] = [
             connection.client.submit(
@@ -44,12 +40,19 @@ class Partitions:
             )
             for address in self.addresses
         ]
-        if late := connection.wait(connection.start(self._unplaced), self.addresses):
+        try:
+            if late := connection.wait(connection.start(self._unplaced), self.addresses):
+                raise ClusterError(
+                    f"the worker at {late} has taken no task for {SECONDS_TO_FIND_ROOM} s",
+                    hint="it may be busy with other tasks, or paused for lack of memory",
+                )
+            settings = self.addresses, small, context.options, dict(context.parameters)
+            opening = [(range(len(self)), settings)]
+            for error in filter(None, self._run(server.open_partition, opening).values()):
+                raise error
+        except BaseException:
             self.close()
-            raise ClusterError(
-                f"the worker at {late} has taken no task for {SECONDS_TO_FIND_ROOM} s",
-                hint="it may be busy with other tasks, or paused for lack of memory",
-            )
+            raise
 
     async def _unplaced(self) -> str | None:
         """The address of a worker that did not make its actor in time."""
@@ -61,86 +64,46 @@ class Partitions:
                 await asyncio.sleep(0.002)
         return None
 
-    def __len__(self) -> int:
-        return len(self.addresses)
+    def _deliver(self, requests: Mapping[bytes, Sequence[int]]) -> dict[int, Reply | Error]:
+        return self._run(server.serve, [(to, (request,)) for request, to in requests.items()])
 
-    def call(
-        self, method: Callable[..., Any], *arguments: Any, partition: int | None = None
-    ) -> list[Any]:
-        """Runs a method of `Partition` or `PartitionServer` on all workers, or on one."""
-        workers = self.addresses if partition is None else [self.addresses[partition]]
+    def _run(
+        self, function: Callable[..., Any], calls: Sequence[tuple[Sequence[int], Sequence[Any]]]
+    ) -> dict[int, Any]:
+        """Runs a function on some workers, with the arguments that are listed beside them."""
         self._poll()
-        request = self.connection.send(workers, server.serve, self._name, method, arguments)
-        replies = self.connection.wait(request, workers, self._poll)
-        results = [replies[address] for address in workers]
-        for address, result in zip(workers, results, strict=True):
-            if isinstance(result, LimitError):
-                hint = "use more workers, or give each more memory"
-                message = f"{result.message}, on the worker at {address}"
-                raise LimitError(message, result.position, hint)
-            if isinstance(result, Error):
-                raise result
-            if isinstance(result, OSError):
-                raise _lost(address)
-            if isinstance(result, BaseException):
-                raise ClusterError(f"the worker at {address} failed: {result!r}") from result
+        connection, pending, results = self._connection, [], {}
+        for workers, arguments in calls:
+            addresses = [self.addresses[each] for each in workers]
+            request = connection.send(addresses, function, self._name, *arguments)
+            pending.append((workers, addresses, request))
+        for workers, addresses, request in pending:
+            replies = connection.wait(request, addresses, self._poll)
+            for worker, address in zip(workers, addresses, strict=True):
+                result = results[worker] = replies[address]
+                if isinstance(result, OSError):
+                    raise _lost(address)
+                if isinstance(result, BaseException) and not isinstance(result, Error):
+                    raise ClusterError(f"the worker at {address} failed: {result!r}") from result
         return results
 
     def _poll(self) -> None:
-        self.connection.check_open()
+        self._connection.check_open()
         for address, actor in zip(self.addresses, self._actors, strict=True):
             if actor.status != "finished":
                 raise _lost(address)
         self.on_wait()
 
+    def keep_for(self, answer: object) -> None:
+        self._connection.answers.add(answer)
+
     def close(self) -> None:
-        """Also stops what the partitions are doing."""
         for actor in self._actors:
             actor.release()
 
 
-@immutable
-class PartitionedRelation:
-    """A relation that is hash-partitioned on `column`."""
-
-    partitions: Partitions
-    name: str
-    width: int
-    column: int | None
-    """None for partial results, where several partitions may have the same row."""
-    sizes: Sequence[int]
-
-    def __len__(self) -> int:
-        return sum(self.sizes)
-
-    def pieces(self) -> Iterator[EncodedRows]:
-        cursor = next(_CURSORS)
-        for partition, left in enumerate(self.sizes):
-            while left:
-                (piece,) = self.partitions.call(
-                    server.PartitionServer.read, self.name, cursor, left, partition=partition
-                )
-                left -= len(piece)
-                yield piece
-
-
 def _lost(address: str) -> ClusterError:
     return ClusterError(
-        f"the worker at {address} was lost, and with it a part of the closure",
+        f"the worker at {address} was lost, and with it a part of the rows",
         hint="ask again, which uses the workers that are there now",
     )
-
-
-class PartitionedAnswer(Answer):
-    """An answer whose rows stay on the workers until they are read."""
-
-    def __init__(self, relation: PartitionedRelation) -> None:
-        self._relation = relation
-        relation.partitions.connection.answers.add(self)
-
-    def __len__(self) -> int:
-        return len(self._relation)
-
-    def batches(self) -> Iterator[Sequence[Row]]:
-        for piece in self._relation.pieces():
-            yield from piece.batches()

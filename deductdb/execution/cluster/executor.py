@@ -1,4 +1,4 @@
-"""The executor for plans with a distributed closure. It imports Dask on first use."""
+"""The executor that runs plans on a cluster. It imports Dask on first use."""
 
 import sys
 import threading
@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from deductdb.algebra.plan import TCPO, Define, Plan
+from deductdb.algebra.plan import Plan
 from deductdb.errors import ClusterError, UsageError, install_hint
 from deductdb.execution.answer import Answer
 from deductdb.execution.context import Context
@@ -16,6 +16,7 @@ from deductdb.storage.reader import TableReader
 
 if TYPE_CHECKING:
     from deductdb.execution.cluster.connection import ClusterConnection
+    from deductdb.execution.cluster.requests import Partitions
 
 MOST_LOCAL_WORKERS = 256
 
@@ -35,26 +36,39 @@ class ClusterExecutor(ForkAware):
     def after_fork(self) -> None:
         self._lock, self._connection, self._forked = threading.Lock(), None, True
 
-    def takes(self, plan: Plan) -> bool:
-        return any(isinstance(s, Define) and isinstance(s.source, TCPO) for s in plan.steps)
-
     def run(self, plan: Plan, context: Context) -> list[Answer]:
         from deductdb.execution.cluster.backend import ClusterBackend
-        from deductdb.execution.native.context import ExecutionContext
-        from deductdb.execution.native.store import RelationStore
-        from deductdb.execution.native.tables import TableCache
+        from deductdb.execution.native.tables import small_integers
 
-        connection = self._connect(context)
-        cache = TableCache(self._reader, plan)
-        with cache.dictionary.lock, ExecutionContext(cache.dictionary, context) as execution:
-            began = perf_counter()
-            tables = cache.load(execution, plan)
-            if stats := context.stats:
-                stats.executor, stats.reason = "cluster", "the plan has a TCPO"
+        small, stats = small_integers(plan), context.stats
+        partitions = self._open(small, context)
+        try:
+            backend, began = ClusterBackend(plan, partitions, small, context), perf_counter()
+            backend.load_tables(self._reader)
+            if stats:
                 stats.load_seconds += perf_counter() - began
-            store = RelationStore(execution, tables, context.parameters)
-            with ClusterBackend(plan, store, tables, connection, context) as backend:
-                return run_steps(plan, backend, context)
+            answers = run_steps(plan, backend, context, backend.run_unpartitioned)
+            if backend.is_answering:
+                backend.keep_answers_only()
+        except BaseException:
+            partitions.close()
+            raise
+        finally:
+            partitions.on_wait = lambda: None
+        if not backend.is_answering:
+            partitions.close()
+        if stats:
+            stats.bytes_sent, stats.barriers = partitions.traffic.size, partitions.barriers
+            stats.notes.append(
+                f"the client sent {backend.uploader.bytes_sent:,} bytes of rows, and the sites "
+                f"{stats.bytes_sent:,} to each other, with {stats.barriers:,} barriers"
+            )
+        return answers
+
+    def _open(self, small: int, context: Context) -> "Partitions":
+        from deductdb.execution.cluster.coordinator import DaskPartitions
+
+        return DaskPartitions(self._connect(context), small, context)
 
     def _connect(self, context: Context) -> "ClusterConnection":
         from deductdb.execution.cluster.connection import ClusterConnection

@@ -10,6 +10,8 @@ from uuid import uuid4
 import pytest
 from distributed import Client
 
+from tests.execution.cluster.simulation import simulate
+
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 FRUGAL = {
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
@@ -89,6 +91,11 @@ class Cluster:
 
     def partitions_held(self):
         return sum(self.client.run(lambda dask_worker: len(dask_worker.state.actors)).values())
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    simulate(monkeypatch)
 
 
 @pytest.fixture(scope="session")

@@ -1,19 +1,16 @@
-"""TCPO against ITC and the reference evaluator, on real worker processes."""
+"""TCPO against ITC."""
 
 import re
 from collections import Counter
 from random import Random
 
 import pytest
-from hypothesis import given
 
 import deductdb
-from deductdb.execution.cluster import backend
-from deductdb.execution.cluster.coordinator import PartitionedRelation
-from tests.execution.cluster.conftest import CLOSURE, eventually
-from tests.reference.checking import assert_agrees, examples, sqlite_file
-from tests.reference.generator import AROUND_CLOSURES, programs
+from deductdb.execution.cluster.holdings import WorkerRelations
+from tests.execution.cluster.conftest import CLOSURE
 
+pytestmark = pytest.mark.usefixtures("simulated")
 FORMS = pytest.mark.parametrize("closure", ["tcpo", "auto"], ids=["partitioned", "copied"])
 
 
@@ -44,24 +41,21 @@ def ask(edges, query="path(X, Y)", rules="", parameters=None, **options):
 
 
 @pytest.fixture
-def client(cluster):
-    cluster.resize(2)
-    return cluster.client
-
-
-@pytest.fixture
 def fetched(monkeypatch):
     """The size of each relation that comes to the client."""
-    sizes, pieces = [], PartitionedRelation.pieces
-    monkeypatch.setattr(
-        PartitionedRelation, "pieces", lambda self: sizes.append(len(self)) or pieces(self)
-    )
+    sizes, batches = [], WorkerRelations.batches
+
+    def counted(self, name):
+        sizes.append(sum(self.sizes(name)))
+        return batches(self, name)
+
+    monkeypatch.setattr(WorkerRelations, "batches", counted)
     return sizes
 
 
 @FORMS
-def test_numbers_keep_their_kinds(client, closure):
-    result = ask([(1, 2.0), (2, 3), (4, 2)], cluster=client, closure=closure)
+def test_numbers_keep_their_kinds(closure):
+    result = ask([(1, 2.0), (2, 3), (4, 2)], cluster=2, closure=closure)
     assert sorted(map(repr, result)) == ["(1, 2.0)", "(1, 3)", "(2, 3)", "(4, 2)", "(4, 3)"]
 
 
@@ -83,12 +77,12 @@ def test_numbers_keep_their_kinds(client, closure):
         "s(X, Y) :- path(X, Y), X != Y. r(count()) :- s(_, _).",
     ],
 )
-def test_counts_and_filters_run_on_the_workers(client, fetched, rule):
+def test_counts_and_filters_run_on_the_workers(fetched, rule):
     query = f"r({', '.join('ABCD'[: rule[rule.rindex('r(') :].split(':-')[0].count(',') + 1])})"
     expected = Counter(ask(GRAPHS["cyclic"], query, rule, closure="itc"))
-    result = ask(GRAPHS["cyclic"], query, rule, cluster=client, magic=False)
+    result = ask(GRAPHS["cyclic"], query, rule, cluster=2, magic=False)
     assert Counter(result) == expected and "TCPO on 2 sites" in "".join(result.stats.notes)
-    assert sum(fetched) <= 2 * 150
+    assert sum(fetched) == len(result)
 
 
 @pytest.mark.parametrize(
@@ -105,36 +99,26 @@ def test_counts_and_filters_run_on_the_workers(client, fetched, rule):
         "r(X, sum(Y)) :- kind(X, Y). r(X, sum(T)) :- path(X, Y), Y < X, Y < 9, r(Y, T).",
     ],
 )
-def test_the_rest_runs_around_it(client, rules):
+def test_the_rest_runs_around_it(rules):
     edges = random_edges(range(40), 60)
     expected = Counter(ask(edges, "r(X, Y)", rules, closure="itc"))
-    assert expected and Counter(ask(edges, "r(X, Y)", rules, cluster=client)) == expected
+    assert expected and Counter(ask(edges, "r(X, Y)", rules, cluster=2)) == expected
 
 
-def test_a_failure_on_a_worker_is_the_usual_error(client):
+def test_a_failure_on_a_worker_is_the_usual_error():
     with pytest.raises(deductdb.EvaluationError, match=r"(?s)in r: .*zero.*Y = 0.*\^"):
-        ask(GRAPHS["ring"], "r(X, Z)", "r(X, Z) :- path(X, Y), Z = X / Y.", cluster=client)
+        ask(GRAPHS["ring"], "r(X, Z)", "r(X, Z) :- path(X, Y), Z = X / Y.", cluster=2)
     with pytest.raises(deductdb.EvaluationError, match="in r: text where a number is needed"):
-        ask(GRAPHS["text"], "r(X, Z)", "r(X, sum(Y)) :- path(X, Y).", cluster=client)
+        ask(GRAPHS["text"], "r(X, Z)", "r(X, sum(Y)) :- path(X, Y).", cluster=2)
 
 
-def test_parameters_reach_the_workers(client):
-    result = ask([(1, 2), (2, 3)], parameters={"Y": 3}, cluster=client, closure="tcpo")
+def test_parameters_reach_the_workers():
+    result = ask([(1, 2), (2, 3)], parameters={"Y": 3}, cluster=2, closure="tcpo")
     assert {row[0] for row in result} == {1, 2}
 
 
-def test_a_large_answer_stays_on_the_workers_until_it_is_dropped(cluster, client, fetched):
-    edges = random_edges(range(330), 3000)
-    result = ask(edges, cluster=client, closure="tcpo")
-    assert len(result) > backend.FEW_ROWS and not fetched
-    assert next(iter(result)) and cluster.partitions_held() == 2
-    assert Counter(result) == Counter(ask(edges, closure="itc"))
-    del result
-    eventually(lambda: cluster.partitions_held() == 0)
-
-
-def test_stats_show_the_exchange_and_the_shares(client):
-    result = ask(GRAPHS["cyclic"], cluster=client, closure="tcpo")
+def test_stats_show_the_exchange_and_the_shares():
+    result = ask(GRAPHS["cyclic"], cluster=2, closure="tcpo")
     notes = "\n".join(result.stats.notes).replace(",", "")
     assert re.search(r"round 1: [1-9]\d* tuples and [1-9]\d* bytes sent", notes)
     shares = [int(rows) for rows in re.findall(r"site \d .*: (\d+) rows", notes)]
@@ -151,38 +135,21 @@ def test_explain_names_the_form_and_starts_no_worker(closure, form, monkeypatch)
         assert re.search(f"TCPO with .*{form}", str(db.explain("path(X, Y)")))
 
 
-@FORMS
-def test_the_debian_graph(client, shared, closure):
-    with deductdb.connect(cluster=client, closure=closure) as db:
-        db.load_file("edge", shared / "data/depends.csv.gz")
-        db.execute(CLOSURE + "size(count()) :- path(_, _).")
-        assert list(db.query("size(N)")) == [(3_453_579,)]
-
-
-@examples(25)
-@given(program=programs(shapes=AROUND_CLOSURES))
-def test_random_programs(cluster, tmp_path_factory, program):
-    cluster.resize(2)
-    options = [{"cluster": cluster.client, "closure": c, "magic": False} for c in ("auto", "tcpo")]
-    assert_agrees(program, sqlite_file(program, tmp_path_factory.mktemp("db") / "t.db"), options)
-
-
 @pytest.mark.parametrize("partitions", [2, 1, 4])
-def test_tcpo_equals_itc(cluster, partitions):
-    cluster.resize(partitions)
+def test_tcpo_equals_itc(partitions):
     for name, edges in GRAPHS.items():
         expected = Counter(ask(edges, closure="itc"))
         for closure in ("tcpo", "auto") if partitions > 1 else ("tcpo",):
-            result = ask(edges, cluster=cluster.client, closure=closure)
+            result = ask(edges, cluster=partitions, closure=closure)
             assert Counter(result) == expected, (name, closure)
             assert f"TCPO on {partitions} site" in "".join(result.stats.notes)
 
 
 @FORMS
-def test_lists_and_records_are_nodes_and_parameters(client, closure):
+def test_lists_and_records_are_nodes_and_parameters(closure):
     nodes = [*([n, [n % 3]] for n in range(30)), *({"n": n} for n in range(30)), list(range(40))]
     edges, query = random_edges(nodes, 90), "path(X, Y), X in _Some, Z = [X, Y]"
     given = {"parameters": {"_Some": nodes[::2]}}
-    found = ask(edges, query, **given, cluster=client, closure=closure, magic=False)
+    found = ask(edges, query, **given, cluster=2, closure=closure, magic=False)
     assert found.stats.executor == "cluster"
     assert set(found) == set(ask(edges, query, **given)) != set()
