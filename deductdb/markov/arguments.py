@@ -10,7 +10,7 @@ from deductdb.markov.language.evidence import Evidence
 from deductdb.markov.language.model import Model
 from deductdb.options import Options
 
-MARGINAL_METHODS = ("auto", "exact", "gibbs", "mcsat")
+MARGINAL_METHODS = ("auto", "exact", "gibbs", "mcsat", "bp")
 SEARCH_METHODS = ("auto", "exact", "walksat")
 Names = str | Iterable[str]
 """A list of names, or one text with commas between them."""

@@ -61,7 +61,7 @@ def _add_inference(parser: argparse.ArgumentParser, command: str) -> None:
     if command == "map":
         add("--method", choices=("auto", "exact", "walksat"), help="default: auto")
         return
-    add("--method", choices=("auto", "exact", "gibbs", "mcsat"), help="default: auto")
+    add("--method", choices=("auto", "exact", "gibbs", "mcsat", "bp"), help="default: auto")
     add("--error", type=float, metavar="E", help="sample until this close (default: 0.01)")
     add("--max-samples", type=quantity(1000), metavar="N", help="or until there are this many")
     add("--digits", type=int, choices=range(1, 18), default=4, metavar="N", help="default: 4")

@@ -23,7 +23,13 @@ from deductdb.shell.batch import read_program
 from deductdb.shell.progress import Progress
 
 _SETTINGS = ("method", "error", "max_samples", "prior", "seed", "threads", "max_memory")
-_METHODS = {"exact": "exact", "gibbs": "Gibbs", "mcsat": "MC-SAT", "walksat": "MaxWalkSAT"}
+_METHODS = {
+    "exact": "exact",
+    "gibbs": "Gibbs",
+    "mcsat": "MC-SAT",
+    "bp": "belief propagation",
+    "walksat": "MaxWalkSAT",
+}
 _SECONDS_BETWEEN_LINES = 5
 
 
@@ -135,7 +141,8 @@ def _check_tables(model: markov.Model, arguments: argparse.Namespace) -> None:
 def _describe(answer: markov.Marginals | markov.MostProbable) -> None:
     terminal.note(f"open predicates: {', '.join(answer.open) or 'none'}")
     parts = [f"{count:,} {_METHODS[method]}" for method, count in answer.methods.items()]
-    if isinstance(answer, markov.Marginals) and answer.methods.keys() - {"exact"}:
+    bounded = answer.methods.keys() - {"exact"} and "bp" not in answer.methods
+    if isinstance(answer, markov.Marginals) and bounded:
         parts.append(f"error at most {answer.error:.4f} with 95% confidence")
     if parts:
         terminal.note(f"components: {', '.join(parts)}")

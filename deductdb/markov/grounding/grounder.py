@@ -1,6 +1,6 @@
 """Builds the ground network by running one Datalog query for each clause template."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,7 +27,7 @@ from deductdb.syntax import tree
 from deductdb.values.expressions import Call, Constant, Expression, Variable, variable_names
 
 MAX_EAGER = 1_000_000
-"""A clause with at most this many groundings is grounded in full, and not lazily."""
+"""A clause with at most this many groundings is grounded in full, and not outward."""
 _SMALL = 20_000
 _MAX_ROUNDS = 20
 
@@ -59,7 +59,7 @@ class Grounder:
         self.sources += [exactly_one(s) for s in model.signatures.values() if s.exclusive]
         self.templates = templates_of(self.sources, model)
         self.relations = Relations(world, settings)
-        self._room = room(settings)
+        self.room = room(settings)
 
     def __enter__(self) -> "Grounder":
         return self
@@ -83,34 +83,52 @@ class Grounder:
         """Raises ConstraintError if the evidence alone breaks a hard formula."""
         self.ground([GroundingRule(t, self.relations, ()) for t in self.templates if t.hard])
 
+    def undecided_rules(self) -> list[GroundingRule]:
+        """The rules of inference: those with an unknown atom, and the hard ones."""
+        rules = (GroundingRule(template, self.relations, ()) for template in self.templates)
+        return [rule for rule in rules if rule.undecided or rule.template.hard]
+
     def blanket(self, query: Array, whole: Collection[str]) -> Network:
         """The part of the network needed for the query atoms, and the hard clauses.
 
-        Large clauses are grounded lazily, by growing the Markov blanket of the query to a fixpoint.
+        Large clauses are grounded outward, by growing the query's Markov blanket to a fixpoint.
         `whole` names the predicates of which every atom is queried.
         """
-        rules = [GroundingRule(template, self.relations, ()) for template in self.templates]
-        rules = [rule for rule in rules if rule.undecided or rule.template.hard]
-        lazy = [rule for rule in rules if self._grounds_lazily(rule, whole)]
-        fixed = self.ground([rule for rule in rules if rule not in lazy])
-        network = self.network(fixed)
-        if not lazy:
-            return network
+        network = self.blanket_if(query, whole, lambda _: True)
+        assert network
+        return network
+
+    def blanket_if(
+        self,
+        query: Array,
+        whole: Collection[str],
+        acceptable: Callable[[Sequence[GroundingRule]], bool],
+    ) -> Network | None:
+        """Gives up as soon as the rules that it is about to ground are not acceptable."""
+        rules = self.undecided_rules()
+        outward = [rule for rule in rules if self._grounds_outward(rule, whole)]
+        if not acceptable(eager := [rule for rule in rules if rule not in outward]):
+            return None
+        network = self.network(fixed := self.ground(eager))
         reached = query[:0]
-        for _ in range(_MAX_ROUNDS):
+        for rounds_left in range(_MAX_ROUNDS if outward else -1, -1, -1):
             further = network.atoms[network.reached_from(contains(query, network.atoms))]
             if len(reached) == len(reached := np.union1d(query, further)):
-                return network
-            self._restrict(lazy, reached)
-            network = self.network([*fixed, *self.ground(lazy)])
-        for rule in lazy:
-            rule.unrestrict()
-        return self.network([*fixed, *self.ground(lazy)])
+                break
+            if rounds_left:
+                self._restrict(outward, reached)
+            else:
+                for rule in outward:
+                    rule.unrestrict()
+            if not acceptable(rules):
+                return None
+            network = self.network([*fixed, *self.ground(outward)])
+        return network
 
     def ground(self, rules: Sequence[GroundingRule]) -> list[Groundings]:
         sizes = {rule: rough_size(rule).groundings for rule in rules}
         rules = [rule for rule in rules if sizes[rule]]
-        check_fit(rules, self.relations, self._room)
+        check_fit(rules, self.relations, self.room)
         goals = {rule: self._goals(rule) for rule in rules}
         # The engine picks one executor for a run, and compiling a small rule takes longest.
         small = [atom for rule in rules if sizes[rule] <= _SMALL for atom in goals[rule]]
@@ -136,12 +154,12 @@ class Grounder:
         clauses = joined(part.clauses + offset for part, offset in zip(parts, first, strict=False))
         return merged(clauses, joined(part.literals for part in parts), counts, self.sources)
 
-    def _grounds_lazily(self, rule: GroundingRule, whole: Collection[str]) -> bool:
+    def _grounds_outward(self, rule: GroundingRule, whole: Collection[str]) -> bool:
         if not rule.undecided or rough_size(rule).groundings <= MAX_EAGER:
             return False
         if any(x.listing is not None or x.predicate in whole for x in rule.undecided):
             return False
-        return not rule.template.hard or excess([rule], self.relations, self._room) is not None
+        return not rule.template.hard or excess([rule], self.relations, self.room) is not None
 
     def _restrict(self, rules: Sequence[GroundingRule], reached: Array) -> None:
         world, relations = self.world, self.relations
@@ -193,7 +211,7 @@ class Grounder:
         named = {t.name: code for t, code in rule.terms.items() if isinstance(t, Var)}
         rule.key = variable_names(rule.instance, *rule.terms.values(), *map(Variable, rule.key))
         values: dict[str, Term] = {}
-        if not excess([rule], self.relations, self._room):
+        if not excess([rule], self.relations, self.room):
             goals = self._goals(rule)
             part = self._groundings(rule, iter(self.relations.solve(goals).values()))
         broken = _empty_clauses(part)

@@ -6,7 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from deductdb.markov.arrays import Array, Matrix, components, distinct_rows, matrix, owners, ranks
+from deductdb.markov.arrays import (
+    Array,
+    Matrix,
+    components,
+    distinct_rows,
+    joined,
+    matrix,
+    owners,
+    ranks,
+    starts,
+)
 from deductdb.markov.grounding.world import UNKNOWN
 from deductdb.markov.language.clauses import CnfClause
 
@@ -70,6 +80,17 @@ class Network:
         left = (values[literals >> 1] == UNKNOWN) & ~satisfied[clauses]
         keys = 2 * self.atoms[literals[left] >> 1] + (literals[left] & 1)
         return merged(clauses[left], keys, self.counts, self.sources)
+
+
+def union(networks: Sequence[Network]) -> Network:
+    """All the clauses of these networks, which have the same sources."""
+    lengths = joined(np.diff(each.literals.indptr) for each in networks)
+    literals = joined(
+        2 * each.atoms[each.literals.indices >> 1] + (each.literals.indices & 1)
+        for each in networks
+    )
+    counts = sparse.vstack([each.counts for each in networks], "csr")
+    return merged(owners(starts(lengths)), literals, counts, networks[0].sources)
 
 
 def merged(

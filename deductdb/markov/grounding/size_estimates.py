@@ -36,11 +36,19 @@ class GroundingSize:
     """An upper bound on those that the evidence does not satisfy."""
 
     @property
-    def bytes(self) -> int:
+    def literals(self) -> int:
         rule = self.rule
         merged = len(rule.template.instances) * _combinations(rule, rule.key)
         width = sum(_listed(rule, literal.listing) for literal in rule.undecided)
-        return min(self.groundings, merged) * width * BYTES_PER_LITERAL
+        return min(self.groundings, merged) * width
+
+    @property
+    def bytes(self) -> int:
+        return self.literals * BYTES_PER_LITERAL
+
+    @property
+    def quick(self) -> bool:
+        return self.candidates <= MAX_CANDIDATES
 
 
 def room(settings: Settings) -> int:
@@ -62,30 +70,41 @@ def rough_size(rule: GroundingRule) -> GroundingSize:
     return GroundingSize(rule, total, total)
 
 
+def counted_sizes(
+    rules: Sequence[GroundingRule], relations: Relations, limit: int
+) -> list[GroundingSize]:
+    """Bounds that are tightened until they show that the rules fit, or as far as they can be."""
+    sizes = [rough_size(rule) for rule in rules]
+    for refine in (_count_guards, _count_groundings):
+        if _fit(sizes, limit):
+            break
+        large = [size for size in sizes if not _fit([size], limit // len(sizes))]
+        refine(large, relations)
+    return sizes
+
+
 def excess(
     rules: Sequence[GroundingRule], relations: Relations, limit: int
 ) -> GroundingSize | None:
     """The largest rule, if the rules together do not fit."""
-    sizes = [rough_size(rule) for rule in rules]
-    for refine in (_count_guards, _count_groundings):
-        if _fit(sizes, limit):
-            return None
-        large = [size for size in sizes if not _fit([size], limit // len(sizes))]
-        refine(large, relations)
+    sizes = counted_sizes(rules, relations, limit)
     if _fit(sizes, limit):
         return None
     return max(sizes, key=lambda size: (not _fit([size], limit), size.bytes))
 
 
 def check_fit(rules: Sequence[GroundingRule], relations: Relations, limit: int) -> None:
-    if not (size := excess(rules, relations, limit)):
-        return
+    if size := excess(rules, relations, limit):
+        raise too_large(size, size.bytes, limit)
+
+
+def too_large(size: GroundingSize, needed: int, limit: int) -> LimitError:
     count = f"{'up to ' * (size.groundings == size.candidates)}{size.groundings:,} groundings"
-    if size.candidates > MAX_CANDIDATES:
+    if not size.quick:
         reason = f"at most {MAX_CANDIDATES:,} can be looked at"
     else:
-        reason = f"they need {show_bytes(size.bytes)}, and all formulas have {show_bytes(limit)}"
-    raise LimitError(
+        reason = f"they need {show_bytes(needed)}, and all formulas have {show_bytes(limit)}"
+    return LimitError(
         f"the network is too large: this formula has {count}; {reason}",
         size.rule.template.example.statement.position,
         "put a closed predicate in its condition, close its predicates, or use fewer constants",
@@ -97,8 +116,7 @@ def show_bytes(count: int) -> str:
 
 
 def _fit(sizes: Sequence[GroundingSize], limit: int) -> bool:
-    quick = all(size.candidates <= MAX_CANDIDATES for size in sizes)
-    return quick and sum(size.bytes for size in sizes) <= limit
+    return all(size.quick for size in sizes) and sum(size.bytes for size in sizes) <= limit
 
 
 def _combinations(rule: GroundingRule, names: Sequence[str] | set[str]) -> int:

@@ -75,6 +75,16 @@ class World:
     def has_unknown(self, name: str) -> bool:
         return name in self.open or len(self.exceptions[name]) > 0
 
+    def unknown_count(self, name: str) -> int:
+        """At most this many atoms are unknown."""
+        return math.prod(self.shape(name)) if name in self.open else len(self.exceptions[name])
+
+    def unknown_keys(self, name: str) -> Array:
+        rows = all_rows(self.shape(name)) if name in self.open else self.exceptions[name]
+        keys = self.row_keys(name, rows)
+        unknown: Array = keys[self.truth(name, keys) == UNKNOWN]
+        return unknown
+
     def keys(self, name: str, columns: Iterable[Array | int], count: int) -> Array:
         if name not in self._offsets:
             message = f"{name} has {math.prod(self.shape(name)):,} ground atoms, which is too many"

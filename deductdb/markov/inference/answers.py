@@ -1,6 +1,7 @@
 """The results of marginal and MAP inference."""
 
 from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass
 from functools import cached_property
 
 from deductdb.errors import Error, UsageError
@@ -11,6 +12,16 @@ from deductdb.markov.language.formulas import show_formula, show_ground
 from deductdb.markov.language.reader import parse_formula
 from deductdb.markov.tables import column_names, write_table
 from deductdb.values.kinds import Row
+
+
+@dataclass(slots=True)
+class Estimate:
+    """What `Marginals` reports."""
+
+    probabilities: Array
+    methods: dict[str, int]
+    error: float
+    converged: bool
 
 
 class _QueriedAtoms:
@@ -78,21 +89,17 @@ class Marginals(_QueriedAtoms, Mapping[str, float]):
 
     _extra_columns = ("probability",)
 
-    def __init__(
-        self,
-        problem: Problem,
-        probabilities: Array,
-        methods: dict[str, int],
-        error: float,
-        converged: bool,
-    ) -> None:
-        super().__init__(problem, problem.ground.atoms, methods)
-        self.probabilities = probabilities
+    def __init__(self, problem: Problem, estimate: Estimate) -> None:
+        super().__init__(problem, problem.ground.atoms, estimate.methods)
+        self.probabilities = estimate.probabilities
         """In the order of the atoms."""
-        self.error = error
-        """The largest half-width of a 95% confidence interval. It is 0 if nothing was sampled."""
-        self.converged = converged
-        """Whether that is within the error that was asked for."""
+        self.error = estimate.error
+        """The largest half-width of a 95% confidence interval.
+
+        It is 0 if all is exact, and infinite if belief propagation was used.
+        """
+        self.converged = estimate.converged
+        """Whether sampling came within the error that was asked for, and the beliefs settled."""
 
     def __getitem__(self, atom: str) -> float:
         if (place := self._place(atom)) is None:

@@ -11,6 +11,7 @@ from deductdb.errors import LimitError, ProgramError, UsageError
 from deductdb.markov.arguments import Names, Settings, as_predicates
 from deductdb.markov.arrays import Array, contains, joined
 from deductdb.markov.grounding.grounder import Grounder
+from deductdb.markov.grounding.lazy import DeferredClauses, ground_or_defer
 from deductdb.markov.grounding.network import Network
 from deductdb.markov.grounding.size_estimates import room, show_bytes
 from deductdb.markov.grounding.world import UNKNOWN, AtomNames, World, all_rows
@@ -59,6 +60,8 @@ class Problem:
     predicates: list[str]
     """The query predicates."""
     ground: GroundProblem
+    deferred: DeferredClauses | None
+    """The clauses that are left for lazy grounding. `ground` has nothing that is linked to them."""
 
 
 def ground_problem(
@@ -113,7 +116,10 @@ def build_problem(
     settings.report("grounding")
     whole = [q.name for q in queries if len(variables(q)) == len(q.arguments) and q.name in open]
     with Grounder(world, settings) as grounder:
-        network = grounder.blanket(unknown, whole)
+        if settings.method in ("auto", "bp", "walksat"):
+            network, deferred = ground_or_defer(grounder, unknown, whole)
+        else:
+            network, deferred = grounder.blanket(unknown, whole), None
     ground = ground_problem(network, atoms, decided, world, workers)
     predicates = list(dict.fromkeys(query.name for query in queries))
     notes += _empty_queries(world, predicates)
@@ -122,7 +128,7 @@ def build_problem(
         for name in predicates
         if model.signatures[name].closed and name not in open
     )
-    return Problem(world, predicates, replace(ground, notes=notes))
+    return Problem(world, predicates, replace(ground, notes=notes), deferred)
 
 
 def with_constants_of(

@@ -1,5 +1,7 @@
 """Marginal and MAP inference, which choose a method for each connected component."""
 
+import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -14,10 +16,14 @@ from deductdb.markov.arguments import (
     as_list_text,
     as_model,
 )
-from deductdb.markov.arrays import Array
-from deductdb.markov.grounding.network import Network
-from deductdb.markov.grounding.world import TRUE, UNKNOWN, AtomNames
-from deductdb.markov.inference.answers import Marginals, MostProbable
+from deductdb.markov.arrays import Array, contains
+from deductdb.markov.grounding import lazy
+from deductdb.markov.grounding.grounder import Grounder
+from deductdb.markov.grounding.lazy import DeferredClauses, LazyGrounding
+from deductdb.markov.grounding.network import Network, union
+from deductdb.markov.grounding.world import TRUE, UNKNOWN, AtomNames, World
+from deductdb.markov.inference.answers import Estimate, Marginals, MostProbable
+from deductdb.markov.inference.beliefs import Beliefs, beliefs_of, lazy_beliefs
 from deductdb.markov.inference.exact import LARGEST, QUICK, Elimination
 from deductdb.markov.inference.local_search import best_state, variables_of
 from deductdb.markov.inference.problem import (
@@ -28,6 +34,7 @@ from deductdb.markov.inference.problem import (
     open_predicates,
 )
 from deductdb.markov.inference.sampling import has_hard_clauses, needs_walks, sample
+from deductdb.markov.inference.satisfiability import satisfy
 from deductdb.markov.inference.workers import Workers
 from deductdb.markov.language.evidence import Evidence
 from deductdb.markov.language.model import Model
@@ -67,12 +74,21 @@ def most_probable(
     """The atoms of the query that are true in the most probable world that was found."""
     workers = Workers(Settings.of(settings, SEARCH_METHODS))
     problem = _checked_problem(model, evidence, query, open, closed, known, workers)
-    return MostProbable(problem, *_best_world(problem.ground, workers))
+    true, methods = _best_world(problem.ground, workers)
+    if problem.deferred:
+        found, searched = _best_world_lazily(problem.world, problem.deferred, workers)
+        true |= contains(found, problem.ground.atoms)
+        methods = dict(Counter(methods) + Counter(searched))
+    return MostProbable(problem, true, methods)
 
 
 def marginals(problem: Problem, workers: Workers) -> Marginals:
-    probabilities, methods, error = _probabilities(problem.ground, workers)
-    return Marginals(problem, probabilities, methods, error, error <= workers.settings.error)
+    estimate = _estimate(problem.ground, workers)
+    if deferred := problem.deferred:
+        forced = satisfy(deferred.linked, problem.world, workers)[0]
+        beliefs = lazy_beliefs(problem.world, deferred, forced, workers.settings)
+        _take_beliefs(estimate, beliefs, 1, problem.ground, workers.settings)
+    return Marginals(problem, estimate)
 
 
 def network_marginals(
@@ -80,7 +96,7 @@ def network_marginals(
 ) -> tuple[Array, list[str]]:
     """The probabilities of these ascending unknown atoms, and the warnings about them."""
     problem = ground_problem(network, atoms, np.full(len(atoms), UNKNOWN), names, workers)
-    return _probabilities(problem, workers)[0], problem.notes
+    return _estimate(problem, workers).probabilities, problem.notes
 
 
 def network_best_world(
@@ -106,24 +122,42 @@ def _best_world(problem: GroundProblem, workers: Workers) -> tuple[Array, dict[s
     return true, _counted(exact=exact, walksat=~exact)
 
 
-def _probabilities(problem: GroundProblem, workers: Workers) -> tuple[Array, dict[str, int], float]:
-    """With the number of components that each method took, and the largest sampling error."""
-    graph, settings = problem.layout.graph, workers.settings
-    present, slots = problem.slots()
+def _best_world_lazily(
+    world: World, deferred: DeferredClauses, workers: Workers
+) -> tuple[Array, dict[str, int]]:
+    """The true atoms, by cutting planes: grounds what each best world may break, and repeats."""
+    atoms, network = deferred.atoms, deferred.linked
+    with Grounder(world, workers.settings) as grounder:
+        grounding = LazyGrounding(grounder, deferred, workers.settings, marginal=False)
+        waiting, network = grounding.triggers, union([network, *grounding.activate(atoms[:0])])
+        while True:
+            problem = ground_problem(network, atoms, np.full(len(atoms), UNKNOWN), world, workers)
+            true, methods = _best_world(problem, workers)
+            fresh = contains(atoms[true], waiting)
+            if not (more := list(grounding.activate(waiting[fresh]))):
+                return atoms[true], methods
+            waiting, network = waiting[~fresh], union([network, *more])
+
+
+def _estimate(problem: GroundProblem, workers: Workers) -> Estimate:
+    layout, settings = problem.layout, workers.settings
+    graph, (present, slots) = layout.graph, problem.slots()
     exact, elimination = _exact_components(problem, settings)
+    propagated = _propagated_components(problem, settings) & ~exact
+    sampled = ~exact & ~propagated
     chances = elimination.solve(graph, workers).slots if elimination else 0.0 * graph.variable
     walks, error = np.zeros(len(exact), bool), 0.0
-    if not exact.all():
+    if sampled.any():
         settings.report("sampling")
-        walks = _walked_components(problem, settings) & ~exact
+        walks = _walked_components(problem, settings) & sampled
         wanted = np.zeros(len(chances), bool)
         wanted[slots] = True
-        estimate = sample(graph, problem.solution, np.flatnonzero(~exact), walks, wanted, workers)
-        chances += estimate.slots
-        errors = estimate.errors[slots]
+        samples = sample(graph, problem.solution, np.flatnonzero(sampled), walks, wanted, workers)
+        chances += samples.slots
+        errors = samples.errors[slots]
         if (error := float(errors.max())) > settings.error:
             problem.notes.append(
-                f"the chains disagree after {estimate.samples:,} samples: "
+                f"the chains disagree after {samples.samples:,} samples: "
                 f"{(errors > settings.error).sum():,} of the probabilities may be off by more than "
                 f"{settings.error:g}, and that of "
                 f"{problem.names.show(problem.atoms[present][errors.argmax()])} by {error:.2g}"
@@ -131,8 +165,36 @@ def _probabilities(problem: GroundProblem, workers: Workers) -> tuple[Array, dic
     # An atom that is in no clause is as likely true as false.
     probabilities = np.where(problem.decided == UNKNOWN, 0.5, problem.decided)
     probabilities[present] = chances[slots].clip(0, 1)
-    methods = _counted(exact=exact, gibbs=~exact & ~walks, mcsat=walks)
-    return probabilities, methods, error
+    methods = _counted(exact=exact, gibbs=sampled & ~walks, mcsat=walks)
+    estimate = Estimate(probabilities, methods, error, error <= settings.error)
+    if propagated.any():
+        beliefs = beliefs_of(layout.network.over(propagated[layout.atom_components()]), settings)
+        _take_beliefs(estimate, beliefs, int(propagated.sum()), problem, settings)
+    return estimate
+
+
+def _take_beliefs(
+    estimate: Estimate, beliefs: Beliefs, count: int, problem: GroundProblem, settings: Settings
+) -> None:
+    """Puts the beliefs about `count` components into the estimate, with their warnings."""
+    covered = contains(beliefs.atoms, problem.atoms)
+    places = np.searchsorted(beliefs.atoms, problem.atoms[covered])
+    estimate.probabilities[covered] = beliefs.probabilities[places]
+    estimate.methods["bp"] = estimate.methods.get("bp", 0) + count
+    estimate.error = math.inf
+    reason = "the network is too large to sample, so " if settings.method == "auto" else ""
+    problem.notes.append(
+        f"{reason}{len(places):,} of the probabilities are approximate: they come from belief "
+        "propagation, which has no bound on its error"
+    )
+    swings = beliefs.swings[places]
+    if swings.max(initial=0) > settings.error:
+        estimate.converged = False
+        problem.notes.append(
+            f"belief propagation did not converge: {(swings > settings.error).sum():,} of the "
+            f"probabilities still move by more than {settings.error:g}, and that of "
+            f"{problem.names.show(problem.atoms[covered][swings.argmax()])} by {swings.max():.2g}"
+        )
 
 
 def _checked_problem(
@@ -167,6 +229,13 @@ def _exact_components(
             hint="use the method auto",
         )
     return exact, elimination if exact.any() else None
+
+
+def _propagated_components(problem: GroundProblem, settings: Settings) -> Array:
+    graph = problem.layout.graph
+    large = np.diff(graph.first_literal[graph.first_clause]) > lazy.MAX_LITERALS
+    chosen: Array = (large & (settings.method == "auto")) | (settings.method == "bp")
+    return chosen
 
 
 def _walked_components(problem: GroundProblem, settings: Settings) -> Array:

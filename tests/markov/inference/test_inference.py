@@ -110,7 +110,7 @@ def test_a_small_blanket_in_a_network_too_large_to_ground(infer):
 
 def test_a_huge_network_is_refused(infer):
     model = "t = {1, ..., 300}\nP(t)\nS(t, t)\n1 P(x)\n1 S(x, y) ^ S(y, z) => S(x, z)"
-    with pytest.raises(LimitError, match="27,000,000 groundings") as caught:
+    with pytest.raises(LimitError, match="26,999,700 groundings") as caught:
         infer(model, "", "S", max_memory=2**28)
     assert caught.value.position.line == 5
     with pytest.raises(LimitError, match="S has 1,000,000,000,000,000 atoms"):
