@@ -28,6 +28,7 @@ from deductdb.markov.language.formulas import AtomicFormula, Var
 from deductdb.markov.language.model import WeightedFormula
 from deductdb.markov.learning.weights import fit_network
 from deductdb.markov.row_ranks import ABSENT, RowRanks
+from deductdb.storage.coded import CodedColumn
 from deductdb.syntax.readings import PROBABILITY
 from deductdb.syntax.show import show_clause, show_literal
 from deductdb.syntax.tree import Atom, Clause, Weight
@@ -153,15 +154,16 @@ def _network(
     values, free = np.append(values, FALSE), np.append(free, False)
     owners, literals, sources, count = [], [], [], 0
     for clause in given.network.clauses:
-        rule, size = given.network.rules[clause.rule], len(given.rows[clause.bindings])
+        rule, bindings = given.network.rules[clause.rules[0]], given.rows[clause.bindings]
+        size = len(bindings)
         rows, keys, signs = _literals(given, atoms, clause)
         may_hold = (values[keys] == signs) | (values[keys] == UNKNOWN)
         if rule.weight is None and not (held := _marked(rows[may_hold], size)).all():
-            raise _violation(rule, clause, given.rows[clause.bindings], ~held)
+            raise _violation(rule, clause, bindings, ~held)
         kept = free[keys] & ~_marked(rows[may_hold & ~free[keys]], size)[rows]
         owners.append(count + rows[kept])
         literals.append(2 * keys[kept] + signs[kept])
-        sources.append(np.full(size, clause.rule))
+        sources.append(_rule_of_each(clause, bindings))
         count += size
     counts = matrix(np.arange(count), joined(sources), (count, len(given.network.rules)))
     return merged(joined(owners), joined(literals), counts, _first_order(given.network))
@@ -186,6 +188,12 @@ def _literals(
     return joined(rows), joined(keys), joined(signs)
 
 
+def _rule_of_each(clause: ClauseRelations, bindings: Answer) -> Array:
+    if len(clause.rules) == 1:
+        return np.full(len(bindings), clause.rules[0])
+    return np.fromiter(CodedColumn(*bindings.coded_column(0)), np.int64, len(bindings))
+
+
 def _marked(places: Array, size: int) -> Array:
     marks = np.zeros(size, bool)
     marks[places] = True
@@ -198,10 +206,12 @@ def _first_order(network: NetworkRelations) -> list[CnfClause]:
     premises: list[tuple[CnfLiteral, ...]] = [()] * len(network.rules)
     for clause in network.clauses:
         found = _premises(clause.body, uncertain)
-        premises[clause.rule] = max(premises[clause.rule], found, key=len)
+        for place in clause.rules:
+            premises[place] = max(premises[place], found, key=len)
     clauses = []
     for rule, literals in zip(network.rules, premises, strict=True):
-        weight, name = rule.weight and rule.weight.value, AtomicFormula(show_clause(rule), ())
+        weight = rule.weight.value if rule.weight else None
+        name = AtomicFormula(show_clause(rule), ())
         statement = WeightedFormula(name, {}, weight, not rule.weight, rule.position)
         clauses.append(CnfClause(literals, {}, statement))
     return clauses
@@ -242,6 +252,6 @@ def _check_size(given: SolverInput, limit: int) -> None:
         raise LimitError(
             f"the network is too large: this rule has {len(given.rows[largest.bindings]):,}"
             f" groundings; all rules need {show_bytes(needed)}, and have {show_bytes(limit)}",
-            given.network.rules[largest.rule].position,
+            given.network.rules[largest.rules[0]].position,
             "narrow the rules that choose the candidates, or add a condition to this one",
         )

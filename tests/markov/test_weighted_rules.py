@@ -16,6 +16,8 @@ def small_program(seed):
     random = Random(seed)
     while True:
         program = weighted.generate(random)
+        if seed % 5 == 1:
+            program.rules += weighted.variations(program.rules[0], random)
         if 1 <= len(weighted.unknown_atoms(program)) <= MOST_UNKNOWN:
             return program
 

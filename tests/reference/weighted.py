@@ -117,6 +117,20 @@ def generate(random):
     return WeightedProgram(true, false, rules, uncertain)
 
 
+def variations(rule, random):
+    """Many rules that differ from this one in their weights and the constants of their atoms."""
+
+    def varied(arguments):
+        return tuple(x if isinstance(x, str) else random.choice(DOMAIN) for x in arguments)
+
+    def variation():
+        body = [(*each[:2], varied(each[2])) if each[0] == "atom" else each for each in rule.body]
+        head = rule.head[0], varied(rule.head[1])
+        return Rule(round(random.uniform(-1, 1), 3), head, body, rule.variables)
+
+    return [variation() for _ in range(9)]
+
+
 def _ground(name, arguments, binding):
     return name, tuple(binding.get(each, each) for each in arguments)
 

@@ -13,9 +13,10 @@ Each row of the last is a ground clause. For learning, the candidates ignore wha
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 
 from deductdb.analysis.rules import atoms_of, numbered, variables, without
-from deductdb.analysis.variables import Body, FreshNames
+from deductdb.analysis.variables import Body
 from deductdb.analysis.weighted.cases import BodyCase, cases_of
 from deductdb.analysis.weighted.networks import (
     AtomRelations,
@@ -23,10 +24,11 @@ from deductdb.analysis.weighted.networks import (
     LiteralColumns,
     NetworkRelations,
 )
+from deductdb.analysis.weighted.templates import RuleTemplate, templates_of
 from deductdb.analysis.weighted.uncertain import UncertainPredicates
 from deductdb.errors import Position
 from deductdb.syntax.tree import Atom, Clause, Head, HeadAggregate, Literal, Negation
-from deductdb.values.expressions import Expression
+from deductdb.values.expressions import Constant, Expression, Variable
 from deductdb.values.names import generated
 
 
@@ -40,23 +42,37 @@ class GroundingWriter:
     def __init__(self, uncertain: UncertainPredicates) -> None:
         self.clauses: list[Clause] = []
         self._uncertain = uncertain
-        self._names = FreshNames()
+        self._numbers = count(1)
 
     def network(
         self, predicates: Sequence[str], rules: Sequence[Clause], learning: bool
     ) -> NetworkRelations:
         """The rules must have the arguments of uncertain atoms by position."""
         atoms = tuple(self._atoms(name, learning) for name in predicates)
-        clauses = tuple(
-            self._case(place, rule, case, learning)
-            for place, rule in enumerate(rules)
-            for case in cases_of(rule, self._uncertain.heads)
-        )
-        return NetworkRelations(atoms, tuple(rules), clauses)
+        clauses = []
+        for template in templates_of(rules):
+            rule, places = self._rule_of(template), tuple(template.instances)
+            for case in cases_of(rule, self._uncertain.heads):
+                clauses.append(self._case(places, rule, case, learning))
+        return NetworkRelations(atoms, tuple(rules), tuple(clauses))
+
+    def _rule_of(self, template: RuleTemplate) -> Clause:
+        rule = template.rule
+        if len(template.instances) == 1:
+            return rule
+        name = self._new_name(rule, "instances")
+        for place, constants in template.instances.items():
+            self._add(Atom(name, (Constant(place), *constants)), (), rule.position)
+        row = (Variable(generated("R", "rule")), *template.parameters)
+        return replace(rule, body=(Atom(name, row, None, rule.position), *rule.body))
+
+    def _new_name(self, rule: Clause, role: str) -> str:
+        stem = rule.head.predicate if rule.head else "constraint"
+        return generated(stem, f"{role}{next(self._numbers)}")
 
     def _atoms(self, name: str, learning: bool) -> AtomRelations:
-        position, row = self._uncertain.heads[name].position, self._uncertain.arity(name)
-        true = Atom(name, numbered("X", row), None, position)
+        position, arity = self._uncertain.heads[name].position, self._uncertain.arity(name)
+        true = Atom(name, numbered("X", arity), None, position)
         possible = possible_atom(true)
         self._add(possible, (true,), position)
         denied = derivable = None
@@ -66,9 +82,11 @@ class GroundingWriter:
         if learning:
             derivable = generated(name, "derivable")
             self._add(possible, (replace(true, predicate=derivable),), position)
-        return AtomRelations(name, row, possible.predicate, denied, derivable)
+        return AtomRelations(name, arity, possible.predicate, denied, derivable)
 
-    def _case(self, place: int, rule: Clause, case: BodyCase, learning: bool) -> ClauseRelations:
+    def _case(
+        self, places: tuple[int, ...], rule: Clause, case: BodyCase, learning: bool
+    ) -> ClauseRelations:
         uncertain, position = self._uncertain.heads, rule.position
         asserted = atoms_of(case.body, uncertain)
         negations = [
@@ -85,7 +103,7 @@ class GroundingWriter:
             self._derive(head, body, position, learning)
             signed.append((head, True))
 
-        name = self._names.name(generated(rule.head.predicate if rule.head else "constraint", "c"))
+        name = self._new_name(rule, "clause")
         bound = variables(case.variables)
         row: list[Expression] = [*bound, *(part for atom, _ in signed for part in atom.arguments)]
         row = list(dict.fromkeys(row))
@@ -97,11 +115,11 @@ class GroundingWriter:
         binding = Atom(name, (*bound, *numbered("argument", len(row) - len(bound))))
         for negation in negations:
             [atom] = atoms_of(negation.body, uncertain)
-            listing = Atom(self._names.name(name), (*bound, *atom.arguments))
+            listing = Atom(self._new_name(rule, "literal"), (*bound, *atom.arguments))
             self._add(listing, (binding, *self._as_possible(negation.body)), position)
             columns = tuple(range(len(bound), len(listing.arguments)))
             literals.append(LiteralColumns(atom.predicate, True, listing.predicate, columns))
-        return ClauseRelations(place, case.body, name, len(row), case.variables, tuple(literals))
+        return ClauseRelations(places, case.body, name, len(row), case.variables, tuple(literals))
 
     def _derive(self, head: Atom, body: Body, position: Position | None, learning: bool) -> None:
         if learning:

@@ -32,10 +32,10 @@ class LiteralColumns:
 
 @immutable
 class ClauseRelations:
-    """The ground clauses of one case of a rule."""
+    """The ground clauses of one case of a rule, or of the rules of a template."""
 
-    rule: int
-    """Its place among the rules of the network."""
+    rules: tuple[int, ...]
+    """Places among the rules of the network. Of several, the first variable says which."""
     body: tuple[Literal, ...]
     bindings: str
     """It has a row for each ground clause, which starts with the values of the variables."""
@@ -54,7 +54,7 @@ class NetworkRelations:
 
     def widths(self) -> dict[str, int]:
         """The number of columns of each of its relations."""
-        widths = {}
+        widths: dict[str, int] = {}
         for each in self.predicates:
             names = (each.name, each.possible, each.denied, each.derivable)
             widths |= {name: each.arity for name in names if name}

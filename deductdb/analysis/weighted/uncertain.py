@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import cache
 
 from deductdb.analysis.catalog import Catalog, PendingWarning
 from deductdb.analysis.names import by_position, spelling
@@ -20,7 +21,7 @@ class UncertainPredicates:
     """Those in the head of a weighted rule."""
 
     def __init__(self, program: Program, catalog: Catalog, functions: Collection[str]) -> None:
-        self._catalog = catalog
+        self._find = cache(catalog.find)
         self._functions = functions
         self._defined = {clause.head.predicate for clause in program.clauses if clause.head}
         self._defined.update(each.predicate for each in program.declarations)
@@ -33,12 +34,12 @@ class UncertainPredicates:
         self._tables = {
             name: table
             for name in self.heads
-            if (table := catalog.find(name)) and spelling(table) == name
+            if (table := self._find(name)) and spelling(table) == name
         }
 
     def resolved(self, name: str) -> str:
         """The name under which clauses add to the table that this name finds, if they do."""
-        if name not in self._defined and (table := self._catalog.find(name)):
+        if name not in self._defined and (table := self._find(name)):
             return spelling(table) if spelling(table) in self._defined else name
         return name
 
@@ -71,7 +72,7 @@ class UncertainPredicates:
                 self.heads[name].position,
                 f"give a rule of {atom.predicate} a negative weight",
             )
-        table = None if name in self._defined else self._catalog.find(name)
+        table = None if name in self._defined else self._find(name)
         if name not in self._defined and not table:
             return None
         own = self.columns(atom.predicate) or ()
@@ -90,7 +91,7 @@ class UncertainPredicates:
             or not written.function.startswith(USER_PREFIX)
             or inner.predicate in self._functions
         )
-        if may_be_value and (atom.predicate in self._defined or self._catalog.find(atom.predicate)):
+        if may_be_value and (atom.predicate in self._defined or self._find(atom.predicate)):
             return None
         return replace(inner, predicate=name)
 
@@ -129,7 +130,7 @@ class UncertainPredicates:
 
     def warn_of_ignored_table(self, name: str, read: Collection[str]) -> None:
         """One in another letter case is easily taken for evidence, unless a rule reads it."""
-        table = None if name in self._tables else self._catalog.find(name)
+        table = None if name in self._tables else self._find(name)
         if table and len(table.columns) == self.arity(name) and table.name not in read:
             PendingWarning(
                 f"{self.heads[name].position}: the rows of {table.name} are no evidence for {name}",

@@ -71,8 +71,8 @@ class SessionCompleter(Completer):
         texts = [token[0] for token in tokens if token.lastgroup != "comment"]
         predicate = _enclosing(texts)
         if predicate is None:
-            names = [*self._relations(), *self._readings(word), *_functions(word)]
-            return _matching([*_order_words(texts, word), *names], word)
+            starts = [*self._relations(), *self._readings(word), *_functions(word)]
+            return _matching([*_order_words(texts, word), *starts], word)
         if predicate in READINGS and texts[-1] == "(":
             return _matching(self._uncertain(), word)
         names_column = predicate and texts[-1] in "(,"

@@ -191,3 +191,12 @@ def test_a_network_that_does_not_fit_names_its_rule(db):
     with pytest.raises(deductdb.LimitError, match="this rule has 44,850 groundings") as raised:
         db.query("probability(p(1), P)", max_memory=10**7, engine="sql")
     assert raised.value.position.text.startswith("1: :-")
+
+
+def test_rules_that_differ_in_constants_share_a_query(db):
+    db.insert("has", [(mail, f"w{word}") for mail in range(300) for word in (mail, mail + 1)])
+    db.execute("".join(f"{word / 100}: spam(M) :- has(M, w{word})." for word in range(300)))
+    db.execute("".join(f"-1: spam({mail})." for mail in range(299)))
+    found = chances(db.query("probability(spam(M), P), M < 299"))
+    assert found == {mail: chance((2 * mail + 1) / 100 - 1) for mail in range(299)}
+    assert db.explain("probability(spam(M), P)").count("answer: spam#clause") == 2
