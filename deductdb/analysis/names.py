@@ -16,7 +16,7 @@ from deductdb.syntax.show import show_name
 from deductdb.syntax.tree import Atom, Literal
 from deductdb.values.expressions import Constant, Expression
 from deductdb.values.functions import NAMED_FUNCTIONS
-from deductdb.values.names import generated, is_generated
+from deductdb.values.names import generated, is_generated, user_name
 
 _MOST_LISTED = 20
 
@@ -66,7 +66,7 @@ class Resolver:
             raise self._unknown_predicate(name, declaration.position)
         if table is not None and (declaration or spelling(table) == name):
             advice = "" if declaration else "; give a predicate of your own another name"
-            _check_width(table, predicate.arity, predicate.position, advice)
+            check_width(table, predicate.arity, predicate.position, advice)
             self.stored[predicate.name] = self._key(table)
 
     def extends_table(self, name: str) -> bool:
@@ -93,7 +93,7 @@ class Resolver:
         name = atom.predicate
         if not self._is_known(name):
             if name in READINGS:
-                raise _not_a_reading(atom)
+                raise _not_a_reading(atom, self._predicates)
             raise self._unknown_predicate(name, atom.position)
         atom = Atom(name, tuple(map(self.expression, atom.arguments)), atom.columns, atom.position)
         if name in self._predicates:
@@ -153,12 +153,14 @@ class Resolver:
         return ProgramError(f"unknown predicate {show_name(name)}", position, hint)
 
 
-def _not_a_reading(atom: Atom) -> ProgramError:
+def _not_a_reading(atom: Atom, predicates: Collection[str]) -> ProgramError:
     if inner := inner_atom(atom):
+        others = () if inner.predicate in predicates else map(user_name, predicates)
         return ProgramError(
             f"{show_name(inner.predicate)} is not uncertain, so {atom.predicate} cannot read it",
             inner.position,
-            "a predicate is uncertain if a weighted rule has it as its head: 1.5: head :- body.",
+            did_you_mean(inner.predicate, others)
+            or "a predicate is uncertain if a weighted rule has it as its head: 1.5: head :- body.",
         )
     hint = "the built-in ones take an atom, as in probability(p(X), P) and most_probable(p(X))"
     return ProgramError(f"unknown predicate {atom.predicate}", atom.position, hint)
@@ -177,7 +179,7 @@ def _list_columns(columns: tuple[str, ...]) -> str:
     return f"its columns are {shown}{', ...' if len(columns) > _MOST_LISTED else ''}"
 
 
-def _check_width(table: Table, given: int, position: Position | None, advice: str) -> None:
+def check_width(table: Table, given: int, position: Position | None, advice: str) -> None:
     if given != len(table.columns):
         raise ProgramError(
             f"wrong arity: the table {show_name(spelling(table))} has"
@@ -190,7 +192,7 @@ def _check_width(table: Table, given: int, position: Position | None, advice: st
 def _on_table(atom: Atom, key: str, table: Table, names: FreshNames) -> Atom:
     if atom.columns is not None:
         return by_position(atom, key, _column_names(table), names)
-    _check_width(table, len(atom.arguments), atom.position, "; name those you need, as in t(id: X)")
+    check_width(table, len(atom.arguments), atom.position, "; name those you need, as in t(id: X)")
     return Atom(key, atom.arguments, None, atom.position)
 
 

@@ -30,6 +30,7 @@ from deductdb.library.request import Request
 from deductdb.library.result import Result
 from deductdb.library.rules import defining
 from deductdb.library.session import Session
+from deductdb.library.weighted.tables import inferred_among
 from deductdb.library.writes import constraints, deleting, inserting, saving, tracking
 from deductdb.library.writes.materializing import materialize
 from deductdb.library.writes.transactions import Transactions, interruptible
@@ -306,6 +307,8 @@ class Database:
         request = self._request_of(queries, {}, stats)
         with self._session.reading():
             core = self._session.analyse(request)
+            if inferred_among(core.tables.values()):
+                core = self._session.inference.supplied(core, request)
             plan = operators.plan_closure(operator, core, self.options)
             return self._session.run(plan, request)[0]
 

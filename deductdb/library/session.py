@@ -264,11 +264,11 @@ class Session(ForkAware):
 
     @property
     def inference(self) -> "Inference":
-        if self._inference is None:
-            from deductdb.library.weighted.inference import Inference
+        from deductdb.library.weighted.inference import Inference
 
-            self._inference = Inference(self)
-        return self._inference
+        with self.lock:
+            self._inference = self._inference or Inference(self)
+            return self._inference
 
     def lower(self, core: CoreProgram, options: Options) -> Plan:
         plan = plan_program(core, options, self._profiler, cluster=self._on_cluster)
@@ -325,7 +325,8 @@ class Session(ForkAware):
             self.executor.close()
             self.listeners.clear()
             self.live_tables.clear()
-            self._inference = None
+            if self._inference:
+                self._inference.forget()
             self.closed = True
 
 

@@ -9,6 +9,7 @@ from deductdb.algebra.drawing import dot_string
 from deductdb.algebra.folding import folding_html
 from deductdb.errors import Position
 from deductdb.values.kinds import Row, Value
+from deductdb.values.names import reading_named
 
 Kind = Literal["row", "fact", "rule", "eqrel", "aggregate", "input", "absence", "test", "query"]
 
@@ -84,6 +85,8 @@ def place(position: Position | None) -> str:
 
 def _note(step: Proof, where: str) -> str:
     note = _NOTES.get(step.kind, f"{step.kind} at {where}" if where else step.kind)
+    if step.predicate and reading_named(step.predicate):
+        note = "inferred"
     return f"{note}, {step.times:,} times" if step.times > 1 else note
 
 

@@ -89,6 +89,10 @@ _OTHER_NAMES = {
     ("nth", "nth1"): "write List[N], or entry(List, N, X)",
     ("date", "to_date"): f"the date of a timestamp T is {DATE_OF_TIMESTAMP}",
     ("strftime", "extract", "date_part"): "the parts of a date are year, month, day and weekday",
+    (
+        "probability",
+        "most_probable",
+    ): "write probability(p(X), P) or most_probable(p(X)) as an atom",
     ("ln",): "log is the natural logarithm",
     ("ifnull", "nvl", "isnull"): "write coalesce(X, Other), or X = null to test for null",
     ("cast", "int", "float", "str"): "to_int, to_float and to_text convert",

@@ -1,5 +1,6 @@
 """Generated programs with weighted rules, against the enumeration of their worlds."""
 
+import math
 import os
 from random import Random
 
@@ -54,3 +55,21 @@ def test_agrees_with_enumeration(seed):
         }
         assert best >= {atom for atom in program.true if atom[0] in program.uncertain}
         assert scores[frozenset(best - program.true)] == pytest.approx(max(scores.values()))
+
+
+def test_a_sampled_network_is_right_and_the_same_on_each_executor():
+    size, alone, together = 30, -0.5, 0.05
+    # All worlds with the same number of true atoms have the same weight.
+    scores = [
+        math.comb(size, k) * math.exp(alone * k - together * k * (size - k))
+        for k in range(size + 1)
+    ]
+    expected = sum(k * score for k, score in enumerate(scores)) / sum(scores) / size
+    answers = []
+    for engine in ("sql", "native"):
+        with deductdb.connect(engine=engine) as db:
+            db.insert("n", [(f"n{each}",) for each in range(size)])
+            db.execute(f"{alone}: p(X) :- n(X).  {together}: p(Y) :- p(X), n(Y).")
+            answers.append(dict(db.query("probability(p(X), P)")))
+    assert answers[0] == answers[1]
+    assert list(answers[0].values()) == pytest.approx([expected] * size, abs=0.02)

@@ -7,6 +7,7 @@ network, so that those are checked and kept. The caller puts the inferred rows i
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from deductdb.analysis.catalog import Catalog, PendingWarning
 from deductdb.analysis.rules import connected, equality, numbered
@@ -23,6 +24,7 @@ from deductdb.analysis.weighted.cases import cases_of
 from deductdb.analysis.weighted.grounding import GroundingWriter, possible_atom
 from deductdb.analysis.weighted.networks import NetworkRelations
 from deductdb.analysis.weighted.uncertain import UncertainPredicates
+from deductdb.analysis.weighted.unweighted import without_weights
 from deductdb.errors import Position, ProgramError
 from deductdb.immutable import immutable
 from deductdb.syntax.readings import MOST_PROBABLE, PROBABILITY
@@ -140,13 +142,14 @@ class _Expander:
             self._uncertain.warn_of_ignored_table(name, read)
 
     def program(self) -> Program:
-        """Predicates that are not needed keep a clause, so that hints can offer their names."""
-        unneeded = (
-            Clause(Head(name, (Constant(None),) * len(head.arguments), head.position), ())
-            for name, clauses in self._plain.items()
-            if (head := clauses[0].head)
+        """The predicates that are not needed stay, so that hints can offer their names."""
+        unneeded = without_weights(Program(tuple(chain(*self._plain.values())))).clauses
+        unread = (
+            replace(self._uncertain.declaration(name), stored=None)
+            for name in self._uncertain.heads
+            if name not in self._networks
         )
-        declarations = (*self._declarations, *self._program.declarations)
+        declarations = (*self._declarations, *unread, *self._program.declarations)
         return Program((*self._clauses, *unneeded), (), declarations)
 
     def stand_ins(self) -> dict[str, StandIn]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from deductdb.analysis.catalog import Catalog, PendingWarning
-from deductdb.analysis.names import by_position, spelling
+from deductdb.analysis.names import by_position, check_width, spelling
 from deductdb.analysis.predicates import gather_predicates, wrong_arity
 from deductdb.analysis.rules import numbered
 from deductdb.analysis.variables import FreshNames, signed_atoms
@@ -48,6 +48,11 @@ class UncertainPredicates:
         names = [clause.head.predicate] if clause.head else []
         names += (self.resolved(atom.predicate) for atom, _ in signed_atoms(clause.body))
         return [name for name in dict.fromkeys(names) if name in self.heads]
+
+    def check_table(self, name: str) -> None:
+        if table := self._tables.get(name):
+            advice = "; give a predicate of your own another name"
+            check_width(table, self.arity(name), self.heads[name].position, advice)
 
     def arity(self, name: str) -> int:
         return self._predicates[name].arity
@@ -98,6 +103,7 @@ class UncertainPredicates:
     def positional(self, atom: Atom, names: FreshNames) -> Atom:
         """An atom of an uncertain predicate, with an argument for each column."""
         name = self.resolved(atom.predicate)
+        self.check_table(name)
         if atom.columns is None:
             if len(atom.arguments) != self.arity(name):
                 raise wrong_arity(self._predicates[name], len(atom.arguments), atom.position)

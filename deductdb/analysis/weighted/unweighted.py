@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from deductdb.analysis.predicates import gather_predicates
 from deductdb.analysis.sugar.head_aggregates import Grouper, has_rank
 from deductdb.analysis.variables import map_atoms, signed_atoms
 from deductdb.errors import ProgramError
@@ -15,15 +16,19 @@ def without_weights(program: Program) -> Program:
     """A plain program with the same arities and bound variables. It is only for checking."""
     if not any(each.weight or (each.body and _has_reading(each)) for each in program.clauses):
         return program
+    gather_predicates(program)  # It checks that the heads agree.
+    defined = {each.head.predicate for each in program.clauses if each.head and not each.weight}
     clauses = []
     for number, clause in enumerate(program.clauses):
         if clause.body:
             clause = replace(clause, body=map_atoms(clause.body, _flattened))
         if clause.weight and (head := clause.head):
             _check_head(clause)
+            if head.predicate not in defined:
+                defined.add(head.predicate)
+                blank = replace(head, arguments=(Constant(None),) * len(head.arguments))
+                clauses.append(Clause(blank, ()))
             # It derives nothing for certain, so it makes no recursion.
-            blank = replace(head, arguments=(Constant(None),) * len(head.arguments))
-            clauses.append(Clause(blank, ()))
             own = replace(head, predicate=generated(head.predicate, f"weighted{number}"))
             clause = replace(clause, head=own)
         clauses.append(clause)

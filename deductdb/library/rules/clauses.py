@@ -66,13 +66,13 @@ class Rules:
             self.changes += 1
             self.texts.setdefault(text, []).append(clause)
             if clause.head:
-                self.signatures[_signature(clause.head, clause.ordering is not None)] += 1
+                self.signatures[_signature(clause.head, clause)] += 1
 
     def remove(self, text: str) -> None:
         for clause in self.texts.pop(text, ()):
             self.changes += 1
             if clause.head:
-                signature = _signature(clause.head, clause.ordering is not None)
+                signature = _signature(clause.head, clause)
                 self.signatures[signature] -= 1
                 if not self.signatures[signature]:
                     del self.signatures[signature]
@@ -88,14 +88,15 @@ class Rules:
         return chain.from_iterable(self.texts.values())
 
 
-def _signature(head: Head, ordered: bool) -> Clause:
+def _signature(head: Head, rule: Clause) -> Clause:
     """An ordered rule aggregates by itself, so to the others it is a plain one."""
     blank, grouper = Constant(None), Grouper(())
-    plain = ordered or any(map(has_rank, head.arguments))
+    plain = rule.ordering or any(map(has_rank, head.arguments))
     arguments = (
         each if not plain and grouper.aggregates(each) else blank for each in head.arguments
     )
-    signature = Clause(replace(head, arguments=tuple(arguments)), (), head.position)
+    weight = rule.weight and Weight(None)
+    signature = Clause(replace(head, arguments=tuple(arguments)), (), head.position, None, weight)
     names = variable_names(*outer_expressions(signature))
     return replace(signature, body=tuple(Assignment(Variable(name), blank) for name in names))
 

@@ -88,28 +88,39 @@ class Inference:
             return part(core.goals)
         return CoreProgram(definitions, {**core.tables, **filled(unfilled)}, ())
 
+    def forget(self) -> None:
+        self._solved.clear()
+
     def note(self, plan: Plan, core: CoreProgram) -> None:
         if inferred_among(core.tables.values()):
             self._programs[plan] = core
 
     def completed(self, plan: Plan, request: Request, pin: bool) -> Plan:
-        """With `pin`, the grounding and the query see one snapshot even at READ COMMITTED."""
-        if (core := self._programs.get(plan)) is None:
+        if not inferred_among(plan.tables.values()):
             return plan
-        if pin and not self._session.store.is_pinned:
-            self._session.store.pin(tables_under(core.tables.values()))
-        tables, serials = dict(core.tables), []
-        for table in inferred_among(core.tables.values()):
-            rows = self._rows(table, request)
-            self._session.store.supplied[table.name] = rows
-            columns = rows.describe(table.name).columns
-            tables[table.name] = SuppliedTable(table.name, columns, size=rows.size)
-            serials.append(rows.serial)
+        core = self._programs[plan]
+        supplied = self.supplied(core, request, pin)
+        rows = self._session.store.supplied
+        serials = [rows[table.name].serial for table in inferred_among(core.tables.values())]
         known = self._completed.get(plan)
         if known is None or known[0] != serials:
-            known = serials, self._session.lower(replace(core, tables=tables), request.options)
-            self._completed[plan] = known
+            known = self._completed[plan] = serials, self._session.lower(supplied, request.options)
         return known[1]
+
+    def supplied(self, core: CoreProgram, request: Request, pin: bool = True) -> CoreProgram:
+        """Infers what a program reads, and gives this snapshot the rows.
+
+        With `pin`, the grounding and the program see the same tables even at READ COMMITTED.
+        """
+        store, tables = self._session.store, dict(core.tables)
+        inferred = inferred_among(tables.values())
+        if pin and inferred and len(tables) > 1 and not store.is_pinned:
+            store.pin(tables_under(tables.values()))
+        for table in inferred:
+            rows = store.supplied[table.name] = self._rows(table, request)
+            columns = rows.describe(table.name).columns
+            tables[table.name] = SuppliedTable(table.name, columns, size=rows.size)
+        return replace(core, tables=tables)
 
     def solver_input(self, table: InferredTable, request: Request) -> SolverInput:
         """Grounds the network of a table."""

@@ -8,13 +8,13 @@ from deductdb.library.request import Request
 from deductdb.library.rules.clauses import Clauses
 from deductdb.library.session import Session
 from deductdb.library.weighted.solver import load_solver
-from deductdb.library.weighted.tables import InferredTable, inferred_among, tables_under
+from deductdb.library.weighted.tables import InferredTable, inferred_among
 from deductdb.syntax.show import show_clause
 from deductdb.syntax.tree import Clause, Weight
 
 
 def learn(session: Session, request: Request) -> dict[str, float]:
-    """All of them from one snapshot, or after an error none."""
+    """All of them, or after an error none."""
     learned: dict[Clause, float] = {}
     with session.reading():
         with session.locked():
@@ -46,8 +46,6 @@ def _learn_network(
         if not (earlier := _unlearned_below(table)):
             break
         _learn_network(session, request, trial, earlier, learned)
-    if not session.store.is_pinned:
-        session.store.pin(tables_under([table]))
     weights, notes = solver.learn(session.inference.solver_input(table, asked))
     for note in notes:
         warnings.warn(note, stacklevel=1)

@@ -11,6 +11,7 @@ import pytest
 import sqlalchemy as sa
 
 import deductdb
+from deductdb.algebra.operators import itc
 
 RULE = "1.5: smokes(Y) :- smokes(X), friends(X, Y)."
 QUERY = "probability(smokes(Who), P)"
@@ -148,10 +149,26 @@ def test_explain_shows_the_grounding_and_infers_nothing(people, inferences):
 def test_proofs_end_at_what_was_inferred(people):
     people.execute("risky(X) :- probability(smokes(X), P), P > 0.9, most_probable(smokes(X)).")
     proof = str(people.why("risky(ann)"))
-    assert 'probability(smokes("ann"), 1.0)' in proof
+    assert 'probability(smokes("ann"), 1.0)  [inferred]' in proof
     assert 'most_probable(smokes("ann"))' in proof
     assert "0.817" in str(people.why_not("risky(bob)"))
     assert 'probability(smokes("cy"), P)' in str(people.why_not("risky(cy)"))
+
+
+def test_a_closure_operator_reads_what_was_inferred(db):
+    db.execute("1: e(1, 2). 1: e(2, 3). -1: e(3, 4). link(X, Y) :- most_probable(e(X, Y)).")
+    assert sorted(db.run_plan(itc("link"))) == [(1, 2), (1, 3), (2, 3)]
+
+
+def test_a_database_that_is_only_read(tmp_path):
+    engine = sa.create_engine(f"duckdb:///{tmp_path / 'people.duckdb'}")
+    with engine.begin() as connection:
+        connection.execute(sa.text("create table friends as select 'ann' one, 'bob' other"))
+    with deductdb.connect(engine) as db:
+        db.execute(f"smokes(ann). {RULE}")
+        assert dict(db.query(QUERY)) == ONE_FRIEND
+        assert dict(db.query(f"friends(_, Who), {QUERY}")) == {"bob": ONE_FRIEND["bob"]}
+    engine.dispose()
 
 
 def test_sql_cannot_infer(people):

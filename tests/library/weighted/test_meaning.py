@@ -42,6 +42,7 @@ def test_tables_are_evidence_and_each_binding_counts_once(run, engine, atom, tim
         ("0: p(a).", {"a": 0.5}),
         ("n(1). n(2). 1: p(X) :- n(X). p(X) :- n(X), X > 1.", {1: chance(1), 2: 1}),
         ("n(1). n(2). 1: p(X) :- n(X). not_p(X) :- n(X), X > 1.", {1: chance(1)}),
+        ("n(1). 1: p(X) :- n(X). p(2 * sum(X)) :- n(X).", {1: chance(1), 2: 1}),
         ("n(1). n(3). 1: p(X mod 2) :- n(X).", {1: chance(2)}),
         ("n(1). m(1.0). 1: p(X) :- n(X). 1: p(X) :- m(X).", {1: chance(2)}),
         ("n(null). n(a). 1: p(X) :- n(X).", {None: chance(1), "a": chance(1)}),
@@ -108,6 +109,17 @@ def test_dates_keep_their_type(db):
     assert db.query("probability(snow($Day), _)", Day=date(2024, 12, 25))
 
 
+def test_a_head_must_fit_its_table(refusal):
+    error = refusal("1: friends(ann). ?- most_probable(friends(X)).", PEOPLE)
+    assert "the table friends has 3 columns, not 1" in str(error)
+
+
+def test_a_constant_in_one_of_many_rules_is_checked(refusal):
+    rules = "".join(f"1: p(X) :- friends(X, {name}, _)." for name in "abcdefgh5")
+    error = refusal(f"{rules} ?- most_probable(p(X)).", PEOPLE)
+    assert "compares the number 5 with the column friends.other" in str(error)
+
+
 def test_a_table_in_another_letter_case_gets_a_warning(run):
     with pytest.warns(UserWarning, match="rows of smokes are no evidence for Smokes"):
         run("1: Smokes(bob). ?- probability(Smokes(X), P).", PEOPLE)
@@ -144,6 +156,8 @@ RULES = "n(1). n(2). e(1, 2). 1: p(X) :- n(X). 1: r(X, Y) :- e(X, Y).\n"
         ("?- n(X), not p(X).", "p is uncertain", "p(X)"),
         ("p(3) :- p(1).", "p is uncertain", "p(1)"),
         ("?- probability(n(X), P).", "n is not uncertain", "n(X)"),
+        ("1: tall(1). ?- probability(tal(X), P).", "did you mean tall", "tal(X)"),
+        ("?- probability(p(1)) > 0.5.", "probability(p(X), P)", "probability(p(1))"),
         ("?- probability(p(X)).", "probability(p(X), P)", "probability(p(X))"),
         ("?- probability(p(X, Y), P).", "p takes 1 argument, not 2", "p(X, Y)"),
         ("?- probability(p(a: X), P).", "p has no named columns", "p(a: X)"),
@@ -199,4 +213,4 @@ def test_rules_that_differ_in_constants_share_a_query(db):
     db.execute("".join(f"-1: spam({mail})." for mail in range(299)))
     found = chances(db.query("probability(spam(M), P), M < 299"))
     assert found == {mail: chance((2 * mail + 1) / 100 - 1) for mail in range(299)}
-    assert db.explain("probability(spam(M), P)").count("answer: spam#clause") == 2
+    assert db.explain("probability(spam(M), P)").count("← π") < 20
