@@ -16,7 +16,7 @@ from deductdb.errors import Error, ProgramError, UsageError
 from deductdb.library.database import Database, connect
 from deductdb.library.result import Result
 from deductdb.library.rules.clauses import grouped
-from deductdb.library.rules.dependencies import used_predicates
+from deductdb.library.rules.dependencies import named_relations, used_predicates
 from deductdb.library.sources import is_tabular
 from deductdb.shell import terminal
 from deductdb.shell.repl.statements import hinting_at_queries
@@ -83,8 +83,7 @@ class NotebookSession:
         for statement in statements:
             used = used_predicates(statement)
             if isinstance(statement, Clause) and statement.weight:
-                if statement.head:
-                    used |= {statement.head.predicate, f"not_{statement.head.predicate}"}
+                used = named_relations(statement)
                 if not weighted:  # The other formulas may bear on the same atoms.
                     statements += (c for c in self.db.clauses() if c.weight or not c.head)
                 weighted = True

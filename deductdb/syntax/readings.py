@@ -15,6 +15,10 @@ READINGS = {PROBABILITY: 2, MOST_PROBABLE: 1}
 _NAMED_COLUMN = ":"
 
 
+def false_atoms_name(predicate: str) -> str:
+    return f"not_{predicate}"
+
+
 def as_expression(atom: Atom) -> Call:
     built_in = atom.predicate in NAMED_FUNCTIONS or atom.predicate in NAMED_TESTS
     arguments = atom.arguments

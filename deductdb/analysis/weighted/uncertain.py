@@ -10,7 +10,7 @@ from deductdb.analysis.predicates import gather_predicates, wrong_arity
 from deductdb.analysis.rules import numbered
 from deductdb.analysis.variables import FreshNames, signed_atoms
 from deductdb.errors import ProgramError
-from deductdb.syntax.readings import MOST_PROBABLE, PROBABILITY, inner_atom
+from deductdb.syntax.readings import MOST_PROBABLE, PROBABILITY, false_atoms_name, inner_atom
 from deductdb.syntax.show import show_literal, show_name
 from deductdb.syntax.tree import Atom, Clause, Declaration, Head, Program
 from deductdb.values.expressions import Call, variable_names
@@ -70,7 +70,7 @@ class UncertainPredicates:
 
     def denial(self, atom: Atom) -> Atom | None:
         """The atom of `not_P` with the same arguments, if there is such a predicate or table."""
-        name = self.resolved(f"not_{atom.predicate}")
+        name = self.resolved(false_atoms_name(atom.predicate))
         if name in self.heads:
             raise ProgramError(
                 f"{name} holds the false atoms of {atom.predicate}, so it cannot be uncertain",

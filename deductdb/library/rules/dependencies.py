@@ -5,13 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from deductdb.analysis.sugar.head_aggregates import Grouper, has_rank
 from deductdb.analysis.variables import walk_literals
-from deductdb.syntax.readings import inner_atom
+from deductdb.syntax.readings import false_atoms_name, inner_atom
 from deductdb.syntax.tree import Atom, Clause, Negation, Query, Reduction
 
 
 def used_predicates(clause: Clause | Query) -> set[str]:
     atoms = [part for part in walk_literals(clause.body) if isinstance(part, Atom)]
     return {atom.predicate for atom in (*atoms, *filter(None, map(inner_atom, atoms)))}
+
+
+def named_relations(rule: Clause) -> set[str]:
+    """Those of its body and its head, and for a weighted rule that of the head's false atoms."""
+    head = [rule.head.predicate] if rule.head else []
+    return used_predicates(rule).union(head, map(false_atoms_name, head if rule.weight else ()))
 
 
 def has_aggregate(clause: Clause) -> bool:

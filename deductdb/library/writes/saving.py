@@ -13,7 +13,7 @@ from deductdb.analysis.variables import all_expressions, outer_expressions
 from deductdb.errors import DatabaseError, DataError, Error, ProgramError, UsageError
 from deductdb.immutable import immutable
 from deductdb.library.rules.clauses import Rules
-from deductdb.library.rules.dependencies import has_aggregate, used_predicates
+from deductdb.library.rules.dependencies import has_aggregate, named_relations
 from deductdb.library.rules.facts import Fact, row_of
 from deductdb.library.session import Session
 from deductdb.library.sources import InputBatch
@@ -185,7 +185,7 @@ def refuse_session_only(session: Session, rule: Clause) -> None:
                 raise UsageError(message, part.position or rule.position, "retract it first")
     if not session.store.attached:
         return
-    for name in sorted(used_predicates(rule) | ({rule.head.predicate} if rule.head else set())):
+    for name in sorted(named_relations(rule)):
         table = session.store.find(name)
         if table is None or (isinstance(table, StoredTable) and not table.query):
             continue

@@ -51,6 +51,13 @@ def test_it_is_saved_and_retracted_like_any_rule(people, opened, target):
     assert list(people.query("smokes(X)")) == [("ann",)]
 
 
+def test_it_is_not_saved_without_its_false_atoms(db):
+    db.register("not_p", [(1,)])
+    db.execute("1: p(1).")
+    with pytest.raises(deductdb.UsageError, match="not_p exists only in this session"):
+        db.save()
+
+
 def test_the_answer_follows_the_data(people, opened, target, engine):
     people.configure(engine=engine)
     assert dict(people.query(QUERY)) == ONE_FRIEND
