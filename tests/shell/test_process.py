@@ -66,7 +66,8 @@ def test_rows_are_printed_without_being_built_first(environment):
     ("arguments", "unwanted"),
     [
         ("--help", "lark sqlalchemy llvmlite"),
-        ("run family.dl --db family.db", "llvmlite deductdb.files.importing"),
+        ("run family.dl --db family.db", "sqlalchemy llvmlite deductdb.files.importing"),
+        ("run family.dl --load parent=parent.csv", "sqlalchemy llvmlite"),
         ("run family.dl --load parent=parent.csv --engine native", "sqlalchemy"),
     ],
 )

@@ -1,6 +1,5 @@
 """A query as SQL that runs without deductdb."""
 
-import re
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -18,19 +17,14 @@ from deductdb.execution.sql import single_statement
 from deductdb.execution.sql.dialects.base import SqlDialect
 from deductdb.execution.sql.dialects.postgres import PostgresDialect
 from deductdb.execution.sql.dialects.sqlite import SqliteDialect
-from deductdb.execution.sql.fragments import (
-    CachedFragment,
-    CachedSource,
-    Fragment,
-    alchemy_dialect,
-    indented,
-)
+from deductdb.execution.sql.fragments import Fragment, Sql, fill_gaps, gap, indented
 from deductdb.execution.sql.refusals import TOO_DEEP, Unsupported
+from deductdb.execution.sql.selectables import TextSource
 from deductdb.execution.sql.terms import Kind, Term, formula
-from deductdb.execution.sql.translator import Query
 from deductdb.immutable import immutable
 from deductdb.options import DEFAULT_MAX_WORK
 from deductdb.storage.store import Store
+from deductdb.storage.stored import quote
 from deductdb.values.kinds import Value
 from deductdb.values.names import NOW, TODAY
 
@@ -86,7 +80,7 @@ def to_sql(plan: Plan, store: Store, dialect: str | None, parameters: Mapping[st
         raise UsageError(f"dialect must be one of {', '.join(_DIALECTS)}, not {dialect!r}")
     with _refusing(name):
         query = _query(plan, store, name, lambda dialect, key: dialect.constant(parameters[key]))
-        text = indented(str(query.compile(dialect=alchemy_dialect(name, "named"))))
+        text = indented(query.text())
         if name == "sqlite":
             _check_depth(text, plan.tables.values())
         return text
@@ -101,19 +95,18 @@ def _not_exported(store: Store) -> UsageError:
 
 def _check_depth(statement: str, tables: Iterable[Table]) -> None:
     """Has SQLite compile the statement, over empty tables, since it limits how deep one nests."""
-    quoted = alchemy_dialect("sqlite", "named").identifier_preparer.quote_identifier
     with closing(sqlite3.connect(":memory:")) as empty:
         try:
             for table in tables:
-                columns = ", ".join(quoted(column.name) for column in table.columns)
-                empty.execute(f"CREATE TABLE IF NOT EXISTS {quoted(table.name)} ({columns})")
+                columns = ", ".join(quote(column.name) for column in table.columns)
+                empty.execute(f"CREATE TABLE IF NOT EXISTS {quote(table.name)} ({columns})")
             empty.execute(f"EXPLAIN {statement}")
         except sqlite3.Error as error:
             if str(error).startswith(_TOO_DEEP_FOR_SQLITE):
                 raise Unsupported(TOO_DEEP) from None
 
 
-def to_select(plan: Plan, store: Store, parameters: Mapping[str, Value]) -> Query:
+def to_select(plan: Plan, store: Store, parameters: Mapping[str, Value]) -> sqlalchemy.Select[Any]:
     """Reads the statement as a subquery, so that the caller's clauses apply to its answer."""
     if store.dialect == "generic":
         raise _not_exported(store)
@@ -122,7 +115,7 @@ def to_select(plan: Plan, store: Store, parameters: Mapping[str, Value]) -> Quer
         for name in template.parameters:
             _DIALECTS[store.dialect]().literal(parameters[name])  # Refuses what it cannot hold.
     values = (_bound(parameters[name]) for name in template.parameters)
-    source = CachedSource(CachedFragment(template.text, *values))
+    source = TextSource(template.text, *values)
     goal = plan.goals[0]
     names = (quoted_name(name, True) for name in goal.columns or ["holds"])
     columns: list[sqlalchemy.ColumnClause[Any]] = [sqlalchemy.column(name) for name in names]
@@ -147,25 +140,24 @@ def _template(plan: Plan, store: Store, parameters: Mapping[str, Value]) -> _Exp
         return _TEMPLATES[plan]
     places: dict[str, int] = {}
 
-    def gap(dialect: SqlDialect, key: str) -> Term:
-        # No NUL is ever written into SQL, so it can mark the gaps.
-        mark = Fragment(f"\0{places.setdefault(key, len(places))}\0")
+    def placeholder(dialect: SqlDialect, key: str) -> Term:
+        mark = gap(places.setdefault(key, len(places)))
         kind = dialect.kind_of([type(parameters[key])])
         return Term(dialect.cast(Term(mark, Kind.NULL), kind).sql, kind)
 
     def written(parameter: Callable[[SqlDialect, str], Term]) -> str:
         query = _query(plan, store, store.dialect, parameter, for_sqlalchemy=True)
-        return f"({query.compile(dialect=alchemy_dialect(store.dialect, 'named'))}) AS answer"
+        return f"({query.text()}) AS answer"
 
     try:
-        text = written(gap)
+        text = written(placeholder)
     except Unsupported:
         # Some functions can be written only for a constant, such as the places to round to.
         return _ExportedStatement(
             written(lambda dialect, key: dialect.constant(parameters[key])), ()
         )
     if places:
-        text = re.sub("\0([0-9]+)\0", r"{\1}", text.replace("{", "{{").replace("}", "}}"))
+        text = fill_gaps(text.replace("{", "{{").replace("}", "}}"), "{", "}")
     template = _TEMPLATES[plan] = _ExportedStatement(text, tuple(places))
     return template
 
@@ -176,7 +168,7 @@ def _query(
     name: str,
     parameter: Callable[[SqlDialect, str], Term],
     for_sqlalchemy: bool = False,
-) -> Query:
+) -> Sql:
     if len(plan.goals) != 1:
         raise UsageError(f"one statement answers one query, not {len(plan.goals)}")
     dialect, [goal] = _DIALECTS[name](), plan.goals

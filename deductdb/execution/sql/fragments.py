@@ -1,18 +1,13 @@
-"""The pieces of SQL that SQLAlchemy Core has no construct for."""
+"""Pieces of SQL, from which statements are put together.
+
+They are plain templates, since importing SQLAlchemy's takes longer than a small query.
+"""
 
 import re
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
+from typing import NamedTuple
 
-from sqlalchemy import ClauseElement, ColumnElement, Dialect, FromClause, Label
-from sqlalchemy.dialects import registry
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql import quoted_name
-from sqlalchemy.sql.compiler import SQLCompiler
-from sqlalchemy.sql.visitors import InternalTraversal
-
-Sql = ColumnElement[Any]
+from deductdb.storage.stored import quote
 
 _BREAKS = "(?: (?=UNION |GROUP BY )|(?<=UNION) (?=SELECT )|(?<=UNION ALL) )"
 _TOKEN = re.compile(rf"""'[^']*'|"[^"]*"|[()]|\s*\n *|{_BREAKS}""")
@@ -20,64 +15,32 @@ _CONTINUATIONS = ("(", "AND ", "WHEN ", "OR ", "THEN ", "ELSE ")
 _OPENS_QUERY = re.compile(r"\((SELECT|WITH)\b[^\n]*\n")
 
 
-class Fragment(ColumnElement[Any]):
-    """A template in which `{0}` and so on stand for the parts. With no parts it is plain text.
+class Fragment:
+    """A template in which `{0}` and so on stand for the parts. With no parts it is plain text."""
 
-    It names no table to SQLAlchemy, so it may refer to the rows of any enclosing query.
-    """
+    __slots__ = ("parts", "template")
 
-    inherit_cache = False
-
-    def __init__(self, template: str, *parts: ClauseElement) -> None:
+    def __init__(self, template: str, *parts: "Fragment") -> None:
         self.template = template
         self.parts = parts
 
-
-class Product(FromClause):
-    """A CROSS JOIN of sources, which fixes their join order in SQLite."""
-
-    inherit_cache = False
-
-    def __init__(self, sources: Sequence[Sql]) -> None:
-        self.text = joined("\nCROSS JOIN ", sources)
-
-    @property
-    def _from_objects(self) -> list[FromClause]:
-        return [self]
+    def text(self) -> str:
+        if not self.parts:
+            return self.template
+        return self.template.format(*[part.text() for part in self.parts])
 
 
-class CachedFragment(Fragment):
-    """A fragment that SQLAlchemy compiles once, whatever the values of its bound parameters."""
-
-    inherit_cache = True
-    _traverse_internals = [  # noqa: RUF012
-        ("template", InternalTraversal.dp_string),
-        ("parts", InternalTraversal.dp_clauseelement_tuple),
-    ]
+Sql = Fragment
 
 
-class CachedSource(Product):
-    inherit_cache = True
-    _traverse_internals = [("text", InternalTraversal.dp_clauseelement)]  # noqa: RUF012
-
-    def __init__(self, text: CachedFragment) -> None:
-        self.text = text
+def gap(number: int) -> Sql:
+    """The place of a parameter. No NUL is ever written into SQL, so it can mark one."""
+    return Fragment(f"\0{number}\0")
 
 
-@compiles(Fragment)
-def _compile_fragment(fragment: Fragment, compiler: SQLCompiler, **options: Any) -> str:
-    text: str = compiler.post_process_text(fragment.template)
-    parts = [compiler.process(part, **_inherited(options)) for part in fragment.parts]
-    return text.format(*parts) if parts else text
-
-
-@compiles(Product)
-def _compile_product(product: Product, compiler: SQLCompiler, **options: Any) -> str:
-    return compiler.process(product.text, **_inherited(options))
-
-
-def _inherited(options: dict[str, Any]) -> dict[str, Any]:
-    return {"literal_binds": True} if options.get("literal_binds") else {}
+def fill_gaps(text: str, before: str, after: str = "") -> str:
+    """Writes the number of each gap between two marks."""
+    return re.sub("\0([0-9]+)\0", lambda found: before + found[1] + after, text)
 
 
 def joined(separator: str, parts: Sequence[Sql], around: str = "{}") -> Sql:
@@ -85,14 +48,34 @@ def joined(separator: str, parts: Sequence[Sql], around: str = "{}") -> Sql:
     return Fragment(around.replace("{}", places), *parts)
 
 
-def labelled(values: Sequence[Sql], names: Sequence[str]) -> list[Label[Any]]:
-    return [value.label(quoted_name(name, True)) for value, name in zip(values, names, strict=True)]
+def labelled(values: Sequence[Sql], names: Sequence[str]) -> list[Sql]:
+    pairs = zip(values, names, strict=True)
+    return [Fragment("{0} AS {1}", value, Fragment(quote(name))) for value, name in pairs]
 
 
-@cache
-def alchemy_dialect(name: str, paramstyle: str) -> Dialect:
-    dialect: Dialect = registry.load(name)(paramstyle=paramstyle)
-    return dialect
+class CommonTable(NamedTuple):
+    """A common table expression."""
+
+    name: str
+    query: Sql
+    recursive_columns: Sequence[str] | None = None
+    """The names of its columns, if it is recursive."""
+    hint: str = ""
+    """`MATERIALIZED` or `NOT MATERIALIZED`."""
+
+    def definition(self) -> Sql:
+        names = self.recursive_columns
+        columns = f"({', '.join(map(quote, names))})" if names else ""
+        heading = Fragment(f"{quote(self.name)}{columns} AS {self.hint}")
+        return Fragment("{0}\n({1})", heading, self.query)
+
+
+def with_tables(tables: Sequence[CommonTable], query: Sql) -> Sql:
+    if not tables:
+        return query
+    is_recursive = any(each.recursive_columns is not None for each in tables)
+    definitions = joined(",\n", [each.definition() for each in tables])
+    return Fragment(f"WITH {'RECURSIVE ' * is_recursive}{{0}}\n{{1}}", definitions, query)
 
 
 def indented(sql: str) -> str:

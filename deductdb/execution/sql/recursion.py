@@ -2,16 +2,12 @@
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
-
-import sqlalchemy
-from sqlalchemy.sql import quoted_name
 
 from deductdb.algebra import walk
 from deductdb.algebra.plan import Aggregate, Define, Fixpoint, Project, Values
 from deductdb.execution.limits import predicates_of
 from deductdb.execution.sql.dialects.base import ENDLESS
-from deductdb.execution.sql.fragments import Fragment
+from deductdb.execution.sql.fragments import CommonTable, Fragment, with_tables
 from deductdb.execution.sql.inlining import keeps_duplicates
 from deductdb.execution.sql.sources import ScanSource, derived_source
 from deductdb.execution.sql.terms import Kind, formula, places
@@ -59,11 +55,6 @@ def _damp(block: QueryBlock, *, strongly: bool) -> None:
     if block.forced_lookups and block.forced_lookups == len(block.sources) - 1 and block.scope:
         template = "num_nulls({0}) / 2 = 0" if strongly else "num_nulls({0}) < 2"
         block.tests.append(Fragment(template, next(iter(block.scope.values())).sql))
-
-
-def common_table(name: str, query: Any, *, recursive: bool = False) -> sqlalchemy.CTE:
-    table: sqlalchemy.CTE = query.cte(quoted_name(name, True), recursive=recursive)
-    return table
 
 
 @immutable
@@ -114,7 +105,7 @@ class Recursion:
             names = [f"c{place}" for place in range(width)]
         self.layout = RecursionLayout(spans, names, [Kind.NULL] * width)
 
-    def table(self, name: str, spare_name: str, *, follows_another: bool = False) -> sqlalchemy.CTE:
+    def table(self, name: str, spare_name: str, *, follows_another: bool = False) -> CommonTable:
         translator, names = self._translator, self.layout.names
         seeds = self._blocks(self._step.seeds, uses=0) or [translator.empty(len(names))]
         several = sum(len(walk.branches(define)) for define in self._step.rounds) > 1
@@ -128,14 +119,14 @@ class Recursion:
                 _damp(block, strongly=follows_another)
             kinds = [*map(translator.dialect.unify, kinds, translator.kinds(seeds + rounds))]
         if indirect:
-            latest = sqlalchemy.select("*").select_from(sqlalchemy.text(quote(name)))
+            latest = Fragment(f"SELECT *\nFROM {quote(name)}")
             every = translator.union(rounds, names, kinds, bag=True)
-            every = every.add_cte(common_table(spare_name, latest), nest_here=True)
+            every = with_tables([CommonTable(spare_name, latest)], every)
             rounds = [translator.subquery(every, names, kinds)]
         if len(seeds) > _MOST_BRANCHES:
             seeds = [translator.union_all(seeds, kinds)]
         query = translator.union(seeds + rounds, names, kinds, bag=keeps_duplicates(self._step))
-        return common_table(name, query, recursive=True)
+        return CommonTable(name, query, names)
 
     def bounded(self, name: str, most_rows: int) -> QueryBlock:
         """Reads the table, and fails the statement once its rows are too many or too long."""

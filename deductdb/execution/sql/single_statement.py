@@ -3,8 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-import sqlalchemy
-
 from deductdb.algebra import walk
 from deductdb.algebra.closure import expand_closure
 from deductdb.algebra.plan import (
@@ -23,13 +21,13 @@ from deductdb.execution.limits import predicates_of
 from deductdb.execution.sql import recursion
 from deductdb.execution.sql.access import AccessPath, accesses_of_step
 from deductdb.execution.sql.dialects.base import SqlDialect
-from deductdb.execution.sql.fragments import Fragment, Sql
+from deductdb.execution.sql.fragments import CommonTable, Fragment, Sql, with_tables
 from deductdb.execution.sql.inlining import Inlining
-from deductdb.execution.sql.recursion import Recursion, common_table
+from deductdb.execution.sql.recursion import Recursion
 from deductdb.execution.sql.refusals import Unsupported
 from deductdb.execution.sql.sources import ScanSource, derived_source, literal_source, stored_source
 from deductdb.execution.sql.terms import Kind, Term
-from deductdb.execution.sql.translator import Query, QueryBlock, SelectTranslator
+from deductdb.execution.sql.translator import QueryBlock, SelectTranslator
 from deductdb.execution.sql.windows import WindowTranslator
 from deductdb.storage.store import Store
 from deductdb.storage.stored import from_clause, quote
@@ -111,13 +109,13 @@ class SingleStatement:
         self._sources: dict[str, ScanSource] = {}
         self._from_recursion: set[str] = set()
         self._padded: set[str] = set()
-        self._tables: list[sqlalchemy.CTE] = []
+        self._tables: list[CommonTable] = []
         self._names = Names(["json_each", "steps"])
         for table in plan.tables.values():
             if not store.in_memory(table):
                 self._names.reserve(from_clause(table))
 
-    def query(self, goal: Goal, present: Callable[[Term, int], Term] | None = None) -> Query:
+    def query(self, goal: Goal, present: Callable[[Term, int], Term] | None = None) -> Sql:
         """The SELECT of a goal. `present` may convert each column of the answer."""
         steps = needed_steps(expanded_steps(self._plan), goal.predicate)
         if refusal := obstacle(steps):
@@ -140,14 +138,14 @@ class SingleStatement:
         if present:
             safe = map(self._translator.dialect.safe, block.outputs)
             block.outputs = [present(term, place) for place, term in enumerate(safe)]
-        query = self._translator.select(block, goal.columns, self._translator.kinds([block]))
         if (
             not goal.ordered
             and block.sources
             and (only_rule or goal.predicate in self._plan.tables)
         ):
-            query = query.distinct()
-        return query.add_cte(*self._tables, nest_here=True) if self._tables else query
+            block.distinct = True
+        query = self._translator.select(block, goal.columns, self._translator.kinds([block]))
+        return with_tables(self._tables, query)
 
     def _source(self, access: AccessPath) -> ScanSource:
         return self._relation(access.scan.relation)
@@ -221,16 +219,15 @@ class SingleStatement:
             padding = QueryBlock(
                 sources=[Fragment(_PADDING)], tests=[Fragment("(SELECT false)")], outputs=nulls
             )
-            query = sqlalchemy.union_all(query, self._translator.select(padding, names, kinds))
+            query = Fragment(
+                "({0}) UNION ALL {1}", query, self._translator.select(padding, names, kinds)
+            )
         if inline and bag and any(len(b.sources) > 1 and b.limit is None for b in blocks):
             # The rows are streamed, but an OFFSET keeps these joins apart from the reader's.
-            no_limit: Sql = sqlalchemy.literal_column(self._translator.dialect.no_limit)
-            query = query.limit(no_limit).offset(sqlalchemy.literal_column("0"))
+            query = Fragment(f"{{0}}\nLIMIT {self._translator.dialect.no_limit} OFFSET 0", query)
         if limit:
-            query = query.limit(sqlalchemy.literal_column(str(limit)))
-            query = query.offset(sqlalchemy.literal_column("0"))
-        table = common_table(name, query)
-        self._tables.append(table if inline else table.prefix_with("MATERIALIZED"))
+            query = Fragment(f"{{0}}\nLIMIT {limit} OFFSET 0", query)
+        self._tables.append(CommonTable(name, query, hint="" if inline else "MATERIALIZED"))
         return quote(name)
 
     def _recurse(self, step: Fixpoint, *, inline: bool) -> None:
@@ -245,7 +242,7 @@ class SingleStatement:
         table = built.table(name, self._names.fresh("latest"), follows_another=follows)
         # SQLite would compute all of an endless recursion first, if its bounded copy is read twice.
         hint = "NOT MATERIALIZED" if endless else "MATERIALIZED"
-        self._tables.append(table if inline and not endless else table.prefix_with(hint))
+        self._tables.append(table if inline and not endless else table._replace(hint=hint))
         source, layout = quote(name), built.layout
         if step.most_paths and Kind.DECIMAL not in layout.kinds:
             # Its values do not grow longer, so a plain LIMIT bounds it.

@@ -1,14 +1,11 @@
 """Statements compiled for a driver, which can be run again with other parameters."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
-
-import sqlalchemy
 
 from deductdb.execution.sql.callbacks import Callback, CallbackDialect
 from deductdb.execution.sql.dialects.base import SqlDialect
 from deductdb.execution.sql.dialects.postgres import PostgresDialect
-from deductdb.execution.sql.fragments import Fragment, Sql, alchemy_dialect
+from deductdb.execution.sql.fragments import Fragment, Sql, fill_gaps, gap
 from deductdb.execution.sql.terms import Kind, Term
 from deductdb.immutable import immutable
 from deductdb.values.kinds import Value
@@ -34,20 +31,17 @@ class StatementBuilder:
         self._placeholders: dict[str, Sql] = {}
 
     def placeholder(self, name: str) -> Sql:
-        fresh: Sql = sqlalchemy.bindparam(f"p{len(self._placeholders)}")
-        return self._placeholders.setdefault(name, fresh)
+        return self._placeholders.setdefault(name, gap(len(self._placeholders)))
 
     def parameter(self, name: str) -> Term:
         kind = self.dialect.kind_of([type(self._values[name])])
         return Term(self.dialect.cast(Term(self.placeholder(name), Kind.NULL), kind).sql, kind)
 
-    def finish(self, template: str, *parts: Any) -> SqlStatement:
-        postgres = isinstance(self.dialect, PostgresDialect)
-        compiler = alchemy_dialect(
-            *(("postgresql", "pyformat") if postgres else ("sqlite", "named"))
-        )
-        sql = str(Fragment(template, *parts).compile(dialect=compiler))
-        if postgres and not self._placeholders:
-            sql = sql.replace("%%", "%")
+    def finish(self, template: str, *parts: Sql) -> SqlStatement:
+        sql = Fragment(template, *parts).text()
+        if not isinstance(self.dialect, PostgresDialect):
+            sql = fill_gaps(sql, ":p")
+        elif self._placeholders:
+            sql = fill_gaps(sql.replace("%", "%%"), "%(p", ")s")
         callbacks = self.dialect.callbacks if isinstance(self.dialect, CallbackDialect) else ()
         return SqlStatement(sql, tuple(self._placeholders), callbacks)

@@ -5,15 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import count
-from typing import Any
-
-import sqlalchemy
 
 from deductdb.algebra import plan, walk
 from deductdb.execution.sql import picking
 from deductdb.execution.sql.access import AccessPath, accesses_along
 from deductdb.execution.sql.dialects.base import SqlDialect
-from deductdb.execution.sql.fragments import Fragment, Product, Sql, joined, labelled
+from deductdb.execution.sql.fragments import Fragment, Sql, joined, labelled
 from deductdb.execution.sql.inlining import membership
 from deductdb.execution.sql.refusals import Unsupported
 from deductdb.execution.sql.sources import ScanSource, literal_source
@@ -31,8 +28,8 @@ from deductdb.values.expressions import (
 )
 from deductdb.values.functions import is_fallible
 
-Query = sqlalchemy.Select[Any]
 _MOST_UNION_TERMS = 400
+_HOLDS = Fragment("1 AS holds")
 _NOT_IN = "CASE WHEN {0} IN ({1}) THEN 0 ELSE 1 END"
 """Unlike NOT IN, it holds where a null leaves the answer unknown."""
 
@@ -58,18 +55,18 @@ class QueryBlock:
     """A key by which SQLite searches the index of the latest source."""
     forced_lookups: int = 0
 
-    def query(self, columns: Sequence[Sql]) -> Query:
-        query = sqlalchemy.select(*columns or [Fragment("1").label("holds")])
-        if self.sources:
-            query = query.select_from(Product(self.sources))
-        if tests := self.tests + self.fallible_tests:
-            query = query.where(joined("\nAND ", tests))
-        query = query.group_by(*self.groups).order_by(*self.order)
-        if self.limit is not None:
-            query = query.suffix_with(Fragment("\nLIMIT {0}", self.limit))
-        if self.offset is not None:
-            query = query.suffix_with(Fragment("OFFSET {0}", self.offset))
-        return query.distinct() if self.distinct else query
+    def query(self, columns: Sequence[Sql]) -> Sql:
+        clauses = (
+            ("SELECT DISTINCT" if self.distinct else "SELECT", ", ", columns or [_HOLDS]),
+            ("\nFROM", "\nCROSS JOIN ", self.sources),  # That fixes their join order in SQLite.
+            ("\nWHERE", "\nAND ", self.tests + self.fallible_tests),
+            (" GROUP BY", ", ", self.groups),
+            (" ORDER BY", ", ", self.order),
+            ("\nLIMIT", "", [self.limit] if self.limit else []),
+            (" OFFSET", "", [self.offset] if self.offset else []),
+        )
+        written = [joined(mark, parts, f"{word} {{}}") for word, mark, parts in clauses if parts]
+        return joined("", written)
 
 
 class SelectTranslator:
@@ -120,7 +117,7 @@ class SelectTranslator:
         columns = zip(*(block.outputs for block in blocks), strict=True)
         return [reduce(self.dialect.unify, (term.kind for term in terms)) for terms in columns]
 
-    def select(self, block: QueryBlock, names: Sequence[str], kinds: Sequence[Kind]) -> Query:
+    def select(self, block: QueryBlock, names: Sequence[str], kinds: Sequence[Kind]) -> Sql:
         terms = zip(block.outputs, kinds, strict=True)
         values = [self.dialect.cast(self.dialect.safe(term), kind).sql for term, kind in terms]
         return block.query(labelled(values, names))
@@ -132,26 +129,24 @@ class SelectTranslator:
         kinds: Sequence[Kind],
         *,
         bag: bool,
-    ) -> "Query | sqlalchemy.CompoundSelect[Any]":
+    ) -> Sql:
         while len(blocks) > _MOST_UNION_TERMS:
             parts = [
                 blocks[at : at + _MOST_UNION_TERMS]
                 for at in range(0, len(blocks), _MOST_UNION_TERMS)
             ]
             blocks = [self.union_all(part, kinds) for part in parts]
+        if len(blocks) == 1 and not bag and blocks[0].sources:
+            blocks = [replace(blocks[0], distinct=True)]
         selects = [self.select(block, names, kinds) for block in blocks]
-        if len(selects) == 1:
-            return selects[0] if bag or not blocks[0].sources else selects[0].distinct()
-        return (sqlalchemy.union_all if bag else sqlalchemy.union)(*selects)
+        return joined(" UNION ALL " if bag else " UNION ", selects)
 
     def union_all(self, blocks: Sequence[QueryBlock], kinds: Sequence[Kind]) -> QueryBlock:
         """A block that reads the UNION ALL of these."""
         names = [f"c{place}" for place in range(len(kinds))]
         return self.subquery(self.union(blocks, names, kinds, bag=True), names, kinds)
 
-    def subquery(
-        self, query: sqlalchemy.ClauseElement, names: Sequence[str], kinds: Sequence[Kind]
-    ) -> QueryBlock:
+    def subquery(self, query: Sql, names: Sequence[str], kinds: Sequence[Kind]) -> QueryBlock:
         alias = next(self._aliases)
         terms = [Term(Fragment(f'{alias}."{n}"'), k) for n, k in zip(names, kinds, strict=True)]
         return QueryBlock(sources=[Fragment(f"({{0}}) AS {alias}", query)], outputs=terms)

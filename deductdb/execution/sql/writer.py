@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from deductdb.algebra.plan import Aggregate, Define, Fixpoint, Plan, Project
 from deductdb.analysis.window import Window
 from deductdb.execution.sql.access import AccessPath
-from deductdb.execution.sql.fragments import Fragment, Sql
+from deductdb.execution.sql.fragments import Fragment, Sql, with_tables
 from deductdb.execution.sql.ordering import order_by
 from deductdb.execution.sql.recursion import Recursion, RecursionLayout
 from deductdb.execution.sql.sources import ScanSource, derived_source, stored_source
 from deductdb.execution.sql.statements import SqlStatement, StatementBuilder
 from deductdb.execution.sql.temp_tables import column_names, key_sql, table_name
 from deductdb.execution.sql.terms import Kind
-from deductdb.execution.sql.translator import Query, QueryBlock, SelectTranslator
+from deductdb.execution.sql.translator import QueryBlock, SelectTranslator
 from deductdb.execution.sql.windows import WindowTranslator
 from deductdb.immutable import immutable
 from deductdb.storage.store import Store
@@ -111,7 +111,7 @@ class StatementWriter:
             block = self.translator.read(source, range(len(layout.names)))
         else:
             block = recursion.bounded(common.name, most_rows)
-        query = self._select(block, layout.kinds).add_cte(common, nest_here=True)
+        query = with_tables([common], self._select(block, layout.kinds))
         columns = ", ".join(column_names(len(layout.names)))
         statement = self._builder.finish(f"INSERT INTO {table} ({columns}) {{0}}", query)
         return PreparedStatement(statement, self._needs, layout)
@@ -122,7 +122,7 @@ class StatementWriter:
             self.translator.read(source, range(len(kinds))), table_name(relation), kinds
         )
 
-    def _select(self, block: QueryBlock, kinds: Sequence[Kind]) -> Query:
+    def _select(self, block: QueryBlock, kinds: Sequence[Kind]) -> Sql:
         return self.translator.select(block, column_names(len(kinds))[: len(kinds)], kinds)
 
     def _insert(
@@ -160,7 +160,7 @@ class StatementWriter:
         target = f"({key_sql(groups)}) " if dialect.name == "PostgreSQL" else ""
         return f"{target}DO UPDATE SET {', '.join(changes)} WHERE {' OR '.join(tests.values())}"
 
-    def _finish(self, template: str, *parts: object) -> PreparedStatement:
+    def _finish(self, template: str, *parts: Sql) -> PreparedStatement:
         return PreparedStatement(self._builder.finish(template, *parts), self._needs)
 
     def _source(self, access: AccessPath) -> ScanSource:

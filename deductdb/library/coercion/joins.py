@@ -94,7 +94,7 @@ def _numbers_and_numerals(
     members: Mapping[_Place, tuple[Table, Column]],
     samples: Mapping[_Place, Iterable[Value]],
 ) -> dict[_Place, ColumnType]:
-    """Types for the untyped columns, if some columns hold numbers and others hold numerals."""
+    """Types for the untyped columns, if some tables hold numbers and others hold numerals."""
     numerals = {place for place, values in samples.items() if any(map(is_numeral, values))}
     numbers = {
         place
@@ -103,7 +103,9 @@ def _numbers_and_numerals(
         or any(isinstance(value, int | float) for value in samples.get(place, ()))
     }
     kinds: dict[_Place, ColumnType] = {}
-    for place in numerals ^ numbers if numerals and numbers else ():
+    # Different tables may have been filled in different ways. Within one, both kinds are meant.
+    is_suspect = numerals and numbers and len({key for key, _ in numerals | numbers}) > 1
+    for place in numerals ^ numbers if is_suspect else ():
         if is_untyped(members[place][1]):
             with store.reading() as connection:
                 sought: Kind = "numbers" if place in numerals else "text"
