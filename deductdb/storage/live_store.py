@@ -23,7 +23,7 @@ class LiveEntry(NamedTuple):
     parameters: str
     stamp: str
     """A random text that changes whenever deductdb changes the table's rows."""
-    index: str
+    index_name: str
     """The name of the table's index, by which it is known under any name."""
 
 
@@ -77,9 +77,9 @@ def present_name(connection: Connection, entry: LiveEntry) -> str | None:
     if connection.dialect == "sqlite":
         master = f"{quote(qualifier or 'main')}.sqlite_master"
         statement = f"SELECT tbl_name FROM {master} WHERE type = 'index' AND name = ?"
-        rows = connection.rows(statement, [entry.index])
+        rows = connection.rows(statement, [entry.index_name])
     else:
-        index = ".".join(quote(part) for part in (qualifier, entry.index) if part)
+        index = ".".join(quote(part) for part in (qualifier, entry.index_name) if part)
         statement = (
             "SELECT relname::text FROM pg_index JOIN pg_class ON oid = indrelid"
             " WHERE indexrelid = to_regclass(%s::text)"

@@ -186,7 +186,9 @@ def live_entries(session: Session, connection: Connection) -> list[live_store.Li
     listed = _listed(session, connection)
     entries = live_store.read_entries(connection) if listed else []
     return [
-        e._replace(name=live_store.name_of(listed[e.index])) for e in entries if e.index in listed
+        e._replace(name=live_store.name_of(listed[e.index_name]))
+        for e in entries
+        if e.index_name in listed
     ]
 
 
@@ -197,7 +199,7 @@ def _listed(session: Session, connection: Connection) -> Mapping[str, StoredTabl
         entries = live_store.read_entries(connection) if session.has_live_tables else []
         names = {entry: live_store.present_name(connection, entry) for entry in entries}
         return {
-            entry.index: table
+            entry.index_name: table
             for entry, name in names.items()
             if name or entry.name not in names.values()
             if (table := session.store.find_stored(name or entry.name))

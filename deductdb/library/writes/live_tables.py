@@ -38,8 +38,8 @@ class LiveTable:
     """What a session keeps for one live table. Writers take turns, so it needs no lock."""
 
     def __init__(self, session: Session, entry: LiveEntry) -> None:
-        self.definition = entry.name, entry.query, entry.parameters, entry.index
-        self._index = entry.index
+        self.definition = entry.name, entry.query, entry.parameters, entry.index_name
+        self._index = entry.index_name
         self.name = entry.name
         self.reads: list[StoredTable] = []
         self._session = session
@@ -153,7 +153,7 @@ def update_all(session: Session, connection: Connection) -> None:
         kept, session.live_tables = session.live_tables, {}
         for entry in entries:
             try:
-                live = kept.get((*entry[:3], entry.index))
+                live = kept.get((*entry[:3], entry.index_name))
                 live = live if isinstance(live, LiveTable) else LiveTable(session, entry)
                 session.live_tables[live.definition] = live
                 if live.update(connection, stored[entry.name], entry.stamp):

@@ -123,7 +123,7 @@ def _make_live(
         if key not in CLOCK and (key in written or key not in request.defaults)
     }
     text = request.queries if isinstance(request.queries, str) else show_clause(query)
-    indexes = {each.name: each.index for each in _entries(session, connection)}
+    indexes = {each.name: each.index_name for each in _entries(session, connection)}
     index = indexes.get(name) or live_store.new_index_name()
     entry = LiveEntry(name, text, saved_parameters.encode(parameters), "", index)
     live = LiveTable(session, entry)
