@@ -25,7 +25,7 @@ from deductdb.storage.connection import (
     TableName,
 )
 from deductdb.storage.failures import StaleSnapshot
-from deductdb.storage.postgres import schema
+from deductdb.storage.postgres import bulk, schema
 from deductdb.storage.postgres.async_drivers import controls_transaction
 from deductdb.storage.postgres.change_log import PostgresChangeLog
 from deductdb.storage.postgres.row_log import PostgresRowLog
@@ -304,6 +304,10 @@ class PostgresConnection(Connection):
 
     def read(self, table: StoredTable, columns: Sequence[int], threads: int) -> Batches:
         wanted = [table.columns[index] for index in columns]
+        if select := bulk.ranges_select(self, table, wanted):
+            for ranges in self._fetch(select, bulk.RANGES_AT_ONCE):
+                yield from map(bulk.batch_of, ranges)
+            return
         for rows in self._fetch(select_values(table, wanted)):
             yield _batch(rows, wanted, range(len(wanted)))
 
@@ -331,11 +335,11 @@ class PostgresConnection(Connection):
                 spools[number].append([_batch(list(part), wanted[number], places)])
         return spools
 
-    def _fetch(self, select: str) -> Iterator[list[tuple[Any, ...]]]:
+    def _fetch(self, select: str, at_once: int = BATCH_ROWS) -> Iterator[list[tuple[Any, ...]]]:
         name = f"deductdb_{next(_serials)}"
         self.execute(f"DECLARE {name} NO SCROLL CURSOR FOR {select}")
         self.check_snapshot()
-        while rows := self.rows(f"FETCH {BATCH_ROWS} FROM {name}"):
+        while rows := self.rows(f"FETCH {at_once} FROM {name}"):
             yield rows
         self.execute(f"CLOSE {name}")
 
