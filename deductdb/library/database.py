@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from deductdb.algebra.plan import Closure
@@ -13,32 +12,27 @@ from deductdb.errors import UsageError
 from deductdb.forking import critical
 from deductdb.library import inspection, sources
 from deductdb.library.arguments import (
-    OPTION_NAMES,
     as_name,
-    as_parameters,
     as_path,
     as_queries,
     as_text,
     changed,
     check_flags,
     check_optional_texts,
-    objects_among,
     wrong_type,
 )
 from deductdb.library.checkpoints import Checkpoint
-from deductdb.library.request import Request
+from deductdb.library.opening import open_session
+from deductdb.library.request import Request, request_of
 from deductdb.library.result import Result
 from deductdb.library.rules import defining
 from deductdb.library.session import Session
-from deductdb.library.weighted.tables import inferred_among
 from deductdb.library.writes import constraints, deleting, inserting, saving, tracking
 from deductdb.library.writes.materializing import materialize
 from deductdb.library.writes.transactions import Transactions, interruptible
 from deductdb.options import Options
-from deductdb.storage.store import Store
 from deductdb.syntax.reader import parse_program, read_source
-from deductdb.syntax.tree import Atom, Clause, Program, Query
-from deductdb.values.expressions import Variable
+from deductdb.syntax.tree import Clause, Program, Query
 
 if TYPE_CHECKING:
     from deductdb.library.pooling import Lease, SessionPool
@@ -65,22 +59,11 @@ def connect(
     connection, or nothing for a database in memory. `progress` is called during long work with
     a line that says what is going on. The options are those of `deductdb.options.Options`.
     """
-    if progress is not None and not callable(progress):
-        raise wrong_type("progress", "a function", progress)
-    check_flags(readonly=readonly, create=create)
-    if isinstance(target, str) and target and "://" not in target:
-        as_path(target)
-    settings = changed(Options(), options)
-    session = Session(Store(target, readonly=readonly, create=create), settings, cluster, progress)
-    try:
-        session.catch_up()
-        if session.has_live_tables and not readonly and not isinstance(target, str | PathLike):
-            # The lender may already hold the write lock when it first calls.
-            session.executor.load_runtime()
-    except BaseException:
-        session.close()
-        raise
-    return Database(session)
+    return Database(
+        open_session(
+            target, readonly=readonly, create=create, cluster=cluster, progress=progress, **options
+        )
+    )
 
 
 class Database:
@@ -287,7 +270,9 @@ class Database:
         """Answers parsed queries from one snapshot, deriving only once what they share."""
         if not isinstance(parameters, Mapping | None):
             raise wrong_type("the parameters", "a dictionary", parameters)
-        return self._session.ask(self._request_of(as_queries(queries), parameters or {}, stats))
+        return self._session.ask(
+            request_of(self._opened.options, as_queries(queries), parameters or {}, stats)
+        )
 
     @interruptible
     def watch(self, query: str | Query, /, **parameters: object) -> "View":
@@ -298,19 +283,9 @@ class Database:
 
     def run_plan(self, operator: Closure, *, stats: bool = False) -> Result:
         """Runs a closure operator that was built with `deductdb.algebra.operators`."""
-        from deductdb.algebra import operators
+        from deductdb.library.closures import run_closure
 
-        if not isinstance(operator, Closure):
-            raise wrong_type("the operator", "an ITC, TCCR, TCPO or CondensedClosure", operator)
-        pair = (Variable("X"), Variable("Y"))
-        queries = [Query((Atom(name, pair),)) for name in operators.inputs(operator)]
-        request = self._request_of(queries, {}, stats)
-        with self._session.reading():
-            core = self._session.analyse(request)
-            if inferred_among(core.tables.values()):
-                core = self._session.inference.supplied(core, request)
-            plan = operators.plan_closure(operator, core, self.options)
-            return self._session.run(plan, request)[0]
+        return run_closure(self._session, operator, stats)
 
     def validate(self) -> None:
         """Raises ProgramError for a fault in any clause. A query looks only at those it needs."""
@@ -330,7 +305,7 @@ class Database:
         from deductdb.library.weighted.learning import learn
 
         with self._notifying():
-            return learn(self._session, self._request_of([], parameters, False))
+            return learn(self._session, request_of(self._opened.options, [], parameters, False))
 
     @interruptible
     def explain(
@@ -347,7 +322,7 @@ class Database:
         With `stats` it runs the query, and adds what happened.
         """
         queries = query if isinstance(query, str) else as_queries(query)
-        request = self._request_of(queries, parameters, stats)
+        request = request_of(self._opened.options, queries, parameters, stats)
         return inspection.explain(self._session, request, as_text("format", format))
 
     @interruptible
@@ -484,20 +459,7 @@ class Database:
         self, query: object, keywords: Mapping[str, object], stats: bool = False
     ) -> Request:
         queries = [query] if isinstance(query, Query) else as_text("the query", query)
-        return self._request_of(queries, keywords, stats)
-
-    def _request_of(
-        self, queries: str | Sequence[Query], keywords: Mapping[str, object], stats: bool
-    ) -> Request:
-        if stats is not False:
-            check_flags(stats=stats)
-        options = self._opened.options
-        if not OPTION_NAMES.isdisjoint(keywords):
-            options = changed(
-                options, {name: keywords[name] for name in OPTION_NAMES & {*keywords}}
-            )
-            keywords = {name: keywords[name] for name in keywords if name not in OPTION_NAMES}
-        return Request(queries, as_parameters(keywords), options, stats, objects_among(keywords))
+        return request_of(self._opened.options, queries, keywords, stats)
 
 
 class LeasedDatabase(Database):

@@ -11,9 +11,9 @@ from deductdb.algebra.plan import Plan
 from deductdb.analysis.catalog import Table
 from deductdb.cache import key_of
 from deductdb.cost.statistics import Distribution
-from deductdb.library.database import Database
 from deductdb.library.request import Request
 from deductdb.library.result import Result
+from deductdb.library.session import Session
 from deductdb.library.writes.transactions import interruptible
 from deductdb.pickles import read_object, write_object
 from deductdb.syntax.tree import Query
@@ -23,13 +23,14 @@ _SMALL_TABLE = 16
 
 @interruptible
 def ask_with_kept_plan(
-    db: Database, queries: Sequence[Query], program_key: str, add_rules: Callable[[], None]
+    session: Session, queries: Sequence[Query], program_key: str, add_rules: Callable[[], None]
 ) -> list[Result]:
     """For a database of registered tables alone. `program_key` identifies the rules and queries."""
-    session = db._session
     request = Request(queries, {}, session.options)
     with session.reading():
-        tables = {name: each for name in session.store.names() if (each := db.table(name))}
+        tables = {
+            name: each for name in session.store.names() if (each := session.store.find(name))
+        }
         shapes = sorted(map(_shape, tables.values()))
         settings = repr((session.options, session.executor.has_cluster))
         key = key_of("plan", program_key, settings, *shapes)

@@ -5,7 +5,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from deductdb.analysis.core import CoreProgram
-from deductdb.library.arguments import as_parameters, objects_among
+from deductdb.library.arguments import (
+    OPTION_NAMES,
+    as_parameters,
+    changed,
+    check_flags,
+    objects_among,
+)
 from deductdb.library.coercion.coercer import Coercions
 from deductdb.library.sources import type_of
 from deductdb.options import Options
@@ -75,3 +81,15 @@ class Request:
     def coerce_parameters(self, coercions: Coercions, store: Store) -> None:
         """Checks each against the columns that it is compared with, and spells it as they do."""
         self.parameters = coercions.apply(self.parameters, self.objects, store)
+
+
+def request_of(
+    options: Options, queries: str | Sequence[Query], keywords: Mapping[str, object], stats: bool
+) -> Request:
+    """A call's keywords are its parameters, but for those that change the session's `options`."""
+    if stats is not False:
+        check_flags(stats=stats)
+    if not OPTION_NAMES.isdisjoint(keywords):
+        options = changed(options, {name: keywords[name] for name in OPTION_NAMES & {*keywords}})
+        keywords = {name: keywords[name] for name in keywords if name not in OPTION_NAMES}
+    return Request(queries, as_parameters(keywords), options, stats, objects_among(keywords))

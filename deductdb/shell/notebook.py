@@ -15,8 +15,8 @@ from deductdb.analysis.singletons import warn_of_singletons
 from deductdb.errors import Error, ProgramError, UsageError
 from deductdb.library.database import Database, connect
 from deductdb.library.result import Result
-from deductdb.library.rules.clauses import grouped
 from deductdb.library.rules.dependencies import named_relations, used_predicates
+from deductdb.library.rules.groups import grouped
 from deductdb.library.sources import is_tabular
 from deductdb.shell import terminal
 from deductdb.shell.repl.statements import hinting_at_queries

@@ -36,8 +36,9 @@ def main(argv: Sequence[str]) -> int:
         arguments.check, arguments.show = True, None
     _check_flags(arguments)
 
-    from deductdb.library.database import connect
+    from deductdb.library.database import Database
     from deductdb.library.kept_plans import ask_with_kept_plan
+    from deductdb.library.opening import open_session
     from deductdb.souffle import ProgramText, Run, load_implementations, preprocess
 
     macros = None if arguments.no_preprocessor else arguments.macro
@@ -59,7 +60,8 @@ def main(argv: Sequence[str]) -> int:
     if "cluster" not in options:
         # The facts are in memory, and importing SQLAlchemy takes longer than compiling a few rules.
         options.setdefault("engine", "native")
-    with connect(progress=progress, **options) as db, progress.working():
+    session = open_session(progress=progress, **options)
+    with Database(session) as db, progress.working():
         if arguments.check:
             run.load(db, functors, with_inputs=False).add()
             db.validate()
@@ -74,7 +76,7 @@ def main(argv: Sequence[str]) -> int:
             run.check_targets()
             rules = run.load(db, functors)
             if run.queries and not arguments.stats:
-                results = ask_with_kept_plan(db, run.queries, rules.key, rules.add)
+                results = ask_with_kept_plan(session, run.queries, rules.key, rules.add)
             else:
                 rules.add()
                 results = db.ask(run.queries, stats=arguments.stats) if run.queries else []

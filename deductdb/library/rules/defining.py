@@ -14,7 +14,8 @@ from deductdb.forking import critical
 from deductdb.library.arguments import as_text, wrong_type
 from deductdb.library.request import Request
 from deductdb.library.result import Result
-from deductdb.library.rules.clauses import Clauses, is_fact
+from deductdb.library.rules.clauses import Clauses
+from deductdb.library.rules.groups import is_fact
 from deductdb.library.session import Session
 from deductdb.library.sources import default_names
 from deductdb.syntax.reader import parse_program

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from deductdb.analysis.strata import reachable
 from deductdb.errors import ConstraintError, ProgramError, UsageError
 from deductdb.library.request import Request
-from deductdb.library.rules.clauses import Clauses, group_of
+from deductdb.library.rules.clauses import Clauses
 from deductdb.library.rules.dependencies import used_predicates
+from deductdb.library.rules.groups import group_of
 from deductdb.library.session import Session
 from deductdb.storage.connection import Connection, TableColumns, Written
 from deductdb.storage.memory import MemoryTable

@@ -8,9 +8,9 @@ from deductdb.analysis.parameters import written_parameters
 from deductdb.analysis.sugar.head_aggregates import rank_called
 from deductdb.errors import UsageError
 from deductdb.library.request import Request
-from deductdb.library.rules.clauses import group_of
 from deductdb.library.rules.defining import bare_name
 from deductdb.library.rules.dependencies import used_predicates
+from deductdb.library.rules.groups import group_of
 from deductdb.library.session import Session
 from deductdb.library.sources import default_names, type_of
 from deductdb.library.writes import inserting, saved_parameters, saving

@@ -12,9 +12,9 @@ from deductdb.analysis.check import check_clauses
 from deductdb.analysis.variables import all_expressions, outer_expressions
 from deductdb.errors import DatabaseError, DataError, Error, ProgramError, UsageError
 from deductdb.immutable import immutable
-from deductdb.library.rules.clauses import Rules
 from deductdb.library.rules.dependencies import has_aggregate, named_relations
 from deductdb.library.rules.facts import Fact, row_of
+from deductdb.library.rules.groups import Rules
 from deductdb.library.session import Session
 from deductdb.library.sources import InputBatch
 from deductdb.library.writes import inserting

@@ -9,7 +9,7 @@ from typing import ParamSpec, TypeVar
 
 from deductdb.errors import DatabaseError
 from deductdb.forking import ForkAware, critical
-from deductdb.library.rules.clauses import group_of
+from deductdb.library.rules.groups import group_of
 from deductdb.library.session import Session
 from deductdb.library.writes import constraints
 from deductdb.storage import rule_store

@@ -12,8 +12,8 @@ from deductdb.analysis.catalog import Table
 from deductdb.analysis.hints import counted
 from deductdb.errors import UsageError
 from deductdb.library.database import Database
-from deductdb.library.rules.clauses import group_of
 from deductdb.library.rules.defining import bare_name
+from deductdb.library.rules.groups import group_of
 from deductdb.options import Options
 from deductdb.shell import terminal
 from deductdb.shell.flags import (

@@ -10,7 +10,7 @@ from pathlib import Path
 from deductdb.analysis.hints import counted, did_you_mean
 from deductdb.analysis.singletons import warn_of_singletons
 from deductdb.errors import Error, UsageError
-from deductdb.library.rules.clauses import group_of
+from deductdb.library.rules.groups import group_of
 from deductdb.shell import terminal
 from deductdb.shell.repl.session import ReplSession
 from deductdb.syntax.reader import parse_program, read_source

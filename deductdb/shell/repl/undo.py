@@ -10,7 +10,7 @@ from deductdb.errors import UsageError
 from deductdb.immutable import immutable
 from deductdb.library.checkpoints import Checkpoint
 from deductdb.library.database import Database
-from deductdb.library.rules.clauses import group_of
+from deductdb.library.rules.groups import group_of
 from deductdb.syntax.show import show_clause
 from deductdb.syntax.tree import Clause, Program
 
