@@ -95,9 +95,10 @@ class HeldTable(Table):
     rows: MemoryTable = field(kw_only=True)
 
 
-@dataclass(frozen=True, slots=True)
 class SuppliedTable(Table):
     """A table whose rows each snapshot is given under its name, in `Store.supplied`."""
+
+    __slots__ = ()
 
 
 def _standard(kind: ColumnType, values: Sequence[Value]) -> list[Value]:

@@ -8,7 +8,7 @@ once. In a case, an uncertain atom stands at the top level, or is the only one a
 a `not`.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 from deductdb.analysis.rules import without
 from deductdb.analysis.variables import (
@@ -43,7 +43,7 @@ def cases_of(clause: Clause, uncertain: Collection[str]) -> list[BodyCase]:
 
     bodies = _CaseSplitter(clause, uncertain_atoms).conjunction(clause.body, set())
     if clause.weight is None:
-        return [BodyCase(body, _bound_by(body)) for body in bodies]
+        return [_hard_case(body, filter(uncertain_atoms, body)) for body in bodies]
     variables = _bound_by(clause.body)
     for body in bodies:
         local = set(_bound_by(body)).difference(variables)
@@ -56,6 +56,13 @@ def cases_of(clause: Clause, uncertain: Collection[str]) -> list[BodyCase]:
                     "write a weighted rule for each alternative",
                 )
     return [BodyCase(body, variables) for body in bodies]
+
+
+def _hard_case(body: Body, uncertain: Iterable[Literal]) -> BodyCase:
+    """Repeats of a hard clause add nothing, so a `_` that no uncertain atom has is left out."""
+    needed = variables_of(*uncertain)
+    names = (name for name in _bound_by(body) if name[0] != "_" or name in needed)
+    return BodyCase(body, tuple(names))
 
 
 def _bound_by(body: Body) -> tuple[str, ...]:

@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from deductdb.analysis.weighted.expansion import StandIn
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class InferredTable(HeldTable):
     """It has no rows. `Session.completed` plans the query again once they are inferred."""
 
-    source: "StandIn" = field(kw_only=True, compare=False)
-    grounding: CoreProgram = field(kw_only=True, compare=False)
+    source: "StandIn" = field(kw_only=True)
+    grounding: CoreProgram = field(kw_only=True)
     """Its goals are the relations of the network."""
 
 

@@ -214,3 +214,9 @@ def test_rules_that_differ_in_constants_share_a_query(db):
     found = chances(db.query("probability(spam(M), P), M < 299"))
     assert found == {mail: chance((2 * mail + 1) / 100 - 1) for mail in range(299)}
     assert db.explain("probability(spam(M), P)").count("← π") < 20
+
+
+def test_at_least_one_of_many_is_one_clause(db):
+    db.insert("option", [("s", each) for each in range(1000)])
+    db.execute("1: pick(S, X) :- option(S, X). :- option(S, _), not pick(S, _).")
+    assert len(db.query("most_probable(pick(S, X))", max_memory=5 * 10**7)) == 1000
