@@ -3,6 +3,7 @@
 import numpy as np
 
 from deductdb.markov.arrays import Array, owners
+from deductdb.markov.inference.blocking import no_moves
 from deductdb.markov.inference.graph import FactorGraph
 from deductdb.markov.inference.kernels.chain import Chain, new_chain
 from deductdb.markov.inference.kernels.mcsat import new_scratch
@@ -82,7 +83,8 @@ def best_state(graph: FactorGraph, solution: Array, components: Array, workers: 
 def anneal(graph: FactorGraph, state: Array, components: Array, workers: Workers) -> None:
     chain, scratch = new_chain(graph, state), new_scratch(graph)
     replicas = Chain(*(part[np.newaxis] for part in chain))
-    order, sums = np.zeros(1, np.int64), np.zeros((2, len(graph.variable)))
+    order, sums = np.zeros(1, np.int64), np.zeros((3, len(graph.variable)))
+    moves = no_moves(graph)
     for component in components.tolist():
         clauses = slice(*graph.first_clause[component : component + 2])
         weights = np.abs(graph.weight[clauses][graph.hard[clauses] == 0])
@@ -95,6 +97,7 @@ def anneal(graph: FactorGraph, state: Array, components: Array, workers: Workers
                 replicas,
                 order,
                 scratch,
+                moves,
                 component,
                 betas,
                 True,

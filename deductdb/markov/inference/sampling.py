@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from deductdb.markov.arrays import Array, owners
+from deductdb.markov.inference.blocking import MoveChooser
 from deductdb.markov.inference.graph import FactorGraph
 from deductdb.markov.inference.kernels.chain import Chain
 from deductdb.markov.inference.kernels.mcsat import new_scratch
@@ -29,6 +30,9 @@ _MAX_RUNGS = 16
 _WEAK = 3.0
 """Gibbs sampling mixes well where `coupling` is at most this."""
 _LIGHT = 1.5
+_SLOW = 2.0
+"""The sweeps for each independent sample from which a variable gets a block."""
+_UPDATES_PER_BLOCK = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,18 +98,19 @@ class _TemperedChain:
         state: Array = self.states[by_variable, np.arange(len(by_variable))]
         return state
 
-    def run(self, components: list[int], walks: Array, sweeps: int) -> Array:
+    def run(self, components: list[int], walks: Array, sweeps: int, chooser: MoveChooser) -> Array:
         """The mean probability of each slot."""
         graph, rungs, slots = self.graph, len(self.states), len(self.graph.variable)
         support = np.empty((rungs, len(graph.weight)), np.int32)
         replicas = Chain(self.states, support, np.empty((rungs, slots, 2)))
-        scratch, sums = new_scratch(graph), np.zeros((2, slots))
+        scratch, sums = new_scratch(graph), np.zeros((3, slots))
+        moves, stop = chooser.moves, self.workers.stop
         for c in components:
             order, betas = self.orders[c], self.ladders[c]
             run_sweeps(
-                graph, replicas, order, scratch, c, betas, walks[c], sweeps, sums, self.workers.stop
+                graph, replicas, order, scratch, moves, c, betas, walks[c], sweeps, sums, stop
             )
-        means: Array = sums[0] / sweeps
+        means: Array = np.where(chooser.estimated_slots(), sums[2], sums[0]) / sweeps
         return means
 
 
@@ -135,6 +140,18 @@ def _leave_poor_modes(
         samplers[chain].states[:, part] = states[chosen[chain, component]][part]
 
 
+def _half_widths(by_chain: Array) -> Array:
+    widths: Array = _T_95 * by_chain.std(axis=0, ddof=1) / math.sqrt(CHAINS)
+    return widths
+
+
+def _mixes_slowly(by_chain: Array, sweeps: int) -> Array:
+    """The slots on which the chains differ by more than independent samples would explain."""
+    means = by_chain.mean(axis=0)
+    slow: Array = by_chain.var(axis=0, ddof=1) * sweeps > _SLOW * means * (1 - means)
+    return slow
+
+
 def sample(
     graph: FactorGraph,
     solution: Array,
@@ -160,13 +177,14 @@ def sample(
 
     def advance(chain: int) -> Array:
         workers.seed(chain, round_number)
-        return samplers[chain].run(np.flatnonzero(active).tolist(), walks, sweeps)
+        return samplers[chain].run(np.flatnonzero(active).tolist(), walks, sweeps, chooser)
 
     def allowed() -> int:
-        affordable = _DEFAULT_WORK // max(int(work[active].sum()), 1)
+        blocks = np.diff(chooser.moves.blocks.first_block) * _UPDATES_PER_BLOCK
+        affordable = _DEFAULT_WORK // max(int((work + blocks)[active].sum()), 1)
         return settings.max_samples or int(np.clip(affordable, *_DEFAULT_SAMPLES))
 
-    samplers = workers.map(start, range(CHAINS))
+    samplers, chooser = workers.map(start, range(CHAINS)), MoveChooser(graph)
     active = np.isin(np.arange(len(sizes)), components)
     means, errors = np.zeros((2, len(graph.variable)))
     sweeps = min(_FIRST_SWEEPS, max(allowed() // (2 * CHAINS), 1))
@@ -174,14 +192,15 @@ def sample(
     by_chain = np.array(workers.map(advance, range(CHAINS)))
     earlier = by_chain.mean(axis=0)
     while active.any():
+        unsure = wanted & (_half_widths(by_chain) > settings.error)
+        chooser.extend(by_chain, unsure & _mixes_slowly(by_chain, sweeps), active)
         _leave_poor_modes(samplers, by_chain, active, workers)
         sweeps, round_number = 2 * sweeps, round_number + 1
         by_chain = np.array(workers.map(advance, range(CHAINS)))
         fresh = active[slot_components]
         means[fresh] = by_chain.mean(axis=0)[fresh]
-        spread = _T_95 * by_chain.std(axis=0, ddof=1) / math.sqrt(CHAINS)
         # Chains that all drift one way agree with each other, but not with the last round.
-        errors[fresh] = np.maximum(spread, np.abs(means - earlier) / 2)[fresh]
+        errors[fresh] = np.maximum(_half_widths(by_chain), np.abs(means - earlier) / 2)[fresh]
         earlier = means.copy()
         unsettled = np.bincount(slot_components, wanted & (errors > settings.error)) > 0
         active &= unsettled

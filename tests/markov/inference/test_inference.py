@@ -133,7 +133,7 @@ def test_a_seed_repeats_on_any_number_of_threads(infer, method):
 
 def test_chains_that_disagree_are_reported(infer):
     answer = infer(clique(210, 1), "", "P", max_samples=500, method="gibbs")
-    assert not answer.converged and answer.error > 0.1
+    assert not answer.converged and answer.error > 0.05
     assert "the chains disagree" in answer.notes[0]
 
 

@@ -45,7 +45,7 @@ def other_slot(graph: FactorGraph, slot: int) -> int:
 
 
 @inner
-def _credit(
+def credit(
     graph: FactorGraph, chain: Chain, clause: int, moving: int, others: int, sign: int
 ) -> None:
     """Adds or subtracts a clause's weight in the gains of the variables that can flip it.
@@ -79,7 +79,7 @@ def load(graph: FactorGraph, chain: Chain, component: int) -> None:
             support += holds(graph, chain.state, graph.literals[place])
         chain.support[clause] = support
         if support < 2:
-            _credit(graph, chain, clause, wide(-1), support, wide(1))
+            credit(graph, chain, clause, wide(-1), support, wide(1))
 
 
 @inner
@@ -94,7 +94,7 @@ def move(graph: FactorGraph, chain: Chain, slot: int) -> None:
             others = chain.support[clause] - (change < 0)
             chain.support[clause] += change
             if others < 2:
-                _credit(graph, chain, clause, variable, others, -change)
+                credit(graph, chain, clause, variable, others, -change)
 
 
 @inner

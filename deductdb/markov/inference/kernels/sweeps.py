@@ -8,6 +8,12 @@ import numpy as np
 from deductdb.markov.arrays import Array
 from deductdb.markov.inference.graph import FactorGraph
 from deductdb.markov.inference.kernels import inlined, inner, kernel
+from deductdb.markov.inference.kernels.blocks import (
+    BlockMoves,
+    new_block_scratch,
+    resample_block,
+    try_jumps,
+)
 from deductdb.markov.inference.kernels.chain import Chain, cost, gibbs_sweep, load
 from deductdb.markov.inference.kernels.mcsat import WalkScratch, walk_sweep
 
@@ -39,6 +45,7 @@ def run_sweeps(
     replicas: Chain,
     order: Array,
     scratch: WalkScratch,
+    moves: BlockMoves,
     component: int,
     betas: Array,
     walks: bool,
@@ -49,8 +56,10 @@ def run_sweeps(
     """Parallel tempering: replica `order[i]` has all weights times `betas[i]`.
 
     Neighbours trade places by the Metropolis rule, so that the first can cross between modes.
-    `sums[0]` gets its probabilities, and `sums[1]` those of the others.
+    `sums[0]` gets its probabilities, and `sums[1]` those of the others. It alone makes the `moves`,
+    which add their estimates to `sums[2]`.
     """
+    blocks, tables = moves.blocks, new_block_scratch()
     for rung in range(len(betas)):
         load(graph, _replica(replicas, order[rung]), component)
     for number in range(sweeps):
@@ -59,6 +68,10 @@ def run_sweeps(
         for rung in range(len(betas)):
             chain = _replica(replicas, order[rung])
             _sweep(graph, chain, scratch, component, betas[rung], walks, number, sums[min(rung, 1)])
+        coldest = _replica(replicas, order[0])
+        try_jumps(graph, coldest, moves.jumps, component)
+        for block in range(blocks.first_block[component], blocks.first_block[component + 1]):
+            resample_block(graph, coldest, blocks, block, tables, sums[2])
         for rung in range(number % 2, len(betas) - 1, 2):
             colder = cost(graph, _replica(replicas, order[rung]), component)[1]
             warmer = cost(graph, _replica(replicas, order[rung + 1]), component)[1]
