@@ -120,13 +120,10 @@ def to_networkx(
 ) -> Any:
     import networkx
 
-    others = [name for name in columns if name not in (source, target)]
-    ends = [end or (others.pop(0) if others else "") for end in (source, target)]
-    if not all(end in columns for end in ends):
-        raise UsageError(
-            "a graph needs a column of sources and a column of targets",
-            hint=f"the columns are ({', '.join(columns)})",
-        )
+    from deductdb.files.formats.graphviz import edge_columns
+
+    ends = [columns[place] for place in edge_columns(columns, source, target)]
+    others = [name for name in columns if name not in ends]
     data = {}
     for index, name in enumerate(columns):
         codes, values = answer.coded_column(index)

@@ -18,11 +18,13 @@ _OPENS_QUERY = re.compile(r"\((SELECT|WITH)\b[^\n]*\n")
 class Fragment:
     """A template in which `{0}` and so on stand for the parts. With no parts it is plain text."""
 
-    __slots__ = ("parts", "template")
+    __slots__ = ("depth", "parts", "template")
 
     def __init__(self, template: str, *parts: "Fragment") -> None:
         self.template = template
         self.parts = parts
+        self.depth: int = max([part.depth for part in parts], default=0)
+        """How many SELECTs are nested in it."""
 
     def text(self) -> str:
         if not self.parts:

@@ -12,7 +12,7 @@ from deductdb.execution.sql.access import AccessPath, accesses_along
 from deductdb.execution.sql.dialects.base import SqlDialect
 from deductdb.execution.sql.fragments import Fragment, Sql, joined, labelled
 from deductdb.execution.sql.inlining import membership
-from deductdb.execution.sql.refusals import Unsupported
+from deductdb.execution.sql.refusals import TOO_DEEP, Unsupported
 from deductdb.execution.sql.sources import ScanSource, literal_source
 from deductdb.execution.sql.terms import Kind, Term, formula, places, truth_as_integer
 from deductdb.storage.stored import quote
@@ -29,6 +29,8 @@ from deductdb.values.expressions import (
 from deductdb.values.functions import is_fallible
 
 _MOST_UNION_TERMS = 400
+_MOST_NESTED_SELECTS = 40
+"""PostgreSQL can take minutes to plan more."""
 _HOLDS = Fragment("1 AS holds")
 _NOT_IN = "CASE WHEN {0} IN ({1}) THEN 0 ELSE 1 END"
 """Unlike NOT IN, it holds where a null leaves the answer unknown."""
@@ -66,7 +68,11 @@ class QueryBlock:
             (" OFFSET", "", [self.offset] if self.offset else []),
         )
         written = [joined(mark, parts, f"{word} {{}}") for word, mark, parts in clauses if parts]
-        return joined("", written)
+        query = joined("", written)
+        query.depth += 1
+        if query.depth > _MOST_NESTED_SELECTS:
+            raise Unsupported(TOO_DEEP)
+        return query
 
 
 class SelectTranslator:

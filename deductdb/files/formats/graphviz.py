@@ -43,7 +43,7 @@ class Picture:
 def draw(
     columns: Sequence[str], rows: OutputRows, source: str | None = None, target: str | None = None
 ) -> Picture:
-    ends = _ends(columns, source, target)
+    ends = edge_columns(columns, source, target)
     if len(rows.held) > MOST_ROWS:
         raise DataError(
             f"a picture of {len(rows.held):,} rows is too large to read: the limit is {MOST_ROWS}",
@@ -54,10 +54,10 @@ def draw(
 
 
 def dot_lines(columns: Sequence[str], rows: OutputRows) -> Iterator[str]:
-    return _lines(rows, *_ends(columns, None, None))
+    return _lines(rows, *edge_columns(columns, None, None))
 
 
-def _ends(columns: Sequence[str], source: str | None, target: str | None) -> list[int]:
+def edge_columns(columns: Sequence[str], source: str | None, target: str | None) -> list[int]:
     """The places of the columns that arrows start and end at."""
     others = [name for name in columns if name not in (source, target)]
     ends = [end or (others.pop(0) if others else "") for end in (source, target)]
