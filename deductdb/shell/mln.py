@@ -10,7 +10,7 @@ from deductdb.shell.flags import SETTINGS, quantity
 COMMANDS = {
     "infer": "print the probability of each atom of the query",
     "map": "print the atoms of the query that are true in the most probable world",
-    "learn": "learn the weights of a model",
+    "learn": "learn the weights of a model, and with --clauses its formulas too",
 }
 
 
@@ -80,6 +80,7 @@ def _add_learning(parser: argparse.ArgumentParser, command: str) -> None:
         metavar="SD",
         help="the prior's standard deviation (default: 2)",
     )
+    add("--clauses", action="store_true", help="also find formulas in the data")
     add("--add-units", action="store_true", help="add a formula P(x) for each predicate")
 
 

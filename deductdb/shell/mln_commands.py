@@ -77,11 +77,17 @@ def _database(arguments: argparse.Namespace) -> Iterator[Database | None]:
         yield db
 
 
-def _database_evidence(db: Database, model: markov.Model) -> markov.Evidence:
+@contextmanager
+def _noted_warnings() -> Iterator[None]:
     with warnings.catch_warnings(record=True) as caught:
-        evidence = markov.database_evidence(db, model)
+        yield
     for warning in caught:
         terminal.note(f"warning: {warning.message}")
+
+
+def _database_evidence(db: Database, model: markov.Model) -> markov.Evidence:
+    with _noted_warnings():
+        evidence = markov.database_evidence(db, model)
     if not evidence.atoms and not evidence.functions and not evidence.constants:
         terminal.note("warning: no table or rule is named like a predicate of the model")
     return evidence
@@ -93,10 +99,9 @@ def _learn(
     arguments: argparse.Namespace,
     settings: dict[str, Any],
 ) -> None:
-    options = {
-        name: getattr(arguments, name) for name in ("discriminative", "candidates", "add_units")
-    }
-    with settings["progress"].working():
+    names = ("discriminative", "candidates", "add_units", "clauses")
+    options = {name: getattr(arguments, name) for name in names}
+    with _noted_warnings(), settings["progress"].working():
         learned = markov.learn(model, databases, **options, **settings)
     learned.save(arguments.output)
     count = sum(not statement.hard for statement in learned.statements)

@@ -63,6 +63,17 @@ def test_learn_writes_what_infer_reads(mln):
     assert mln("infer -i out.mln -e smokes.db -q Cancer")[1].startswith("Cancer(Ivan) 0.")
 
 
+def test_clauses_are_learned_from_declarations(mln):
+    Path("bare.mln").write_text("Smokes(person)\nCancer(person)\n")
+    people = (f"{sign}Smokes({n})\n{sign}Cancer({n})\n" for n, sign in enumerate(["", "!"] * 20))
+    Path("many.db").write_text("".join(people))
+    status, _, err = mln(
+        "learn -i bare.mln -t many.db -o out.mln --clauses --discriminative Cancer"
+    )
+    assert status == 0 and "wrote 2 weights" in err
+    assert mln("infer -i out.mln -e smokes.db -q Cancer")[1].startswith("Cancer(Ivan) 0.9")
+
+
 def test_tables_in_and_out(mln):
     assert mln(f"{FROM_TABLES} -q Smokes")[1] == "Smokes(John) 0.7623\n"
     for _ in range(2):

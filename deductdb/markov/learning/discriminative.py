@@ -12,11 +12,10 @@ import numpy as np
 from deductdb.markov.arrays import Array, matrix, owners
 from deductdb.markov.grounding.counts import CountDifferences
 from deductdb.markov.inference.exact import Elimination
-from deductdb.markov.inference.graph import support, true_literals
+from deductdb.markov.inference.graph import FactorGraph, support, true_literals
 from deductdb.markov.inference.kernels.chain import new_chain
 from deductdb.markov.inference.kernels.mcsat import new_scratch
 from deductdb.markov.inference.kernels.sweeps import sample_features
-from deductdb.markov.inference.sampling import needs_walks
 from deductdb.markov.inference.workers import Workers
 from deductdb.markov.learning.examples import TrainingNetwork
 from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood
@@ -29,6 +28,7 @@ _SAMPLES = 32
 """The samples from each chain at each step."""
 _BURN_IN = 4
 _SPACING = 2
+"""The Gibbs sweeps between samples. With the walks of MC-SAT, one is enough."""
 
 
 def fit_conditional(
@@ -100,6 +100,12 @@ class ExactLikelihood:
         return float(value), gradient
 
 
+def _binds_gibbs(graph: FactorGraph) -> bool:
+    """Whether a clause is too heavy for Gibbs sampling to break in one run, so MC-SAT must help."""
+    heavy = (graph.hard > 0) | (np.abs(graph.weight) > np.log(_SAMPLES * _SPACING))
+    return bool((heavy & (np.diff(graph.first_literal) > 1)).any())
+
+
 class SampledGradients:
     """Calling it returns a row for each sampled world: its counts less those of the data.
 
@@ -120,7 +126,7 @@ class SampledGradients:
     def __call__(self, weights: Array) -> Array:
         workers = self._workers
         graphs = [each.layout.weighted(each.features @ weights) for each in self._examples]
-        walks = [bool(needs_walks(graph).any()) for graph in graphs]
+        walks = list(map(_binds_gibbs, graphs))
 
         def draw(chain: int) -> Array:
             workers.seed(chain, self._calls)
@@ -128,7 +134,8 @@ class SampledGradients:
             parts = zip(self._examples, graphs, self._features, walks, strict=True)
             for example, graph, features, walk in parts:
                 memory = new_chain(graph, example.state.copy()), new_scratch(graph)
-                sample_features(graph, *memory, features, walk, _SPACING, lost, workers.stop)
+                spacing = 1 if walk else _SPACING
+                sample_features(graph, *memory, features, walk, spacing, lost, workers.stop)
             return lost[_BURN_IN:]
 
         self._calls += 1

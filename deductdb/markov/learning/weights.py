@@ -33,6 +33,9 @@ from deductdb.markov.learning.examples import TrainingNetwork, conditional_netwo
 from deductdb.markov.learning.optimizer import Prior
 from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood
 from deductdb.markov.learning.rivals import GuardedPrior, RivalSearch
+from deductdb.markov.learning.structure.given import GivenLogOdds
+from deductdb.markov.learning.structure.joins import JoinedWorlds
+from deductdb.markov.learning.structure.search import new_clauses
 
 _DECIMALS = 6
 _DEFAULT_PRIOR = 2.0
@@ -55,6 +58,7 @@ def learn(
     discriminative: Names = (),
     candidates: Names = (),
     add_units: bool = False,
+    clauses: bool = False,
     **settings: Any,
 ) -> Model:
     """The model with a weight for each soft formula. In a database, what is not listed is false.
@@ -62,17 +66,47 @@ def learn(
     It maximises the pseudo-likelihood or, if `discriminative` names predicates, their likelihood
     given the others. Weights that the model has are the means of the prior. Of the
     `candidates` predicates, only the atoms that a database lists as true or false are variables.
+    With `clauses`, it first adds unit formulas and the clauses that it finds in the data.
     """
     workers = Workers(Settings.of(settings, ("auto",)))
     model, databases = as_model(model), _as_databases(databases)
     queried = as_predicates("discriminative", discriminative, model)
     listed = _as_candidates(candidates, model, databases)
-    model = expanded(_with_units(model, queried) if add_units else model, databases)
+    bare = all(statement.hard for statement in model.statements)
+    model = expanded(_with_units(model, queried) if add_units or clauses else model, databases)
     model = replace(model, statements=list(map(_as_one_feature, model.statements)))
+    if clauses:
+        # The search has a bias for each predicate, so unit formulas alone need no fitting.
+        given = replace(model, statements=[s for s in model.statements if s.hard or not bare])
+        found = _found_clauses(given, databases, queried, listed, workers)
+        model = replace(model, statements=[*model.statements, *found])
     if all(statement.hard for statement in model.statements):
-        raise UsageError("the model has no weights to learn, since it has no soft formulas")
+        raise UsageError(
+            "the model has no weights to learn, since it has no soft formulas",
+            hint="the data supports no clause" if clauses else "write some, or learn clauses too",
+        )
     counted = [statistics_of(model, each, queried, workers, listed) for each in databases]
     return fitted(model, counted, workers)
+
+
+def _found_clauses(
+    model: Model,
+    databases: Sequence[Evidence],
+    queried: Sequence[str],
+    candidates: Sequence[str],
+    workers: Workers,
+) -> list[WeightedFormula]:
+    settings = workers.settings
+    if not all(statement.hard for statement in model.statements):
+        statistics = [
+            statistics_of(model, each, queried, workers, candidates, grounded=False)
+            for each in databases
+        ]
+        model = fitted(model, statistics, workers)
+    worlds = JoinedWorlds([World(model, each, (), candidates) for each in databases])
+    log_odds = GivenLogOdds(worlds, queried or model.predicates, settings)
+    with threadpool_limits(1):
+        return new_clauses(worlds, queried, log_odds, settings.prior or _DEFAULT_PRIOR, settings)
 
 
 def statistics_of(
@@ -81,13 +115,15 @@ def statistics_of(
     queried: Sequence[str],
     workers: Workers,
     candidates: Sequence[str] = (),
+    grounded: bool = True,
 ) -> TrainingStatistics:
+    """Unless `grounded`, the queried predicates are fitted by their pseudo-likelihood."""
     settings = workers.settings
     settings.report(f"grounding {evidence.name}")
     with Grounder(World(model, evidence, (), candidates), settings) as grounder:
         grounder.check_hard()
         changes = count_differences(grounder, queried or model.predicates)
-        conditional = conditional_network(grounder, queried) if queried else None
+        conditional = conditional_network(grounder, queried) if queried and grounded else None
         networks = {tuple(queried): conditional} if conditional else {}
         clauses = zip(grounder.sources, grounder.statements.tolist(), strict=False)
         search = RivalSearch(clauses, networks, grounder.world, workers)
