@@ -36,7 +36,7 @@ def immutable(cls: _Class) -> _Class:
     names = [each.name for each in fields(made) if each.compare]
     key: Callable[[object], object] = attrgetter(*names) if names else type
 
-    def equals(self: object, other: object) -> bool:
+    def equals(self: object, other: object) -> object:
         if type(other) is not type(self):
             return NotImplemented
         return self is other or key(self) == key(other)
