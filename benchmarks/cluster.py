@@ -15,17 +15,17 @@ from pathlib import Path
 
 import psutil
 
+import deductdb
 from benchmarks.measure import (
     agreed,
     hardware,
-    import_deductdb,
     in_fresh_process,
     peak_bytes,
     print_table,
 )
 from benchmarks.workloads import catalog
 
-SCALES = {"andersen": 25, "cspa": 70, "liveness": 85}
+SCALES = {"andersen": 25, "cspa": 85, "liveness": 85}
 CHECKSUM = """
 checksum(H, count()) :- {result}(A, B), H = (A * 7919 + B) mod 1000003 * (B + 1) mod 1021.
 """
@@ -49,7 +49,7 @@ class Run:
 
 def run(database: Path, rules: str, workers: int | None) -> Run:
     options = {"engine": "native", "threads": 1, "cluster": workers}
-    with import_deductdb().connect(database, readonly=True, **options) as db:
+    with deductdb.connect(database, readonly=True, **options) as db:
         db.execute(rules + WARM_UP)
         db.query("p(X, Y)")
         children = psutil.Process().children()

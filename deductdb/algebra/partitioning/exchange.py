@@ -82,6 +82,8 @@ class ColumnProfile:
     """One value has more than a worker's share of the rows."""
     hot: Mapping[int, float] = field(default_factory=dict)
     """The rows of such values, by their keys, where those are many."""
+    dominated: bool = False
+    """One value has most of the rows, or the shares of several workers."""
 
 
 @immutable

@@ -127,7 +127,7 @@ def _pivots(
 
     choices = narrowed(
         {
-            name: {c for c, p in holdings[name].columns.items() if not (p.crowded and may_grow)}
+            name: {c for c, p in holdings[name].columns.items() if not (p.dominated and may_grow)}
             for name in members
         }
     )

@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from copy import copy
 from typing import TYPE_CHECKING
 
 from deductdb.algebra.partitioning.exchange import GATHERED, Duplicates, Exchange
@@ -85,7 +84,7 @@ class PartitionedAnswer(Answer):
         return collected(batches, 1, self._small).coded_column(0)
 
     def leading(self, count: int) -> Answer:
-        narrower = copy(self)
+        narrower = PartitionedAnswer(self._relations, self._name, self._small)
         narrower._shown, narrower._whole = count, self
         return narrower
 

@@ -24,6 +24,7 @@ from deductdb.execution.cluster.requests import Partitions
 
 _TOLERATED_SHARE = 1.25
 """How many times an even share a worker, or one value, may have."""
+_DOMINANT_SHARE = 4
 _FEWEST_BLOCKS_PER_WORKER = 16
 _CURSORS = count()
 
@@ -157,4 +158,5 @@ def _profile(samples: Sequence[PartitionSample], place: int, workers: int) -> Co
         next(filter(is_even, GRAINS[:-1]), 0),
         bool(crowded.any()),
         dict(zip(values[hot].tolist(), totals[hot].tolist(), strict=True)),
+        bool(totals.max() > rows * min(_DOMINANT_SHARE / workers, 1 / 2)),
     )

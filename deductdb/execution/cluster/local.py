@@ -58,6 +58,9 @@ class LocalWorkers:
             "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
             "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
             "OPENBLAS_NUM_THREADS": "1",
+            # Left to itself, glibc keeps ever larger blocks in its heap, where batches that come
+            # and go leave holes. Dask's own nanny stops that too.
+            "MALLOC_MMAP_THRESHOLD_": str(5 * 2**19),
         }
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", local_worker.__name__],

@@ -15,7 +15,9 @@ from deductdb.execution.cluster.mailbox import Mailbox
 from deductdb.execution.native import layout
 from deductdb.execution.native.adaptive import AdaptiveJoins, RunningRule
 from deductdb.execution.native.codegen.sinks import Sink
-from deductdb.execution.native.relations import PairRelation, Relation, RowRelation
+from deductdb.execution.native.context import ExecutionContext
+from deductdb.execution.native.relations import Arrangement, PairRelation, Relation, RowRelation
+from deductdb.execution.native.runtime.bitmaps.sets import BitmapMap
 from deductdb.execution.native.runtime.evaluation.exchange import (
     clear_rows,
     clear_sets,
@@ -41,6 +43,28 @@ class _RunningSuperstep:
     deltas: set[str] = field(default_factory=set)
 
 
+class _ReceivedPairs(PairRelation):
+    """No rule adds to it, so rules can read its own bitmaps, and need no second copy."""
+
+    def sets(self, execution: ExecutionContext, arrangement: Arrangement) -> BitmapMap:
+        is_own = arrangement == self.arrangement
+        return self.store.native if is_own else super().sets(execution, arrangement)
+
+
+def _like(model: Relation, define: Define, threads: int) -> Relation:
+    if isinstance(model, PairRelation):
+        return PairRelation(define.arity, threads, model.arrangement[0] or 0)
+    return layout.new_rows(define, model.may_hold_floats)
+
+
+def _new_copy(define: Define, model: Relation, exchange: Exchange, threads: int) -> Relation:
+    """Joins look a copy up by the column that it is hashed on, so that is its key."""
+    if isinstance(model, PairRelation):
+        key = next(iter(exchange.to.columns), model.arrangement[0] or 0)
+        return _ReceivedPairs(define.arity, threads, key)
+    return _like(model, define, threads)
+
+
 class SteppedFixpoint:
     """A round is `publish`, and then `run_superstep` for each superstep."""
 
@@ -57,7 +81,7 @@ class SteppedFixpoint:
         self._store, self._execution, self._mailbox = store, store.execution, mailbox
         self._joins = AdaptiveJoins(store, {}, None)
         self._is_naive = step.strategy == "naive"
-        self._copying = plan.copying
+        self._copying, threads = plan.copying, store.execution.threads
         self._relations: dict[str, Relation] = {}
         self._sinks: dict[str, Sink] = {}
         self._loaders: dict[str, BatchLoader] = {}
@@ -71,9 +95,10 @@ class SteppedFixpoint:
             for seed in step.seeds
         }
         for name, (seed, model) in members.items():
-            self._add_growing(name, seed, model)
+            self._add_growing(name, seed, _like(model, seed, threads))
         for exchange in plan.copying:
-            self._add_growing(exchange.target, *members[exchange.source])
+            seed, model = members[exchange.source]
+            self._add_growing(exchange.target, seed, _new_copy(seed, model, exchange, threads))
         inputs.derived.update(self._relations)
         self._supersteps = []
         incoming = plan.copying
@@ -89,18 +114,8 @@ class SteppedFixpoint:
             incoming = tuple(each for each in superstep.exchanges if each.target not in members)
         store.derived.update(self._relations)
 
-    def _add(self, name: str, define: Define, model: Relation) -> Relation:
-        relation: Relation
-        if isinstance(model, PairRelation):
-            key = model.arrangement[0] or 0
-            relation = PairRelation(define.arity, self._execution.threads, key)
-        else:
-            relation = layout.new_rows(define, model.may_hold_floats)
+    def _add_growing(self, name: str, define: Define, relation: Relation) -> None:
         self._relations[name] = relation
-        return relation
-
-    def _add_growing(self, name: str, define: Define, model: Relation) -> None:
-        relation = self._add(name, define, model)
         relation.growing = True
         if isinstance(relation, PairRelation):
             relation.store.native.logged = 1
@@ -123,7 +138,7 @@ class SteppedFixpoint:
             else:
                 model = self._add_transit(exchange.target, define, inputs)
             if name not in self._relations:
-                outbox = self._add(name, define, model)
+                outbox = self._relations[name] = _like(model, define, self._execution.threads)
                 if isinstance(outbox, RowRelation) and exchange.target not in members:
                     layout.keep_kinds_apart(outbox)
                 self._sinks[name] = sink_for(outbox, define.functions)
@@ -135,7 +150,7 @@ class SteppedFixpoint:
         scope = inputs.branch_types(branch)
         floats = [types_of(each, scope).may_hold_fractions for each in branch.outputs]
         if define.arity in (1, 2) and not any(floats):
-            self._add_growing(name, define, PairRelation(define.arity, 1))
+            self._add_growing(name, define, PairRelation(define.arity, self._execution.threads))
         else:
             rows = self._relations[name] = RowRelation(floats, is_set=False)
             self._loaders[name] = BatchLoader(self._execution, rows, None)

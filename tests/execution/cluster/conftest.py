@@ -10,6 +10,7 @@ from uuid import uuid4
 import pytest
 from distributed import Client
 
+from deductdb.algebra.partitioning import branches
 from tests.execution.cluster.simulation import simulate
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -96,6 +97,12 @@ class Cluster:
 @pytest.fixture
 def simulated(monkeypatch):
     simulate(monkeypatch)
+
+
+@pytest.fixture
+def all_large(monkeypatch):
+    """No relation is small enough to be copied in place of an exchange."""
+    monkeypatch.setattr(branches, "MOST_ROWS_TO_COPY", 0)
 
 
 @pytest.fixture(scope="session")
