@@ -25,7 +25,7 @@ from benchmarks.measure import (
 )
 from benchmarks.workloads import catalog
 
-SCALES = {"andersen": 25, "cspa": 85, "liveness": 85}
+SCALES = {"andersen": 25, "cspa": 85, "liveness": 105}
 CHECKSUM = """
 checksum(H, count()) :- {result}(A, B), H = (A * 7919 + B) mod 1000003 * (B + 1) mod 1021.
 """

@@ -41,9 +41,11 @@ from deductdb.algebra.plan import (
     Aggregate,
     Define,
     Expand,
+    Join,
     Operator,
     Part,
     Project,
+    Reduce,
     Replan,
     Scan,
     Union,
@@ -191,7 +193,7 @@ class _BranchSplit:
                 transits.append(transit)
 
             def name_for(scan: Scan, segment: _Segment = segment) -> str:
-                copy = scan.relation, segment.scans.get(id(scan), COPIED)
+                copy = scan.relation, self._indexed(scan, segment.scans.get(id(scan), COPIED))
                 self._partitioner.reads[copy] = None
                 return local_name(*copy)
 
@@ -204,6 +206,19 @@ class _BranchSplit:
         profiles = [self._output_profile(each) for each in outputs]
         key = () if segment.has_hot_values else segment.key
         return SplitBranch(tuple(transits), last, outputs, profiles, key, segment.grain)
+
+    def _indexed(self, scan: Scan, to: Partitioning) -> Partitioning:
+        """A large binary input of a recursion is held only as the index that its join needs."""
+        holding, operators = self._holdings[scan.relation], list(walk.operators(self._branch.input))
+        is_input = bool(self._partitioner.growing) and self._rows(scan) < math.inf
+        is_new = to != holding.home and len(holding.columns) == 2 and self._is_large(scan)
+        # An aggregate in the body may count a table's duplicates.
+        if not is_input or not is_new or any(isinstance(each, Reduce) for each in operators):
+            return to
+        joins = (each for each in operators if isinstance(each, Join) and outer_scan(each) is scan)
+        keys = [scan.columns.index(right) for join in joins for _, right in join.keys]
+        hashed = [column for column in keys if column in to.columns]
+        return replace(to, index=next(iter(hashed or keys), None))
 
     def _rows(self, scan: Scan) -> float:
         growing = scan.relation in self._partitioner.growing

@@ -29,6 +29,8 @@ class Partitioning:
     """The keys of values that have too many rows for one owner."""
     spread: tuple[int, ...] = ()
     """The columns by which rows with a hot value are hashed. With none, all workers get those."""
+    index: int | None = None
+    """If set, the copy is a set that is stored as its own index on this column."""
 
     @property
     def repeats_rows(self) -> bool:
@@ -100,25 +102,28 @@ class Holding:
 
 def local_name(relation: str, partitioning: Partitioning) -> str:
     """The name by which a worker knows its partition of a copy."""
-    if partitioning.kind != "hashed":
-        return generated(relation, partitioning.kind)
-    suffix = "by" + "_".join(str(column + 1) for column in partitioning.columns)
+    suffix: str = partitioning.kind
+    if partitioning.columns:
+        suffix = "by" + "_".join(str(column + 1) for column in partitioning.columns)
     if partitioning.grain:
         suffix += f"x{1 << partitioning.grain}"
     if partitioning.hot:
         digest = zlib.crc32(repr((sorted(partitioning.hot), partitioning.spread)).encode())
         suffix += f"_{'spread' if partitioning.spread else 'hot'}{digest:x}"
+    if partitioning.index is not None:
+        suffix += f"_index{partitioning.index + 1}"
     return generated(relation, suffix)
 
 
 def copying(relation: str, holding: Holding, to: Partitioning) -> Exchange:
     """The exchange that makes another copy of a relation."""
+    of_table: Duplicates = "kept" if to.index is None else "dropped"
     return Exchange(
         local_name(relation, holding.home),
         local_name(relation, to),
         to,
         tuple(holding.columns),
-        "kept" if holding.is_table else "absent",
+        of_table if holding.is_table else "absent",
     )
 
 

@@ -171,7 +171,7 @@ def _with_pivots(
 
 def _seeding(seed: Define, holding: Holding, home: Partitioning, target: str) -> Exchange:
     source = local_name(seed.relation, holding.home)
-    return Exchange(source, target, home, tuple(range(seed.arity)), "harmless")
+    return Exchange(source, target, home, tuple(range(seed.arity)), "kept")
 
 
 def _homes(

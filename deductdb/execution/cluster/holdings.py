@@ -85,7 +85,7 @@ class WorkerRelations:
             self._held[name].copies.add(to)
             # A table needs no home but the first hashed copy that a step asks for.
             is_spare = self.holdings[name].home == DEALT and (name, DEALT) not in copies
-            if is_spare and to.kind == "hashed" and not to.repeats_rows:
+            if is_spare and to.kind == "hashed" and not to.repeats_rows and to.index is None:
                 self._move_home(name, to)
         if exchanges:
             self._partitions.post(Partition.receive, exchanges)

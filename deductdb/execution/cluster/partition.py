@@ -149,6 +149,8 @@ class Partition:
         floats = [any(each.may_hold_floats[at] for each in batches) for at in range(width)]
         if width not in (1, 2) or any(floats) or exchange.duplicates == "kept":
             return RowRelation(floats, is_set=exchange.duplicates in ("dropped", "absent"))
+        if (index := exchange.to.index) is not None:
+            return PairRelation(width, self.execution.threads, exchange.columns.index(index))
         keys = [each.arrangement[0] or 0 for each in batches if isinstance(each, WordBatch)]
         return PairRelation(width, self.execution.threads, next(iter(keys), 0))
 

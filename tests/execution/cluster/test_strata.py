@@ -123,7 +123,8 @@ TREE = [(n // 3, n) for n in range(1, 4000)]
         ("p(X, Y) :- e(X, Y). p(X, Z) :- p(X, Y), p(Y, Z), Z > 0.", STAR),
         ("p(X, Y) :- e(X, Y), Y = 1. p(X, Z) :- p(X, Y), e(Y, Z).", TREE),
         (
-            "p(X, Y) :- e(X, Y), Y < 9. p(0, Z) :- p(_, Y), e(Y, Z). p(X, Z) :- p(Y, Z), p(X, Y), X < 0.",
+            "p(X, Y) :- e(X, Y), Y < 9. p(0, Z) :- p(_, Y), e(Y, Z)."
+            "p(X, Z) :- p(Y, Z), p(X, Y), X < 0.",
             TREE,
         ),
     ],
@@ -239,7 +240,8 @@ def test_a_lookup_in_a_large_table_is_not_sent_to_the_workers(tmp_path, monkeypa
     with deductdb.connect(tmp_path / "t.db", cluster=2) as db:
         stats = db.query("e(A, 7)", stats=True).stats
         assert stats.executor == "sql" and stats.reason.startswith("from the client, since")
-        assert db.query("e(A, B), e(A, C), e(A, D), e(A, E)", stats=True).stats.executor == "cluster"
+        stats = db.query("e(A, B), e(A, C), e(A, D), e(A, E)", stats=True).stats
+        assert stats.executor == "cluster"
 
 
 @pytest.mark.parametrize("query", ["r(X, Y)", "r(X, Y) order by -length(Y), X desc"])
