@@ -1,5 +1,6 @@
 """How much more memory this process may take before the system might kill it."""
 
+import ctypes
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,6 +36,12 @@ class MemoryGuard:
         reserve = min(max(total // 10, _LEAST_RESERVE), _MOST_RESERVE)
         room: int = max(free - reserve, (free - resident) // 2)
         return min(room, self._ceiling - resident) if self._ceiling else room
+
+
+def trim_heap() -> None:
+    """Gives the system the freed memory that glibc would keep."""
+    with suppress(AttributeError, OSError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _container_limit() -> int | None:

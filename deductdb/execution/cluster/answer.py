@@ -41,7 +41,7 @@ class ClientPartition(Partition):
     ) -> None:
         with self.working():
             for batch in batches:
-                self.load(name, batch, shares=False)
+                self.load([name], batch, shares=False)
             self.mailbox.request += 1
             self.receive([Exchange(name, name, GATHERED, tuple(columns), duplicates)])
 

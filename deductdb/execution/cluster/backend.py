@@ -1,5 +1,6 @@
 """Runs the steps of a plan on a cluster. Each is partitioned once its inputs' sizes are known."""
 
+from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -27,6 +28,7 @@ from deductdb.algebra.plan import (
     Union,
     Values,
 )
+from deductdb.analysis.catalog import Table
 from deductdb.analysis.window import Window
 from deductdb.execution.answer import Answer, ListedAnswer
 from deductdb.execution.cluster import notes
@@ -58,6 +60,9 @@ class ClusterBackend:
         self._plan, self._partitions, self._small, self._context = plan, partitions, small, context
         self._relations = WorkerRelations(partitions)
         self._ordered = {goal.predicate for goal in plan.goals if goal.ordered}
+        self._last_readers = {name: step for step in plan.steps for name in relations_used(step)}
+        for goal in plan.goals:
+            self._last_readers.pop(goal.predicate, None)
         self._activity, self._detail = "reading the tables", ""
         if context.progress:
             partitions.on_wait = partial(Poller(due_at_once=False).poll, self._report_progress)
@@ -72,22 +77,24 @@ class ClusterBackend:
 
     def load_tables(self, reader: TableReader) -> None:
         """The columns that the plan reads, all as of one snapshot."""
-        tables, needed = self._plan.tables, dict[str, set[int]]()
+        columns: defaultdict[Table, set[int]] = defaultdict(set)
+        names: dict[str, Table] = {}
         for scan in (scan for step in self._plan.steps for scan in walk.scans(step)):
-            if scan.relation in tables:
-                named = (place for place, name in enumerate(scan.columns) if name is not None)
-                needed.setdefault(scan.relation, set()).update(named)
-        columns = {tables[name]: list[int]() for name in needed}
-        for name, own in needed.items():
-            columns[tables[name]] = sorted(own.union(columns[tables[name]]))
-        reader.synchronize(columns, list(columns))
-        for name in needed:
-            table = tables[name]
+            if table := self._plan.tables.get(scan.relation):
+                names[scan.relation] = table
+                columns[table].update(
+                    at for at, name in enumerate(scan.columns) if name is not None
+                )
+        needed = {table: sorted(own) for table, own in columns.items()}
+        reader.synchronize(needed, list(needed))
+        for table, own in needed.items():
             self._announce(f"reading {table.name}")
-            self.uploader.table(name, columns[table], reader.read(table, columns[table]))
-            self._relations.add_empty(name, columns[table], is_table=True)
-        if needed:
-            self._relations.record(dict.fromkeys(needed, DEALT))
+            spellings = [name for name, each in names.items() if each == table]
+            self.uploader.table(spellings, own, reader.read(table, own))
+            for name in spellings:
+                self._relations.add_empty(name, own, is_table=True)
+        if names:
+            self._relations.record(dict.fromkeys(names, DEALT))
 
     def _announce(self, activity: str, step: Step | None = None) -> None:
         self._activity, self._detail = activity, ""
@@ -160,13 +167,22 @@ class ClusterBackend:
     def close_over(self, step: Define, stats: StepStats | None) -> bool:
         if not isinstance(step.source, TCPO):
             return False
-        self._recurse(tcpo_fixpoint(step.relation, step.source), stats, step.source)
+        fixpoint = tcpo_fixpoint(step.relation, step.source)
+        self._recurse(fixpoint, self._spent_by(step), stats, step.source)
         return True
 
     def fixpoint(self, step: Fixpoint, stats: StepStats | None) -> None:
-        self._recurse(step, stats, None)
+        self._recurse(step, self._spent_by(step), stats, None)
 
-    def _recurse(self, step: Fixpoint, stats: StepStats | None, tcpo: TCPO | None) -> None:
+    def _spent_by(self, step: Step) -> set[str]:
+        """The inputs that neither a later step nor an audit of this one will read."""
+        inputs = {scan.relation for scan in walk.scans(step)}.difference(walk.relations(step))
+        spent = {name for name in inputs if self._last_readers.get(name) is step}
+        return spent if spent and not any(each.audits() for each in walk.defines(step)) else set()
+
+    def _recurse(
+        self, step: Fixpoint, spent: set[str], stats: StepStats | None, tcpo: TCPO | None
+    ) -> None:
         before, members = self._begin(step), walk.relations(step)
         seeded = {seed.relation: DEALT for seed in step.seeds if self._derive(seed, DEALT)}
         if seeded:
@@ -186,7 +202,7 @@ class ClusterBackend:
         exchanges = bool(tcpo and tcpo.partitioned)
         options = self._context.options
         recursion = ClusterRecursion(step, self._relations, self._partitions, options, exchanges)
-        if not recursion.run(self._count_rows):
+        if not recursion.run(spent, self._count_rows):
             self._finish_on_one(recursion, members)
         placing = self._end(step, before, stats) - sum(recursion.rounds, Traffic())
         if stats:

@@ -188,5 +188,6 @@ class BatchLoader:
             store.derived["batch"] = source
             columns = tuple(map(str, range(len(floats))))
             branch = Project(Scan("batch", columns, "delta"), tuple(map(Variable, columns)))
-            self._copiers[form] = source, *compile_branches([(branch, sink)], store, "loops", None)
+            (compiled,) = compile_branches([(branch, sink)], store, "loops", None)
+            self._copiers[form] = source, compiled
         return self._copiers[form]

@@ -59,6 +59,7 @@ class ClusterExecutor(ForkAware):
             partitions.close()
         if stats:
             stats.bytes_sent, stats.barriers = partitions.traffic.size, partitions.barriers
+            stats.compile_seconds += partitions.compile_seconds
             stats.notes.append(
                 f"the client sent {backend.uploader.bytes_sent:,} bytes of rows, and the sites "
                 f"{stats.bytes_sent:,} to each other, with {stats.barriers:,} barriers"

@@ -1,6 +1,6 @@
 """What the client knows of the relations that the workers hold, and how it rearranges them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -112,6 +112,12 @@ class WorkerRelations:
         self.holdings.pop(name, None)
         if (held := self._held.pop(name, None)) and held.copies:
             self._partitions.post(Partition.release, [local_name(name, to) for to in held.copies])
+
+    def keep_only(self, name: str, copies: Container[Copy]) -> None:
+        """For a relation that is read for the last time, and whose home may thus go too."""
+        spare = {to for to in self._held[name].copies if (name, to) not in copies}
+        self._held[name].copies -= spare
+        self._partitions.post(Partition.release, [local_name(name, to) for to in spare])
 
     def batches(self, name: str) -> Iterator[RowBatch]:
         """The rows of a relation with their values, one worker after another."""

@@ -31,6 +31,7 @@ class Mailbox:
 
     def __init__(self, execution: ExecutionContext, transport: Transport) -> None:
         self.codec = ValueCodec(execution)
+        self.is_first = transport.number == 0
         self.request = 0
         self.tuples_sent = self.bytes_sent = 0
         self._execution, self._transport = execution, transport

@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy
@@ -14,7 +15,7 @@ from deductdb.algebra.partitioning.fixpoints import PartitionedFixpoint
 from deductdb.algebra.partitioning.pipelines import runs_on_all
 from deductdb.algebra.plan import Fixpoint, Plan, Scan, Step
 from deductdb.cost.statistics import sample_places
-from deductdb.errors import Position
+from deductdb.errors import ClusterError, Position
 from deductdb.execution.cluster.batches import (
     BatchLoader,
     RowBatch,
@@ -26,7 +27,8 @@ from deductdb.execution.cluster.batches import (
 from deductdb.execution.cluster.mailbox import Mailbox, Transport
 from deductdb.execution.cluster.stepping import SteppedFixpoint
 from deductdb.execution.cluster.values import Keys
-from deductdb.execution.context import Context, StepStats
+from deductdb.execution.context import Context, Stats, StepStats
+from deductdb.execution.memory import trim_heap
 from deductdb.execution.native.backend import NativeBackend, limit_work
 from deductdb.execution.native.context import ExecutionContext
 from deductdb.execution.native.dictionary import ValueDictionary
@@ -39,6 +41,7 @@ Operation = tuple[Callable[..., Any], Sequence[Any]]
 """A method of `Partition`, and its arguments."""
 
 _NO_STEPS = Plan((), {}, ())
+_ROWS_WORTH_TRIMMING = 200_000
 
 
 @immutable
@@ -50,6 +53,7 @@ class Reply:
     """An expression may have failed."""
     tuples_sent: int
     bytes_sent: int
+    compile_seconds: float
 
 
 @immutable
@@ -79,7 +83,8 @@ class Partition:
         """Integers below `small` are their own ids, on every worker."""
         self.execution = execution = ExecutionContext(ValueDictionary(small), context)
         self.mailbox = Mailbox(execution, transport)
-        self._context, self._transport = context, transport
+        self._stats = Stats()
+        self._context, self._transport = replace(context, stats=self._stats), transport
         self._store = _PartitionStore(execution, context)
         self._fixpoint: SteppedFixpoint | None = None
         self._cursors: dict[int, Iterator[RowBatch]] = {}
@@ -90,12 +95,15 @@ class Partition:
     def serve(self, request: int, operations: Iterable[Operation]) -> Reply:
         mailbox, execution = self.mailbox, self.execution
         mailbox.request, mailbox.tuples_sent, mailbox.bytes_sent = request, 0, 0
-        self._derived = 0
+        self._derived, self._stats.compile_seconds = 0, 0
+        if not self._ending.alive:
+            raise ClusterError("a worker has dropped its part of the rows, after an earlier error")
         with self.working():
             results = [method(self, *arguments) for method, arguments in operations]
             self._transport.flush()
         failed = execution.take_failure()
-        return Reply(results, self._derived, failed, mailbox.tuples_sent, mailbox.bytes_sent)
+        sent = mailbox.tuples_sent, mailbox.bytes_sent
+        return Reply(results, self._derived, failed, *sent, self._stats.compile_seconds)
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -114,14 +122,16 @@ class Partition:
     def announce(self, activity: str, position: Position | None) -> None:
         self.execution.activity, self.execution.position = activity, position
 
-    def load(self, target: str, batch: RowBatch, shares: bool) -> int:
+    def load(self, targets: Iterable[str], batch: RowBatch, shares: bool) -> int:
         """Takes rows from the client, as if an exchange had sent them.
 
         With `shares`, every worker is given the same values. Gives the dictionary's size in bytes.
         """
         if shares and batch.values:
             self.mailbox.codec.share(batch.values)
-        self.mailbox.deliver(target, self.mailbox.request, batch.unpacked(self.mailbox.codec))
+        batch = batch.unpacked(self.mailbox.codec)
+        for target in targets:
+            self.mailbox.deliver(target, self.mailbox.request, batch)
         dictionary = self.execution.dictionary.native
         return dictionary.entries.size + dictionary.strings.size
 
@@ -143,6 +153,8 @@ class Partition:
             relation.seal()
             self._store.derived[exchange.target] = relation
             self._store.held[exchange.target] = exchange.columns
+            if len(relation) > _ROWS_WORTH_TRIMMING:
+                trim_heap()
 
     def _new_target(self, exchange: Exchange) -> Relation:
         batches, width = self.mailbox.waiting(exchange.target), len(exchange.columns)
@@ -155,7 +167,7 @@ class Partition:
         return PairRelation(width, self.execution.threads, next(iter(keys), 0))
 
     def run_superstep(self, superstep: Superstep) -> None:
-        is_first = self._transport.number == 0
+        is_first = self.mailbox.is_first
         self._store.keeping_kinds = {
             e.source for e in superstep.exchanges if e.duplicates != "dropped"
         }
@@ -203,12 +215,10 @@ class Partition:
         for name, columns in floats.items():
             inputs.derived[name] = RowRelation(list(columns.values()))
             inputs.held[name] = list(columns)
-        is_first = self._transport.number == 0
-        self._fixpoint = SteppedFixpoint(plan, step, inputs, self._store, self.mailbox, is_first)
-        self._step = step
+        self._fixpoint = SteppedFixpoint(plan, step, inputs, self._store, self.mailbox, self._stats)
 
-    def limit_rounds(self, groups: int, input_rows: int) -> None:
-        limit_work(self.execution, self._step, self._context.options, groups, input_rows)
+    def limit_rounds(self, step: Fixpoint, groups: int, input_rows: int) -> None:
+        limit_work(self.execution, step, self._context.options, groups, input_rows)
 
     def publish(self, names: Iterable[str]) -> tuple[int, list[int]]:
         """Begins a round. Gives its new rows, and the sizes of these relations."""

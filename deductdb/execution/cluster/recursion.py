@@ -1,6 +1,6 @@
 """The client's side of a recursion: it drives the rounds, and watches how the rows are spread."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from deductdb.algebra import walk
@@ -51,11 +51,13 @@ class ClusterRecursion:
         self._checked = dict.fromkeys(self._members, 0)
         """The rows that each relation had when its values were last sampled."""
 
-    def run(self, on_round: Callable[[int], None]) -> bool:
-        """False if it has stopped early, for one worker to finish."""
+    def run(self, spent: Iterable[str], on_round: Callable[[int], None]) -> bool:
+        """False if it has stopped early, for one worker to finish. Nothing reads `spent` later."""
         while True:
             self._send_seeds()
             if self.plan.local:
+                for name in spent:
+                    self._relations.keep_only(name, self.plan.reads)
                 self._run_locally(self.plan.local)
                 return True
             self._begin()
@@ -103,7 +105,7 @@ class ClusterRecursion:
         self._partitions.post(Partition.begin_rounds, plan, self.resumed(seeds), floats)
         if self._step.invents != "nothing":
             groups = int(sum(relations.holdings[name].rows for name in self._members))
-            self._partitions.post(Partition.limit_rounds, groups, self._input_rows)
+            self._partitions.post(Partition.limit_rounds, self._step, groups, self._input_rows)
 
     def _run_rounds(self, on_round: Callable[[int], None]) -> bool:
         """True at the fixpoint, and False if it should go on in another way."""

@@ -43,6 +43,8 @@ class Partitions(ABC):
         self.on_wait: Callable[[], None] = lambda: None
         self.traffic = Traffic()
         self.barriers = 0
+        self.compile_seconds = 0.0
+        """Those of the slowest worker in each request."""
         self.failed = False
         """An expression may have failed on some worker."""
         self._posted: list[Operation] = []
@@ -91,14 +93,15 @@ class Partitions(ABC):
 
     def _request(self, requests: Mapping[bytes, Sequence[int]]) -> list[Sequence[Any]]:
         self.barriers += 1
-        results = []
+        replies = []
         for worker, reply in sorted(self._deliver(requests).items()):
             if isinstance(reply, Error):
                 raise self._restored(reply, self.addresses[worker])
             self.traffic += Traffic(reply.derived, reply.tuples_sent, reply.bytes_sent)
             self.failed |= reply.failed
-            results.append(reply.results)
-        return results
+            replies.append(reply)
+        self.compile_seconds += max(each.compile_seconds for each in replies)
+        return [each.results for each in replies]
 
     def _pickled(self, number: int, operations: Sequence[Operation]) -> bytes:
         file = io.BytesIO()

@@ -1,7 +1,6 @@
 """What runs on a Dask worker: it serves the client's requests, and carries batches to its peers."""
 
 import asyncio
-import ctypes
 import gc
 import pickle
 import weakref
@@ -21,7 +20,7 @@ from deductdb.errors import ClusterError, Error
 from deductdb.execution.cluster.batches import ExchangeBatch
 from deductdb.execution.cluster.partition import Partition, Reply
 from deductdb.execution.context import Context
-from deductdb.execution.memory import MemoryGuard
+from deductdb.execution.memory import MemoryGuard, trim_heap
 from deductdb.options import Options
 from deductdb.values.kinds import Value
 
@@ -107,18 +106,12 @@ def _check_wanted(worker: Worker, name: str, activity: str) -> None:
 
 def _collect() -> None:
     gc.collect()
-    _trim()
-
-
-def _trim() -> None:
-    """Freed memory that glibc keeps would count against the worker's limit."""
-    with suppress(AttributeError, OSError, TypeError):
-        ctypes.CDLL(None).malloc_trim(0)
+    trim_heap()
 
 
 def _trim_soon(loop: asyncio.AbstractEventLoop) -> None:
     if not loop.is_closed():
-        loop.call_soon_threadsafe(loop.call_later, _SECONDS_BEFORE_TRIMMING, _trim)
+        loop.call_soon_threadsafe(loop.call_later, _SECONDS_BEFORE_TRIMMING, trim_heap)
 
 
 class DaskTransport:

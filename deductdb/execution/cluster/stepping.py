@@ -12,6 +12,7 @@ from deductdb.algebra.plan import Define, Fixpoint, Project
 from deductdb.analysis.column_types import types_of
 from deductdb.execution.cluster.batches import BatchLoader, all_batches, delta_batches, sink_for
 from deductdb.execution.cluster.mailbox import Mailbox
+from deductdb.execution.context import Stats
 from deductdb.execution.native import layout
 from deductdb.execution.native.adaptive import AdaptiveJoins, RunningRule
 from deductdb.execution.native.codegen.sinks import Sink
@@ -75,11 +76,11 @@ class SteppedFixpoint:
         inputs: RelationStore,
         store: RelationStore,
         mailbox: Mailbox,
-        is_first: bool,
+        stats: Stats,
     ) -> None:
         """`inputs` says which columns hold floats on any worker, so that all make one layout."""
         self._store, self._execution, self._mailbox = store, store.execution, mailbox
-        self._joins = AdaptiveJoins(store, {}, None)
+        self._joins = AdaptiveJoins(store, {}, stats)
         self._is_naive = step.strategy == "naive"
         self._copying, threads = plan.copying, store.execution.threads
         self._relations: dict[str, Relation] = {}
@@ -108,7 +109,7 @@ class SteppedFixpoint:
                 RunningRule(branch, self._sinks[define.relation])
                 for define in superstep.defines
                 for branch in walk.branches(define)
-                if isinstance(branch, Project) and (is_first or runs_on_all(branch))
+                if isinstance(branch, Project) and (mailbox.is_first or runs_on_all(branch))
             ]
             self._supersteps.append(_RunningSuperstep(incoming, superstep.exchanges, waiting))
             incoming = tuple(each for each in superstep.exchanges if each.target not in members)

@@ -26,26 +26,28 @@ class Uploader:
         self._partitions, self._small, self._context = partitions, small, context
         self._shares = True
 
-    def table(self, name: str, columns: Sequence[int], batches: Iterable[Batch]) -> None:
+    def table(self, names: Sequence[str], columns: Sequence[int], batches: Iterable[Batch]) -> None:
         """Some rows at a time are encoded with a dictionary that lasts no longer than they do."""
-        pending, target = iter(batches), local_name(name, DEALT)
+        pending, targets = iter(batches), [local_name(name, DEALT) for name in names]
         for first in pending:
             with ExecutionContext(ValueDictionary(self._small), self._context) as execution:
-                execution.activity = f"reading {user_name(name)}"
+                execution.activity = f"reading {user_name(names[0])}"
                 rows = load_rows(execution, len(columns), _some(chain([first], pending)))
-                self._deal(target, rows, ValueCodec(execution), len(self._partitions))
-        arrival = Exchange(target, target, DEALT, tuple(columns), "kept")
-        self._partitions.post(Partition.receive, [arrival])
+                self._deal(targets, rows, ValueCodec(execution), len(self._partitions))
+        arrivals = [Exchange(each, each, DEALT, tuple(columns), "kept") for each in targets]
+        self._partitions.post(Partition.receive, arrivals)
 
     def derived(self, name: str, relation: Relation, codec: ValueCodec, to: Partitioning) -> None:
         """Rows that are gathered on the first worker keep their order."""
         self._shares, target = False, local_name(name, to)
-        self._deal(target, relation, codec, len(self._partitions) if to == DEALT else 1)
+        self._deal([target], relation, codec, len(self._partitions) if to == DEALT else 1)
         columns = tuple(range(len(relation.may_hold_floats)))
         arrival = Exchange(target, target, to, columns, "absent" if to == DEALT else "kept")
         self._partitions.post(Partition.receive, [arrival])
 
-    def _deal(self, target: str, relation: Relation, codec: ValueCodec, workers: int) -> None:
+    def _deal(
+        self, targets: list[str], relation: Relation, codec: ValueCodec, workers: int
+    ) -> None:
         for batch in row_batches(relation):
             shares = self._shares
             if shares:
@@ -55,7 +57,7 @@ class Uploader:
             if not shares:
                 parts = [part.packed(codec, codec.unshared) for part in parts]
             self.bytes_sent += sum(part.size for part in parts)
-            arguments = {worker: (target, part, shares) for worker, part in enumerate(parts)}
+            arguments = {worker: (targets, part, shares) for worker, part in enumerate(parts)}
             shared_bytes = max(self._partitions.call_each(Partition.load, arguments))
             self._shares &= shared_bytes < MOST_SHARED_BYTES
 

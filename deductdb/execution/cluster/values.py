@@ -28,7 +28,7 @@ from deductdb.values.kinds import Value
 IdArray = NDArray[numpy.uint32]
 Keys = NDArray[numpy.uint64]
 
-_ENTRY = numpy.dtype(as_ctypes(DictionaryEntry))
+_ENTRY: numpy.dtype[numpy.void] = numpy.dtype(as_ctypes(DictionaryEntry))
 
 
 @immutable
