@@ -54,10 +54,10 @@ def ground_or_defer(
     """As `Grounder.blanket`, unless that is too large. Then the network is the part that is apart
     from the large clauses, and those are left for lazy grounding if the query needs them.
     """
-    if network := grounder.blanket_if(query, whole, lambda rules: not _oversized(grounder, rules)):
+    if network := grounder.blanket_if(query, whole, lambda rules: not oversized(grounder, rules)):
         return network, None
     world, rules = grounder.world, grounder.undecided_rules()
-    large = _oversized(grounder, rules)
+    large = oversized(grounder, rules)
     names = {x.predicate for size in large for x in size.rule.undecided}
     if (needed := sum(map(world.unknown_count, names)) * _BYTES_PER_ATOM) > grounder.room:
         raise too_large(max(large, key=lambda size: size.literals), needed, grounder.room)
@@ -72,10 +72,15 @@ def ground_or_defer(
     return network.over(~linked), DeferredClauses(templates, atoms, network.over(linked))
 
 
-def _oversized(grounder: Grounder, rules: Sequence[GroundingRule]) -> list[GroundingSize]:
-    """The rules to defer, so that the others can be grounded in full."""
+def oversized(
+    grounder: Grounder, rules: Sequence[GroundingRule], scale: int = 1
+) -> list[GroundingSize]:
+    """The rules to defer, so that the others can be grounded in full.
+
+    `scale` multiplies the number of literals that is allowed.
+    """
     fitting = grounder.room // BYTES_PER_LITERAL
-    allowed = min(MAX_LITERALS, fitting)
+    allowed = min(scale * MAX_LITERALS, fitting)
     sizes = counted_sizes(rules, grounder.relations, allowed * BYTES_PER_LITERAL)
     large = [size for size in sizes if size.literals > allowed // _SMALL_SHARE]
     if sum(size.literals for size in sizes) > fitting:
@@ -87,7 +92,7 @@ def _oversized(grounder: Grounder, rules: Sequence[GroundingRule]) -> list[Groun
 def _degree(size: GroundingSize) -> float:
     """The mean number of an unknown atom's literals in each clause of the template."""
     rule = size.rule
-    atoms = sum(map(rule.relations.world.unknown_count, {x.predicate for x in rule.undecided}))
+    atoms = sum(map(rule.unknown_count, {x.predicate for x in rule.undecided}))
     return size.literals / max(atoms, 1) / len(rule.template.instances)
 
 

@@ -116,6 +116,14 @@ class GroundingRule:
         if guards and all(guards) and self.unguarded([]):
             self.restrict([[guard] for guard in guards if guard])
 
+    def unknown_count(self, name: str) -> int:
+        """At most this many atoms of a predicate are unknown to this rule."""
+        world = self._world
+        if name not in self.hidden:
+            return world.unknown_count(name)
+        listed = world.candidates.get(name)
+        return math.prod(world.shape(name)) if listed is None else len(listed)
+
     def atoms_of_literal(self, literal: UnknownLiteral) -> tuple[Body, tuple[Expression, ...]]:
         """A body with one match for each atom of the literal, and that atom's arguments.
 

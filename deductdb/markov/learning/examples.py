@@ -7,8 +7,12 @@ import numpy as np
 
 from deductdb.markov.arrays import Array, Matrix
 from deductdb.markov.grounding.grounder import Grounder
+from deductdb.markov.grounding.lazy import oversized
 from deductdb.markov.grounding.world import TRUE
 from deductdb.markov.inference.graph import GraphLayout, build_graph
+
+_LARGEST = 3
+"""Belief propagation learns from networks up to this many times too large to sample."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +22,11 @@ class TrainingNetwork:
     """The state that the training database describes."""
     features: Matrix
     """For each clause of the graph, its share of each formula's weight."""
+
+
+def can_ground(grounder: Grounder, hidden: Sequence[str]) -> bool:
+    """Whether `conditional_network` would be of a size to learn from."""
+    return not oversized(grounder, grounder.rules_hiding(hidden), _LARGEST)
 
 
 def conditional_network(grounder: Grounder, hidden: Sequence[str]) -> TrainingNetwork:

@@ -53,7 +53,7 @@ def minimise(
 
     steps, last = count(1), np.inf
     for round_number in range(1, _MAX_ROUNDS):
-        axes = _axes(curvature(start), prior)
+        axes = preconditioner(curvature(start), prior)
         options = {"maxiter": 10 * round_number, "ftol": _TOLERANCE / 1000, "gtol": 1e-7}
         best = minimize(objective, 0 * start, jac=True, method="L-BFGS-B", options=options)
         start = start + axes @ best.x
@@ -63,7 +63,7 @@ def minimise(
     return start
 
 
-def _axes(root: Matrix, prior: Prior) -> Array | Matrix:
+def preconditioner(root: Matrix, prior: Prior) -> Array | Matrix:
     least = prior.deviation**-2
     if root.shape[1] > _MAX_DENSE:
         scales = (root.power(2).sum(axis=0) + least) ** -0.5

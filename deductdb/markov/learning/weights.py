@@ -1,5 +1,6 @@
 """Weight learning: prepares the formulas and the data, and fits the weights."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -29,13 +30,14 @@ from deductdb.markov.language.formulas import (
 )
 from deductdb.markov.language.model import Model, WeightedFormula
 from deductdb.markov.learning.discriminative import fit_conditional, network_differences
-from deductdb.markov.learning.examples import TrainingNetwork, conditional_network
+from deductdb.markov.learning.examples import TrainingNetwork, can_ground, conditional_network
 from deductdb.markov.learning.optimizer import Prior
 from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood
 from deductdb.markov.learning.rivals import GuardedPrior, RivalSearch
 from deductdb.markov.learning.structure.given import GivenLogOdds
 from deductdb.markov.learning.structure.joins import JoinedWorlds
 from deductdb.markov.learning.structure.search import new_clauses
+from deductdb.markov.learning.through_beliefs import fit_marginals, too_large_to_sample
 
 _DECIMALS = 6
 _DEFAULT_PRIOR = 2.0
@@ -86,6 +88,13 @@ def learn(
             hint="the data supports no clause" if clauses else "write some, or learn clauses too",
         )
     counted = [statistics_of(model, each, queried, workers, listed) for each in databases]
+    if queried and not all(each.conditional for each in counted):
+        warnings.warn(
+            f"the network of {', '.join(queried)} is too large to ground, so the weights maximise "
+            "only their pseudo-likelihood; list candidate atoms to make it smaller",
+            stacklevel=2,
+        )
+        counted = [replace(each, conditional=None) for each in counted]
     return fitted(model, counted, workers)
 
 
@@ -123,7 +132,8 @@ def statistics_of(
     with Grounder(World(model, evidence, (), candidates), settings) as grounder:
         grounder.check_hard()
         changes = count_differences(grounder, queried or model.predicates)
-        conditional = conditional_network(grounder, queried) if queried and grounded else None
+        grounded = grounded and bool(queried) and can_ground(grounder, queried)
+        conditional = conditional_network(grounder, queried) if grounded else None
         networks = {tuple(queried): conditional} if conditional else {}
         clauses = zip(grounder.sources, grounder.statements.tolist(), strict=False)
         search = RivalSearch(clauses, networks, grounder.world, workers)
@@ -166,11 +176,15 @@ def _best_weights(
     searches = [] if settings.prior else [each.search for each in databases]
     prior = GuardedPrior(Prior(means, deviations), searches, settings)
     loss = PseudoLikelihood([part for each in databases for part in each.changes], len(means))
+    examples = [each.conditional for each in databases if each.conditional]
     # The matrices are too small for BLAS's threads, which would also change the last digits.
     with threadpool_limits(1):
-        weights = prior.minimise(loss, loss.curvature, means, "pseudo-likelihood")
-        if examples := [each.conditional for each in databases if each.conditional]:
-            weights = fit_conditional(examples, loss, prior, weights, workers)
+        if too_large_to_sample(examples):
+            weights = fit_marginals(examples, Prior(means, deviations), workers)
+        else:
+            weights = prior.minimise(loss, loss.curvature, means, "pseudo-likelihood")
+            if examples:
+                weights = fit_conditional(examples, loss, prior, weights, workers)
     return np.where(held, means, weights.round(_DECIMALS) + 0.0)
 
 

@@ -27,7 +27,7 @@ class ClauseFactors(NamedTuple):
 
 
 @inner
-def _cavity(factors: ClauseFactors, odds: Array, place: int) -> float:
+def cavity(factors: ClauseFactors, odds: Array, place: int) -> float:
     """The log odds of a literal, without what its own clause says."""
     literal = factors.literals[place]
     own = odds[literal >> 1] if literal & 1 else -odds[literal >> 1]
@@ -55,11 +55,11 @@ def _update_clause(
     sure = _SURE if _LIGHT < penalty < 1 / _LIGHT else 2 * MAX_MESSAGE
     none, some = 1.0, 0.0
     for place in range(first, end):
-        cavity = _cavity(factors, odds, place)
-        if abs(cavity) > sure:
-            false, true = 1.0 * (cavity < 0), 1.0 * (cavity > 0)
+        seen = cavity(factors, odds, place)
+        if abs(seen) > sure:
+            false, true = 1.0 * (seen < 0), 1.0 * (seen > 0)
         else:
-            ratio = np.exp(cavity)
+            ratio = np.exp(seen)
             false = 1 / (1 + ratio)
             true = ratio * false
         row = place - first
@@ -83,9 +83,9 @@ def _update_block(
     first, end = factors.first_literal[clause], factors.first_literal[clause + 1]
     total = -np.inf
     for place in range(first, end):
-        scratch[place - first, 0] = cavity = _cavity(factors, odds, place)
+        scratch[place - first, 0] = seen = cavity(factors, odds, place)
         scratch[place - first, 1] = total
-        total = np.logaddexp(total, cavity)
+        total = np.logaddexp(total, seen)
     total = -np.inf
     for place in range(end - 1, first - 1, -1):
         _send(factors, odds, place, -np.logaddexp(scratch[place - first, 1], total), step)
