@@ -31,6 +31,7 @@ from deductdb.algebra.partitioning.exchange import (
 from deductdb.algebra.partitioning.pipelines import (
     Variables,
     chain,
+    columns_added,
     columns_read,
     outer_scan,
     own_scans,
@@ -260,7 +261,7 @@ class _BranchSplit:
                         segments.append(_Segment(place, keys, joins=True))
                     break
             anchored |= outer_scan(stage) is self._anchor
-            bound.update(self._variables.of_columns(_columns_added(stage)))
+            bound.update(self._variables.of_columns(columns_added(stage)))
         return segments
 
     def _profiles(self, variable: str | None, scans: Sequence[Scan] = ()) -> list[ColumnProfile]:
@@ -381,8 +382,3 @@ class _BranchSplit:
         held = tuple(range(define.arity))
         exchange = Exchange(name, target, to, held, "kept" if self._counted else "harmless")
         return Transit(define, exchange), lead
-
-
-def _columns_added(stage: Operator) -> Sequence[str | None]:
-    scan = outer_scan(stage)
-    return scan.columns if scan else [getattr(stage, "column", None)]

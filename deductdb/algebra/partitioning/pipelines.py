@@ -66,6 +66,13 @@ def own_scans(stage: Operator) -> list[Scan]:
     return [each for each in own_operators(stage) if isinstance(each, Scan)]
 
 
+def columns_added(stage: Operator) -> Sequence[str | None]:
+    if isinstance(stage, Extend | Expand | Reduce):
+        return [stage.column]
+    scan = outer_scan(stage)
+    return scan.columns if scan else ()
+
+
 def columns_read(stages: Iterable[Operator]) -> set[str]:
     names: set[str] = set()
     for operator in (each for stage in stages for each in own_operators(stage)):

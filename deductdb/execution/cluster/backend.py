@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from deductdb.algebra import walk
 from deductdb.algebra.partitioning.defines import over, partition_define
@@ -15,6 +17,7 @@ from deductdb.algebra.partitioning.exchange import (
     local_name,
 )
 from deductdb.algebra.partitioning.fixpoints import tcpo_fixpoint
+from deductdb.algebra.partitioning.subqueries import hoist_subqueries
 from deductdb.algebra.plan import (
     TCPO,
     Aggregate,
@@ -47,6 +50,8 @@ from deductdb.storage.reader import TableReader
 from deductdb.values.expressions import Constant
 from deductdb.values.kinds import Row, Value
 from deductdb.values.names import generated
+
+_Step = TypeVar("_Step", Define, Fixpoint)
 
 FEW_ROWS = 100_000
 """An answer of at most this many is fetched at once, which frees the workers."""
@@ -136,7 +141,9 @@ class ClusterBackend:
 
     def define(self, step: Define, stats: StepStats | None) -> int:
         before, name = self._begin(step), step.relation
-        if home := self._derive(step, GATHERED if name in self._ordered else None):
+        with self._subqueries_first(step) as step:
+            home = self._derive(step, GATHERED if name in self._ordered else None)
+        if home:
             self._relations.record({name: home})
             traffic, sizes = self._end(step, before, stats), self._relations.sizes(name)
             if stats:
@@ -144,6 +151,15 @@ class ClusterBackend:
                 shares = ", ".join(notes.shares(sizes))
                 self._note(f"{name}: {where}, {notes.sent(traffic)}, shares of {shares}")
         return sum(self._relations.sizes(name))
+
+    @contextmanager
+    def _subqueries_first(self, step: _Step) -> Iterator[_Step]:
+        subqueries, step = hoist_subqueries(step, self._relations.holdings)
+        for each in subqueries:
+            self.define(each, None)
+        yield step
+        for each in subqueries:
+            self.release(each.relation)
 
     def _derive(self, step: Define, home: Partitioning | None) -> Partitioning | None:
         """Gives where the rows will be after the next request, or None if there are none."""
@@ -168,11 +184,13 @@ class ClusterBackend:
         if not isinstance(step.source, TCPO):
             return False
         fixpoint = tcpo_fixpoint(step.relation, step.source)
-        self._recurse(fixpoint, self._spent_by(step), stats, step.source)
+        self._recurse(fixpoint, self._spent_by(step), self._begin(step), stats, step.source)
         return True
 
     def fixpoint(self, step: Fixpoint, stats: StepStats | None) -> None:
-        self._recurse(step, self._spent_by(step), stats, None)
+        before, spent = self._begin(step), self._spent_by(step)
+        with self._subqueries_first(step) as step:
+            self._recurse(step, spent, before, stats, None)
 
     def _spent_by(self, step: Step) -> set[str]:
         """The inputs that neither a later step nor an audit of this one will read."""
@@ -181,17 +199,20 @@ class ClusterBackend:
         return spent if spent and not any(each.audits() for each in walk.defines(step)) else set()
 
     def _recurse(
-        self, step: Fixpoint, spent: set[str], stats: StepStats | None, tcpo: TCPO | None
+        self,
+        step: Fixpoint,
+        spent: set[str],
+        before: Traffic,
+        stats: StepStats | None,
+        tcpo: TCPO | None,
     ) -> None:
-        before, members = self._begin(step), walk.relations(step)
+        members = walk.relations(step)
         seeded = {seed.relation: DEALT for seed in step.seeds if self._derive(seed, DEALT)}
         if seeded:
             self._relations.record(seeded)
         if all(map(self._relations.is_empty, members)):
             if stats:
                 stats.new_rows = [0]
-            for name in members:
-                self._relations.add_empty(name, self._relations.holdings[name].columns)
             self._note(f"{self._heading(step, tcpo)}, with no rows to start from")
             return
         step = replace(

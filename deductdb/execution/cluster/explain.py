@@ -20,6 +20,7 @@ from deductdb.algebra.partitioning.exchange import (
     describe,
 )
 from deductdb.algebra.partitioning.fixpoints import partition_fixpoint, tcpo_fixpoint
+from deductdb.algebra.partitioning.subqueries import hoist_subqueries
 from deductdb.algebra.plan import TCPO, Closure, Define, Fixpoint, Plan, Step
 from deductdb.execution.cluster.placement import placement_of
 from deductdb.syntax.show import show_name
@@ -56,15 +57,19 @@ class _Outliner:
         names = ", ".join(map(show_name, walk.relations(step)))
         if placement := placement_of(step):
             yield OutlineNode(f"{names}: {placement}")
-        elif isinstance(step, Fixpoint):
-            yield self._fixpoint(step, exchanges=False)
         elif isinstance(step, Define) and isinstance(step.source, TCPO):
             fixpoint = tcpo_fixpoint(step.relation, step.source)
             yield self._fixpoint(fixpoint, step.source.partitioned)
         elif isinstance(step, Define) and isinstance(step.source, Closure):
             yield from (node for part in expand_closure(step) for node in self.step(part))
+        elif isinstance(step, Fixpoint):
+            subqueries, fixpoint = hoist_subqueries(step, self._holdings)
+            yield from (node for each in subqueries for node in self.step(each))
+            yield self._fixpoint(fixpoint, exchanges=False)
         elif isinstance(step, Define):
-            parts = self._define(step, GATHERED if step.relation in self._ordered else None)
+            subqueries, define = hoist_subqueries(step, self._holdings)
+            yield from (node for each in subqueries for node in self.step(each))
+            parts = self._define(define, GATHERED if step.relation in self._ordered else None)
             yield OutlineNode(f"{names}: {describe(self._holdings[step.relation].home)}", parts)
 
     def _define(self, step: Define, home: Partitioning | None) -> list[OutlineNode]:

@@ -10,6 +10,7 @@ from random import Random
 import pytest
 
 import deductdb
+from deductdb.algebra.partitioning import branches
 from deductdb.execution.cluster import backend, batches, recursion, uploading
 from deductdb.execution.cluster.holdings import WorkerRelations
 
@@ -190,6 +191,24 @@ def test_deep_and_long_lists_travel(all_large):
 def test_numbers_keep_their_kinds_on_the_way_to_a_sum(all_large):
     tables = {"e": [(1, n, 1) for n in range(9)] + [(1, 9, 1.0)], "f": [(n, 0) for n in range(10)]}
     agreed_notes("r(K, sum(V)) :- e(G, N, V), f(N, K), e(G, K, _).", "r(K, S)", tables)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "r(X) :- f(X), e(_, 5), not e(7, 7).",
+        "r(X) :- f(X), not e(_, 5). r(1).",
+        "r(X) :- f(Y), N = count { e(_, _) }, X = N + Y.",
+        "r(X) :- X = sum { Y : e(_, Y), Y < 9 }.",
+        "r(0). r(Y) :- r(X), f(Y), Y = X + 1, not e(7, 7).",
+    ],
+)
+def test_an_uncorrelated_subquery_copies_no_large_relation(rule, monkeypatch):
+    monkeypatch.setattr(branches, "MOST_ROWS_TO_COPY", 100)
+    tables = {"e": TREE, "f": [(n,) for n in range(5)]}
+    result = ask(rule, "r(X)", tables, cluster=3)
+    assert set(result) == set(ask(rule, "r(X)", tables)) != set()
+    assert result.stats.bytes_sent < len(TREE)
 
 
 def test_recursive_min_with_exchanges(all_large):
