@@ -39,6 +39,10 @@ def test_export(case, tmp_path, monkeypatch):
     except deductdb.ProgramError as error:
         assert "error" in case or any(reason in error.message for reason in REASONS)
         return
+    except deductdb.UsageError as error:
+        assert "which needs inference" in error.message
+        assert any(rule.weight for rule in parse_program(case["program"], "case.dl").clauses)
+        return
     with closing(sqlite3.connect(f"file:{path or ':memory:'}?mode=ro", uri=True)) as plain:
         if "error" in case:
             with pytest.raises(sqlite3.OperationalError, match="deductdb:|overflow"):
