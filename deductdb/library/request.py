@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from deductdb.analysis.catalog import Table
 from deductdb.analysis.core import CoreProgram
 from deductdb.library.arguments import (
     OPTION_NAMES,
@@ -44,6 +45,9 @@ class Request:
     """It comes from the database, so the session's parameters do not apply to it."""
     learning: Clause | None = None
     """A weighted rule. The request is then for the grounding from which to learn its network."""
+    read_afterwards: Sequence[Table] | None = None
+    """All that the caller will read in this snapshot after the plan. If that is known, inference
+    need not keep writers waiting."""
 
     def supply(self, defaults: Mapping[str, object]) -> None:
         """Adds the parameters that it lacks."""

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar, cast
 
@@ -150,7 +151,9 @@ class Session(ForkAware):
     def ask(self, request: Request, clauses: Clauses | None = None) -> list[Result]:
         """Answers a request, with `clauses` in place of the session's own if they are given."""
         self.check_open()
-        retries = 0 if self.store.is_reading else _MOST_SNAPSHOTS
+        retries = 0
+        if not self.store.is_reading:
+            retries, request.read_afterwards = _MOST_SNAPSHOTS, ()
         while True:
             try:
                 if (results := self._try(request, clauses)) is not None:
@@ -280,6 +283,14 @@ class Session(ForkAware):
         """The plan to run in this snapshot. If it reads uncertain predicates, this infers them."""
         return self._inference.completed(plan, request, pin) if self._inference else plan
 
+    def infer_ahead(self, request: Request) -> None:
+        """Infers what a request reads, before a write that asks it takes the lock."""
+        if self.store.is_reading or self.store.dialect != "sqlite":
+            return
+        request = replace(request, read_afterwards=())
+        with self.reading():
+            self.completed(self.plan(request), request)
+
     def run(self, plan: Plan, request: Request) -> list[Result]:
         """Needs the snapshot that the plan was made in."""
         plan = self.completed(plan, request)
@@ -300,6 +311,11 @@ class Session(ForkAware):
     def has_live_tables(self) -> bool:
         """As of the last snapshot."""
         return bool(self._revision and self._revision.format == rule_store.LIVE_FORMAT)
+
+    @property
+    def has_weighted_rules(self) -> bool:
+        with self.locked():
+            return any(clause.weight for clause in self.clauses.program().clauses)
 
     def spellings(self, name: str) -> list[str]:
         return _CatalogForRules(self.store, self.clauses).spellings(name)

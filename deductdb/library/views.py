@@ -147,6 +147,7 @@ class View(ForkAware):
     def _update_once(self) -> ViewChange:
         session, request = self._session, replace(self._request)
         session.check_open()
+        request.read_afterwards = None if session.store.is_reading else ()
         # A snapshot from before the lock could be older than what another thread has published.
         with session.store.borrow(), self._lock, session.reading() as connection:
             answer = self._answer

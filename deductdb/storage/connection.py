@@ -98,6 +98,10 @@ class Connection(ForkAware, ABC):
     def snapshot(self) -> AbstractContextManager[None]:
         """A read transaction, or part of the open one, which a failure leaves as it was."""
 
+    def lock_version(self) -> Hashable | None:
+        """None unless the snapshot makes writers wait. Else it differs after their commits."""
+        return None
+
     @abstractmethod
     def write(self) -> AbstractContextManager[None]:
         """A write transaction, or a savepoint in the open one."""

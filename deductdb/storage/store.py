@@ -4,12 +4,12 @@ import sqlite3
 import sys
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, cast
 
 from deductdb.analysis.catalog import Table
-from deductdb.errors import DatabaseError, UsageError
+from deductdb.errors import DatabaseError, Error, UsageError
 from deductdb.forking import ForkAware, critical
 from deductdb.storage.change_log import PREFIX as LOG_PREFIX
 from deductdb.storage.connection import Batches, Connection, TableName
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from deductdb.storage.postgres.connection import PostgresConnection
 
 _OWN_TABLES = frozenset({"deductdb_meta", "deductdb_rules", "deductdb_live"})
+_MOST_COPIED_CELLS = 5_000_000
 
 
 def is_own_table(name: str) -> bool:
@@ -38,6 +39,7 @@ class _Snapshot:
     """What is known, or under way, in one `reading` block."""
 
     connection: Connection
+    transaction: ExitStack
     schema: Hashable = None
     unfinished: list[Batches] = field(default_factory=list)
     """Reads that must end before the snapshot does."""
@@ -163,8 +165,9 @@ class Store(ForkAware):
             if state.snapshot:
                 yield connection
                 return
-            with connection.snapshot():
-                snapshot = _Snapshot(connection)
+            with ExitStack() as transaction:
+                transaction.enter_context(connection.snapshot())
+                snapshot = _Snapshot(connection, transaction)
                 try:
                     state.snapshot = snapshot
                     yield connection
@@ -329,6 +332,51 @@ class Store(ForkAware):
         if stored and not self._snapshot.connection.repeatable_reads:
             self._copy([(table, range(len(table.columns))) for table in stored])
             self._snapshot.pin = object()
+
+    @contextmanager
+    def unlocked(self, tables: Iterable[Table]) -> Iterator[None]:
+        """Lets writers in during long work, if this `reading` block would keep them out.
+
+        The rest of the block may read only these tables. They are copied first, and the copies
+        stay pinned if anyone does write. If they are too large for that, the lock is kept.
+        """
+        snapshot, stored = self._snapshot, _stored(dict.fromkeys(tables))
+        connection, was_pinned = snapshot.connection, self.is_pinned
+        version = connection.lock_version()
+        if version is None or not (was_pinned or self._pin_if_small(stored)):
+            yield
+            return
+        for batches in snapshot.unfinished:
+            batches.close()
+        snapshot.transaction.close()
+        yield
+        snapshot.transaction.enter_context(connection.snapshot())
+        if not was_pinned and connection.lock_version() == version:
+            snapshot.copies, snapshot.pin = {}, None
+
+    def _pin_if_small(self, tables: Sequence[StoredTable]) -> bool:
+        from deductdb.spool import Spool
+
+        snapshot, cells = self._snapshot, 0
+        if sum(table.size * len(table.columns) for table in tables) > _MOST_COPIED_CELLS:
+            return False
+        copies = {table: (range(len(table.columns)), Spool()) for table in tables}
+        try:
+            for table, (columns, spool) in copies.items():
+                with closing(snapshot.connection.read(table, columns, 1)) as batches:
+                    for batch in batches:
+                        # The size of a view is only a guess.
+                        cells += batch.size * len(columns)
+                        if cells > _MOST_COPIED_CELLS:
+                            return False
+                        spool.append([batch])
+        except (Error, sqlite3.Error):
+            # The value that cannot be read may be in a column that no plan needs.
+            return False
+        if copies:
+            snapshot.copies.update(copies.items())
+            snapshot.pin = object()
+        return True
 
     @property
     def is_pinned(self) -> bool:

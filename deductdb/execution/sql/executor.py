@@ -135,7 +135,7 @@ class SqlExecutor:
 
     def _unusable(self) -> str | None:
         if self._store.is_pinned:
-            return "several plans must share a snapshot in a READ COMMITTED transaction"
+            return "several plans must share a snapshot that the database does not keep"
         ordered = self._store.orders_by_code_point()
         return None if ordered else "the database's encoding does not order text by code point"
 

@@ -37,11 +37,13 @@ def add_and_answer(session: Session, program: Program, origin: str | None = None
     replacing = origin is not None
     results = []
     if program.queries:
+        request = Request(program.queries, {}, session.options)
+        request.read_afterwards = None if session.store.is_reading else ()
         with session.reading():
             with session.locked():
                 trial = session.clauses.copy(program)
                 trial.add(program, replacing, origin)
-            results = session.ask(Request(program.queries, {}, session.options), trial)
+            results = session.ask(request, trial)
     with session.lock:
         session.clauses.add(program, replacing, origin)
     return results

@@ -5,7 +5,8 @@ query is then planned and run with the result as a table.
 """
 
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
@@ -111,19 +112,27 @@ class Inference:
         """Infers what a program reads, and gives this snapshot the rows.
 
         With `pin`, the grounding and the program see the same tables even at READ COMMITTED.
+        Without it the program never reads copies, so writers wait if it reads another table.
         """
         store, tables = self._session.store, dict(core.tables)
         inferred = inferred_among(tables.values())
         if pin and inferred and len(tables) > 1 and not store.is_pinned:
             store.pin(tables_under(tables.values()))
-        for table in inferred:
-            rows = store.supplied[table.name] = self._rows(table, request)
-            columns = rows.describe(table.name).columns
-            tables[table.name] = SuppliedTable(table.name, columns, size=rows.size)
+        if not pin and len(tables) > 1:
+            request = replace(request, read_afterwards=None)
+        for key, own in _by_network(inferred).items():
+            for table in own:
+                del tables[table.name]
+            solved = self._result(key, own[0], _followed_by(request, tables.values()))
+            for table in own:
+                rows = store.supplied[table.name] = solved.tables[table.source.predicate]
+                columns = rows.describe(table.name).columns
+                tables[table.name] = SuppliedTable(table.name, columns, size=rows.size)
         return replace(core, tables=tables)
 
-    def solver_input(self, table: InferredTable, request: Request) -> SolverInput:
-        """Grounds the network of a table."""
+    @contextmanager
+    def grounded(self, table: InferredTable, request: Request) -> Iterator[SolverInput]:
+        """Grounds the network of a table. Writers need not wait for the work in the block."""
         session, grounding = self._session, table.grounding
         plan = session.lower(grounding, request.options)
         results = session.run(plan, replace(request, stats=False))
@@ -131,22 +140,23 @@ class Inference:
             goal.predicate: result.answer
             for goal, result in zip(grounding.goals, results, strict=True)
         }
-        return SolverInput(table.source.network, answers, request.options, session.progress)
+        later = request.read_afterwards
+        with nullcontext() if later is None else session.store.unlocked(later):
+            yield SolverInput(table.source.network, answers, request.options, session.progress)
 
-    def _rows(self, table: InferredTable, request: Request) -> MemoryTable:
+    def _result(self, key: Hashable, table: InferredTable, request: Request) -> _Solved:
         source = table.source
         for rule in source.network.rules:
             if rule.weight and rule.weight.value is None:
                 hint = "learn it with .learn or db.learn(), or write a number"
                 raise ProgramError("this weight has not been learned", rule.position, hint)
-        key = source.reading, source.network.predicates[0].name
         inputs, solved = self._inputs(table, request), self._solved.get(key)
         if solved is None or solved.inputs != inputs:
             self._solved.pop(key, None)
             solved = self._solved[key] = self._solve(table, request, inputs)
         for note in solved.notes:
             warnings.warn(note, stacklevel=1)
-        return solved.tables[source.predicate]
+        return solved
 
     def _inputs(self, table: InferredTable, request: Request) -> tuple[object, ...]:
         store, grounding = self._session.store, table.grounding
@@ -162,7 +172,8 @@ class Inference:
 
     def _solve(self, table: InferredTable, request: Request, inputs: tuple[object, ...]) -> _Solved:
         solver = load_solver(table.source.position)
-        columns, notes = solver.infer(self.solver_input(table, request), table.source.reading)
+        with self.grounded(table, request) as given:
+            columns, notes = solver.infer(given, table.source.reading)
         declared = {goal.predicate: goal.types for goal in table.grounding.goals}
         tables = {}
         for atoms in table.source.network.predicates:
@@ -173,3 +184,19 @@ class Inference:
                 kinds[place] = kind if kind in CONVERTED_TYPES else kinds[place]
             tables[atoms.name] = MemoryTable(default_names(len(own)), own, kinds)
         return _Solved(inputs, tables, notes)
+
+
+def _followed_by(request: Request, tables: Iterable[Table]) -> Request:
+    """The request, for work after which these tables are read too."""
+    if request.read_afterwards is None:
+        return request
+    return replace(request, read_afterwards=[*request.read_afterwards, *tables_under(tables)])
+
+
+def _by_network(tables: Iterable[InferredTable]) -> dict[Hashable, list[InferredTable]]:
+    """One inference fills all the tables of a group."""
+    groups: dict[Hashable, list[InferredTable]] = {}
+    for table in tables:
+        key = table.source.reading, table.source.network.predicates[0].name
+        groups.setdefault(key, []).append(table)
+    return groups

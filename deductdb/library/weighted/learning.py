@@ -16,16 +16,16 @@ from deductdb.syntax.tree import Clause, Weight
 def learn(session: Session, request: Request) -> dict[str, float]:
     """All of them, or after an error none."""
     learned: dict[Clause, float] = {}
-    with session.reading():
-        with session.locked():
-            trial = session.clauses.copy()
-        wanted = list(filter(_is_unlearned, trial.program().clauses))
-        if not wanted:
-            hint = "write ? for a weight, as in ?: smokes(Y) :- smokes(X), friends(X, Y)."
-            raise UsageError("there are no weights to learn", hint=hint)
-        for rule in wanted:
-            if rule not in learned:
-                _learn_network(session, request, trial, rule, learned)
+    with session.locked():
+        trial = session.clauses.copy()
+    wanted = list(filter(_is_unlearned, trial.program().clauses))
+    if not wanted:
+        hint = "write ? for a weight, as in ?: smokes(Y) :- smokes(X), friends(X, Y)."
+        raise UsageError("there are no weights to learn", hint=hint)
+    request.read_afterwards = None if session.store.is_reading else ()
+    for rule in wanted:
+        if rule not in learned:
+            _learn_network(session, request, trial, rule, learned)
     with session.lock:
         session.clauses.substitute(_weighted(learned))
     weights: dict[str, float] = {}
@@ -38,15 +38,17 @@ def learn(session: Session, request: Request) -> dict[str, float]:
 def _learn_network(
     session: Session, request: Request, trial: Clauses, rule: Clause, learned: dict[Clause, float]
 ) -> None:
-    """Learns the network of a rule, after those whose probabilities it reads."""
+    """Learns the network of a rule, from one snapshot, after those whose probabilities it reads."""
     solver = load_solver(rule.position)
     while True:
         asked = replace(request, learning=rule)
-        [table] = inferred_among(session.analyse(asked, clauses=trial).tables.values())
-        if not (earlier := _unlearned_below(table)):
-            break
+        with session.reading():
+            [table] = inferred_among(session.analyse(asked, clauses=trial).tables.values())
+            if not (earlier := _unlearned_below(table)):
+                with session.inference.grounded(table, asked) as given:
+                    weights, notes = solver.learn(given)
+                break
         _learn_network(session, request, trial, earlier, learned)
-    weights, notes = solver.learn(session.inference.solver_input(table, asked))
     for note in notes:
         warnings.warn(note, stacklevel=1)
     learned.update((table.source.network.rules[place], value) for place, value in weights.items())

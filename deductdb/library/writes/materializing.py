@@ -41,6 +41,8 @@ def materialize(
         raise UsageError("give the table's name, as table=...")
     if live and not transactions.active:
         session.executor.load_runtime()  # Before other writers have to wait for it.
+    if not (live or transactions.active) and session.has_weighted_rules:
+        session.infer_ahead(_with_columns(session, request, predicate)[0])
     with transactions.begin() as connection:
         if live or inserting.live_tables(session, connection):
             # In the order in which other writers take them, before any lock on the table.
@@ -60,10 +62,7 @@ def materialize(
             )
         if old:
             tables.lock(connection, old)
-        names = _column_names(session, predicate) if predicate else None
-        if predicate and names is not None:
-            atom = Atom(predicate, tuple(Variable(f"V{index}") for index in range(len(names))))
-            request = replace(request, queries=[Query((atom,))])
+        request, names = _with_columns(session, request, predicate)
         if live or (was_live and live is None):
             name = live_store.name_of(old) if old else name
             return _make_live(session, transactions, connection, request, name, names)
@@ -75,6 +74,17 @@ def materialize(
         _unlist(session, connection, live_store.name_of(old) if old else name)
         write_answer(session, connection, name, result, names or result.columns)
         return len(result)
+
+
+def _with_columns(
+    session: Session, request: Request, predicate: str | None
+) -> tuple[Request, Sequence[str] | None]:
+    """For the bare name of a predicate, the query for its rows and the names of its columns."""
+    names = _column_names(session, predicate) if predicate else None
+    if predicate and names is not None:
+        atom = Atom(predicate, tuple(Variable(f"V{index}") for index in range(len(names))))
+        request = replace(request, queries=[Query((atom,))])
+    return request, names
 
 
 def _update_names(session: Session, connection: Connection) -> None:

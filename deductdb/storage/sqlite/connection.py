@@ -247,6 +247,11 @@ class SqliteConnection(Connection):
                         sibling = other
             yield sibling
 
+    def lock_version(self) -> Hashable | None:
+        if self.in_memory or self.has_uncommitted_writes() or not self._locks_out_writers():
+            return None
+        return tuple(self._counter("data_version", name) for name in self._files if name != "temp")
+
     def _locks_out_writers(self) -> bool:
         return self.rows("PRAGMA main.journal_mode") != [("wal",)]
 
