@@ -7,7 +7,7 @@ import argparse
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,17 +18,28 @@ from deductdb.markov.arrays import Array
 
 AREAS = ("ai", "graphics", "language", "systems", "theory")
 TARGET = "advisedBy"
-HIDDEN = {
-    "All information": (TARGET,),
-    "Student and professor hidden": (TARGET, "student", "professor"),
-}
 LEARNERS = ("pseudo-likelihood", "discriminative")
 FOLDER = Path(__file__).resolve().parents[2] / "shared" / "mln" / "uw-cse"
 
 
+@dataclass(frozen=True)
+class Experiment:
+    title: str
+    hidden: tuple[str, ...]
+    clauses: bool = False
+    """Whether the formulas are learned too, from the declarations alone."""
+
+
+TASKS = {
+    "given": Experiment("Given rules", (TARGET,)),
+    "roles": Experiment("Student and professor hidden", (TARGET, "student", "professor")),
+    "clauses": Experiment("Learned rules", (TARGET,), clauses=True),
+}
+
+
 @dataclass
 class Outcome:
-    """Of one learner with one set of hidden predicates, pooled over the areas."""
+    """Of one learner on one task, pooled over the areas."""
 
     probabilities: list[float] = field(default_factory=list)
     truths: list[bool] = field(default_factory=list)
@@ -76,24 +87,29 @@ def read(folder: Path) -> tuple[markov.Model, dict[str, markov.Evidence]]:
 
 
 def cross_validate(
-    folder: Path, learner: str, conditions: Sequence[str], threads: int | None = None
-) -> dict[str, Outcome]:
+    folder: Path, learner: str, tasks: Sequence[Experiment], threads: int | None, show_rules: bool
+) -> dict[Experiment, Outcome]:
     """Each fold grounds and learns from scratch, as a run of `deductdb mln learn` would."""
     model, areas = read(folder)
-    outcomes = {condition: Outcome() for condition in conditions}
+    outcomes = {task: Outcome() for task in tasks}
     for name, area in areas.items():
         training = [other for other in areas.values() if other is not area]
         learned = {}
-        for condition, outcome in outcomes.items():
-            print(f"{learner}, {name}: {condition.lower()}", file=sys.stderr, flush=True)
-            queried = HIDDEN[condition] if learner == "discriminative" else ()
-            if queried not in learned:
+        for task, outcome in outcomes.items():
+            print(f"{learner}, {name}: {task.title.lower()}", file=sys.stderr, flush=True)
+            queried = task.hidden if learner == "discriminative" else ()
+            if (key := (queried, task.clauses)) not in learned:
+                given = replace(model, statements=[]) if task.clauses else model
                 start = time.perf_counter()
-                weighted = markov.learn(model, training, discriminative=queried, threads=threads)
-                learned[queried] = weighted, time.perf_counter() - start
-            weighted, seconds = learned[queried]
+                weighted = markov.learn(
+                    given, training, discriminative=queried, clauses=task.clauses, threads=threads
+                )
+                learned[key] = weighted, time.perf_counter() - start
+            weighted, seconds = learned[key]
+            if show_rules and task.clauses:
+                print(*weighted.statements, sep="\n", file=sys.stderr, flush=True)
             outcome.learning_seconds += seconds
-            predict(weighted, area, HIDDEN[condition], outcome, threads)
+            predict(weighted, area, task.hidden, outcome, threads)
     return outcomes
 
 
@@ -141,18 +157,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=FOLDER, help="holds uw.mln and the areas")
     parser.add_argument("--learner", choices=LEARNERS, help="default: both")
-    parser.add_argument("--all-information", action="store_true", help="hide only advisedBy")
+    parser.add_argument("--task", choices=TASKS, action="append", help="default: all three")
+    parser.add_argument("--rules", action="store_true", help="print the rules that are learned")
     parser.add_argument("--threads", type=int, help="default: every core")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw precision and recall")
     arguments = parser.parse_args()
     if not (arguments.data / "uw.mln").is_file():
         parser.error(f"{arguments.data} has no uw.mln; give the folder with --data")
-    conditions = list(HIDDEN)[: 1 if arguments.all_information else None]
-    panels: dict[str, dict[str, Outcome]] = {condition: {} for condition in conditions}
+    tasks = [TASKS[name] for name in dict.fromkeys(arguments.task or TASKS)]
+    panels: dict[str, dict[str, Outcome]] = {task.title: {} for task in tasks}
     for learner in [arguments.learner] if arguments.learner else LEARNERS:
-        outcomes = cross_validate(arguments.data, learner, conditions, arguments.threads)
-        for condition, outcome in outcomes.items():
-            panels[condition][learner] = outcome
+        outcomes = cross_validate(
+            arguments.data, learner, tasks, arguments.threads, arguments.rules
+        )
+        for task, outcome in outcomes.items():
+            panels[task.title][learner] = outcome
     print(f"{hardware()}\n")
     for condition, outcomes in panels.items():
         report(condition, outcomes)

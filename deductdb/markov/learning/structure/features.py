@@ -43,6 +43,9 @@ class FeatureMaker:
     ) -> None:
         self._worlds, self._model, self._samples = worlds, worlds.model, samples
         self._queried, self._targets = queried, queried or worlds.model.predicates
+        self._guards = {
+            name: _guards(samples[name], queried) for name in queried if name in samples
+        }
         self._feature = lru_cache(_CACHED_FEATURES)(self._counted)
 
     def given(self) -> list[Feature]:
@@ -63,8 +66,22 @@ class FeatureMaker:
         forms = [(*body, head)]
         if any(each.predicate in self._targets for each in body):
             forms.append((*body, head.negated()))
-        made = (self._feature(simplified(form, self._targets, self._model)) for form in forms)
-        return [feature for feature in made if feature]
+        forms = [simplified(self._guarded(form), self._targets, self._model) for form in forms]
+        return [feature for feature in map(self._feature, forms) if feature]
+
+    def _guarded(self, conjuncts: Conjunction) -> Conjunction:
+        """Confines a clause that joins queried atoms to the arguments that those can have.
+
+        That says no less of the data, and keeps the ground network small and in small pieces.
+        """
+        atoms = [each for each in conjuncts if each.predicate in self._guards]
+        guards = [
+            guard.renamed(dict(enumerate(atom.arguments)))
+            for atom in atoms
+            for guard in self._guards[atom.predicate]
+        ]
+        guards = [guard for guard in guards if guard.variables]
+        return (*guards, *conjuncts) if len(atoms) > 1 else conjuncts
 
     def _counted(self, conjuncts: Conjunction) -> Feature | None:
         uses = Counter(each.predicate for each in conjuncts if each.predicate in self._targets)
@@ -97,3 +114,14 @@ class FeatureMaker:
                     count *= len(rows) / max(math.prod(world.shape(each.predicate)), 1)
             total += count
         return total
+
+
+def _guards(sample: AtomSample, queried: Sequence[str]) -> list[Conjunct]:
+    """For each argument, the rarest known property that it has in every true atom, if any."""
+    guards = {}
+    for place in np.argsort(-sample.weights @ sample.matches, kind="stable"):
+        match sample.conditions[place]:
+            case (Conjunct(name, (int(argument),)) as guard,) if name not in queried:
+                if sample.matches[sample.truths, place].all():
+                    guards[argument] = guard
+    return list(guards.values())

@@ -82,9 +82,8 @@ def sample_of(
         return None
     counter = MatchCounter(worlds, name, rows)
     folds = _folds(worlds, name, rows, truths, random)
-    conditions, matches = _distinct_columns(
-        counter, sorted(costs, key=costs.__getitem__), len(rows)
-    )
+    plainest = sorted(costs, key=lambda path: (len(path), not path[-1].positive, costs[path]))
+    conditions, matches = _distinct_columns(counter, plainest, len(rows))
     return AtomSample(
         name,
         counter,
