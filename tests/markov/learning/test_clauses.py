@@ -219,3 +219,12 @@ def test_counts_agree_with_the_grounder(conjuncts):
             expected[places] = -found[name].gains.toarray()[:, 0]
             counter = MatchCounter(joined, name, rows + joined.shift(name, number))
             assert counter.gains(conjunction).tolist() == expected.tolist()
+
+
+def test_a_clause_that_joins_queried_atoms_is_confined_to_their_roles():
+    atoms = [f"Senior({p})" for p in range(8)]
+    atoms += [f"Junior({p})\nAdvises({p % 8}, {p})" for p in range(8, 48)]
+    model = "Senior(person)\nJunior(person)\nAdvises(person, person)"
+    *_, (body, head) = rules(learn(model, "\n".join(atoms), discriminative="Advises"))
+    assert head == "!Advises(p1,p2)"
+    assert body == {"Advises(p3,p2)", "p1 != p3", "Senior(p1)", "Senior(p3)", "Junior(p2)"}

@@ -13,7 +13,7 @@ from deductdb.markov.grounding.grounder import Grounder
 from deductdb.markov.grounding.world import World
 from deductdb.markov.inference import exact
 from deductdb.markov.inference.workers import Workers
-from deductdb.markov.learning import discriminative
+from deductdb.markov.learning import discriminative, stochastic
 from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood
 from deductdb.markov.learning.weights import fit_network
 from tests.markov import brute
@@ -207,3 +207,59 @@ def test_a_ground_network_with_a_held_weight():
     values, held = np.array([True, True, True, False]), np.array([True, False])
     weights = fit_network(network, values, held, Workers(Settings(prior=1e3)))
     assert weights.tolist() == [0.7, pytest.approx(math.log(3) - 0.7, abs=1e-4)]
+
+
+ROLES = """
+Student(person)
+Professor(person)
+Teaches(person)
+Advises(person, person)
+Student(x)
+Professor(x)
+Advises(x, y)
+Teaches(x) => Professor(x)
+Student(x) v Professor(x)
+!Student(x) v !Professor(x)
+!Professor(x) v !Student(y)
+Student(y) => Advises(x, y)
+Advises(x, y) => Professor(x)
+Advises(x, y) => Student(y)
+"""
+
+
+def department(size):
+    staff = size // 4
+    atoms = [f"Professor({p})\n{'!' * (p % 3 == 0)}Teaches({p})" for p in range(staff)]
+    atoms += [f"Student({s})\n{'!' * (s % 2)}Advises({s % staff}, {s})" for s in range(staff, size)]
+    return "\n".join(atoms)
+
+
+def test_hidden_roles_do_not_tip_discriminative_learning():
+    hidden = ["Student", "Professor", "Advises"]
+    learned = learn(ROLES, department(32), discriminative=hidden)
+    data = markov.parse_evidence(department(32))
+    shown = markov.Evidence(atoms={"Teaches": data.atoms["Teaches"]})
+    shown.constants["person"] = list(range(32))
+    answer = markov.infer(learned, shown, hidden, max_samples=1000)
+    for name in hidden:
+        expected = sum(row[-1] for row in answer.rows(name))
+        assert expected == pytest.approx(sum(data.atoms[name].values()), rel=0.25)
+
+
+def test_learning_that_does_not_converge_says_so(monkeypatch):
+    monkeypatch.setattr(stochastic, "_MAX_STEPS", 2)
+    with pytest.warns(UserWarning, match="did not converge"):
+        learn(ROLES, department(32), discriminative="Student,Professor,Advises")
+
+
+@pytest.mark.parametrize("queried", [(), "Adv"])
+@pytest.mark.parametrize("clauses", [False, True])
+def test_an_unrelated_database_makes_no_predicate_run_away(shared, queried, clauses):
+    folder = shared / "learning/runaway"
+    training = [markov.read_evidence(folder / name) for name in ("train.db", "other.db")]
+    model = markov.read_model(folder / "m.mln")
+    learned = markov.learn(model, training, discriminative=queried, clauses=clauses)
+    test = markov.read_evidence(folder / "test.db")
+    student = next(name for (name,), true in test.atoms["Prof"].items() if not true)
+    answer = markov.infer(learned, test, f"Adv({student},p)", max_samples=500)
+    assert len(answer) == 60 and 0.15 < sum(answer.values()) < 1.5

@@ -155,7 +155,11 @@ class MatchCounter:
     def matches(self, conjuncts: Conjunction) -> Array:
         """For each atom, the number of ways to bind the other variables. Raises NotCountable."""
         linked, parts = UnionFind(), dict[object, list[Conjunct]]()
-        own = [[v for v in each.variables if v >= self._arity] or [each] for each in conjuncts]
+        # A conjunct with no variable of its own is a part by itself.
+        own = [
+            [variable for variable in each.variables if variable >= self._arity] or [-1 - place]
+            for place, each in enumerate(conjuncts)
+        ]
         for variables in own:
             linked.union(*variables)
         for conjunct, variables in zip(conjuncts, own, strict=True):
@@ -179,7 +183,8 @@ class MatchCounter:
         used = variables_in(rest)
         values = [pivot.arguments[place] for place in self._signature.exclusive]
         return bool(values) and all(
-            pivot.variables.count(value) == 1 and value not in used for value in values
+            isinstance(value, int) and pivot.variables.count(value) == 1 and value not in used
+            for value in values
         )
 
     def _anchored(self, pivot: Conjunct, rest: list[Conjunct]) -> Conjunction:

@@ -54,7 +54,7 @@ class PathFinder:
         denials = [(self._denial(path[0]),) for path in found if self._deniable(path[0])]
         found += denials
         shapes = Counter(map(self._shape, [*self._equalities(), *singles, *denials]))
-        frontier = [(atom,) for atom in dict.fromkeys(atoms) if self._is_open((atom,))]
+        frontier = list(filter(self._is_open, singles))
         closed: list[Conjunction] = []
         for length in range(2, max(_KEPT) + 1):
             longer = [path for start in frontier for path in self._extensions(start)]
