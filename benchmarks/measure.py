@@ -72,7 +72,7 @@ def import_engine() -> ModuleType:
     for name in ("library", "execution"):
         package = importlib.import_module(f"deductdb.{name}")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            if ".cluster" not in module.name and not module.name.endswith(".site"):
+            if ".cluster" not in module.name:
                 importlib.import_module(module.name)
     return import_deductdb()
 

@@ -143,7 +143,7 @@ def add_evaluation_flags(parser: argparse.ArgumentParser) -> None:
         "--cluster",
         metavar="ADDRESS|N",
         type=lambda text: int(text) if re.fullmatch("-?[0-9]+", text) else text,
-        help="run closures on a Dask cluster, or on N local workers",
+        help="run queries on a Dask cluster, or on N local workers",
     )
 
 
