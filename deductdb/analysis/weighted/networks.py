@@ -42,6 +42,16 @@ class ClauseRelations:
     width: int
     variables: tuple[str, ...]
     literals: tuple[LiteralColumns, ...]
+    """The premises come first."""
+
+    @property
+    def premises(self) -> list[str]:
+        """The predicate of each uncertain atom that the body asserts."""
+        return [each.predicate for each in self.literals if not each.positive]
+
+    @property
+    def relations(self) -> list[str]:
+        return list(dict.fromkeys([self.bindings, *(each.relation for each in self.literals)]))
 
 
 @immutable

@@ -24,6 +24,7 @@ from deductdb.execution.answer import Answer
 from deductdb.immutable import immutable
 from deductdb.library.request import Request
 from deductdb.library.sources import default_names
+from deductdb.library.weighted.grounding import GroundingQueries
 from deductdb.library.weighted.solver import SolverInput, load_solver
 from deductdb.library.weighted.tables import InferredTable, inferred_among, tables_under
 from deductdb.storage.memory import MemoryTable, SuppliedTable, kinds_in, type_of_kinds
@@ -116,7 +117,9 @@ class Inference:
         """
         store, tables = self._session.store, dict(core.tables)
         inferred = inferred_among(tables.values())
-        if pin and inferred and len(tables) > 1 and not store.is_pinned:
+        clauses = (clause for table in inferred for clause in table.source.network.clauses)
+        several_plans = len(tables) > 1 or any(len(each.premises) > 1 for each in clauses)
+        if pin and inferred and several_plans and not store.is_pinned:
             store.pin(tables_under(tables.values()))
         if not pin and len(tables) > 1:
             request = replace(request, read_afterwards=None)
@@ -131,18 +134,29 @@ class Inference:
         return replace(core, tables=tables)
 
     @contextmanager
-    def grounded(self, table: InferredTable, request: Request) -> Iterator[SolverInput]:
+    def grounded(
+        self, table: InferredTable, request: Request, learning: bool = False
+    ) -> Iterator[SolverInput]:
         """Grounds the network of a table. Writers need not wait for the work in the block."""
-        session, grounding = self._session, table.grounding
-        plan = session.lower(grounding, request.options)
-        results = session.run(plan, replace(request, stats=False))
-        answers: dict[str, Answer] = {
-            goal.predicate: result.answer
-            for goal, result in zip(grounding.goals, results, strict=True)
-        }
-        later = request.read_afterwards
+        session, source = self._session, table.source
+        solver = load_solver(source.position)
+
+        def run(program: CoreProgram) -> list[Answer]:
+            results = session.run(session.lower(program, request.options), request)
+            return [result.answer for result in results]
+
+        request = replace(request, stats=False)
+        queries = GroundingQueries(source.network, self.supplied(table.grounding, request), run)
+        queries.list_all_but(queries.joins)
+        sizes = queries.estimates()
+        given = SolverInput(
+            source.network, queries.rows, request.options, session.progress, queries, sizes
+        )
+        deferred = solver.too_large(given, None if learning else source.reading) if sizes else []
+        queries.list_all_but(deferred)
+        later = _followed_by(request, queries.tables_of(deferred)).read_afterwards
         with nullcontext() if later is None else session.store.unlocked(later):
-            yield SolverInput(table.source.network, answers, request.options, session.progress)
+            yield replace(given, deferred={clause: sizes[clause] for clause in deferred})
 
     def _result(self, key: Hashable, table: InferredTable, request: Request) -> _Solved:
         source = table.source

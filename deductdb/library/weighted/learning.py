@@ -8,7 +8,7 @@ from deductdb.library.request import Request
 from deductdb.library.rules.clauses import Clauses
 from deductdb.library.session import Session
 from deductdb.library.weighted.solver import load_solver
-from deductdb.library.weighted.tables import InferredTable, inferred_among
+from deductdb.library.weighted.tables import InferredTable, inferred_among, tables_under
 from deductdb.syntax.show import show_clause
 from deductdb.syntax.tree import Clause, Weight
 
@@ -45,7 +45,8 @@ def _learn_network(
         with session.reading():
             [table] = inferred_among(session.analyse(asked, clauses=trial).tables.values())
             if not (earlier := _unlearned_below(table)):
-                with session.inference.grounded(table, asked) as given:
+                session.store.pin(tables_under([table]))
+                with session.inference.grounded(table, asked, learning=True) as given:
                     weights, notes = solver.learn(given)
                 break
         _learn_network(session, request, trial, earlier, learned)

@@ -6,9 +6,10 @@ enough. Transitivity then has groundings for the likely pairs, and not for every
 """
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Protocol
 
 import numpy as np
 
@@ -32,10 +33,19 @@ _SMALL_SHARE = 16
 """A clause with less than this part of the literals that are allowed is never deferred."""
 _DENSE = 32
 """Literals for each atom. A sparser network may well have an exact solution."""
-_SLICE = 1_500_000
+SLICE = 1_500_000
 """The literals that are grounded and merged at a time."""
-_BYTES_PER_KEPT_LITERAL = 14
+BYTES_PER_KEPT_LITERAL = 14
 _BYTES_PER_ATOM = 200
+
+
+class GrowingGrounding(Protocol):
+    """What inference asks of a lazy grounding. See `LazyGrounding`."""
+
+    triggers: Array
+    negligible: float
+
+    def activate(self, atoms: Array) -> Iterator[Network]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,12 +74,17 @@ def ground_or_defer(
     deferred = [size.rule for size in large]
     network = grounder.network(grounder.ground([rule for rule in rules if rule not in deferred]))
     touched = np.sort(joined(map(world.unknown_keys, names)))
-    linked = network.reached_from(contains(touched, network.atoms))
-    atoms = np.union1d(touched, network.atoms[linked])
+    atoms, linked = linked_to(touched, network)
     if not contains(atoms, query).any():
         return network, None
     templates = [grounder.templates.index(rule.template) for rule in deferred]
     return network.over(~linked), DeferredClauses(templates, atoms, network.over(linked))
+
+
+def linked_to(touched: Array, network: Network) -> tuple[Array, Array]:
+    """These atoms with all that the network links to them, and a mask of those among its own."""
+    linked = network.reached_from(contains(touched, network.atoms))
+    return np.union1d(touched, network.atoms[linked]), linked
 
 
 def oversized(
@@ -79,14 +94,39 @@ def oversized(
 
     `scale` multiplies the number of literals that is allowed.
     """
-    fitting = grounder.room // BYTES_PER_LITERAL
-    allowed = min(scale * MAX_LITERALS, fitting)
+    allowed = min(scale * MAX_LITERALS, grounder.room // BYTES_PER_LITERAL)
     sizes = counted_sizes(rules, grounder.relations, allowed * BYTES_PER_LITERAL)
-    large = [size for size in sizes if size.literals > allowed // _SMALL_SHARE]
-    if sum(size.literals for size in sizes) > fitting:
+
+    def degree(place: int) -> float:
+        return _degree(sizes[place]) / _block_size(sizes[place].rule)
+
+    places = to_defer([size.literals for size in sizes], degree, grounder.room, scale)
+    return [sizes[place] for place in places]
+
+
+def to_defer(
+    literals: Sequence[int], degree: Callable[[int], float], room: int, scale: int = 1
+) -> list[int]:
+    """The places of the clauses to defer, given each one's literals in all and for an atom."""
+    fitting = room // BYTES_PER_LITERAL
+    allowed = min(scale * MAX_LITERALS, fitting)
+    large = [place for place, count in enumerate(literals) if count > allowed // _SMALL_SHARE]
+    if sum(literals) > fitting:
         return large
-    dense = [size for size in large if _degree(size) > _DENSE * _block_size(size.rule)]
-    return dense if sum(size.literals for size in dense) > allowed else []
+    dense = [place for place in large if degree(place) > _DENSE]
+    return dense if sum(literals[place] for place in dense) > allowed else []
+
+
+def negligible_chance(weights: Array, degree: float, error: float) -> float:
+    """The groundings that are left out should move no probability by more than the error.
+
+    Each negates two inactive atoms. Its pull on a third is of the order of their product. It
+    makes either of the two less probable still, unless its weight is negative.
+    """
+    pulls = np.expm1(-weights.clip(-30)) * max(degree, 1)
+    if not pulls.any():
+        return error
+    return min(error, math.sqrt(error / np.abs(pulls).sum()), 0.1 / max(pulls.clip(0).sum(), 1))
 
 
 def _degree(size: GroundingSize) -> float:
@@ -183,22 +223,17 @@ class LazyGrounding:
         return options
 
     def _negligible(self, rule: GroundingRule) -> float:
-        """The groundings that are left out should move no probability by more than the error.
-
-        Each negates two inactive atoms. Its pull on a third is of the order of their product. It
-        makes either of the two less probable still, unless its weight is negative.
-        """
-        error, weights = self._settings.error, self._weights(rule).clip(-30)
-        pulls = np.expm1(-weights) * max(_degree(rough_size(rule)), 1)
-        if not self._negated(rule) or not pulls.any():
-            return error
-        return min(error, math.sqrt(error / np.abs(pulls).sum()), 0.1 / max(pulls.clip(0).sum(), 1))
+        if not self._negated(rule):
+            return self._settings.error
+        return negligible_chance(
+            self._weights(rule), _degree(rough_size(rule)), self._settings.error
+        )
 
     def _in_slices(self, rule: GroundingRule) -> Iterator[Groundings]:
         """Splits the groundings by the constants of one variable, to bound the peak memory."""
         grounder, relations = self._grounder, rule.relations
-        cost = _BYTES_PER_KEPT_LITERAL if self._marginal else BYTES_PER_LITERAL
-        most = max(min(_SLICE, grounder.room // (2 * BYTES_PER_LITERAL)), 1)
+        cost = BYTES_PER_KEPT_LITERAL if self._marginal else BYTES_PER_LITERAL
+        most = max(min(SLICE, grounder.room // (2 * BYTES_PER_LITERAL)), 1)
         [size] = counted_sizes([rule], relations, most * BYTES_PER_LITERAL)
         self._used += size.literals * cost
         if self._used > grounder.room or not size.quick:

@@ -7,10 +7,9 @@ from scipy.special import expit
 
 from deductdb.markov.arguments import Settings
 from deductdb.markov.arrays import Array
-from deductdb.markov.grounding.grounder import Grounder
-from deductdb.markov.grounding.lazy import DeferredClauses, LazyGrounding
+from deductdb.markov.grounding.lazy import GrowingGrounding
 from deductdb.markov.grounding.network import Network
-from deductdb.markov.grounding.world import TRUE, UNKNOWN, World
+from deductdb.markov.grounding.world import TRUE, UNKNOWN
 from deductdb.markov.inference.kernels.messages import MAX_MESSAGE, ClauseFactors, pass_messages
 
 _CERTAIN = 1e12
@@ -108,18 +107,16 @@ def beliefs_of(network: Network, settings: Settings) -> Beliefs:
 
 
 def lazy_beliefs(
-    world: World, deferred: DeferredClauses, forced: Array, settings: Settings
+    grounding: GrowingGrounding, atoms: Array, linked: Network, forced: Array, settings: Settings
 ) -> Beliefs:
-    """`forced` has the value that hard clauses give each atom of `deferred.linked`, if any."""
-    propagation = BeliefPropagation(deferred.atoms, settings)
-    propagation.fix(deferred.linked.atoms, forced)
-    propagation.add(deferred.linked)
-    with Grounder(world, settings) as grounder:
-        grounding = LazyGrounding(grounder, deferred, settings, marginal=True)
-        return _propagate_lazily(propagation, grounding)
+    """`forced` has the value that hard clauses give each atom of `linked`, if any."""
+    propagation = BeliefPropagation(atoms, settings)
+    propagation.fix(linked.atoms, forced)
+    propagation.add(linked)
+    return _propagate_lazily(propagation, grounding)
 
 
-def _propagate_lazily(propagation: BeliefPropagation, grounding: LazyGrounding) -> Beliefs:
+def _propagate_lazily(propagation: BeliefPropagation, grounding: GrowingGrounding) -> Beliefs:
     """Grounds the clauses of the most probable atoms, and repeats until the rest are negligible.
 
     The first atoms' clauses often make the others improbable, so few are activated at a time.

@@ -19,9 +19,9 @@ from deductdb.markov.arguments import (
 from deductdb.markov.arrays import Array, contains
 from deductdb.markov.grounding import lazy
 from deductdb.markov.grounding.grounder import Grounder
-from deductdb.markov.grounding.lazy import DeferredClauses, LazyGrounding
+from deductdb.markov.grounding.lazy import GrowingGrounding, LazyGrounding
 from deductdb.markov.grounding.network import Network, union
-from deductdb.markov.grounding.world import TRUE, UNKNOWN, AtomNames, World
+from deductdb.markov.grounding.world import TRUE, UNKNOWN, AtomNames
 from deductdb.markov.inference.answers import Estimate, Marginals, MostProbable
 from deductdb.markov.inference.beliefs import Beliefs, beliefs_of, lazy_beliefs
 from deductdb.markov.inference.exact import LARGEST, QUICK, Elimination
@@ -39,6 +39,9 @@ from deductdb.markov.inference.workers import Workers
 from deductdb.markov.language.evidence import Evidence
 from deductdb.markov.language.model import Model
 from deductdb.markov.language.reader import parse_queries
+
+LazyRest = tuple[GrowingGrounding, Array]
+"""The clauses that a network still lacks, and all the unknown atoms that they may hold."""
 
 
 def infer(
@@ -75,8 +78,12 @@ def most_probable(
     workers = Workers(Settings.of(settings, SEARCH_METHODS))
     problem = _checked_problem(model, evidence, query, open, closed, known, workers)
     true, methods = _best_world(problem.ground, workers)
-    if problem.deferred:
-        found, searched = _best_world_lazily(problem.world, problem.deferred, workers)
+    if deferred := problem.deferred:
+        with Grounder(problem.world, workers.settings) as grounder:
+            grounding = LazyGrounding(grounder, deferred, workers.settings, marginal=False)
+            found, searched = _best_world_lazily(
+                grounding, deferred.atoms, deferred.linked, problem.world, workers
+            )
         true |= contains(found, problem.ground.atoms)
         methods = dict(Counter(methods) + Counter(searched))
     return MostProbable(problem, true, methods)
@@ -86,25 +93,45 @@ def marginals(problem: Problem, workers: Workers) -> Marginals:
     estimate = _estimate(problem.ground, workers)
     if deferred := problem.deferred:
         forced = satisfy(deferred.linked, problem.world, workers)[0]
-        beliefs = lazy_beliefs(problem.world, deferred, forced, workers.settings)
+        with Grounder(problem.world, workers.settings) as grounder:
+            grounding = LazyGrounding(grounder, deferred, workers.settings, marginal=True)
+            beliefs = lazy_beliefs(
+                grounding, deferred.atoms, deferred.linked, forced, workers.settings
+            )
         _take_beliefs(estimate, beliefs, 1, problem.ground, workers.settings)
     return Marginals(problem, estimate)
 
 
 def network_marginals(
-    network: Network, atoms: Array, names: AtomNames, workers: Workers
+    network: Network, atoms: Array, names: AtomNames, workers: Workers, rest: LazyRest | None = None
 ) -> tuple[Array, list[str]]:
     """The probabilities of these ascending unknown atoms, and the warnings about them."""
-    problem = ground_problem(network, atoms, np.full(len(atoms), UNKNOWN), names, workers)
-    return _estimate(problem, workers).probabilities, problem.notes
+    if not rest:
+        problem = _problem_of(network, atoms, names, workers)
+        return _estimate(problem, workers).probabilities, problem.notes
+    grounding, touched = rest
+    reached, mask = lazy.linked_to(touched, network)
+    problem, linked = _problem_of(network.over(~mask), atoms, names, workers), network.over(mask)
+    estimate, forced = _estimate(problem, workers), satisfy(linked, names, workers)[0]
+    beliefs = lazy_beliefs(grounding, reached, linked, forced, workers.settings)
+    _take_beliefs(estimate, beliefs, 1, problem, workers.settings)
+    return estimate.probabilities, problem.notes
 
 
 def network_best_world(
-    network: Network, atoms: Array, names: AtomNames, workers: Workers
+    network: Network, atoms: Array, names: AtomNames, workers: Workers, rest: LazyRest | None = None
 ) -> tuple[Array, list[str]]:
     """Which of these ascending unknown atoms are true in the best world found, and warnings."""
-    problem = ground_problem(network, atoms, np.full(len(atoms), UNKNOWN), names, workers)
+    if rest:
+        return contains(_best_world_lazily(rest[0], atoms, network, names, workers)[0], atoms), []
+    problem = _problem_of(network, atoms, names, workers)
     return _best_world(problem, workers)[0], problem.notes
+
+
+def _problem_of(
+    network: Network, atoms: Array, names: AtomNames, workers: Workers
+) -> GroundProblem:
+    return ground_problem(network, atoms, np.full(len(atoms), UNKNOWN), names, workers)
 
 
 def _best_world(problem: GroundProblem, workers: Workers) -> tuple[Array, dict[str, int]]:
@@ -123,20 +150,16 @@ def _best_world(problem: GroundProblem, workers: Workers) -> tuple[Array, dict[s
 
 
 def _best_world_lazily(
-    world: World, deferred: DeferredClauses, workers: Workers
+    grounding: GrowingGrounding, atoms: Array, network: Network, names: AtomNames, workers: Workers
 ) -> tuple[Array, dict[str, int]]:
     """The true atoms, by cutting planes: grounds what each best world may break, and repeats."""
-    atoms, network = deferred.atoms, deferred.linked
-    with Grounder(world, workers.settings) as grounder:
-        grounding = LazyGrounding(grounder, deferred, workers.settings, marginal=False)
-        waiting, network = grounding.triggers, union([network, *grounding.activate(atoms[:0])])
-        while True:
-            problem = ground_problem(network, atoms, np.full(len(atoms), UNKNOWN), world, workers)
-            true, methods = _best_world(problem, workers)
-            fresh = contains(atoms[true], waiting)
-            if not (more := list(grounding.activate(waiting[fresh]))):
-                return atoms[true], methods
-            waiting, network = waiting[~fresh], union([network, *more])
+    waiting, network = grounding.triggers, union([network, *grounding.activate(atoms[:0])])
+    while True:
+        true, methods = _best_world(_problem_of(network, atoms, names, workers), workers)
+        fresh = contains(atoms[true], waiting)
+        if not (more := list(grounding.activate(waiting[fresh]))):
+            return atoms[true], methods
+        waiting, network = waiting[~fresh], union([network, *more])
 
 
 def _estimate(problem: GroundProblem, workers: Workers) -> Estimate:

@@ -28,7 +28,7 @@ def people(opened, target):
 
 @pytest.fixture
 def inferences(monkeypatch):
-    from deductdb.markov.weighted_rules import MarkovSolver
+    from deductdb.markov.weighted_rules.solver import MarkovSolver
 
     calls, infer = [], MarkovSolver.infer
     monkeypatch.setattr(MarkovSolver, "infer", lambda *given: calls.append(1) or infer(*given))

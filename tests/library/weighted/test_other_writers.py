@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 import deductdb
-from deductdb.markov.weighted_rules import MarkovSolver
+from deductdb.markov.weighted_rules.solver import MarkovSolver
 
 CHANCE = pytest.approx(1 / (1 + math.exp(-1)))
 

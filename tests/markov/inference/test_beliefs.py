@@ -69,7 +69,7 @@ def grounded(monkeypatch):
 
     def shrink():
         monkeypatch.setattr(lazy, "MAX_LITERALS", 10_000)
-        monkeypatch.setattr(lazy, "_SLICE", 3000)
+        monkeypatch.setattr(lazy, "SLICE", 3000)
         sizes.clear()
         return sizes
 

@@ -1,0 +1,1 @@
+"""Inference and learning for weighted rules in Datalog."""
