@@ -228,3 +228,12 @@ def test_a_clause_that_joins_queried_atoms_is_confined_to_their_roles():
     *_, (body, head) = rules(learn(model, "\n".join(atoms), discriminative="Advises"))
     assert head == "!Advises(p1,p2)"
     assert body == {"Advises(p3,p2)", "p1 != p3", "Senior(p1)", "Senior(p3)", "Junior(p2)"}
+
+
+@pytest.mark.parametrize("children", [2, 3])
+def test_an_exact_rule_is_learned_in_its_shortest_form(children):
+    atoms = [f"Parent({c // children}, {c})" for c in range(children, 70)]
+    atoms += [f"Grandparent({c // children**2}, {c})" for c in range(children**2, 70)]
+    model = "Parent(person, person)\nGrandparent(person, person)"
+    learned = learn(model, "\n".join(atoms), discriminative="Grandparent")
+    assert rules(learned) == [({"Parent(p1,p3)", "Parent(p3,p2)"}, "Grandparent(p1,p2)")]

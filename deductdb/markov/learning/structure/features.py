@@ -93,7 +93,9 @@ class FeatureMaker:
             names = (name for name in uses if name in self._samples)
             columns = {name: self._samples[name].counter.gains(conjuncts) for name in names}
             if columns := {name: column for name, column in columns.items() if column.any()}:
-                return Feature(conjuncts, columns)
+                # Unscaled, a longer rule with larger counts would lose less to the prior.
+                usual = np.median(np.abs(np.concatenate([c[c != 0] for c in columns.values()])))
+                return Feature(conjuncts, {name: c / usual for name, c in columns.items()})
         return None
 
     def _groundings(self, conjuncts: Conjunction) -> float:

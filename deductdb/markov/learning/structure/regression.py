@@ -20,7 +20,7 @@ class Feature:
     conjuncts: Conjunction
     """Empty for a bias, or a factor on earlier predictions. Neither becomes a clause."""
     columns: Mapping[str, Array]
-    """By predicate: the change in its count when each sampled atom turns true."""
+    """By predicate: in proportion, the change in its count when each sampled atom turns true."""
 
     @property
     def target_count(self) -> int:
