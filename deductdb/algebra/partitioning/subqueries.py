@@ -8,7 +8,7 @@ workers first look for such an edge in their own partitions, and then share the 
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from deductdb.algebra import walk
 from deductdb.algebra.partitioning import branches
@@ -34,7 +34,7 @@ from deductdb.values.aggregates import AGGREGATES
 from deductdb.values.expressions import Variable
 from deductdb.values.names import generated
 
-_Step = TypeVar("_Step", Define, Fixpoint)
+_Step = TypeVar("_Step", bound=Define | Fixpoint)
 
 
 def hoist_subqueries(step: _Step, holdings: Mapping[str, Holding]) -> tuple[list[Define], _Step]:
@@ -78,6 +78,7 @@ def hoist_subqueries(step: _Step, holdings: Mapping[str, Holding]) -> tuple[list
         return replace(found, guards=define.guards)
 
     if isinstance(step, Define):
-        return hoisted, of_define(step)
+        return hoisted, cast(_Step, of_define(step))
+    assert isinstance(step, Fixpoint)
     seeds, rounds = (tuple(map(of_define, each)) for each in (step.seeds, step.rounds))
-    return hoisted, replace(step, seeds=seeds, rounds=rounds)
+    return hoisted, cast(_Step, replace(step, seeds=seeds, rounds=rounds))

@@ -121,20 +121,16 @@ class WorkerRelations:
 
     def batches(self, name: str) -> Iterator[RowBatch]:
         """The rows of a relation with their values, one worker after another."""
+        if self.is_empty(name):
+            return
         local, cursor = local_name(name, self.holdings[name].home), next(_CURSORS)
-        for worker, left in enumerate(self._sizes_now(name)):
+        # Its home may have moved since it was counted.
+        for worker, (left,) in enumerate(self._partitions.call(Partition.sizes, [local])):
             while left:
-                (batch,) = self._partitions.call_each(
-                    Partition.read, {worker: (local, cursor, left)}
-                )
+                request = {worker: (local, cursor, left)}
+                (batch,) = self._partitions.call_each(Partition.read, request)
                 left -= len(batch)
                 yield batch
-
-    def _sizes_now(self, name: str) -> Sequence[int]:
-        if not self.holdings[name].is_table or self.is_empty(name):
-            return self.sizes(name)
-        local = local_name(name, self.holdings[name].home)
-        return [sizes[0] for sizes in self._partitions.call(Partition.sizes, [local])]
 
 
 def is_uneven(sizes: Sequence[int]) -> bool:

@@ -13,6 +13,7 @@ import deductdb
 from deductdb.algebra.partitioning import branches
 from deductdb.execution.cluster import backend, batches, recursion, uploading
 from deductdb.execution.cluster.holdings import WorkerRelations
+from deductdb.syntax.reader import parse_program
 
 pytestmark = pytest.mark.usefixtures("simulated")
 
@@ -139,6 +140,26 @@ def test_a_hot_key_is_not_left_to_one_worker(rules, edges, closure, monkeypatch)
     assert max(shares(notes)) <= 40
 
 
+def test_a_recursion_is_partitioned_anew_when_a_value_turns_hot(monkeypatch):
+    monkeypatch.setattr(WorkerRelations, "rebalance", lambda *_: None)
+    rules = """
+        p(X, Y) :- e(X, Y), Y < 200.
+        p(0, Z) :- p(_, Y), e(Y, Z).
+        p(X, Z) :- p(X, Y), p(X, Z), Y < 0.
+    """
+    notes = agreed_notes(rules, "p(X, Y)", {"e": TREE}, magic=False)
+    assert "partitioned anew after round" in notes and max(shares(notes)) <= 40
+
+
+def test_writes_and_proofs_work_with_a_cluster(tmp_path):
+    with deductdb.connect(tmp_path / "t.db", cluster=2) as db:
+        db.execute("e(1, 2). e(2, 3). p(X, Y) :- e(X, Y). p(X, Z) :- p(X, Y), p(Y, Z).")
+        db.materialize("p")
+        assert "e(2, 3)" in str(db.why("p(1, 3)"))
+    with closing(sqlite3.connect(tmp_path / "t.db")) as connection:
+        assert sorted(connection.execute("SELECT * FROM p")) == [(1, 2), (1, 3), (2, 3)]
+
+
 @pytest.mark.parametrize(
     "rule",
     [
@@ -249,6 +270,18 @@ def test_what_is_not_partitioned_is_named_with_its_reason():
     notes = agreed_notes(rules, "total(X, T)", tables, functions=[twice])
     assert "doubled: on the client, since it calls the Python function twice" in notes
     assert "total: on the first site, since a roll-up" in notes
+
+
+@pytest.mark.usefixtures("all_large")
+def test_an_answer_is_whole_after_a_later_step_has_hashed_it():
+    with deductdb.connect(cluster=3) as db:
+        db.register("e", TREE[:200])
+        db.function(lambda number: number + 1, name="following")
+        db.execute("f(X, Z) :- e(X, Y), Z = following(Y). g(X, Z) :- f(X, Y), f(Y, Z).")
+        first, second = db.ask(parse_program("?- f(X, Y). ?- g(X, Y).", "queries").queries)
+    expected = {(x, y + 1) for x, y in TREE[:200]}
+    assert sorted(first) == sorted(expected)
+    assert set(second) == {(x, z) for x, y in expected for w, z in expected if y == w}
 
 
 def test_a_lookup_in_a_large_table_is_not_sent_to_the_workers(tmp_path, monkeypatch):
