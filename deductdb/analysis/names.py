@@ -14,7 +14,7 @@ from deductdb.syntax.hints import hint_for_name
 from deductdb.syntax.readings import READINGS, inner_atom
 from deductdb.syntax.show import show_name
 from deductdb.syntax.tree import Atom, Literal
-from deductdb.values.expressions import Constant, Expression
+from deductdb.values.expressions import Call, Constant, Expression
 from deductdb.values.functions import NAMED_FUNCTIONS
 from deductdb.values.names import generated, is_generated, user_name
 
@@ -163,6 +163,10 @@ def _not_a_reading(atom: Atom, predicates: Collection[str]) -> ProgramError:
             or "a predicate is uncertain if a weighted rule has it as its head: 1.5: head :- body.",
         )
     hint = "the built-in ones take an atom, as in probability(p(X), P) and most_probable(p(X))"
+    wanted, given = READINGS[atom.predicate], len(atom.arguments)
+    if given != wanted and any(isinstance(each, Call) for each in atom.arguments[:1]):
+        message = f"wrong arity: {atom.predicate} takes {counted(wanted, 'argument')}, not {given}"
+        return ProgramError(message, atom.position, hint)
     return ProgramError(f"unknown predicate {atom.predicate}", atom.position, hint)
 
 

@@ -30,7 +30,14 @@ _FOR_STATEMENT = (
     (r"\.(decl|input|output|type|comp|pragma)\b", "run Soufflé programs with deductdb souffle"),
     (r"[-+]?[0-9.]+\s*::(?!-)", "write one colon, and the log of the odds: 0.85: p is 70% true"),
     (r"([-+]?[0-9.]+\s+[^\W\d]\w*\(|([-+]?[0-9.]+|\?)\s*:-)", _WEIGHT_HINT),
-    (r"\$?\w+\s*:\s*\w+\(", "a weight is a number or ?, as in 1.5: head :- body."),
+    (
+        r"(\?|[-+]?[0-9.]+)\s*:\s*\w+(\([^()]*\))?\s*[,;]",
+        "a weighted rule has one head; write a rule for each, or 2: :- not p(X), not q(X), r(X).",
+    ),
+    (
+        r"(\$?[^\W\d]\w*|[0-9.]+\s*(%|/\s*[0-9.]+))\s*:\s*\w+\(",
+        "a weight is a number or ?, as in 1.5: head :- body.",
+    ),
     (r"(\?|[-+]?[0-9.]+)\s*:\s*(not\s|!)", "a head cannot be negated; give a negative weight"),
     (r"#include\b", "run Soufflé programs with deductdb souffle"),
     (r"(?<=\w\.)\w+\(", SCHEMA_HINT),

@@ -241,6 +241,8 @@ class _Expander:
         whole = Head(generated(predicates[0], "relations"), ())
         for relation, width in network.widths().items():
             self._add(Clause(whole, (Atom(relation, numbered("_", width)),)))
+        for each in filter(uncertain.has_table, predicates):
+            self._add(Clause(whole, (Atom(generated(each, "checked"), ()),)))
         for each in predicates:
             self._add(Clause(Head(generated(each, "network"), ()), (Atom(whole.predicate, ()),)))
 

@@ -102,6 +102,9 @@ class GroundingWriter:
             head = Atom(rule.head.predicate, tuple(values), None, rule.head.position)
             self._derive(head, body, position, learning)
             signed.append((head, True))
+            if self._uncertain.has_table(head.predicate):
+                # This join is never run. It is refused if the table has text for numbers.
+                self._add(Atom(generated(head.predicate, "checked"), ()), (*body, head), position)
 
         name = self._new_name(rule, "clause")
         bound = variables(case.variables)

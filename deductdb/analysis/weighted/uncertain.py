@@ -49,9 +49,15 @@ class UncertainPredicates:
         names += (self.resolved(atom.predicate) for atom, _ in signed_atoms(clause.body))
         return [name for name in dict.fromkeys(names) if name in self.heads]
 
+    def has_table(self, name: str) -> bool:
+        return name in self._tables
+
     def check_table(self, name: str) -> None:
         if table := self._tables.get(name):
-            advice = "; give a predicate of your own another name"
+            advice = (
+                "; its rows are the true atoms, so give the predicate another name, and a plain"
+                " rule that picks the columns"
+            )
             check_width(table, self.arity(name), self.heads[name].position, advice)
 
     def arity(self, name: str) -> int:
@@ -80,6 +86,12 @@ class UncertainPredicates:
         table = None if name in self._defined else self._find(name)
         if name not in self._defined and not table:
             return None
+        if table:
+            advice = (
+                f"; its rows are the false atoms of {atom.predicate}, so rename one of the two,"
+                " and pick the columns in a plain rule"
+            )
+            check_width(table, len(atom.arguments), atom.position, advice)
         own = self.columns(atom.predicate) or ()
         by_name = table and own and _folded(own) == _folded(each.name for each in table.columns)
         return Atom(name, atom.arguments, own if by_name else None, atom.position)

@@ -69,7 +69,7 @@ class GroundingQueries:
         """About how many groundings there are of each of the `joins` that may have many."""
         sizes = {name: len(self.rows[relation]) for name, relation in self._possible.items()}
         unsure = [c for c in self.joins if math.prod(sizes[p] for p in c.premises) > FEW_GROUNDINGS]
-        estimates = {}
+        estimates: dict[ClauseRelations, int] = {}
         for most in _SAMPLE_SIZES:
             if not unsure:
                 break

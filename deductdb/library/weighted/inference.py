@@ -162,7 +162,7 @@ class Inference:
         source = table.source
         for rule in source.network.rules:
             if rule.weight and rule.weight.value is None:
-                hint = "learn it with .learn or db.learn(), or write a number"
+                hint = "learn it with db.learn() or the REPL's .learn, or write a number"
                 raise ProgramError("this weight has not been learned", rule.position, hint)
         inputs, solved = self._inputs(table, request), self._solved.get(key)
         if solved is None or solved.inputs != inputs:

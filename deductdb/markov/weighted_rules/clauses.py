@@ -46,8 +46,8 @@ def ground_network(
     sizes = {c: sum(len(given.rows[x.relation]) for x in c.literals) for c in listed}
     if (needed := BYTES_PER_LITERAL * sum(sizes.values())) > room(settings):
         largest = max(sizes, key=sizes.__getitem__)
-        count = f"{len(given.rows[largest.bindings]):,}"
-        raise size_error(given, largest, count, needed, room(settings))
+        shown = f"{len(given.rows[largest.bindings]):,}"
+        raise size_error(given, largest, shown, needed, room(settings))
     # `ABSENT` is the index of the last element.
     values, free = np.append(values, FALSE), np.append(free, False)
     owners, literals, sources, count = [], [], [], 0

@@ -220,3 +220,48 @@ def test_at_least_one_of_many_is_one_clause(db):
     db.insert("option", [("s", each) for each in range(1000)])
     db.execute("1: pick(S, X) :- option(S, X). :- option(S, _), not pick(S, _).")
     assert len(db.query("most_probable(pick(S, X))", max_memory=5 * 10**7)) == 1000
+
+
+@pytest.mark.parametrize("weight", ["1", "?"])
+@pytest.mark.parametrize(("label", "key"), [("1", 1), (1, "1")])
+def test_evidence_that_no_candidate_can_equal_is_refused(db, weight, label, key):
+    db.insert("account", [(key,)], ["id"])
+    db.insert("fraud", [(label,)], ["id"])
+    db.execute(f"{weight}: fraud(A) :- account(A).")
+    with pytest.raises(deductdb.ProgramError, match=r"fraud\.id.*text never equals a number"):
+        db.learn() if weight == "?" else db.query("probability(fraud(A), P)")
+
+
+def test_saved_facts_may_mix_kinds_as_before(db):
+    db.execute("p(a). 1: p(1).")
+    db.save()
+    assert chances(db.query("probability(p(X), P)")) == {"a": 1, 1: chance(1)}
+
+
+@pytest.mark.parametrize(("table", "role"), [("fraud", "true"), ("not_fraud", "false")])
+def test_a_table_of_evidence_with_further_columns(db, table, role):
+    db.insert(table, [(1, "a note")], ["id", "note"])
+    with pytest.raises(deductdb.ProgramError, match=f"its rows are the {role} atoms"):
+        db.execute("1: fraud(2). ?- probability(fraud(A), P).")
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("1: p(a). ?- probability(p(X)).", "probability takes 2 arguments, not 1"),
+        ("1: p(a). ?- most_probable(p(X), _).", "most_probable takes 1 argument, not 2"),
+        ("1: p(a); p(b).", "a weighted rule has one head"),
+        ("?: p(X), q(X) :- r(X).", "a weighted rule has one head"),
+        ("1/2: p(a).", "a weight is a number"),
+        ("W: p(X) :- r(X, W).", "a weight is a number"),
+    ],
+)
+def test_common_slips(db, text, said):
+    with pytest.raises(deductdb.ProgramError, match=said):
+        db.execute(text)
+
+
+def test_a_slip_in_the_body_is_not_blamed_on_the_weight(db):
+    with pytest.raises(deductdb.ProgramError) as raised:
+        db.execute("1: p(X) :- r(X) s(X).")
+    assert "a weight is" not in str(raised.value)
