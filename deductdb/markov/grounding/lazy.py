@@ -31,7 +31,7 @@ MAX_LITERALS = 4_000_000
 """A densely linked network with more literals than this is too large to sample."""
 _SMALL_SHARE = 16
 """A clause with less than this part of the literals that are allowed is never deferred."""
-_DENSE = 32
+DENSE = 32
 """Literals for each atom. A sparser network may well have an exact solution."""
 SLICE = 1_500_000
 """The literals that are grounded and merged at a time."""
@@ -113,7 +113,7 @@ def to_defer(
     large = [place for place, count in enumerate(literals) if count > allowed // _SMALL_SHARE]
     if sum(literals) > fitting:
         return large
-    dense = [place for place in large if degree(place) > _DENSE]
+    dense = [place for place in large if degree(place) > DENSE]
     return dense if sum(literals[place] for place in dense) > allowed else []
 
 

@@ -14,6 +14,7 @@ from deductdb.markov.inference.workers import Workers
 _TRIES = 8
 _COOLING_STEPS = 24
 _SWEEPS_PER_STEP = 20
+_CROWDED = 250
 
 
 def search(
@@ -26,6 +27,18 @@ def search(
         max_walksat(graph, chain, c, flips[c], soft, workers.stop) for c in components.tolist()
     ]
     return np.array(costs, float).reshape(-1, 2)
+
+
+def too_crowded_for_walks(graph: FactorGraph) -> Array:
+    """The components with no hard clause in which a walk meets variables of hundreds of clauses.
+
+    There MC-SAT costs many Gibbs sweeps, and seldom finds a solution.
+    """
+    degrees = np.diff(graph.first_use[2 * graph.first_slot]).astype(float)
+    totals, squares = (np.add.reduceat(d, graph.first_variable[:-1]) for d in (degrees, degrees**2))
+    hard = np.bincount(owners(graph.first_clause), graph.hard, len(totals))
+    crowded: Array = (squares > _CROWDED * totals) & (hard == 0)
+    return crowded
 
 
 def variables_of(graph: FactorGraph, components: Array) -> Array:
@@ -84,7 +97,7 @@ def anneal(graph: FactorGraph, state: Array, components: Array, workers: Workers
     chain, scratch = new_chain(graph, state), new_scratch(graph)
     replicas = Chain(*(part[np.newaxis] for part in chain))
     order, sums = np.zeros(1, np.int64), np.zeros((3, len(graph.variable)))
-    moves = no_moves(graph)
+    moves, walks = no_moves(graph), ~too_crowded_for_walks(graph)
     for component in components.tolist():
         clauses = slice(*graph.first_clause[component : component + 2])
         weights = np.abs(graph.weight[clauses][graph.hard[clauses] == 0])
@@ -100,7 +113,7 @@ def anneal(graph: FactorGraph, state: Array, components: Array, workers: Workers
                 moves,
                 component,
                 betas,
-                True,
+                walks[component],
                 _SWEEPS_PER_STEP,
                 sums,
                 workers.stop,

@@ -11,7 +11,12 @@ from deductdb.markov.inference.graph import FactorGraph
 from deductdb.markov.inference.kernels.chain import Chain
 from deductdb.markov.inference.kernels.mcsat import new_scratch
 from deductdb.markov.inference.kernels.sweeps import run_sweeps
-from deductdb.markov.inference.local_search import anneal, extreme_start, random_start
+from deductdb.markov.inference.local_search import (
+    anneal,
+    extreme_start,
+    random_start,
+    too_crowded_for_walks,
+)
 from deductdb.markov.inference.modes import leaders
 from deductdb.markov.inference.workers import Workers
 
@@ -66,7 +71,8 @@ def needs_walks(graph: FactorGraph) -> Array:
     # A large component of many light clauses mixes no better with walks, which cost the most.
     heavy = (np.abs(graph.weight) > _LIGHT) & (np.diff(graph.first_literal) > 1)
     small = np.diff(graph.first_variable) <= _MAX_TEMPERED
-    worthwhile = (coupling(graph) > _WEAK) & (small | _components_with(heavy, graph))
+    sparse_and_heavy = _components_with(heavy, graph) & ~too_crowded_for_walks(graph)
+    worthwhile = (coupling(graph) > _WEAK) & (small | sparse_and_heavy)
     needed: Array = has_hard_clauses(graph) | worthwhile
     return needed
 

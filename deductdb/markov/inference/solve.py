@@ -166,7 +166,7 @@ def _estimate(problem: GroundProblem, workers: Workers) -> Estimate:
     layout, settings = problem.layout, workers.settings
     graph, (present, slots) = layout.graph, problem.slots()
     exact, elimination = _exact_components(problem, settings)
-    propagated = _propagated_components(problem, settings) & ~exact
+    propagated = _propagated_components(problem, ~exact, settings)
     sampled = ~exact & ~propagated
     chances = elimination.solve(graph, workers).slots if elimination else 0.0 * graph.variable
     walks, error = np.zeros(len(exact), bool), 0.0
@@ -254,10 +254,16 @@ def _exact_components(
     return exact, elimination if exact.any() else None
 
 
-def _propagated_components(problem: GroundProblem, settings: Settings) -> Array:
+def _propagated_components(problem: GroundProblem, inexact: Array, settings: Settings) -> Array:
+    """Those too large to sample. The limit is lower for dense ones that have no hard clauses."""
     graph = problem.layout.graph
-    large = np.diff(graph.first_literal[graph.first_clause]) > lazy.MAX_LITERALS
-    chosen: Array = (large & (settings.method == "auto")) | (settings.method == "bp")
+    literals = np.diff(graph.first_literal[graph.first_clause])
+    dense = literals > lazy.DENSE * np.diff(graph.first_variable)
+    dense &= inexact & ~has_hard_clauses(graph) & (literals > lazy.MAX_LITERALS // 100)
+    large = (literals > lazy.MAX_LITERALS) | (
+        dense & (literals[dense].sum() > lazy.MAX_LITERALS // 4)
+    )
+    chosen: Array = inexact & ((large & (settings.method == "auto")) | (settings.method == "bp"))
     return chosen
 
 

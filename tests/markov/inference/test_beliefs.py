@@ -127,3 +127,10 @@ def test_a_deferred_hard_clause_is_checked_against_the_evidence(infer, grounded)
     grounded()
     with pytest.raises(ConstraintError, match="contradiction"):
         infer(model, evidence + "\nS(4, 9)\n!S(3, 9)", "S")
+
+
+def test_a_dense_soft_component_is_propagated_sooner(infer, monkeypatch):
+    monkeypatch.setattr(lazy, "MAX_LITERALS", 10_000)
+    model = "t = {1, ..., 40}\nP(t)\n0.01 P(x) => P(y)\n"
+    assert infer(model, "", "P").methods == {"bp": 1}
+    assert infer(model + "P(1) v P(2).", "", "P", max_samples=16).methods == {"mcsat": 1}
