@@ -57,17 +57,13 @@ class FeatureMaker:
             if column.any()
         ]
 
-    def features(self, proposal: RuleProposal) -> list[Feature]:
-        """The ways to state the rule, which differ in what they say of its body."""
+    def feature(self, proposal: RuleProposal) -> Feature | None:
+        """Where the rule is broken. To reward where it holds could make all its atoms true."""
         name, product, raises = proposal
         arity = len(self._model.signatures[name].types)
         body = product_of((self._samples[name].conditions[i] for i in product), arity)
-        head = Conjunct(name, tuple(range(arity)), not raises)
-        forms = [(*body, head)]
-        if any(each.predicate in self._targets for each in body):
-            forms.append((*body, head.negated()))
-        forms = [simplified(self._guarded(form), self._targets, self._model) for form in forms]
-        return [feature for feature in map(self._feature, forms) if feature]
+        broken = (*body, Conjunct(name, tuple(range(arity)), not raises))
+        return self._feature(simplified(self._guarded(broken), self._targets, self._model))
 
     def _guarded(self, conjuncts: Conjunction) -> Conjunction:
         """Confines a clause that joins queried atoms to the arguments that those can have.

@@ -164,11 +164,12 @@ class _StepwiseSearch:
         return [feature for proposal in proposals for feature in self._features(proposal)]
 
     def _features(self, proposal: RuleProposal) -> list[Feature]:
-        if not (features := self._maker.features(proposal)):
+        """The proposal's feature, or nothing if it cannot be fitted."""
+        if not (feature := self._maker.feature(proposal)):
             self._barred[proposal.target].add(proposal.product)
-        for feature in features:
-            self._origins.setdefault(feature, proposal)
-        return features
+            return []
+        self._origins.setdefault(feature, proposal)
+        return [feature]
 
     def _pruned(self, fit: LogisticFit, kept: Collection[Feature]) -> LogisticFit:
         """Drops the rules that no longer pay for themselves."""
@@ -215,7 +216,4 @@ class _StepwiseSearch:
         return fit.loss + self._length(fit.features)
 
     def _validated_cost(self, fit: LogisticFit) -> float:
-        # Of two ways to say one thing, the clause with a positive weight is easier to read.
-        pairs = zip(fit.features, fit.weights.tolist(), strict=True)
-        negative = sum(weight > 0 and feature.target_count > 1 for feature, weight in pairs)
-        return float(fit.held_out + self._length(fit.features) + _LEAST_COST * negative)
+        return fit.held_out + self._length(fit.features)
