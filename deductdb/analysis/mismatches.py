@@ -11,14 +11,14 @@ from typing import Literal
 
 from deductdb.analysis.catalog import ColumnType
 from deductdb.analysis.column_types import ColumnTypes, Scope, Types, types_of
-from deductdb.analysis.core import CoreProgram
-from deductdb.analysis.variables import Body, inner_bodies
+from deductdb.analysis.core import CoreProgram, Definition, Rule
+from deductdb.analysis.variables import Body, expressions_of, inner_bodies
 from deductdb.errors import Position, ProgramError
 from deductdb.immutable import immutable
-from deductdb.syntax.tree import Assignment, Condition
+from deductdb.syntax.tree import Assignment, Condition, Reduction
 from deductdb.values.aggregates import AGGREGATES
 from deductdb.values.compare import COMPARISONS
-from deductdb.values.expressions import Call, Constant, Expression, Parameter, Variable
+from deductdb.values.expressions import Call, Constant, Expression, Parameter, Variable, walk
 from deductdb.values.names import user_name
 
 Kind = Literal["numbers", "text", "bytes"]
@@ -66,14 +66,14 @@ def check_mismatches(core: CoreProgram, types: ColumnTypes) -> list[Alternatives
     checker = _MismatchChecker(core, types)
     found: defaultdict[Hashable, defaultdict[int, list[TypedComparison]]]
     found = defaultdict(lambda: defaultdict(list))
+    has_suspects = any(column.warning for table in core.tables.values() for column in table.columns)
     for definition in core.definitions.values():
         for number, rule in enumerate(definition.rules):
             for each in checker.in_body(rule.body, {}, {}):
                 operand = each.operand if isinstance(each.operand, Parameter) else id(each.operand)
                 found[definition.name, operand][number].append(each)
-            for function, argument in zip(definition.functions, rule.head, strict=True):
-                if function and AGGREGATES[function].monotone:
-                    _reject_suspect(types_of(argument, types.scope(rule.body, {})), rule.position)
+            if has_suspects:
+                _check_orderings(rule, definition, types)
     return [list(by_rule.values()) for by_rule in found.values()]
 
 
@@ -134,7 +134,8 @@ class _MismatchChecker:
         if not operands and other.stored and other.within(DATES):
             operands = list(self._written_text(side, body))
         for operand in operands:
-            if isinstance(operand, Constant) and kind_of(types_of(operand, {})) == "numbers":
+            is_number = isinstance(operand, Constant) and types_of(operand, {}).is_numeric
+            if is_number and other.members != {"any"}:  # A mixed column may well equal it.
                 _reject_suspect(other, position)
             yield TypedComparison(operand, other, operator, position)
 
@@ -168,6 +169,37 @@ def _merged(alternatives: list[TypedComparison]) -> list[TypedComparison]:
         key = each.operand if isinstance(each.operand, Parameter) else id(each.operand)
         merged[key] = replace(each, other=each.other | merged.get(key, each).other)
     return list(merged.values())
+
+
+def _check_orderings(rule: Rule, definition: Definition, types: ColumnTypes) -> None:
+    """Rejects sorting by a suspect column, and taking its least or greatest value."""
+
+    def check(expression: Expression, function: str | None, scope: Scope) -> None:
+        if function and AGGREGATES[function].monotone:
+            _reject_suspect(types_of(expression, scope), rule.position)
+        for part in walk(expression):
+            if isinstance(part, Call) and part.function in ("least", "greatest"):
+                _reject_suspect(types_of(part, scope), part.position or rule.position)
+
+    def check_body(body: Body, scope: Scope) -> None:
+        for literal in body:
+            for inner in inner_bodies(literal):
+                inner_scope = types.scope(inner, scope)
+                check_body(inner, inner_scope)
+                if isinstance(literal, Reduction):
+                    function = None if literal.breaks_ties else literal.function
+                    check(literal.value, function, inner_scope)
+            if not isinstance(literal, Reduction):
+                for expression in expressions_of(literal):
+                    check(expression, None, scope)
+
+    scope = types.scope(rule.body, {})
+    check_body(rule.body, scope)
+    for function, argument in zip(definition.functions, rule.head, strict=True):
+        check(argument, function, scope)
+    for key in definition.window.keys if definition.window else ():
+        if not key.implied:
+            _reject_suspect(types_of(rule.head[key.column], scope), rule.position)
 
 
 def _reject_suspect(types: Types, position: Position | None) -> None:

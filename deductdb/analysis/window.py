@@ -16,6 +16,8 @@ from deductdb.values.show import show_briefly
 class SortColumn:
     column: int
     descending: bool = False
+    implied: bool = field(default=False, compare=False, repr=False)
+    """The program did not ask for this order, and any other would do."""
 
 
 @immutable

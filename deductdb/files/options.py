@@ -144,7 +144,11 @@ def library_errors(path: Path, extra: str) -> Iterator[None]:
             f"{path}: {extra} files need {error.name}, which is not installed",
             hint=install_hint(extra),
         ) from None
-    except (Error, OSError, MemoryError):
+    except (Error, MemoryError):
         raise
     except Exception as error:
-        raise DataError(f"{path}: cannot use this as {extra}: {error}") from error
+        # Arrow reports damage as an OSError too, but without the system's error number.
+        if isinstance(error, OSError) and error.errno is not None:
+            raise
+        cause = "".join(filter(str.isprintable, " ".join(str(error).split())))
+        raise DataError(f"{path}: cannot use this as {extra}: {cause}") from error

@@ -1,6 +1,7 @@
 """The table that every reader returns, and helpers to build its columns."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import field
 from typing import Any
@@ -11,6 +12,9 @@ from deductdb.immutable import immutable
 from deductdb.storage.memory import are_values, kinds_in
 from deductdb.values.convert import to_value
 from deductdb.values.kinds import MAX_INT, MIN_INT, Value
+
+_STRING_OR_CONSTANT = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|NaN|Infinity')
+_JSON_SPELLINGS = {"NaN": "null", "Infinity": "1e999"}
 
 
 @immutable
@@ -38,6 +42,14 @@ def named_columns(
     return {name for name in names if name.casefold() in folded}
 
 
+def overflow_warning(place: str, name: str) -> PendingWarning:
+    """For a column of numbers in which integers that are too large have been kept as text."""
+    return PendingWarning(
+        f"{place}: column {name} holds integers beyond signed 64 bits, which are kept as text",
+        "order its values by to_float, which rounds them, or by to_text",
+    )
+
+
 def column_values(objects: list[Any], kinds: set[type], place: str) -> Sequence[Value]:
     """The values of some of a column's objects. Their kinds are added to `kinds`."""
     if not are_values(objects, found := kinds_in(objects)):
@@ -54,7 +66,15 @@ def column_values(objects: list[Any], kinds: set[type], place: str) -> Sequence[
 def _simplified(obj: object) -> object:
     """NaN is a missing value. What no kind of value can hold is kept as text."""
     if isinstance(obj, list | dict):
-        return json.dumps(obj, ensure_ascii=False, separators=(",", ":"), default=str)
+        return _json_text(obj)
     if isinstance(obj, int) and not MIN_INT <= obj <= MAX_INT:
         return str(obj)
     return obj if obj == obj else None
+
+
+def _json_text(obj: object) -> str:
+    """Python writes NaN and Infinity, which are not JSON."""
+    text = json.dumps(obj, ensure_ascii=False, separators=(",", ":"), default=str)
+    if "NaN" in text or "Infinity" in text:
+        return _STRING_OR_CONSTANT.sub(lambda match: _JSON_SPELLINGS.get(match[0], match[0]), text)
+    return text

@@ -78,6 +78,8 @@ class Reduction:
     value: Expression
     body: tuple["Literal", ...]
     position: Position | None = field(default=None, compare=False, repr=False)
+    breaks_ties: bool = field(default=False, compare=False, repr=False)
+    """It only picks one of the equally good values of an `arg_min` or `arg_max`."""
 
 
 Literal = Atom | Condition | Assignment | Range | Negation | Disjunction | Reduction

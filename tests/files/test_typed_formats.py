@@ -8,7 +8,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from deductdb import DataError
+from deductdb import DataError, ProgramError
 from deductdb.errors import install_hint
 from deductdb.files.importing import read_file
 
@@ -143,3 +143,86 @@ def test_damaged_files_and_missing_extras(read, monkeypatch, extra, module):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(DataError, match=re.escape(install_hint(extra))):
         read(None, f"f.{extra}")
+
+
+@pytest.mark.parametrize("rows", [100, 12_000])
+@pytest.mark.parametrize("engine", ["native", "sql"])
+def test_a_damaged_parquet_page_names_its_file(tmp_path, db, rows, engine):
+    path = tmp_path / "f.parquet"
+    pyarrow.parquet.write_table(pyarrow.table({"n": range(rows)}), path)
+    data = path.read_bytes()
+    path.write_bytes(data[:4] + b"\xff" * 40 + data[44:])
+    with pytest.raises(DataError, match=r"f\.parquet: cannot use this as parquet") as caught:
+        db.load_file("t", path)
+        list(db.query("t(N)", engine=engine))
+    assert caught.value.message.isprintable()
+
+
+def test_nested_nan_and_infinity_become_json(tmp_path, db):
+    path = tmp_path / "f.jsonl"
+    path.write_text(r'{"v": [NaN, 1e999, -1e999, "NaN \" Infinity"]}')
+    db.load_file("t", path)
+    [(_, parsed)] = db.query("t(V), L = parse_json(V)")
+    assert list(parsed) == [None, float("inf"), float("-inf"), 'NaN " Infinity']
+
+
+def save_integers(path, numbers):
+    if path.suffix == ".parquet":
+        column = pyarrow.array(numbers, pyarrow.uint64())
+        pyarrow.parquet.write_table(pyarrow.table({"v": column}), path)
+    elif path.suffix == ".jsonl":
+        path.write_text("".join(f'{{"v": {number}}}\n' for number in numbers))
+    else:
+        path.write_text("v\n" + "\n".join(map(str, numbers)))
+    return path
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize("small", [[], [1], [1] * 10_000])
+def test_integers_beyond_64_bits_are_not_ordered_as_text(tmp_path, db, ending, small):
+    db.load_file("t", save_integers(tmp_path / f"f.{ending}", [*small, 2**63, 2**64 - 1]))
+    for query in ("t(V), V < 1e30", "t(V), t(W), V < W", "M = max { V : t(V) }"):
+        with pytest.raises(ProgramError, match="column v holds integers beyond signed 64 bits"):
+            db.query(query)
+    assert list(db.query("t(V), to_float(V) > 1e19")) == [(str(2**64 - 1),)]
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl"])
+def test_long_codes_of_one_width_are_ordered(tmp_path, db, ending):
+    db.load_file("t", save_integers(tmp_path / f"f.{ending}", [10**19, 2**64 - 1]))
+    assert list(db.query("t(V), t(W), V < W")) == [(str(10**19), str(2**64 - 1))]
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "parquet"])
+def test_small_integers_beside_long_ones_stay_numbers(tmp_path, db, ending):
+    path = save_integers(tmp_path / f"f.{ending}", [1, 2**63])
+    db.load_file("t", path)
+    assert list(db.query("t(V), V = 1")) == [(1,)]
+    with pytest.warns(UserWarning, match="beyond signed 64 bits"):
+        db.import_file("stored", path)
+    assert set(db.query("stored(V)")) == {(1,), (str(2**63),)}
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "M = max { V : t(_, V) }",
+        "t(K, _), K > 1, M = min { V : t(K, V) }",
+        "M = arg_max { K, V : t(K, V) }",
+        "M = max { V : t(1, V) ; t(2, V) }",
+        "t(1, V), t(2, W), M = greatest(V, W)",
+        't(K, _), not (t(K, V), least(V, "5") = "5")',
+        "t(K, V) order by V",
+        "t(K, V) order by V desc limit 1",
+    ],
+)
+def test_numbers_read_as_text_are_never_ordered(tmp_path, db, query):
+    path = tmp_path / "f.csv"
+    path.write_text("k,v\n1,9\n2,10\n3,n/a\n4,5\n")
+    with pytest.warns(UserWarning, match="column v is text"):
+        db.load_file("t", path)
+    with pytest.raises(ProgramError, match=r"this compares t\.v as text"):
+        db.query(query)
+    assert list(db.query("M = arg_max { V, K : t(K, V) }")) == [("5",)]
+    assert len(list(db.query("t(K, V) per K limit 1"))) == 4
+    assert list(db.query("t(K, V) order by K desc limit 1")) == [(4, "5")]

@@ -74,9 +74,10 @@ class BodyAggregates:
         if key is not None and function.key and not function.holistic:
             best = self._helpers.variable()
             attains = Condition(Call("=", (key, best)))
+            tied = (*written.body, attains)
             pair = (
                 replace(written, variable=best, function=function.key, value=key),
-                replace(written, function=MIN.name, value=value, body=(*written.body, attains)),
+                replace(written, function=MIN.name, value=value, body=tied, breaks_ties=True),
             )
             return self.body(pair, outside, context)
         # A table that clauses add to is a set, except to an aggregate in a head.

@@ -110,7 +110,7 @@ def _window(
             keys.setdefault(column, SortColumn(column, key.descending))
     if partition and not keys and not ranks:
         # The window must sort even where a bound goal takes its partition away.
-        keys = {c: SortColumn(c) for c in range(width) if c not in partition}
+        keys = {c: SortColumn(c, implied=True) for c in range(width) if c not in partition}
     numbered = tuple(enumerate(ranks, len(columns)))
     limit, offset, at = ordering.limit, ordering.offset, ordering.position
     window = Window(width, partition, tuple(keys.values()), numbered, limit, offset, at)

@@ -18,9 +18,9 @@ from deductdb.files.inference.dates import instant, is_respelled
 from deductdb.files.inference.lossless import fits_float
 from deductdb.files.inference.numbers import DIGITS_TO_ZERO
 from deductdb.files.inference.store import TEXT_BEFORE_SPLITTER, SplitterFactory
-from deductdb.files.inference.warnings import time_warning
+from deductdb.files.inference.warnings import has_long_integers, time_warning
 from deductdb.files.options import FileOptions, setting, text_or_numbers_hint
-from deductdb.files.table import FileTable, column_values, named_columns
+from deductdb.files.table import FileTable, column_values, named_columns, overflow_warning
 from deductdb.spool import Spool
 from deductdb.storage.coded import coded_in_parts
 from deductdb.storage.memory import type_of_kinds
@@ -161,6 +161,9 @@ def read_json_lines(
             warnings[key] = warning
         elif seen & {int, float} and str in seen:
             mixed += [(key, text) for text in islice(filter(_NUMBER.fullmatch, texts(index)), 1)]
+        may_overflow = str in seen and key not in as_text
+        if may_overflow and has_long_integers(partial(chunks, index), len(seen) > 1):
+            warnings[key] = overflow_warning(str(path), key)
     for key, text in mixed:
         raise DataError(
             f'{path}: the key {key!r} has numbers, and "{text}" as text or too long for a float',

@@ -15,7 +15,7 @@ from deductdb.files.formats.arrow import (
     plain_pieces,
 )
 from deductdb.files.options import library_errors
-from deductdb.files.table import FileTable, column_values
+from deductdb.files.table import FileTable, column_values, overflow_warning
 from deductdb.spool import Spool
 from deductdb.storage.coded import FEWEST_BULK_ROWS, CodedColumn, DeferredColumn, built
 from deductdb.storage.memory import type_of_kinds
@@ -50,7 +50,13 @@ def read_parquet(path: Path, spool: Spool | None) -> FileTable:
             _declared_type(field.type) or type_of_kinds(seen)
             for field, seen in zip(fields, kinds, strict=True)
         )
-        return FileTable(tuple(field.name for field in fields), types, metadata.num_rows, batches)
+        warnings = {
+            field.name: overflow_warning(str(path), field.name)
+            for field, seen in zip(fields, kinds, strict=True)
+            if pyarrow.types.is_uint64(field.type) and str in seen
+        }
+        names = tuple(field.name for field in fields)
+        return FileTable(names, types, metadata.num_rows, batches, column_warnings=warnings)
 
 
 def _place(path: Path, name: str) -> str:

@@ -22,12 +22,16 @@ from deductdb.files.cells import (
 from deductdb.files.inference.dates import instant, is_date, is_respelled, iso_date
 from deductdb.files.inference.numbers import NUMERIC, looks_numeric, number_parsers
 from deductdb.files.options import DATE_ORDERS, FileOptions, setting
+from deductdb.files.table import overflow_warning
+from deductdb.values.kinds import MAX_INT, MIN_INT
 
 _SAMPLE = 200
 _MOST_WORDS = 3
 _NOT_NUMERIC = other_than(f"{NUMERIC.pattern}|{EMPTY}")
 _AMOUNT = re.compile(rf"(?=.*[$€£¥₹%])[-(]?[$€£¥₹]? ?{NUMERIC.pattern}[$€£¥₹%]?\)?")
 _SHORT_INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
+_NOT_NUMERAL = other_than(rf"[-+]?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|{EMPTY}")
+_LONG_INTEGER = re.compile(r"\n([-+]?[0-9]{19,})(?=\n|\Z)")
 _NOT_TRUTH = other_than("(?i:true|false)")
 _CLOCK = rf"{EXACT}?\d{{1,3}}:[0-5]\d[\d:.]*(?i: ?[ap]\.?m\.?)?{EXACT}?"
 _NOT_CLOCK = other_than(f"{_CLOCK}|{MISSING.pattern}")
@@ -44,6 +48,8 @@ def column_warnings(
         if warning := _text_warning(column, integers, options):
             warning.warn()
         warning = warning or time_warning(f"{column.place}1", column.name, column.chunks)
+        if not warning and has_long_integers(column.chunks):
+            warning = overflow_warning(f"{column.place}1", column.name)
         if warning := warning or _truth_warning(column):
             warnings[column.name] = warning
     return warnings
@@ -84,6 +90,20 @@ def time_warning(place: str, name: str, chunks: Chunks) -> PendingWarning | None
         f"{place}: column {name} holds times such as {text_of(time)!r}, which do not sort as text",
         f"write them from 00:00 to 23:59; if text is right, say so with {setting('text', [name])}",
     )
+
+
+def has_long_integers(chunks: Chunks, beside_numbers: bool = False) -> bool:
+    """Whether numerals are text because some exceed 64 bits, and so sort in the wrong order."""
+    if any(cells_matching(_NOT_NUMERAL, chunks)):
+        return False
+    long = cells_matching(_LONG_INTEGER, chunks)
+    cell = next(
+        (each for each in long if len(each) > 20 or not MIN_INT <= int(each) <= MAX_INT), ""
+    )
+    if not cell:
+        return False
+    # Codes of one width sort alike as text and as numbers.
+    return beside_numbers or any(cells_matching(other_than(f"[0-9]{{{len(cell)}}}"), chunks))
 
 
 def _truth_warning(column: FileColumn) -> PendingWarning | None:

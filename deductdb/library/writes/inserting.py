@@ -112,10 +112,13 @@ def import_file(
     table = writable(session, name)
     with read_file(path, options, keep_text=_text_columns(table)) as file:
         if table is None:
-            described = [
-                Column(column, kind, warning=file.column_warnings.get(column))
-                for column, kind in zip(file.names, file.types, strict=True)
-            ]
+            described = []
+            for column, kind in zip(file.names, file.types, strict=True):
+                warning = file.column_warnings.get(column)
+                if warning and kind != "text":  # The stored mark would turn its numbers into text.
+                    warning.warn()
+                    warning = None
+                described.append(Column(column, kind, warning=warning))
             create(session, connection, name, described)
         # A first row that names none of the table's columns may well be data.
         by_name = bool(table and options.header is None and not _has_default_names(table))
