@@ -97,7 +97,8 @@ class ExecutionContext:
         queue, hints = Change.new(QUEUE_SIZE), Ids.new(1 << HINT_BITS)
         worker.queue, worker.hints = queue.address, hints
         self._kept += callback, queue, hints
-        worker.callback = ctypes.cast(callback, ctypes.c_void_p).value or 0
+        # `ctypes.cast` would make a cycle, which keeps the dictionary until the next collection.
+        worker.callback = ctypes.c_void_p.from_buffer(callback).value or 0
         return worker
 
     def _stop_with(self, error: BaseException) -> int:
