@@ -157,7 +157,7 @@ class Executor:
 
     def _preference_with_cluster(self, plan: Plan, options: Options) -> tuple[str, str]:
         if any(isinstance(s, Define) and isinstance(s.source, TCPO) for s in plan.steps):
-            return "cluster", "the plan has a TCPO"
+            return "cluster", "the plan has a TCPO" if options.engine == "sql" else "as asked"
         if options.engine == "sql":
             return "sql", "as asked, from the client"
         is_large = sum(table.size for table in plan.tables.values()) > _MOST_ROWS_TO_SEND_IDLY

@@ -9,7 +9,7 @@ _MOST_ROUNDS_SHOWN = 40
 
 
 def sent(traffic: Traffic) -> str:
-    return f"{traffic.tuples:,} tuples and {traffic.size:,} bytes sent"
+    return f"{counted(traffic.tuples, 'tuple')} and {counted(traffic.size, 'byte')} sent"
 
 
 def on_sites(count: int) -> str:
@@ -33,4 +33,4 @@ def site_lines(addresses: Sequence[str], sizes: Sequence[int]) -> Iterator[str]:
     for number, (address, size, share) in enumerate(
         zip(addresses, sizes, shares(sizes), strict=True), 1
     ):
-        yield f"  site {number} ({address}): {size:,} rows, a share of {share}"
+        yield f"  site {number} ({address}): {counted(size, 'row')}, a share of {share}"

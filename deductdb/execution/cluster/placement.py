@@ -23,7 +23,7 @@ class Placement:
 def placement_of(step: Step) -> Placement | None:
     """None for a step that runs on all workers."""
     if function := _python_function(step):
-        return Placement("the client", f"it calls the Python function {function}")
+        return Placement("the client", f"only the client has the function {function}")
     if isinstance(step, RollUp):
         return Placement("the first site", "a roll-up puts all its groups in one order")
     if isinstance(step, Iteration):

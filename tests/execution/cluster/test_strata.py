@@ -268,8 +268,15 @@ def test_what_is_not_partitioned_is_named_with_its_reason():
     """
     tables = {"e": TREE[:300]}
     notes = agreed_notes(rules, "total(X, T)", tables, functions=[twice])
-    assert "doubled: on the client, since it calls the Python function twice" in notes
+    assert "doubled: on the client, since only the client has the function twice" in notes
     assert "total: on the first site, since a roll-up" in notes
+
+
+def test_statistics_count_one_row_in_the_singular():
+    rules = "p(X, Y) :- e(X, Y). p(X, Z) :- p(X, Y), e(Y, Z)."
+    stats = ask(rules, "p(X, Y)", {"e": [(1, 2)]}, cluster=2).stats
+    assert stats.reason == "as asked"
+    assert any(": 1 row, a share of 100%" in line for line in stats.notes)
 
 
 @pytest.mark.usefixtures("all_large")
