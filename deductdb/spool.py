@@ -29,12 +29,14 @@ class Spool:
         self._bounds: list[array[int]] = []
         """For each batch, the offset of each part and of the batch's end."""
 
-    def append(self, parts: Sequence[object]) -> None:
+    def append(self, parts: Sequence[object]) -> int:
+        """Gives the batch's number."""
         bounds = array("q", [self._size])
         for part in parts:
             self._write(pickle.dumps(part))
             bounds.append(self._size)
         self._bounds.append(bounds)
+        return len(self._bounds) - 1
 
     def _write(self, data: bytes) -> None:
         self._size += len(data)
@@ -60,9 +62,10 @@ class Spool:
             yield self._load(bounds[at], bounds[at + 1])
 
     def batches(self) -> Iterator[list[Any]]:
-        return map(self._batch, self._bounds)
+        return map(self.batch, range(len(self._bounds)))
 
-    def _batch(self, bounds: Sequence[int]) -> list[Any]:
+    def batch(self, number: int) -> list[Any]:
+        bounds = self._bounds[number]
         return list(map(self._load, bounds[:-1], bounds[1:]))
 
     def _load(self, start: int, end: int) -> Any:

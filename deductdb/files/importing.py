@@ -11,6 +11,7 @@ from deductdb.errors import DataError
 from deductdb.files.options import FORMATS, FileOptions, format_of, setting
 from deductdb.files.table import FileTable
 from deductdb.spool import Spool
+from deductdb.storage.coded import ColumnSpooler
 from deductdb.storage.memory import MemoryTable
 from deductdb.values.kinds import Value
 
@@ -50,6 +51,18 @@ def load_file(
             table = _read(Path(path), options, (), spool, make_splitter)
         columns = _whole_columns(table)
         return MemoryTable(table.names, columns, table.types, table.column_warnings, from_file=True)
+
+
+def spool_file(path: str | os.PathLike[str], options: FileOptions | None = None) -> MemoryTable:
+    """Like `load_file`, but a long file's rows are kept in a temporary file."""
+    spool = Spool()
+    with read_file(path, options) as table:
+        spoolers = [ColumnSpooler(spool) for _ in table.names]
+        for batch in table.batches():
+            for spooler, values in zip(spoolers, batch, strict=True):
+                spooler.append(values)
+    columns = [spooler.column() for spooler in spoolers]
+    return MemoryTable(table.names, columns, table.types, table.column_warnings, from_file=True)
 
 
 def _read_parquet(path: Path, spool: Spool | None) -> FileTable:

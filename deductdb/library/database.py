@@ -152,7 +152,8 @@ class Database:
         if dialect == "souffle":
             from deductdb.souffle import load_program
 
-            load_program(self, file, macros or "", lambda: self._session.functions)
+            spooled = self._session.executor.has_cluster
+            load_program(self, file, macros or "", lambda: self._session.functions, spooled)
             return []
         if dialect is not None:
             raise UsageError(f"there is no dialect {dialect!r}", hint='the only one is "souffle"')
@@ -236,7 +237,8 @@ class Database:
     @interruptible
     def load_file(self, /, name: str, path: object, **file_options: Any) -> None:
         """Makes a relation of a file for this session."""
-        self.register(name, sources.loaded_file(as_path(path), file_options))
+        spooled = self._session.executor.has_cluster
+        self.register(name, sources.loaded_file(as_path(path), file_options, spooled))
 
     @overload
     def function(self, function: _Function, /, *, name: str | None = None) -> _Function: ...

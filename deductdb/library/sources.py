@@ -82,11 +82,12 @@ class InputBatch:
         ]
 
 
-def loaded_file(path: Path, file_options: Mapping[str, Any]) -> MemoryTable:
-    from deductdb.files.importing import load_file
+def loaded_file(path: Path, file_options: Mapping[str, Any], spooled: bool) -> MemoryTable:
+    from deductdb.files.importing import load_file, spool_file
     from deductdb.files.options import FileOptions
 
-    return load_file(path, FileOptions.of(**file_options), _native_splitter)
+    options = FileOptions.of(**file_options)
+    return spool_file(path, options) if spooled else load_file(path, options, _native_splitter)
 
 
 def _native_splitter(separator: str, width: int, filling_bytes: bytes) -> "Splitter":

@@ -61,20 +61,21 @@ def main(argv: Sequence[str]) -> int:
         # The facts are in memory, and importing SQLAlchemy takes longer than compiling a few rules.
         options.setdefault("engine", "native")
     session = open_session(progress=progress, **options)
+    spooled = session.executor.has_cluster
     with Database(session) as db, progress.working():
         if arguments.check:
             run.load(db, functors, with_inputs=False).add()
             db.validate()
             return 0
         if arguments.explain:
-            run.load(db, functors).add()
+            run.load(db, functors, spooled=spooled).add()
             plan = run.queries and db.explain(
                 run.queries, format=arguments.format, stats=arguments.stats
             )
             printed = iter([f"{plan or 'the program has no output'}\n"])
         else:
             run.check_targets()
-            rules = run.load(db, functors)
+            rules = run.load(db, functors, spooled=spooled)
             if run.queries and not arguments.stats:
                 results = ask_with_kept_plan(session, run.queries, rules.key, rules.add)
             else:

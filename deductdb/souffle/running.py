@@ -15,8 +15,8 @@ from deductdb.execution.answer import Answer
 from deductdb.immutable import immutable
 from deductdb.souffle.functions import symbol_of
 from deductdb.souffle.io.channels import Channel, channel_of
-from deductdb.souffle.io.columns import ColumnBuilder
-from deductdb.souffle.io.facts import read_facts, read_json
+from deductdb.souffle.io.columns import ColumnBuilder, SpooledColumnBuilder
+from deductdb.souffle.io.facts import read_facts, read_json, stream_facts
 from deductdb.souffle.io.outputs import check_targets, printed, write_files
 from deductdb.souffle.io.sqlite import read_view
 from deductdb.souffle.outline import ProgramText
@@ -29,6 +29,7 @@ from deductdb.souffle.translation.functors import (
 )
 from deductdb.souffle.translation.schema import FLOAT, NUMBER, SYMBOL, UNSIGNED, Schema
 from deductdb.souffle.user_functors import Implementations, adapter
+from deductdb.storage.coded import ColumnSpooler
 from deductdb.storage.memory import MemoryTable
 from deductdb.syntax.tree import Atom, Program, Query
 from deductdb.values.evaluate import WithFastPath
@@ -38,6 +39,7 @@ from deductdb.values.names import generated
 if TYPE_CHECKING:
     from deductdb.execution.native.symbols import SymbolTable
     from deductdb.souffle.ordinals import Ordinals
+    from deductdb.spool import Spool
 
 _COLUMN_TYPES: Mapping[str, Sequence[ColumnType]] = {
     NUMBER: ("integer", "number", "boolean", "decimal"),
@@ -71,11 +73,12 @@ class PendingRules:
 
 
 def load_program(
-    db: Host, path: Path, macros: str, functors: Callable[[], Implementations]
+    db: Host, path: Path, macros: str, functors: Callable[[], Implementations], spooled: bool
 ) -> None:
     """Adds the rules for later queries, and writes no outputs.
 
     An input reads the table of its name if there is one, and otherwise its file.
+    `spooled` keeps the rows of files out of memory.
     """
     from deductdb.souffle.parser.reader import parse_expanded
     from deductdb.souffle.translation.program import translate
@@ -92,7 +95,7 @@ def load_program(
     program = replace(program, rules=program.rules + _nullary_facts(inputs, schema))
     translated = translate(program, schema, stored | files, for_proofs=True)
     symbols = cache(_new_symbol_table)
-    loaded = {name: _load(inputs[name], symbols) for name in files}
+    loaded = _load_all({name: inputs[name] for name in files}, symbols, spooled)
     db.add(translated, replace=True, origin=str(path.resolve()))
     _register(db, program, schema, functors, loaded, symbols)
 
@@ -125,7 +128,9 @@ class Run:
         }
         self._inputs = {name: channels for name, channels in kept.items() if channels}
 
-    def load(self, db: Host, functors: Implementations, with_inputs: bool = True) -> PendingRules:
+    def load(
+        self, db: Host, functors: Implementations, with_inputs: bool = True, spooled: bool = False
+    ) -> PendingRules:
         """Registers the inputs. As in Soufflé, one that no output depends on is not opened."""
         text, schema = self._text, self.schema
         needed = reachable(text.outline.reads, self._names) if with_inputs else set()
@@ -143,7 +148,7 @@ class Run:
             translated()  # A mistake in a rule is reported before any file is read.
             text.keep()
         symbols = cache(_new_symbol_table)
-        loaded = {name: _load(inputs[name], symbols) for name in files}
+        loaded = _load_all({name: inputs[name] for name in files}, symbols, spooled)
         _register(db, text.outline.program, schema, lambda: functors, loaded, symbols)
         key = key_of(text.key, *(fact.heads[0].predicate for fact in facts))
         return PendingRules(key, lambda: db.add(translated(), replace=True, origin=None))
@@ -241,17 +246,38 @@ def _read(
     return reader(channel, columns) if reader else read_facts(channel, columns, symbols)
 
 
+def _load_all(
+    inputs: Mapping[str, list[Channel]], symbols: "Callable[[], SymbolTable]", spooled: bool
+) -> dict[str, MemoryTable]:
+    if not spooled:
+        return {name: _load(channels, symbols) for name, channels in inputs.items()}
+    from deductdb.spool import Spool
+
+    spool = Spool()
+    return {name: _spool(channels, spool) for name, channels in inputs.items()}
+
+
 def _load(channels: list[Channel], symbols: "Callable[[], SymbolTable]") -> MemoryTable:
-    kinds = channels[0].kinds
-    columns = [ColumnBuilder(kind, channels[0].schema) for kind in kinds]
+    columns = [ColumnBuilder(kind, channels[0].schema) for kind in channels[0].kinds]
     for channel in channels:
         _read(channel, columns, symbols)
-    values = [column.values() for column in columns]
+    return _table(channels[0], columns)
+
+
+def _spool(channels: list[Channel], spool: "Spool") -> MemoryTable:
+    kinds, schema = channels[0].kinds, channels[0].schema
+    columns = [SpooledColumnBuilder(kind, schema, ColumnSpooler(spool)) for kind in kinds]
+    for channel in channels:
+        _READERS.get(channel.medium, stream_facts)(channel, columns)
+    return _table(channels[0], columns)
+
+
+def _table(channel: Channel, columns: Sequence[ColumnBuilder]) -> MemoryTable:
     types: list[ColumnType] = [
-        "any" if isinstance(column, list) else _COLUMN_TYPES[kind][0]
-        for column, kind in zip(values, kinds, strict=True)
+        _COLUMN_TYPES[kind][0] if column.is_plain else "any"
+        for column, kind in zip(columns, channel.kinds, strict=True)
     ]
-    return MemoryTable(channels[0].attributes, values, types)
+    return MemoryTable(channel.attributes, [column.values() for column in columns], types)
 
 
 def _check_table(table: Table, channel: Channel) -> None:

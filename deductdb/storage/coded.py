@@ -1,12 +1,16 @@
-"""Columns without a Python object for each row: dictionary-encoded, or deferred."""
+"""Columns without a Python object for each row: dictionary-encoded, deferred or spooled."""
 
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 from deductdb.values.kinds import Value
+
+if TYPE_CHECKING:
+    from deductdb.spool import Spool
 
 FEWEST_BULK_ROWS = 10_000
 """Fewer rows of a frame are converted one by one sooner than they are encoded."""
@@ -94,6 +98,40 @@ class DeferredColumn(Sequence[Value]):
         return iter(self.built())
 
 
+class StreamedColumn(DeferredColumn):
+    """A column that is read a piece at a time. Only indexing it brings all of it into memory.
+
+    `sizes` has the length of each piece. The columns of one table have the same sizes.
+    """
+
+    def __init__(self, sizes: Sequence[int], pieces: Pieces) -> None:
+        super().__init__(sum(sizes), lambda: list(chain.from_iterable(pieces())))
+        self.sizes, self._stream = sizes, pieces
+
+    def pieces(self) -> Iterator[Sequence[Value]]:
+        return self._stream()
+
+    def __iter__(self) -> Iterator[Value]:
+        return chain.from_iterable(self._stream())
+
+
+class ColumnSpooler:
+    """Writes the pieces of a column to a spool, which other columns may share."""
+
+    def __init__(self, spool: "Spool") -> None:
+        self._spool = spool
+        self._numbers: list[int] = []
+        self._sizes: list[int] = []
+
+    def append(self, piece: Sequence[Value]) -> None:
+        if piece:
+            self._numbers.append(self._spool.append([piece]))
+            self._sizes.append(len(piece))
+
+    def column(self) -> StreamedColumn:
+        return StreamedColumn(self._sizes, lambda: (self._spool.batch(n)[0] for n in self._numbers))
+
+
 def coded_in_parts(
     parts: Sequence[Sequence[int]], make_values: Callable[[], Sequence[Value]]
 ) -> DeferredColumn:
@@ -140,6 +178,11 @@ def converted_column(
     column: Sequence[Any], convert: Callable[[Sequence[Any]], Sequence[Any]]
 ) -> Sequence[Any]:
     """The column after a function that maps a list of values, each on its own."""
+    if isinstance(column, StreamedColumn):
+        pieces = column.pieces
+        return StreamedColumn(
+            column.sizes, lambda: (converted_column(piece, convert) for piece in pieces())
+        )
     column = built(column)
     if isinstance(column, CodedColumn):
         return CodedColumn(column.codes, convert(column.values))

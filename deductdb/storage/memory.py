@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property, partial
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 from deductdb.analysis.catalog import Column, ColumnType, PendingWarning, Table
-from deductdb.storage.coded import converted_column, dictionary_values
+from deductdb.storage.coded import StreamedColumn, converted_column, dictionary_values
 from deductdb.storage.reader import Batch
 from deductdb.storage.spellings import standard
 from deductdb.values.kinds import Row, Value
@@ -84,8 +84,13 @@ class MemoryTable:
     def rows(self) -> Iterator[Row]:
         return zip(*self.columns, strict=True)
 
-    def batch(self, columns: Sequence[int]) -> Batch:
-        return Batch(self.size, [self.columns[index] for index in columns])
+    def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
+        """One batch of all the rows, unless the columns are streamed."""
+        chosen = [self.columns[index] for index in columns]
+        if not self.columns or not isinstance(first := self.columns[0], StreamedColumn):
+            return iter([Batch(self.size, chosen)])
+        streams = (cast(StreamedColumn, column).pieces() for column in chosen)
+        return (Batch(size, pieces) for size, *pieces in zip(first.sizes, *streams, strict=True))
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +112,8 @@ def _standard(kind: ColumnType, values: Sequence[Value]) -> list[Value]:
 
 def kinds_in(column: Sequence[object]) -> frozenset[type]:
     """The Python types in a column, nulls aside."""
+    if isinstance(column, StreamedColumn):
+        return frozenset[type]().union(*map(kinds_in, column.pieces()))
     column = dictionary_values(column)
     values = column[:1] if isinstance(column, array) else column
     return frozenset(map(type, values)) - {type(None)}

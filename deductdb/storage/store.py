@@ -283,7 +283,7 @@ class Store(ForkAware):
 
     def read(self, table: Table, columns: Sequence[int]) -> Iterator[Batch]:
         if rows := self.in_memory(table):
-            return iter([rows.batch(columns)])
+            return rows.batches(columns)
         assert isinstance(table, StoredTable)
         snapshot = self._state.snapshot
         if snapshot is None:

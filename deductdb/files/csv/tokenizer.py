@@ -5,7 +5,7 @@ The csv module reads every line that has a quote. Text without quotes is split i
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 
 class QuoteError(Exception):
@@ -17,10 +17,11 @@ class QuoteError(Exception):
         self.unclosed = "end of data" in str(cause)
 
 
-def csv_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row's first line, counted from 1, and its cells."""
+def csv_rows(text: str | Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's first line, counted from 1, and its cells. The text may come line by line."""
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+    lines = io.StringIO(text, newline="") if isinstance(text, str) else text
+    reader = csv.reader(lines, delimiter=separator, strict=True)
     line = 1
     try:
         for row in reader:

@@ -7,16 +7,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from deductdb.souffle.io.terms import READERS, TermReader
 from deductdb.souffle.translation.schema import FLOAT, KINDS, NUMBER, SYMBOL, Schema
+from deductdb.storage.coded import ColumnSpooler
 from deductdb.storage.reader import JsonColumn
 from deductdb.values.kinds import Value
 
 _DIGITS_AS_ONES = bytes.maketrans(b"0123456789", b"1" * 10)
 _NON_ZEROS_AS_ONES = bytes.maketrans(b"123456789", b"1" * 9)
 _SAFE_DIGITS = 18
+_VALUES_IN_PIECE = 20_000
 
 
 class BadCell(Exception):
@@ -93,12 +96,44 @@ class ColumnBuilder:
             self._others, self._whole = list(self.values()), ()
         self._others += values
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether all the values are sure to be of the SQL type that matches the attribute's."""
+        return self._others is None
+
     def values(self) -> Sequence[Value]:
         if self._others is not None:
             return self._others
         if self._kind == FLOAT:
             return self._floats
         return self._whole or _LazyJsonColumn(b"[%b]" % b",".join(self._pieces), self._size)
+
+
+class SpooledColumnBuilder(ColumnBuilder):
+    """Writes each block of values to a spool, and holds none."""
+
+    def __init__(self, kind: str, schema: Schema, spooler: ColumnSpooler) -> None:
+        super().__init__(kind, schema)
+        self._schema, self._spooler = schema, spooler
+        self._is_plain = kind in KINDS
+
+    def extend(self, cells: Sequence[str]) -> None:
+        block = ColumnBuilder(self._kind, self._schema)
+        block.extend(cells)
+        self._is_plain &= block.is_plain
+        self._spooler.append(block.values())
+
+    def add_values(self, values: Iterable[Value]) -> None:
+        self._is_plain, rest = False, iter(values)
+        while piece := list(islice(rest, _VALUES_IN_PIECE)):
+            self._spooler.append(piece)
+
+    @property
+    def is_plain(self) -> bool:
+        return self._is_plain
+
+    def values(self) -> Sequence[Value]:
+        return self._spooler.column()
 
 
 def _symbols(cells: Sequence[str]) -> str:

@@ -2,13 +2,15 @@
 
 import codecs
 import gzip
+import io
 import json
 import sys
 import zlib
 from array import array
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from deductdb.errors import DataError
 from deductdb.files.csv.tokenizer import QuoteError, csv_rows, split_columns
@@ -28,6 +30,8 @@ Block = tuple[Sequence[int], Sequence[Sequence[str]]]
 _PIECE = 2**18
 _ROWS_IN_BLOCK = 20_000
 _FEWEST_BULK_BYTES = 2**16
+_GZIP_MARK = b"\x1f\x8b"
+"""The format is told by content, as Soufflé tells it."""
 
 
 def read_facts(
@@ -39,12 +43,42 @@ def read_facts(
         for column, values in zip(columns, whole, strict=True):
             column.add_column(values)
         return len(whole[0])
-    text = data.decode(errors="surrogateescape")
-    del data
+    return _read_blocks(channel, columns, io.BytesIO(data))
+
+
+def stream_facts(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
+    """The same, with only a block of the file in memory at a time."""
+    import shutil
+    import tempfile
+
+    with _read_errors(channel), ExitStack() as files:
+        file: Any = sys.stdin.buffer
+        if not channel.is_stream:
+            file = files.enter_context(channel.path.open("rb"))
+        if channel.is_stream or not file.seekable():
+            pipe, file = file, files.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(pipe, file)
+        if _starts_with(file, _GZIP_MARK):
+            file = files.enter_context(gzip.open(file))
+        if _starts_with(file, codecs.BOM_UTF8):
+            file.seek(len(codecs.BOM_UTF8))
+        return _read_blocks(channel, columns, file)
+
+
+def _starts_with(file: IO[bytes], mark: bytes) -> bool:
+    file.seek(0)
+    start = file.read(len(mark))
+    file.seek(0)
+    return start == mark
+
+
+def _read_blocks(channel: Channel, columns: Sequence[ColumnBuilder], file: IO[bytes]) -> int:
+    blocks, newline = (_quoted_blocks, "") if channel.rfc4180 else (_plain_blocks, "\n")
     total = 0
-    for lines, cells in (_quoted_blocks if channel.rfc4180 else _plain_blocks)(channel, text):
-        total += len(lines)
-        add_block(channel, columns, (lines, cells))
+    with io.TextIOWrapper(file, "utf-8", "surrogateescape", newline) as text:
+        for lines, cells in blocks(channel, text):
+            total += len(lines)
+            add_block(channel, columns, (lines, cells))
     return total
 
 
@@ -73,11 +107,16 @@ def read_json(channel: Channel, columns: Sequence[ColumnBuilder]) -> int:
 
 
 def _read_bytes(channel: Channel) -> bytes:
-    try:
+    with _read_errors(channel):
         data = sys.stdin.buffer.read() if channel.is_stream else channel.path.read_bytes()
-        # The format is told by content, as Soufflé tells it.
-        unpacked = gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data
+        unpacked = gzip.decompress(data) if data.startswith(_GZIP_MARK) else data
         return unpacked.removeprefix(codecs.BOM_UTF8)
+
+
+@contextmanager
+def _read_errors(channel: Channel) -> Iterator[None]:
+    try:
+        yield
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise DataError(f"cannot read {channel.path}: {cause}", channel.position) from None
@@ -144,14 +183,13 @@ def _malformed(channel: Channel, line: int, problem: str, hint: str | None = Non
     return DataError(f"{place}: {problem}", hint=hint)
 
 
-def _plain_blocks(channel: Channel, text: str) -> Iterator[Block]:
-    start, line = (text.find("\n") + 1 or len(text), 2) if channel.headers else (0, 1)
-    while start < len(text):
-        end = text.find("\n", start + _PIECE) + 1 or len(text)
-        piece = text[start:end].replace("\r\n", "\n").removesuffix("\n").removesuffix("\r")
+def _plain_blocks(channel: Channel, text: IO[str]) -> Iterator[Block]:
+    line = 2 if channel.headers and text.readline() else 1
+    while piece := text.read(_PIECE) + text.readline():
+        piece = piece.replace("\r\n", "\n").removesuffix("\n").removesuffix("\r")
         lines = range(line, line + piece.count("\n") + 1)
         yield lines, _split(channel, piece, lines)
-        start, line = end, lines.stop
+        line = lines.stop
 
 
 def _split(channel: Channel, piece: str, lines: range) -> list[Sequence[str]]:
@@ -177,7 +215,7 @@ def _outside_brackets(row: str, delimiter: str) -> list[str]:
     return list(map(delimiter.join, cells))
 
 
-def _quoted_blocks(channel: Channel, text: str) -> Iterator[Block]:
+def _quoted_blocks(channel: Channel, text: IO[str]) -> Iterator[Block]:
     records = islice(csv_rows(text, channel.delimiter), int(channel.headers), None)
     try:
         while block := list(islice(records, _ROWS_IN_BLOCK)):
