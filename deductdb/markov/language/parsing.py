@@ -31,6 +31,12 @@ _CONNECTIVES = {"equivalence": "<=>", "implies": "=>", "disjunction": "v", "conj
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|.)")
 _UNEXPECTED = re.compile(r"\w{1,40}|[^\n]")
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_OPEN_ARGUMENTS = re.compile(r"\w\([^()]*$")
+_ARGUMENT_HINT = (
+    "separate arguments with commas, and put a constant that has spaces or punctuation in double "
+    'quotes, as in "New York"'
+)
 _HINTS = {
     "model": "write a declaration, or a formula with ! ^ v => <=>, on each line",
     "evidence": "write P(A), !P(A), ?P(A) or B = f(A) on each line",
@@ -54,7 +60,15 @@ def parse(source: Source, start: str) -> list[Any]:
         word = _UNEXPECTED.match(source.text, place)
         found = repr(word[0]) if word and not at_end else "end of line"
         position = Position(source, place, word.end() if word else place + 1)
-        raise ProgramError(f"syntax error: unexpected {found}", position, _HINTS[start]) from None
+        hint = _ARGUMENT_HINT if word and _in_argument(source.text, place) else _HINTS[start]
+        raise ProgramError(f"syntax error: unexpected {found}", position, hint) from None
+
+
+def _in_argument(text: str, place: int) -> bool:
+    """Whether the character is part of an argument, in a list that its line opens and closes."""
+    before, after = text[:place].rpartition("\n")[2], text[place:].partition("\n")[0]
+    opened = _OPEN_ARGUMENTS.search(_STRING.sub("", before))
+    return bool(opened) and ")" in after and after[0] not in ",)"
 
 
 def bare_constant(text: str) -> Value:

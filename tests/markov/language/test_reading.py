@@ -120,3 +120,22 @@ def test_every_shared_file(shared):
             assert markov.parse_model(str(model)) == model
     assert refused == {"seg.mln": (11, "Infield is not declared")}
     assert all(markov.read_evidence(path).atoms for path in shared.glob("mln/*/*.db"))
+
+
+@pytest.mark.parametrize("parse", [markov.parse_evidence, markov.parse_model])
+@pytest.mark.parametrize(
+    ("text", "hinted"),
+    [
+        ("P(New York, B)", True),
+        ("P('new york')", True),
+        ("P(A)\nP(B, Ann@example.org)", True),
+        ('P("a (b)", “C”)', True),
+        ("P(A,)", False),
+        ("P(A", False),
+        ('P("a(b") & Q(B)', False),
+    ],
+)
+def test_a_constant_that_needs_quotes_gets_that_hint(parse, text, hinted):
+    with pytest.raises(Error, match="syntax error") as caught:
+        parse(text)
+    assert ("double quotes" in str(caught.value)) == hinted
