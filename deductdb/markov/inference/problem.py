@@ -123,6 +123,11 @@ def build_problem(
     ground = ground_problem(network, atoms, decided, world, workers)
     predicates = list(dict.fromkeys(query.name for query in queries))
     notes += _empty_queries(world, predicates)
+    undecided = {name for name, _ in world.split(unknown)}
+    notes += (
+        f"no formula mentions {name}, so the model says nothing about its unknown atoms"
+        for name in sorted(undecided - model.mentioned)
+    )
     notes += (
         f"{name} is declared closed, so its atoms that are not listed are false"
         for name in predicates

@@ -78,6 +78,12 @@ class Model:
     def predicates(self) -> list[str]:
         return [name for name, signature in self.signatures.items() if not signature.is_function]
 
+    @property
+    def mentioned(self) -> set[str]:
+        """The predicates that occur in a formula."""
+        nodes = (node for statement in self.statements for node in walk(statement.formula))
+        return {node.name for node in nodes if isinstance(node, AtomicFormula)}
+
     def signature(self, name: str, position: Position | None = None) -> Signature:
         if name not in self.signatures:
             declare = f"declare it in the model, as in {name}(person)"

@@ -77,6 +77,7 @@ def learn(
     bare = all(statement.hard for statement in model.statements)
     model = expanded(_with_units(model, queried) if add_units or clauses else model, databases)
     model = replace(model, statements=list(map(_as_one_feature, model.statements)))
+    found = []
     if clauses:
         # The search has a bias for each predicate, so unit formulas alone need no fitting.
         given = replace(model, statements=[s for s in model.statements if s.hard or not bare])
@@ -88,6 +89,10 @@ def learn(
             hint="the data supports no clause" if clauses else "write some, or learn clauses too",
         )
     counted = [statistics_of(model, each, queried, workers, listed) for each in databases]
+    used = model.predicates if clauses else {*model.mentioned, *queried}
+    _warn_if_never_true([name for name in model.predicates if name in used], databases)
+    if clauses and not found:
+        warnings.warn("the data supports no new clause, so only weights are learned", stacklevel=2)
     if queried and not all(each.conditional for each in counted):
         warnings.warn(
             f"the network of {', '.join(queried)} is too large to ground, so the weights maximise "
@@ -96,6 +101,16 @@ def learn(
         )
         counted = [replace(each, conditional=None) for each in counted]
     return fitted(model, counted, workers)
+
+
+def _warn_if_never_true(names: Sequence[str], databases: Sequence[Evidence]) -> None:
+    """The usual cause is a file that was left out, or a table with another name."""
+    for name in names:
+        if not any(any(evidence.atoms.get(name, {}).values()) for evidence in databases):
+            warnings.warn(
+                f"{name} has no true atom in the training data, so it counts as always false",
+                stacklevel=3,
+            )
 
 
 def _found_clauses(
@@ -115,7 +130,9 @@ def _found_clauses(
     worlds = JoinedWorlds([World(model, each, (), candidates) for each in databases])
     log_odds = GivenLogOdds(worlds, queried or model.predicates, settings)
     with threadpool_limits(1):
-        return new_clauses(worlds, queried, log_odds, settings.prior or _DEFAULT_PRIOR, settings)
+        found = new_clauses(worlds, queried, log_odds, settings.prior or _DEFAULT_PRIOR, settings)
+    settings.report(f"clauses found: {len(found)}")
+    return found
 
 
 def statistics_of(
@@ -192,7 +209,8 @@ def _as_databases(given: Evidence | Iterable[Evidence]) -> list[Evidence]:
     listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     databases = list(map(as_evidence, listed))
     if not any(rows for evidence in databases for rows in evidence.atoms.values()):
-        raise DataError("there are no atoms to learn from")
+        names = " or ".join(dict.fromkeys(evidence.name for evidence in databases))
+        raise DataError("there are no atoms to learn from" + (f" in {names}" if names else ""))
     for evidence in databases:
         for name, rows in evidence.atoms.items():
             if unknown := [row for row, truth in rows.items() if truth is None]:

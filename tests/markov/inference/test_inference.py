@@ -231,3 +231,11 @@ def test_two_values_of_a_function_name_their_file():
     evidence = markov.parse_evidence("A = f(A)\nB = f(A)", "values.db")
     with pytest.raises(DataError, match=r"f\(A\) is given the values A and B in .*values\.db"):
         markov.infer(model, evidence, "S")
+
+
+@pytest.mark.parametrize("solve", [markov.infer, markov.most_probable])
+def test_a_query_that_no_formula_mentions_gets_a_warning(solve):
+    model = markov.parse_model("P(t)\nQ(t)\nKnown(t)\n1 P(x)")
+    assert list(solve(model, markov.parse_evidence("Known(A)"), "P,Q,Known").notes) == [
+        "no formula mentions Q, so the model says nothing about its unknown atoms"
+    ]

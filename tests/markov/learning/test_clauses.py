@@ -1,5 +1,6 @@
 import itertools
 import random
+import warnings
 
 import numpy as np
 import pytest
@@ -237,3 +238,44 @@ def test_an_exact_rule_is_learned_in_its_shortest_form(children):
     model = "Parent(person, person)\nGrandparent(person, person)"
     learned = learn(model, "\n".join(atoms), discriminative="Grandparent")
     assert rules(learned) == [({"Parent(p1,p3)", "Parent(p3,p2)"}, "Grandparent(p1,p2)")]
+
+
+def warnings_of(model, *databases, **options):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        markov.learn(markov.parse_model(model), map(markov.parse_evidence, databases), **options)
+    return [str(each.message) for each in caught]
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "names"),
+    [
+        ("", {"clauses": True, "discriminative": "Q"}, ["Q", "R"]),
+        ("", {"add_units": True}, ["Q", "R"]),
+        ("P(x) => Q(x)", {}, ["Q"]),
+        ("P(x)", {"discriminative": "P,R"}, ["R"]),
+        ("P(x)", {}, []),
+    ],
+)
+def test_a_predicate_that_is_used_and_never_true_gets_a_warning(formula, options, names):
+    found = warnings_of(f"P(t)\nQ(t)\nR(t)\n{formula}", "P(A)\n!Q(B)", "!P(A)", **options)
+    assert [each.split()[0] for each in found if "has no true atom" in each] == names
+
+
+def test_a_search_that_finds_nothing_says_so():
+    assert warnings_of("P(t)", "P(A)\n!P(B)", clauses=True) == [
+        "the data supports no new clause, so only weights are learned"
+    ]
+
+
+def test_a_search_reports_how_many_clauses_it_found():
+    lines = []
+    options = {"clauses": True, "discriminative": "Advises", "progress": lines.append}
+    assert warnings_of(SCHOOL, school(3), **options) == []
+    assert "clauses found: 1" in lines
+
+
+def test_empty_training_files_are_named():
+    databases = [markov.parse_evidence("", name) for name in ("a.db", "b.db")]
+    with pytest.raises(Error, match=r"no atoms to learn from in a\.db or b\.db"):
+        markov.learn(markov.parse_model("P(t)"), databases, clauses=True)
