@@ -115,6 +115,7 @@ class Executor:
                 warnings.warn(
                     f"the native executor answers in place of SQL: {reason}", stacklevel=1
                 )
+            executor = self._after_sql(context.options)
         if context.options.engine == "auto" and self._would_compile_under_lock():
             began = time.monotonic()
             try:
@@ -123,7 +124,6 @@ class Executor:
                     return self._sql.run(plan, context, self._seconds_to_spare)
             finally:
                 self._seconds_to_spare -= time.monotonic() - began
-            executor = self._after_sql(context.options)
         _record(context, executor, reason)
         if self._store.dialect == "generic":
             self._push_selections(plan, context)

@@ -15,12 +15,14 @@ from scipy.special import expit
 
 from deductdb.markov.arrays import Array, Matrix, matrix
 from deductdb.markov.grounding import lazy
+from deductdb.markov.grounding.counts import CountDifferences
 from deductdb.markov.inference.exact import QUICK, Elimination
 from deductdb.markov.inference.kernels.messages import MAX_MESSAGE, ClauseFactors, pass_messages
 from deductdb.markov.inference.kernels.sensitivity import Linearisation, linearise, pass_adjoints
 from deductdb.markov.inference.workers import Workers
 from deductdb.markov.learning.examples import TrainingNetwork
-from deductdb.markov.learning.optimizer import Prior, preconditioner
+from deductdb.markov.learning.optimizer import Prior, minimise, preconditioner
+from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood
 
 _ROUNDS = 3
 _EVALUATIONS = 10
@@ -87,6 +89,19 @@ class MarginalLoss:
         deviations = np.sqrt(expit(self._odds) * expit(-self._odds))
         return sparse.csr_array(direct.multiply(deviations[:, np.newaxis]))
 
+    @property
+    def linking(self) -> Array:
+        """For each formula, whether one of its ground clauses has several hidden atoms."""
+        counts: Array = abs(self._features).sum(axis=0)
+        return counts > 0
+
+    def alone(self, kept: Array) -> CountDifferences:
+        """What flipping each atom changes in the counts of these formulas, which link no atoms."""
+        free = self._forced == 0
+        changes = self._fields[free].multiply(1 - 2.0 * self._values[free, np.newaxis])
+        ones = np.ones(changes.shape[0], np.int64)
+        return CountDifferences(sparse.csr_array(changes.multiply(kept)), ones, ones)
+
     def _propagate(self, weights: Array) -> Array:
         """Starts afresh, as inference will: a warm start could stay at another fixed point."""
         factors = self._factors
@@ -109,8 +124,19 @@ class _RoundOver(Exception):
     """SciPy's limit on evaluations does not interrupt a line search."""
 
 
+def _fit_without_links(losses: Sequence[MarginalLoss], prior: Prior) -> Array:
+    """With the linking formulas at 0 the atoms are independent, and the loss is convex."""
+    kept = ~np.any([loss.linking for loss in losses], axis=0)
+    regression = PseudoLikelihood([loss.alone(kept) for loss in losses], len(kept))
+    weights: Array = minimise(regression, regression.curvature, prior, prior.means) * kept
+    return weights
+
+
 def fit_marginals(examples: Sequence[TrainingNetwork], prior: Prior, workers: Workers) -> Array:
-    """L-BFGS from the prior's means, in rounds that are each preconditioned anew.
+    """L-BFGS in rounds that are each preconditioned anew.
+
+    It starts from the best fit without links, unless the prior's means are better. While the other
+    weights are poor, a formula such as transitivity only spreads their mistakes.
 
     The loss jumps where the beliefs change their fixed point, so the best weights seen are kept.
     """
@@ -131,8 +157,11 @@ def fit_marginals(examples: Sequence[TrainingNetwork], prior: Prior, workers: Wo
         value, gradient = evaluate(start + axes @ shift) if shift.any() else first
         return value, axes.T @ gradient
 
-    losses, start = list(map(MarginalLoss, examples)), prior.means
+    losses = list(map(MarginalLoss, examples))
+    start = _fit_without_links(losses, prior)
     tried: list[tuple[float, Array]] = []
+    if prior.means.any() and evaluate(prior.means)[0] < evaluate(start)[0]:
+        start = prior.means
     for _ in range(_ROUNDS):
         limit, first = len(tried) + _EVALUATIONS, evaluate(start)
         axes = preconditioner(sparse.vstack([loss.curvature() for loss in losses], "csr"), prior)
