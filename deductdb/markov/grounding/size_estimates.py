@@ -83,6 +83,13 @@ def counted_sizes(
     return sizes
 
 
+def candidates_within(rules: Sequence[GroundingRule], relations: Relations, most: int) -> bool:
+    """Whether grounding would look at no more bindings than this, found without looking at them."""
+    sizes = [rough_size(rule) for rule in rules]
+    _count_guards([size for size in sizes if size.candidates * len(sizes) > most], relations)
+    return sum(size.candidates for size in sizes) <= most
+
+
 def excess(
     rules: Sequence[GroundingRule], relations: Relations, limit: int
 ) -> GroundingSize | None:

@@ -19,6 +19,7 @@ from deductdb.markov.arguments import Settings
 from deductdb.markov.arrays import Array, Matrix, owners
 from deductdb.markov.grounding.counts import CountDifferences
 from deductdb.markov.grounding.grounder import Grounder
+from deductdb.markov.grounding.size_estimates import candidates_within
 from deductdb.markov.grounding.world import World
 from deductdb.markov.inference.graph import support
 from deductdb.markov.inference.local_search import extreme_start, settle
@@ -37,6 +38,7 @@ _SLACK = 10.0
 """The margin, in log probability, by which a rival beats what chance would explain."""
 _SWEEPS = 8
 _MOST_MEMORY = 2**30
+_MOST_CANDIDATES = 10**8
 _MAX_REFITS = 30
 
 
@@ -142,7 +144,8 @@ def _grounded_if_small(
     memory = min(workers.settings.max_memory or _MOST_MEMORY, _MOST_MEMORY)
     settings = replace(workers.settings, max_memory=memory)
     with suppress(LimitError), Grounder(world, settings) as grounder:
-        return conditional_network(grounder, hidden)
+        if candidates_within(grounder.rules_hiding(hidden), grounder.relations, _MOST_CANDIDATES):
+            return conditional_network(grounder, hidden)
     return None
 
 
