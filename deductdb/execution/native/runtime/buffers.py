@@ -10,6 +10,7 @@ from deductdb.execution.native.jit.intrinsics import (
     c_madvise,
     c_realloc,
     greater,
+    lesser,
     unsigned_shift,
 )
 from deductdb.execution.native.jit.memory import EMBEDDED, Struct, Words
@@ -77,6 +78,13 @@ def allocate(worker: Worker, size: int) -> int:
         if address + size - first >= HUGE_PAGE:
             c_madvise(first, (address + size - first) & -HUGE_PAGE, MADV_HUGEPAGE)
     return address
+
+
+@inlined
+def room_for_copy(size: int) -> int:
+    """The capacity for an array that grows by copying. Each copy faults in new pages, which
+    costs more than filling them, and what is not yet used costs nothing."""
+    return greater(2 * size, lesser(8 * size, LARGE_BLOCK - HUGE_PAGE))
 
 
 @kernel

@@ -36,6 +36,7 @@ from deductdb.execution.native.runtime.buffers import (
     has_room,
     make_room,
     reserve,
+    room_for_copy,
     same_digest,
     table_home,
 )
@@ -120,13 +121,14 @@ def reserve_rows(worker: Worker, rows: RowArray, extra: int) -> bool:
         return False
     if ids.size + size <= ids.capacity or not rows.visible.stop or rows.visible.data != ids.data:
         return reserve(worker, ids, size)
-    data = allocate(worker, 2 * ids.size + size)
+    capacity = room_for_copy(ids.size) + size
+    data = allocate(worker, capacity)
     if not data:
         return False
     move_together(rows.unique.table.gate, data, ids.data, ids.size, 0)
     rows.retired = ids.data
     ids.data = data
-    ids.capacity = 2 * ids.size + size
+    ids.capacity = capacity
     return True
 
 

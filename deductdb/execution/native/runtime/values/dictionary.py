@@ -46,6 +46,7 @@ from deductdb.execution.native.runtime.buffers import (
     has_room,
     make_room,
     mix,
+    room_for_copy,
     same_digest,
     table_home,
 )
@@ -188,7 +189,7 @@ def grow_by_copying(worker: Worker, buffer: Buffer, extra: int) -> bool:
     """For a shared job. Needs the lock, and the gate closed."""
     if buffer.size + extra <= buffer.capacity:
         return True
-    capacity = 2 * (buffer.size + extra)
+    capacity = room_for_copy(buffer.size + extra)
     data = allocate(worker, capacity)
     if not data:
         return False
