@@ -12,8 +12,8 @@ The cold run is the first of its program: the cache then has the runtime, but no
     ddisasm/            GrammaTech/ddisasm                 ddisasm-facts/facts/
     tic-tac-toe/        tests/example/tic-tac-toe of souffle-lang/souffle
 
-ddisasm also needs its functors, as `ddisasm-facts/libfunctors.so` for Soufflé and
-`ddisasm-facts/functors.py` for deductdb.
+ddisasm also needs its functors, as `ddisasm-facts/libfunctors.so`. deductdb takes the stateful
+one, `to_string_hex`, from `ddisasm-facts/functors.py`.
 """
 
 import argparse
@@ -57,6 +57,8 @@ class Case:
     """For deductdb alone."""
     sizes_only: bool = False
     """It picks representatives by `ord`, so its rows may differ where their numbers do not."""
+    libraries: Path | None = None
+    """The folder of its functors."""
 
 
 def _present(path: Path) -> Path:
@@ -103,7 +105,8 @@ def _ddisasm(folder: Path, scratch: Path) -> Case:
     case = _plain("ddisasm/src/datalog/main.dl", "ddisasm-facts/facts", folder, scratch)
     library = _present(folder / "ddisasm-facts/libfunctors.so")
     own_flags = ("--functors", _present(library.with_name("functors.py")))
-    return replace(case, flags=("-M", "ARCH_AMD64", "-L", library.parent), own_flags=own_flags)
+    flags = ("-M", "ARCH_AMD64", "-L", library.parent)
+    return replace(case, flags=flags, own_flags=own_flags, libraries=library.parent)
 
 
 CASES: Mapping[str, Callable[[Path, Path], Case]] = {
@@ -162,7 +165,9 @@ def _compare(
     if executables:
         executable = executables / f"{name}-j{threads}"
         compilation = compile_with_souffle(case, executable, threads)
-        runs["compiled"] = median(_run([executable], case, threads) for _ in range(repeats))
+        libraries = [f"LD_LIBRARY_PATH={case.libraries}"] if case.libraries else []
+        command = ["env", *libraries, executable]
+        runs["compiled"] = median(_run(command, case, threads) for _ in range(repeats))
         compiled = [runs["compiled"].seconds, compilation]
     rows = 0
     for file in sorted({file for run in runs.values() for file in run.answer}):

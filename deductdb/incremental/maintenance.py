@@ -80,8 +80,7 @@ class MaintainedAnswer:
                 if not plan.fallback:
                     raise
             except MemoryError:
-                with state.dataflow.workspace.execution:  # It turns this into a LimitError.
-                    raise
+                raise state.dataflow.workspace.execution.out_of_memory() from None
         del state
         return self._rebuild(plan, context)
 

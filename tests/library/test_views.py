@@ -197,6 +197,20 @@ def test_running_out_of_memory_leaves_the_view_as_it_was(db):
     assert not view.refresh()
 
 
+def test_a_view_goes_on_after_memory_ran_out_while_it_looked_for_changes(db, monkeypatch):
+    def fail(_):
+        raise MemoryError
+
+    db.function(lambda n: -n, name="minus")
+    db.insert("n", [(1,)])
+    view = db.watch("n(X), Y = minus(X)")
+    with monkeypatch.context() as patch, pytest.raises(deductdb.LimitError, match="memory"):
+        patch.setattr("deductdb.incremental.dataflow.Dataflow.poll", fail)
+        view.refresh()
+    db.insert("n", [(2,)])
+    assert rows_of(view.refresh()) == ([(2, -2)], [])
+
+
 def test_a_dropped_table_is_an_error_until_it_is_back(sqlite_file, opened):
     path = sqlite_file("CREATE TABLE e (a, b); INSERT INTO e VALUES (1, 2)")
     view = opened(path).watch("e(X, Y)")

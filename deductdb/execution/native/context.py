@@ -88,7 +88,7 @@ class ExecutionContext:
         self._kept.clear()
         self.detail = str
         if isinstance(error, MemoryError):
-            raise self._out_of_memory() from None
+            raise self.out_of_memory() from None
 
     def _prepare_worker(self, number: int) -> Worker:
         worker = self._workers + number
@@ -187,7 +187,7 @@ class ExecutionContext:
         if self._raised:
             raise self._raised
 
-    def _out_of_memory(self) -> LimitError:
+    def out_of_memory(self) -> LimitError:
         hint = "ask a narrower question, or use --engine sql, which keeps rows on disk"
         if self._context.options.max_memory:
             hint = f"raise --max-memory (max_memory= in Python), {hint}"
