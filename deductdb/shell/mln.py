@@ -78,7 +78,7 @@ def _add_learning(parser: argparse.ArgumentParser, command: str) -> None:
         "--prior",
         type=float,
         metavar="SD",
-        help="the prior's standard deviation (default: 2)",
+        help="the prior's standard deviation (default: 2, or less if held-out data asks for it)",
     )
     add("--clauses", action="store_true", help="also find formulas in the data")
     add("--add-units", action="store_true", help="add a formula P(x) for each predicate")

@@ -7,7 +7,7 @@ atoms the groundings that the atom decides. The result grows with the atoms, not
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -53,6 +53,10 @@ class CountDifferences:
     """The number of rows of each variable."""
     repeats: Array
     """How many variables with identical rows each one stands for."""
+
+    def of_formulas(self, kept: Array) -> "CountDifferences":
+        """As if the other formulas had no weight."""
+        return replace(self, differences=sparse.csr_array(self.differences.multiply(kept)))
 
 
 def count_differences(grounder: Grounder, predicates: Sequence[str]) -> list[CountDifferences]:

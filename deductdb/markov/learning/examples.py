@@ -37,3 +37,11 @@ def conditional_network(grounder: Grounder, hidden: Sequence[str]) -> TrainingNe
         values[part] = world.truth(name, network.atoms[part]) == TRUE
     features = network.counts[layout.clauses] @ grounder.shares()
     return TrainingNetwork(layout, layout.state(values), features)
+
+
+def linking_literals(examples: Sequence[TrainingNetwork]) -> Array:
+    """For each formula, the literals of its ground clauses that have several hidden atoms."""
+    lengths = (np.diff(example.layout.graph.first_literal) for example in examples)
+    pairs = zip(lengths, examples, strict=True)
+    counts: Array = np.sum([(each * (each > 1)) @ (e.features != 0) for each, e in pairs], axis=0)
+    return counts

@@ -15,14 +15,12 @@ from scipy.special import expit
 
 from deductdb.markov.arrays import Array, Matrix, matrix
 from deductdb.markov.grounding import lazy
-from deductdb.markov.grounding.counts import CountDifferences
 from deductdb.markov.inference.exact import QUICK, Elimination
 from deductdb.markov.inference.kernels.messages import MAX_MESSAGE, ClauseFactors, pass_messages
 from deductdb.markov.inference.kernels.sensitivity import Linearisation, linearise, pass_adjoints
 from deductdb.markov.inference.workers import Workers
-from deductdb.markov.learning.examples import TrainingNetwork
-from deductdb.markov.learning.optimizer import Prior, minimise, preconditioner
-from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood
+from deductdb.markov.learning.examples import TrainingNetwork, linking_literals
+from deductdb.markov.learning.optimizer import Prior, preconditioner
 
 _ROUNDS = 3
 _EVALUATIONS = 10
@@ -30,6 +28,8 @@ _EVALUATIONS = 10
 _ITERATIONS = 12
 _STEP = 0.8
 _TOLERANCE = 1e-3
+_CHEAP = 1 / 8
+"""The formulas that are fitted first have at most this share of the literals."""
 
 
 def too_large_to_sample(examples: Sequence[TrainingNetwork]) -> bool:
@@ -42,19 +42,22 @@ def too_large_to_sample(examples: Sequence[TrainingNetwork]) -> bool:
 class MarginalLoss:
     """Calling it returns the log loss of the beliefs about one database, and its gradient."""
 
-    def __init__(self, example: TrainingNetwork) -> None:
+    def __init__(self, example: TrainingNetwork, kept: Array) -> None:
+        """Only the formulas that are `kept` count."""
         layout, network = example.layout, example.layout.network
         rows, hard, values = network.literals, network.hard, layout.values(example.state)
         count = len(layout.clauses)
         features = matrix(layout.clauses, np.arange(count), (len(hard), count)) @ example.features
+        features = sparse.csr_array(features.multiply(kept))
         unit = np.diff(rows.indptr) == 1
         sole = rows.indices[rows.indptr[:-1][unit]]
         shape = (len(values), len(unit))
         signs = matrix(sole >> 1, np.flatnonzero(unit), shape, 2.0 * (sole & 1) - 1)
         self._fields, self._forced = signs @ features, signs @ hard * 10 * MAX_MESSAGE
-        self._features, self._values = features[~unit], values
-        self._hard, self._exclusive = hard[~unit], network.exclusive[~unit]
-        rows = rows[~unit]
+        links = ~unit & (hard | (abs(features).sum(axis=1) > 0))
+        self._features, self._values = features[links], values
+        self._hard, self._exclusive = hard[links], network.exclusive[links]
+        rows = rows[links]
         self._scratch = np.empty((np.diff(rows.indptr).max(initial=0), 4))
         self._factors = ClauseFactors(
             rows.indptr.astype(np.int32),
@@ -89,19 +92,6 @@ class MarginalLoss:
         deviations = np.sqrt(expit(self._odds) * expit(-self._odds))
         return sparse.csr_array(direct.multiply(deviations[:, np.newaxis]))
 
-    @property
-    def linking(self) -> Array:
-        """For each formula, whether one of its ground clauses has several hidden atoms."""
-        counts: Array = abs(self._features).sum(axis=0)
-        return counts > 0
-
-    def alone(self, kept: Array) -> CountDifferences:
-        """What flipping each atom changes in the counts of these formulas, which link no atoms."""
-        free = self._forced == 0
-        changes = self._fields[free].multiply(1 - 2.0 * self._values[free, np.newaxis])
-        ones = np.ones(changes.shape[0], np.int64)
-        return CountDifferences(sparse.csr_array(changes.multiply(kept)), ones, ones)
-
     def _propagate(self, weights: Array) -> Array:
         """Starts afresh, as inference will: a warm start could stay at another fixed point."""
         factors = self._factors
@@ -124,19 +114,25 @@ class _RoundOver(Exception):
     """SciPy's limit on evaluations does not interrupt a line search."""
 
 
-def _fit_without_links(losses: Sequence[MarginalLoss], prior: Prior) -> Array:
-    """With the linking formulas at 0 the atoms are independent, and the loss is convex."""
-    kept = ~np.any([loss.linking for loss in losses], axis=0)
-    regression = PseudoLikelihood([loss.alone(kept) for loss in losses], len(kept))
-    weights: Array = minimise(regression, regression.curvature, prior, prior.means) * kept
-    return weights
+def fit_marginals(
+    examples: Sequence[TrainingNetwork], prior: Prior, start: Array, workers: Workers
+) -> Array:
+    """From the best fit without links, it adds the cheap links and then the costly ones.
+
+    While the other weights are poor, a formula such as transitivity only spreads their mistakes.
+    """
+    literals = linking_literals(examples)
+    order = np.argsort(literals)
+    cheap = np.zeros(len(literals), bool)
+    cheap[order] = literals[order].cumsum() <= _CHEAP * literals.sum()
+    if literals[cheap].any():
+        start = cheap * _descend([MarginalLoss(e, cheap) for e in examples], prior, start, workers)
+    losses = [MarginalLoss(example, np.ones_like(cheap)) for example in examples]
+    return _descend(losses, prior, start, workers)
 
 
-def fit_marginals(examples: Sequence[TrainingNetwork], prior: Prior, workers: Workers) -> Array:
-    """L-BFGS in rounds that are each preconditioned anew.
-
-    It starts from the best fit without links, unless the prior's means are better. While the other
-    weights are poor, a formula such as transitivity only spreads their mistakes.
+def _descend(losses: Sequence[MarginalLoss], prior: Prior, start: Array, workers: Workers) -> Array:
+    """L-BFGS in rounds, each preconditioned anew. The prior's means may be a better start.
 
     The loss jumps where the beliefs change their fixed point, so the best weights seen are kept.
     """
@@ -157,8 +153,6 @@ def fit_marginals(examples: Sequence[TrainingNetwork], prior: Prior, workers: Wo
         value, gradient = evaluate(start + axes @ shift) if shift.any() else first
         return value, axes.T @ gradient
 
-    losses = list(map(MarginalLoss, examples))
-    start = _fit_without_links(losses, prior)
     tried: list[tuple[float, Array]] = []
     if prior.means.any() and evaluate(prior.means)[0] < evaluate(start)[0]:
         start = prior.means

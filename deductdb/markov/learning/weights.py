@@ -30,14 +30,20 @@ from deductdb.markov.language.formulas import (
 )
 from deductdb.markov.language.model import Model, WeightedFormula
 from deductdb.markov.learning.discriminative import fit_conditional, network_differences
-from deductdb.markov.learning.examples import TrainingNetwork, can_ground, conditional_network
-from deductdb.markov.learning.optimizer import Prior
+from deductdb.markov.learning.examples import (
+    TrainingNetwork,
+    can_ground,
+    conditional_network,
+    linking_literals,
+)
+from deductdb.markov.learning.optimizer import Prior, minimise
 from deductdb.markov.learning.pseudolikelihood import PseudoLikelihood
 from deductdb.markov.learning.rivals import GuardedPrior, RivalSearch
 from deductdb.markov.learning.structure.given import GivenLogOdds
 from deductdb.markov.learning.structure.joins import JoinedWorlds
 from deductdb.markov.learning.structure.search import new_clauses
 from deductdb.markov.learning.through_beliefs import fit_marginals, too_large_to_sample
+from deductdb.markov.learning.validation import validated
 
 _DECIMALS = 6
 _DEFAULT_PRIOR = 2.0
@@ -188,20 +194,29 @@ def _best_weights(
     databases: Sequence[TrainingStatistics], means: Array, held: Array, workers: Workers
 ) -> Array:
     settings = workers.settings
-    deviations = np.where(held, _HELD_PRIOR, settings.prior or _DEFAULT_PRIOR)
-    # With a prior of the user's own, there is no search for rivals.
-    searches = [] if settings.prior else [each.search for each in databases]
-    prior = GuardedPrior(Prior(means, deviations), searches, settings)
-    loss = PseudoLikelihood([part for each in databases for part in each.changes], len(means))
+    prior = Prior(means, np.where(held, _HELD_PRIOR, settings.prior or _DEFAULT_PRIOR))
     examples = [each.conditional for each in databases if each.conditional]
     # The matrices are too small for BLAS's threads, which would also change the last digits.
     with threadpool_limits(1):
+        if examples:
+            # Without the links, no hidden atom gives another away, and each fit is convex.
+            alone = linking_literals(examples) == 0
+            unlinked = [[part.of_formulas(alone) for part in each.changes] for each in databases]
+            if not settings.prior:
+                prior = validated(prior, unlinked)
+                settings.report(f"the prior's standard deviation is {np.max(prior.deviation):g}")
         if too_large_to_sample(examples):
-            weights = fit_marginals(examples, Prior(means, deviations), workers)
+            loss = PseudoLikelihood([part for each in unlinked for part in each], len(means))
+            start = alone * minimise(loss, loss.curvature, prior, means)
+            weights = fit_marginals(examples, prior, start, workers)
         else:
-            weights = prior.minimise(loss, loss.curvature, means, "pseudo-likelihood")
+            # With a prior of the user's own, there is no search for rivals.
+            searches = [] if settings.prior else [each.search for each in databases]
+            guarded = GuardedPrior(prior, searches, settings)
+            loss = PseudoLikelihood([p for each in databases for p in each.changes], len(means))
+            weights = guarded.minimise(loss, loss.curvature, means, "pseudo-likelihood")
             if examples:
-                weights = fit_conditional(examples, loss, prior, weights, workers)
+                weights = fit_conditional(examples, loss, guarded, weights, workers)
     return np.where(held, means, weights.round(_DECIMALS) + 0.0)
 
 

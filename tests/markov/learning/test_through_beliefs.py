@@ -39,7 +39,8 @@ def test_the_gradient_matches_finite_differences(monkeypatch):
     data = "Same(0, 0)\nSame(0, 1)\nSame(1, 0)\nLike(0, 1)\nKind(0, A)\nKind(1, A)\nKind(2, B)"
     world = World(markov.parse_model(model), markov.parse_evidence(data), ())
     with Grounder(world, Settings()) as grounder:
-        loss = through_beliefs.MarginalLoss(conditional_network(grounder, ["Same", "Kind"]))
+        example = conditional_network(grounder, ["Same", "Kind"])
+        loss = through_beliefs.MarginalLoss(example, np.ones(example.features.shape[1], bool))
     weights = np.array([-0.5, 1.0, 0.4, 0.6, -0.3, 0.0])
     expected = approx_fprime(weights, lambda w: loss(w)[0], 1e-4)
     assert loss(weights)[1] == pytest.approx(expected, abs=0.005)
