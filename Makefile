@@ -11,7 +11,9 @@ EXTRAS_benchmarks := [benchmarks]
 demo: .venv-demo/installed
 	.venv-demo/bin/deductdb run examples/wordnet/wordnet.dl --load hypernym=examples/wordnet/hypernym.csv.gz
 
+# Many tests start a process, which would else compile the source anew under PYTHONDONTWRITEBYTECODE.
 test: .venv-test/installed
+	.venv-test/bin/python -m compileall -q deductdb
 	.venv-test/bin/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv-lint/installed

@@ -1,6 +1,7 @@
 """Time and peak memory of work in a fresh process, and the tables that report them."""
 
-import importlib
+import compileall
+import importlib.util
 import multiprocessing
 import os
 import pkgutil
@@ -94,6 +95,14 @@ def peak_bytes(pid: int | None = None) -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _MAXRSS_UNIT
 
 
+@cache
+def _write_bytecode() -> None:
+    """As pip would have. An editable install under PYTHONDONTWRITEBYTECODE never gets any."""
+    package = importlib.util.find_spec("deductdb")
+    assert package and package.origin
+    compileall.compile_dir(Path(package.origin).parent, quiet=1)
+
+
 def in_fresh_process(
     function: Callable[..., Any], *arguments: Any, timeout: float | None = None
 ) -> Measurement:
@@ -101,6 +110,7 @@ def in_fresh_process(
 
     The time is that of its `timed()` blocks or, with none, of the whole call.
     """
+    _write_bytecode()
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_call, args=(sender, function, arguments))
@@ -154,6 +164,7 @@ def run_command(
 
 def deductdb_command(*arguments: str | Path) -> list[str | Path]:
     """A command line for the `deductdb` that is installed beside this interpreter."""
+    _write_bytecode()
     return [Path(sys.executable).with_name("deductdb"), *arguments]
 
 

@@ -1,7 +1,5 @@
 """One run of a workload by deductdb, in each of the ways that are reported."""
 
-import compileall
-import os
 import tempfile
 from dataclasses import replace
 
@@ -96,11 +94,7 @@ def idle_bytes() -> int:
 
 
 def _warm_up() -> None:
-    """Leaves the bytecode that pip would have written, and the caches that any first use fills."""
-    import deductdb
-
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    compileall.compile_dir(deductdb.__path__[0], quiet=1)
+    """Leaves the caches that any first use fills."""
     in_fresh_process(_trivial_query)
 
 
