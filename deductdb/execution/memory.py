@@ -1,6 +1,8 @@
 """How much more memory this process may take before the system might kill it."""
 
 import ctypes
+import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,6 +38,17 @@ class MemoryGuard:
         reserve = min(max(total // 10, _LEAST_RESERVE), _MOST_RESERVE)
         room: int = max(free - reserve, (free - resident) // 2)
         return min(room, self._ceiling - resident) if self._ceiling else room
+
+
+def has_ample_room(size: int) -> bool:
+    """A test that needs no psutil. If it is true, a guard with no allowance has that much room."""
+    if sys.platform != "linux":
+        return False
+    import resource
+
+    free = os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return size + _MOST_RESERVE <= min(free, (_container_limit() or sys.maxsize) - peak)
 
 
 def trim_heap() -> None:

@@ -1,6 +1,6 @@
 """The table that lists a database's live tables. docs/storage.md describes it."""
 
-import secrets
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ class LiveEntry(NamedTuple):
 
 
 def new_stamp() -> str:
-    return secrets.token_hex(8)
+    return os.urandom(8).hex()
 
 
 def new_index_name() -> str:

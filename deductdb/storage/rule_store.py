@@ -3,7 +3,7 @@
 docs/storage.md describes the format.
 """
 
-import secrets
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -131,6 +131,6 @@ def mark_revision(connection: Connection, new_format: int | None = None) -> None
         f"INSERT INTO {META} (key, value) VALUES {placeholders(connection, 2)} ON CONFLICT (key)"
     )
     overwrite = f"{start} DO UPDATE SET value = excluded.value"
-    connection.execute(overwrite, ["revision", secrets.token_hex(8)])
+    connection.execute(overwrite, ["revision", os.urandom(8).hex()])
     statement = overwrite if new_format else f"{start} DO NOTHING"
     connection.execute(statement, ["format", str(new_format or FORMAT)])

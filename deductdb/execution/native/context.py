@@ -11,7 +11,7 @@ from typing import Self
 
 from deductdb.errors import Error, LimitError, Position, UsageError
 from deductdb.execution.context import Context
-from deductdb.execution.memory import MemoryGuard
+from deductdb.execution.memory import MemoryGuard, has_ample_room
 from deductdb.execution.native.callbacks import PythonCallbacks
 from deductdb.execution.native.dictionary import ValueDictionary
 from deductdb.execution.native.jit.intrinsics import POSIX
@@ -130,6 +130,8 @@ class ExecutionContext:
             self._context.progress(self.activity + self.detail())
 
     def _has_room(self, size: int) -> bool:
+        if not self._guard and has_ample_room(size):
+            return True
         self._guard = self._guard or MemoryGuard()
         return size <= self._guard.room()
 

@@ -4,7 +4,7 @@ from functools import reduce
 
 from deductdb.analysis.column_types import Scope, types_of
 from deductdb.execution.native.codegen import lists
-from deductdb.execution.native.codegen.fast_paths import FAST_PATHS, FOR_LISTS
+from deductdb.execution.native.codegen.fast_paths import FOR_LISTS, fast_path_of
 from deductdb.execution.native.codegen.scope import BoundValue, KernelScope
 from deductdb.execution.native.codegen.writer import KernelWriter
 from deductdb.execution.native.runtime.values.comparison import EQUAL, GREATER, LESS
@@ -113,8 +113,9 @@ class ExpressionEmitter:
         for place, cell in enumerate(cells):
             out.at_start(f"{operands}[{place}] = {cell}.address")
         execution = self._store.execution
-        out.serial |= call.function not in FAST_PATHS or execution.dictionary.has_decimals
-        fast_path = FAST_PATHS[call.function].address if call.function in FAST_PATHS else 0
+        kernel = fast_path_of(call)
+        out.serial |= not kernel or execution.dictionary.has_decimals
+        fast_path = kernel.address if kernel else 0
         if own := execution.callbacks.fast_path(call.function):
             fast_path, detail = own
             out.at_start(f"{operands}[{len(cells)}] = {out.argument(detail)}")

@@ -1,5 +1,6 @@
 """The functions whose common cases have machine code, which several threads may run at once."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,9 +12,10 @@ from deductdb.execution.native.runtime.values import (
     list_functions,
     list_text,
     text,
+    wildcards,
     wrapping,
 )
-from deductdb.values.expressions import CONS, INDEX, LIST, PACKED, RECORD
+from deductdb.values.expressions import CONS, INDEX, LIST, PACKED, RECORD, Call, Constant
 
 FOR_LISTS: Mapping[str, Kernel[..., Any]] = {
     LIST: list_functions.build_list,
@@ -40,7 +42,7 @@ FOR_LISTS: Mapping[str, Kernel[..., Any]] = {
 }
 """Their results get ids at once, as lists are compared and taken apart by id."""
 
-FAST_PATHS: Mapping[str, Kernel[..., Any]] = {
+_FAST_PATHS: Mapping[str, Kernel[..., Any]] = {
     "+": arithmetic.add_numbers,
     "-": arithmetic.subtract_numbers,
     "*": arithmetic.multiply_numbers,
@@ -101,3 +103,12 @@ FAST_PATHS: Mapping[str, Kernel[..., Any]] = {
     "lower": text.text_lower,
     "upper": text.text_upper,
 }
+_MATCHES = {"full_match": wildcards.wildcard_match, "full_mismatch": wildcards.wildcard_mismatch}
+_OF_WILDCARDS = r"(?:[^][\\^$.|?*+(){}]|\.\*?|\\[][\\^$.|?*+(){}/-])*+"
+
+
+def fast_path_of(call: Call) -> Kernel[..., Any] | None:
+    match call:
+        case Call(function, (Constant(str(pattern)), _)) if function in _MATCHES:
+            return _MATCHES[function] if re.fullmatch(_OF_WILDCARDS, pattern) else None
+    return _FAST_PATHS.get(call.function)
