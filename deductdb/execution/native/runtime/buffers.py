@@ -14,7 +14,7 @@ from deductdb.execution.native.jit.intrinsics import (
     unsigned_shift,
 )
 from deductdb.execution.native.jit.memory import EMBEDDED, Struct, Words
-from deductdb.execution.native.runtime.gates import Gate, move_together
+from deductdb.execution.native.runtime.gates import SMALL_PAGE, Gate, move_together
 from deductdb.execution.native.runtime.worker import (
     CHECK_MEMORY,
     OUT_OF_MEMORY,
@@ -25,7 +25,6 @@ from deductdb.execution.native.runtime.worker import (
 
 GOLDEN = 0x9E3779B97F4A7C15
 LOW_HALF = 0xFFFF_FFFF
-SMALL_PAGE = 4096
 HUGE_PAGE = 2 << 20
 MADV_HUGEPAGE = 14
 LARGE_BLOCK = 32 << 20

@@ -22,6 +22,7 @@ from deductdb.execution.native.jit.memory import Struct, Words
 from deductdb.execution.native.runtime.worker import Worker, back_off
 
 PART_BYTES = 1 << 20
+SMALL_PAGE = 4096
 
 
 class Gate(Struct):
@@ -34,6 +35,14 @@ class Gate(Struct):
     """If they are the slots of a hash table, the `shift` of the new one, and otherwise 0."""
     unclaimed: int
     unfinished: int
+
+
+@kernel
+def touch_pages(start: int, size: int) -> None:
+    """A new page that is read before it is written faults twice, and the second interrupts every
+    other thread. This writes to each without changing it."""
+    for page in range((size + SMALL_PAGE - 1) // SMALL_PAGE):
+        atomic_replace(start + page * SMALL_PAGE, 0, 0)
 
 
 @inlined
@@ -52,6 +61,8 @@ def rehash_part(gate: Gate, start: int, stop: int) -> None:
     slots = Words(gate.target)
     shift = gate.shift
     mask = unsigned_shift(-1, shift)
+    growth = (mask + 1) // (old_mask + 1)
+    touch_pages((slots + start * growth).address, (stop - start) * growth * 8)
     for place in range(next_gap(old, old_mask, start), next_gap(old, old_mask, stop)):
         slot = old[place & old_mask]
         if slot:
