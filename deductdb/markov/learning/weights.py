@@ -193,31 +193,47 @@ def fit_network(network: Network, values: Array, held: Array, workers: Workers) 
 def _best_weights(
     databases: Sequence[TrainingStatistics], means: Array, held: Array, workers: Workers
 ) -> Array:
-    settings = workers.settings
-    prior = Prior(means, np.where(held, _HELD_PRIOR, settings.prior or _DEFAULT_PRIOR))
+    prior = Prior(means, np.where(held, _HELD_PRIOR, workers.settings.prior or _DEFAULT_PRIOR))
     examples = [each.conditional for each in databases if each.conditional]
     # The matrices are too small for BLAS's threads, which would also change the last digits.
     with threadpool_limits(1):
         if examples:
-            # Without the links, no hidden atom gives another away, and each fit is convex.
-            alone = linking_literals(examples) == 0
-            unlinked = [[part.of_formulas(alone) for part in each.changes] for each in databases]
-            if not settings.prior:
-                prior = validated(prior, unlinked)
-                settings.report(f"the prior's standard deviation is {np.max(prior.deviation):g}")
-        if too_large_to_sample(examples):
-            loss = PseudoLikelihood([part for each in unlinked for part in each], len(means))
-            start = alone * minimise(loss, loss.curvature, prior, means)
-            weights = fit_marginals(examples, prior, start, workers)
+            weights = _conditional_weights(databases, examples, prior, workers)
         else:
-            # With a prior of the user's own, there is no search for rivals.
-            searches = [] if settings.prior else [each.search for each in databases]
-            guarded = GuardedPrior(prior, searches, settings)
-            loss = PseudoLikelihood([p for each in databases for p in each.changes], len(means))
+            loss, guarded = _guarded_objective(databases, prior, workers.settings)
             weights = guarded.minimise(loss, loss.curvature, means, "pseudo-likelihood")
-            if examples:
-                weights = fit_conditional(examples, loss, guarded, weights, workers)
     return np.where(held, means, weights.round(_DECIMALS) + 0.0)
+
+
+def _conditional_weights(
+    databases: Sequence[TrainingStatistics],
+    examples: Sequence[TrainingNetwork],
+    prior: Prior,
+    workers: Workers,
+) -> Array:
+    settings, means = workers.settings, prior.means
+    # Without the links, no hidden atom gives another away, and each fit is convex.
+    alone = linking_literals(examples) == 0
+    unlinked = [[part.of_formulas(alone) for part in each.changes] for each in databases]
+    if not settings.prior:
+        prior = validated(prior, unlinked)
+        settings.report(f"the prior's standard deviation is {np.max(prior.deviation):g}")
+    if too_large_to_sample(examples):
+        loss = PseudoLikelihood([part for each in unlinked for part in each], len(means))
+        start = alone * minimise(loss, loss.curvature, prior, means)
+        return fit_marginals(examples, prior, start, workers)
+    loss, guarded = _guarded_objective(databases, prior, settings)
+    start = guarded.minimise(loss, loss.curvature, means, "pseudo-likelihood")
+    return fit_conditional(examples, loss, guarded, start, workers)
+
+
+def _guarded_objective(
+    databases: Sequence[TrainingStatistics], prior: Prior, settings: Settings
+) -> tuple[PseudoLikelihood, GuardedPrior]:
+    """With a prior of the user's own, there is no search for rivals."""
+    changes = [part for each in databases for part in each.changes]
+    searches = [] if settings.prior else [each.search for each in databases]
+    return PseudoLikelihood(changes, len(prior.means)), GuardedPrior(prior, searches, settings)
 
 
 def _as_databases(given: Evidence | Iterable[Evidence]) -> list[Evidence]:

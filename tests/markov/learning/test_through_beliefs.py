@@ -63,6 +63,23 @@ def test_transitivity_is_learned_from_a_network_too_large_to_sample(monkeypatch)
     assert last.startswith("marginal likelihood") and joint > plain
 
 
+def test_costly_links_are_added_to_the_best_fit_of_the_cheap_ones(monkeypatch):
+    monkeypatch.setattr(lazy, "MAX_LITERALS", 20_000)
+    descend, stages = through_beliefs._descend, []
+
+    def noted(losses, prior, start, workers):
+        stages.append((start, descend(losses, prior, start, workers)))
+        return stages[-1][1]
+
+    monkeypatch.setattr(through_beliefs, "_descend", noted)
+    shown, hidden = groups(0)
+    model = markov.parse_model(SAME + "Same(x, y) => Same(y, x)")
+    markov.learn(model, shown | hidden, discriminative="Same")
+    (_, cheap), (start, _) = stages
+    transitivity, symmetry = start[2:]
+    assert transitivity == 0 and symmetry == cheap[3] > 0
+
+
 def test_a_network_too_large_to_ground_is_fitted_by_pseudo_likelihood(monkeypatch):
     monkeypatch.setattr(lazy, "MAX_LITERALS", 5000)
     shown, hidden = groups(0)
