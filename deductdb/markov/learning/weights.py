@@ -215,9 +215,12 @@ def _conditional_weights(
     # Without the links, no hidden atom gives another away, and each fit is convex.
     alone = linking_literals(examples) == 0
     unlinked = [[part.of_formulas(alone) for part in each.changes] for each in databases]
-    if not settings.prior:
-        prior = validated(prior, unlinked)
-        settings.report(f"the prior's standard deviation is {np.max(prior.deviation):g}")
+    if not settings.prior and (narrower := validated(prior, unlinked)) is not prior:
+        prior = narrower
+        settings.report(
+            "the training databases predict each other best with smaller weights, so the prior's "
+            f"standard deviation is {np.max(prior.deviation):.2g}; give a prior to set it"
+        )
     if too_large_to_sample(examples):
         loss = PseudoLikelihood([part for each in unlinked for part in each], len(means))
         start = alone * minimise(loss, loss.curvature, prior, means)
