@@ -14,6 +14,7 @@ from deductdb.algebra.plan import (
     Iteration,
     Join,
     Operator,
+    Plan,
     Project,
     Reduce,
     Scan,
@@ -24,6 +25,7 @@ from deductdb.algebra.plan import (
     Unit,
     Values,
 )
+from deductdb.analysis.catalog import Table
 from deductdb.values.expressions import Expression
 
 
@@ -117,3 +119,18 @@ def scans(part: Step | Project) -> Iterator[Scan]:
         for branch in branches(define):
             if isinstance(branch, Project):
                 yield from scans(branch)
+
+
+def tables_scanned(plan: Plan) -> tuple[dict[str, Table], dict[Table, set[int]]]:
+    """The table of each stored relation that a plan scans, and the columns that it reads of each.
+
+    Several relations may spell the name of one table.
+    """
+    tables: dict[str, Table] = {}
+    needed: dict[Table, set[int]] = {}
+    for scan in (scan for step in plan.steps for scan in scans(step)):
+        if scan.relation in plan.tables:
+            tables[scan.relation] = table = plan.tables[scan.relation]
+            named = (place for place, name in enumerate(scan.columns) if name is not None)
+            needed.setdefault(table, set()).update(named)
+    return tables, needed

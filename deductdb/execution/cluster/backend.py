@@ -1,6 +1,5 @@
 """Runs the steps of a plan on a cluster. Each is partitioned once its inputs' sizes are known."""
 
-from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -31,7 +30,6 @@ from deductdb.algebra.plan import (
     Union,
     Values,
 )
-from deductdb.analysis.catalog import Table
 from deductdb.analysis.window import Window
 from deductdb.execution.answer import Answer, ListedAnswer
 from deductdb.execution.cluster import notes
@@ -82,14 +80,7 @@ class ClusterBackend:
 
     def load_tables(self, reader: TableReader) -> None:
         """The columns that the plan reads, all as of one snapshot."""
-        columns: defaultdict[Table, set[int]] = defaultdict(set)
-        names: dict[str, Table] = {}
-        for scan in (scan for step in self._plan.steps for scan in walk.scans(step)):
-            if table := self._plan.tables.get(scan.relation):
-                names[scan.relation] = table
-                columns[table].update(
-                    at for at, name in enumerate(scan.columns) if name is not None
-                )
+        names, columns = walk.tables_scanned(self._plan)
         needed = {table: sorted(own) for table, own in columns.items()}
         reader.synchronize(needed, list(needed))
         for table, own in needed.items():

@@ -44,13 +44,7 @@ class TableCache:
 
     def load(self, execution: ExecutionContext, plan: Plan) -> Mapping[str, LoadedTable]:
         """The tables that a plan scans, all as of one snapshot."""
-        needed: dict[Table, set[int]] = {}
-        scanned = set()
-        for scan in (scan for step in plan.steps for scan in walk.scans(step)):
-            if scan.relation in plan.tables:
-                scanned.add(scan.relation)
-                named = (place for place, name in enumerate(scan.columns) if name is not None)
-                needed.setdefault(plan.tables[scan.relation], set()).update(named)
+        scanned, needed = walk.tables_scanned(plan)
         versions = dict(zip(needed, self._reader.versions(list(needed)), strict=True))
         columns = {table: self._columns(table, needed[table], versions[table]) for table in needed}
         loaded = {table: self._loaded[table] for table in needed if table in self._loaded}
@@ -60,7 +54,7 @@ class TableCache:
             self._loaded.pop(table, None)
             loaded.pop(table, None)
             loaded[table] = self._read(execution, table, columns[table], versions[table])
-        return {name: loaded[plan.tables[name]] for name in scanned}
+        return {name: loaded[table] for name, table in scanned.items()}
 
     def _columns(self, table: Table, needed: set[int], version: Hashable) -> tuple[int, ...]:
         """The needed columns and those in the cache. Drops the table if it is out of date."""

@@ -90,6 +90,15 @@ def support(graph: FactorGraph, state: Array) -> Array:
     return np.bincount(clauses[true_literals(graph, state)], minlength=len(graph.weight))
 
 
+def components_with(clauses: Array, graph: FactorGraph) -> Array:
+    """A mask of the components that have one of the clauses in a mask."""
+    return np.bincount(owners(graph.first_clause), clauses, len(graph.first_clause) - 1) > 0
+
+
+def has_hard_clauses(graph: FactorGraph) -> Array:
+    return components_with(graph.hard, graph)
+
+
 def build_graph(network: Network) -> GraphLayout:
     exclusive = network.exclusive
     variable, in_block = _variables(network, exclusive)

@@ -4,7 +4,7 @@ import numpy as np
 
 from deductdb.markov.arrays import Array, owners
 from deductdb.markov.inference.blocking import no_moves
-from deductdb.markov.inference.graph import FactorGraph
+from deductdb.markov.inference.graph import FactorGraph, has_hard_clauses
 from deductdb.markov.inference.kernels.chain import Chain, new_chain
 from deductdb.markov.inference.kernels.mcsat import new_scratch
 from deductdb.markov.inference.kernels.sweeps import run_sweeps, sample_features
@@ -36,8 +36,7 @@ def too_crowded_for_walks(graph: FactorGraph) -> Array:
     """
     degrees = np.diff(graph.first_use[2 * graph.first_slot]).astype(float)
     totals, squares = (np.add.reduceat(d, graph.first_variable[:-1]) for d in (degrees, degrees**2))
-    hard = np.bincount(owners(graph.first_clause), graph.hard, len(totals))
-    crowded: Array = (squares > _CROWDED * totals) & (hard == 0)
+    crowded: Array = (squares > _CROWDED * totals) & ~has_hard_clauses(graph)
     return crowded
 
 

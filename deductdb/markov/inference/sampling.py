@@ -7,7 +7,7 @@ import numpy as np
 
 from deductdb.markov.arrays import Array, owners
 from deductdb.markov.inference.blocking import MoveChooser
-from deductdb.markov.inference.graph import FactorGraph
+from deductdb.markov.inference.graph import FactorGraph, components_with, has_hard_clauses
 from deductdb.markov.inference.kernels.chain import Chain
 from deductdb.markov.inference.kernels.mcsat import new_scratch
 from deductdb.markov.inference.kernels.sweeps import run_sweeps
@@ -58,20 +58,12 @@ def coupling(graph: FactorGraph) -> Array:
     return np.maximum.reduceat(totals, graph.first_variable[:-1])
 
 
-def has_hard_clauses(graph: FactorGraph) -> Array:
-    return _components_with(graph.hard, graph)
-
-
-def _components_with(clauses: Array, graph: FactorGraph) -> Array:
-    return np.bincount(owners(graph.first_clause), clauses, len(graph.first_clause) - 1) > 0
-
-
 def needs_walks(graph: FactorGraph) -> Array:
     """The components for which MC-SAT is the better choice."""
     # A large component of many light clauses mixes no better with walks, which cost the most.
     heavy = (np.abs(graph.weight) > _LIGHT) & (np.diff(graph.first_literal) > 1)
     small = np.diff(graph.first_variable) <= _MAX_TEMPERED
-    sparse_and_heavy = _components_with(heavy, graph) & ~too_crowded_for_walks(graph)
+    sparse_and_heavy = components_with(heavy, graph) & ~too_crowded_for_walks(graph)
     worthwhile = (coupling(graph) > _WEAK) & (small | sparse_and_heavy)
     needed: Array = has_hard_clauses(graph) | worthwhile
     return needed

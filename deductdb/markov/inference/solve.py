@@ -25,6 +25,7 @@ from deductdb.markov.grounding.world import TRUE, UNKNOWN, AtomNames
 from deductdb.markov.inference.answers import Estimate, Marginals, MostProbable
 from deductdb.markov.inference.beliefs import Beliefs, beliefs_of, lazy_beliefs
 from deductdb.markov.inference.exact import LARGEST, QUICK, Elimination
+from deductdb.markov.inference.graph import has_hard_clauses
 from deductdb.markov.inference.local_search import best_state, variables_of
 from deductdb.markov.inference.problem import (
     GroundProblem,
@@ -33,7 +34,7 @@ from deductdb.markov.inference.problem import (
     ground_problem,
     open_predicates,
 )
-from deductdb.markov.inference.sampling import has_hard_clauses, needs_walks, sample
+from deductdb.markov.inference.sampling import needs_walks, sample
 from deductdb.markov.inference.satisfiability import satisfy
 from deductdb.markov.inference.workers import Workers
 from deductdb.markov.language.evidence import Evidence

@@ -105,6 +105,7 @@ _FAST_PATHS: Mapping[str, Kernel[..., Any]] = {
 }
 _MATCHES = {"full_match": wildcards.wildcard_match, "full_mismatch": wildcards.wildcard_mismatch}
 _OF_WILDCARDS = r"(?:[^][\\^$.|?*+(){}]|\.\*?|\\[][\\^$.|?*+(){}/-])*+"
+"""Plain characters, `.`, `.*` and escaped punctuation."""
 
 
 def fast_path_of(call: Call) -> Kernel[..., Any] | None:
